@@ -1,0 +1,1 @@
+"""Edges as tensors: checked ids, CSR in both directions, and first-dimension concat."""

@@ -1,0 +1,66 @@
+"""The edges of one relation, in the user's order and grouped by either end."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mpkernels._backends import backend_for
+
+End = Literal["u", "v"]
+Side = Literal["u", "v", "e"]
+
+
+class Csr(NamedTuple):
+    """Edges grouped by the node at one end. Within a row they stand in edge-id order."""
+
+    offsets: Tensor  # int64, one more than there are rows
+    neighbours: Tensor  # int32, the node at each edge's other end
+    edge_ids: Tensor  # int32
+
+
+class Adjacency:
+    """An immutable list of edges from ``num_src`` sources to ``num_dst`` destinations.
+
+    ``src`` and ``dst`` are contiguous int32 tensors that are in range and that no user holds:
+    see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
+    """
+
+    __slots__ = ("__weakref__", "csrs", "device", "dst", "num_dst", "num_edges", "num_src", "src")
+
+    def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
+        self.src, self.dst = src, dst
+        self.num_src, self.num_dst, self.num_edges = num_src, num_dst, src.shape[0]
+        self.device = src.device
+        self.csrs: dict[End, Csr] = {}
+
+    def __reduce__(self) -> tuple[type[Adjacency], tuple[Tensor, Tensor, int, int]]:
+        return Adjacency, (self.src, self.dst, self.num_src, self.num_dst)
+
+    def count(self, side: Side) -> int:
+        """How many rows a field on this side has."""
+        return self.num_src if side == "u" else self.num_dst if side == "v" else self.num_edges
+
+    def csr(self, end: End) -> Csr:
+        """The edges with a row for each source (``"u"``) or each destination (``"v"``)."""
+        csr = self.csrs.get(end)
+        if csr is None:
+            # The cache outlives the call, so it must be usable in training.
+            with torch.inference_mode(False):
+                csr = self.csrs.setdefault(end, self._build_csr(end))
+        return csr
+
+    def _build_csr(self, end: End) -> Csr:
+        rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
+        return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
+
+    def degrees(self, end: End) -> Tensor:
+        return self.csr(end).offsets.diff()
+
+    def reversed(self) -> Adjacency:
+        """Every edge turned round. The CSRs built so far are shared."""
+        flipped = Adjacency(self.dst, self.src, self.num_dst, self.num_src)
+        flipped.csrs = {("v" if end == "u" else "u"): csr for end, csr in self.csrs.items()}
+        return flipped

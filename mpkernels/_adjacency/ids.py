@@ -1,0 +1,52 @@
+"""The gate that users' ids pass on their way to the kernels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+
+MAX_COUNT = 2**31 - 1
+"""The most nodes or edges in one relation, since the kernels read 32-bit ids."""
+
+
+def as_integers(values: Any, what: str) -> Tensor:
+    """A tensor, array, sequence or single number as a 1-D tensor of int32 or int64."""
+    if not isinstance(values, Tensor):
+        try:
+            array = np.array(values)
+            values = torch.from_numpy(array if array.size else array.astype(np.int64))
+        except (TypeError, ValueError) as error:
+            raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
+    if values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
+        if values.numel():
+            raise DGLError(f"{what} must be integers, but got {values.dtype}")
+    if values.dim() > 1:
+        raise DGLError(f"{what} must have one dimension, but got shape {tuple(values.shape)}")
+    return (values if values.dtype == torch.int32 else values.long()).reshape(-1)
+
+
+def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
+    """A private int32 copy of ``ids``, each in ``range(count)``, and that count.
+
+    A count of ``None`` stands for one more than the largest id. Kernels trust the copy, which
+    no later edit by the caller can reach.
+    """
+    ids = as_integers(ids, what)
+    check_count(ids.numel(), what)
+    lowest, highest = map(int, ids.aminmax()) if ids.numel() else (0, -1)
+    if count is None:
+        count = min(max(highest + 1, 0), MAX_COUNT)
+    check_count(count, f"the range of {what}")
+    if lowest < 0 or highest >= count:
+        culprit = lowest if lowest < 0 else highest
+        raise DGLError(f"{what} must be at least 0 and below {count}, but found {culprit}")
+    with torch.inference_mode(False):
+        return ids.to(torch.int32, memory_format=torch.contiguous_format, copy=True), count
+
+
+def check_count(count: int, what: str) -> None:
+    if not 0 <= count <= MAX_COUNT:
+        raise DGLError(f"{what} must number between 0 and {MAX_COUNT}, but got {count}")
