@@ -30,3 +30,9 @@ def dgl():
     # GraphBolt needs a binary built for this very torch, and nothing here uses it.
     sys.modules.setdefault("dgl.graphbolt", types.ModuleType("dgl.graphbolt"))
     return pytest.importorskip("dgl")
+
+
+@pytest.fixture(params=["cpu"])
+def device(request):
+    """Each back end's device in turn."""
+    return torch.device(request.param)
