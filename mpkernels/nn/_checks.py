@@ -1,0 +1,38 @@
+"""What the layers demand of their arguments."""
+
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+
+
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise DGLError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")
+
+
+def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
+    if not isinstance(tensor, Tensor):
+        raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")
+    if tensor.shape[:1] != (count,):
+        raise DGLError(
+            f"{name} needs a row for each of the {count} {unit}, "
+            f"but has shape {tuple(tensor.shape)}"
+        )
+
+
+def check_width(feat: Tensor, width: int) -> None:
+    if feat.shape[1:][-1:] != (width,):
+        raise DGLError(
+            f"the layer takes features of width {width}, but feat has shape {tuple(feat.shape)}"
+        )
+
+
+def check_in_degrees(graph: DGLGraph) -> None:
+    """Refuses nodes that receive nothing, since their output would ignore their input."""
+    degrees = graph.in_degrees()
+    if not degrees.all():
+        raise DGLError(
+            f"the graph has 0-in-degree nodes, such as node {int(degrees.argmin())}, which get no "
+            "messages. Call add_self_loop on it, or build the layer with allow_zero_in_degree=True"
+        )

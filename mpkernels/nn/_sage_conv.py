@@ -1,0 +1,128 @@
+"""The GraphSAGE layer of Hamilton, Ying and Leskovec."""
+
+import torch
+from torch import Tensor, nn
+
+from mpkernels import function as fn
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_choice, check_rows, check_width
+from mpkernels.nn._shared import (
+    Features,
+    Transform,
+    degree_scale,
+    destination_rows,
+    finish,
+    reduce_neighbours,
+    split_features,
+)
+
+
+class SAGEConv(nn.Module):
+    """GraphSAGE: ``out[v] = fc_self(feat[v]) + fc_neigh(summary of feat[u] over u→v)``.
+
+    Args:
+        in_feats: The width of the input, or the sources' and the destinations' widths.
+        out_feats: The width of the output.
+        aggregator_type: The summary. ``"mean"`` averages; ``"pool"`` takes the maximum after a
+            dense layer; ``"lstm"`` reads the neighbours in edge-id order; ``"gcn"`` averages
+            them together with the node itself, and so has no ``fc_self``.
+        feat_drop: The rate of dropout on the input.
+        bias: Whether to learn a bias.
+        norm: Applied last, after ``activation``.
+        activation: Applied to the sum.
+    """
+
+    def __init__(
+        self,
+        in_feats: int | tuple[int, int],
+        out_feats: int,
+        aggregator_type: str,
+        feat_drop: float = 0.0,
+        bias: bool = True,
+        norm: Transform | None = None,
+        activation: Transform | None = None,
+    ) -> None:
+        super().__init__()
+        check_choice("aggregator_type", aggregator_type, ("mean", "gcn", "pool", "lstm"))
+        src_feats, dst_feats = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
+        if aggregator_type == "gcn" and src_feats != dst_feats:
+            raise DGLError(f"the 'gcn' aggregator needs equal in_feats, but got {in_feats}")
+        self._in_src_feats, self._in_dst_feats, self._out_feats = src_feats, dst_feats, out_feats
+        self._aggre_type = aggregator_type
+        self.norm = norm
+        self.feat_drop = nn.Dropout(feat_drop)
+        self.activation = activation
+        if aggregator_type == "pool":
+            self.fc_pool = nn.Linear(src_feats, src_feats)
+        elif aggregator_type == "lstm":
+            self.lstm = nn.LSTM(src_feats, src_feats, batch_first=True)
+        self.fc_neigh = nn.Linear(src_feats, out_feats, bias=False)
+        if aggregator_type == "gcn":
+            self.bias = nn.Parameter(torch.zeros(out_feats)) if bias else None
+        else:
+            self.fc_self = nn.Linear(dst_feats, out_feats, bias=bias)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws Glorot-uniform dense weights, and gives the LSTM torch's default ones."""
+        if self._aggre_type == "lstm":
+            self.lstm.reset_parameters()
+        for name in ("fc_pool", "fc_self", "fc_neigh"):
+            if hasattr(self, name):
+                nn.init.xavier_uniform_(getattr(self, name).weight, nn.init.calculate_gain("relu"))
+
+    def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
+        """Maps ``[sources, in_feats]`` to ``[destinations, out_feats]``.
+
+        ``edge_weight`` scales each message before the summary.
+        """
+        src, dst = split_features(graph, feat)
+        check_width(src, self._in_src_feats)
+        check_width(dst, self._in_dst_feats)
+        src = self.feat_drop(src)
+        dst = self.feat_drop(dst) if isinstance(feat, tuple) else destination_rows(graph, src)
+
+        # A mean commutes with fc_neigh, so the edges carry whichever side is narrower.
+        project_first = self._aggre_type in ("mean", "gcn") and self._in_src_feats > self._out_feats
+        sent = self.fc_neigh(src) if project_first else src
+        match self._aggre_type:
+            case "mean":
+                out = reduce_neighbours(graph, "mean", sent, edge_weight)
+            case "pool":
+                out = reduce_neighbours(graph, "max", self.fc_pool(sent).relu(), edge_weight)
+            case "lstm":
+                out = self._read_in_order(graph, sent, edge_weight)
+            case _:
+                if isinstance(feat, tuple):
+                    own = self.fc_neigh(dst) if project_first else dst
+                else:
+                    own = destination_rows(graph, sent)
+                out = own + reduce_neighbours(graph, "sum", sent, edge_weight)
+                out = out * degree_scale(graph.in_degrees() + 1, -1.0, out)
+        if not project_first:
+            out = self.fc_neigh(out)
+
+        if self._aggre_type != "gcn":
+            out = out + self.fc_self(dst)
+        elif self.bias is not None:
+            out = out + self.bias
+        return finish(out, self.activation, self.norm)
+
+    def _read_in_order(self, graph: DGLGraph, src: Tensor, edge_weight: Tensor | None) -> Tensor:
+        """The LSTM's last state after each node's messages, or 0 if none come."""
+        if edge_weight is not None:
+            check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
+        if graph.num_edges() == 0:
+            return src.new_zeros(graph.num_dst_nodes(), self._in_src_feats)
+        graph = graph.local_var()
+        graph.srcdata["h"] = src
+        message = fn.copy_u("h", "m")
+        if edge_weight is not None:
+            graph.edata["w"] = edge_weight
+            message = fn.u_mul_e("h", "w", "m")
+        graph.update_all(message, lambda nodes: {"h": self.lstm(nodes.mailbox["m"])[0][:, -1]})
+        return graph.dstdata["h"]
+
+    def extra_repr(self) -> str:
+        return f"aggregator_type={self._aggre_type!r}"

@@ -1,0 +1,64 @@
+"""The steps that the convolutions have in common."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from mpkernels import ops
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_rows
+
+Features = Tensor | tuple[Tensor, Tensor]
+"""One tensor for all nodes, or one for the sources and one for the destinations."""
+
+Transform = Callable[[Tensor], Tensor]
+
+
+def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
+    """The sources' features and the destinations', each with its rows checked."""
+    if isinstance(feat, tuple):
+        if len(feat) != 2:
+            raise DGLError(f"feat must be a tensor or a pair, but got a tuple of {len(feat)}")
+        src, dst = feat
+    else:
+        src = dst = feat
+    check_rows("feat", src, graph.num_src_nodes(), "source nodes")
+    if not isinstance(feat, tuple):
+        dst = destination_rows(graph, src)
+    check_rows("feat", dst, graph.num_dst_nodes(), "destination nodes")
+    return src, dst
+
+
+def destination_rows(graph: DGLGraph, src: Tensor) -> Tensor:
+    """The destinations' part of a tensor over the sources. In a block they come first."""
+    return src[: graph.num_dst_nodes()] if graph.is_block else src
+
+
+def reduce_neighbours(
+    graph: DGLGraph, reducer: str, src: Tensor, edge_weight: Tensor | None
+) -> Tensor:
+    """Each destination's reduction of its sources' rows, weighted if there are weights."""
+    if edge_weight is None:
+        return ops.gspmm(graph, "copy_lhs", reducer, src, None)
+    check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
+    return ops.gspmm(graph, "mul", reducer, src, edge_weight)
+
+
+def degree_scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
+    """``degrees ** power``, with 0 counted as 1, ready to multiply the rows of ``like``."""
+    # A hub's degree overflows float16, though its inverse does not.
+    scale = degrees.clamp(min=1).to(torch.promote_types(like.dtype, torch.float32)).pow(power)
+    if like.is_floating_point():
+        scale = scale.to(like.dtype)
+    return scale.view(-1, *[1] * (like.dim() - 1))
+
+
+def finish(out: Tensor, *steps: Transform | None) -> Tensor:
+    """Applies the user's own last steps, and keeps the result editable in place."""
+    given = [step for step in steps if step is not None]
+    for step in given:
+        out = step(out)
+    # Functions such as relu save their result for the backward pass.
+    return out.clone() if given and out.requires_grad else out
