@@ -1,0 +1,22 @@
+"""Zachary's karate club, which networkx ships."""
+
+import torch
+
+from mpkernels._graphs import from_networkx
+from mpkernels.data._dataset import SingleGraphDataset, Transform
+
+
+class KarateClubDataset(SingleGraphDataset):
+    """34 members of a club that split in two (Zachary 1977). Needs no download.
+
+    `ndata["label"]` is 0 for those who followed the instructor, node 0, and 1 for those who
+    followed the president, node 33.
+    """
+
+    def __init__(self, transform: Transform | None = None) -> None:
+        import networkx as nx
+
+        club = nx.karate_club_graph()
+        g = from_networkx(club)
+        g.ndata["label"] = torch.tensor([int(side == "Officer") for _, side in club.nodes("club")])
+        super().__init__("karate_club", g, 2, transform, verbose=False)

@@ -1,0 +1,144 @@
+"""Cora, Citeseer and Pubmed, with the splits of Yang, Cohen and Salakhutdinov 2016."""
+
+import pickle
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse
+import torch
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from mpkernels._graphs import DGLGraph, graph
+from mpkernels.data._dataset import SingleGraphDataset, Transform
+from mpkernels.data._files import Folder, fetch, reading
+
+URL = "https://github.com/kimiyoung/planetoid/raw/master/data"
+PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
+NUM_VALIDATION_NODES = 500
+
+# A pickle can call whatever it names. These are all that Planetoid's files need.
+ALLOWED = {
+    ("__builtin__", "list"): list,
+    ("collections", "defaultdict"): defaultdict,
+    ("numpy", "dtype"): np.dtype,
+    ("numpy", "ndarray"): np.ndarray,
+    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],  # Moved in NumPy 2.
+    ("scipy.sparse.csr", "csr_matrix"): scipy.sparse.csr_matrix,
+}
+
+
+class CitationDataset(SingleGraphDataset):
+    """Papers joined by citations, each with a bag of words and a topic.
+
+    `ndata` holds `feat` (each row sums to 1, or is empty), `label`, `train_mask`, `val_mask` and
+    `test_mask`. A citation is two edges, or one if `reverse_edge` is false. `reorder` numbers the
+    nodes so that neighbours are close. The files are read afresh, whatever `force_reload` says.
+    """
+
+    _name: ClassVar[str]
+
+    def __init__(
+        self,
+        raw_dir: Folder | None = None,
+        force_reload: bool = False,
+        verbose: bool = True,
+        reverse_edge: bool = True,
+        transform: Transform | None = None,
+        reorder: bool = False,
+    ) -> None:
+        name = self._name
+        paths = {part: fetch(f"{URL}/ind.{name}.{part}", name, raw_dir) for part in PARTS}
+        parts = {part: _read(path) for part, path in paths.items()}
+        with reading(paths["graph"].parent):
+            g = _citations(parts["graph"], reverse_edge)
+            g.ndata.update(_node_fields(parts, g.num_nodes()))
+        self.reverse_edge = reverse_edge
+        g = _reordered(g) if reorder else g
+        super().__init__(name, g, parts["y"].shape[1], transform, verbose)
+
+    @property
+    def num_labels(self) -> int:
+        """An older name for `num_classes`."""
+        return self.num_classes
+
+
+class CoraGraphDataset(CitationDataset):
+    """2,708 papers on machine learning, with 1,433 words and 7 topics."""
+
+    _name = "cora"
+
+
+class CiteseerGraphDataset(CitationDataset):
+    """3,327 papers on computer science, with 3,703 words and 6 topics."""
+
+    _name = "citeseer"
+
+
+class PubmedGraphDataset(CitationDataset):
+    """19,717 papers on diabetes, with 500 words and 3 topics."""
+
+    _name = "pubmed"
+
+
+class _AllowListUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in ALLOWED:
+            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
+        return ALLOWED[module, name]
+
+
+def _read(path: Path) -> Any:
+    with reading(path):
+        if path.suffix == ".index":
+            return np.array(path.read_text(encoding="utf-8-sig").split(), dtype=np.int64)
+        with path.open("rb") as file:
+            content = _AllowListUnpickler(file, encoding="latin1").load()
+        if scipy.sparse.issparse(content):
+            content.check_format()  # SciPy's loops trust the indices.
+            return content.toarray()
+        return content
+
+
+def _citations(neighbours: dict[int, list[int]], both_ways: bool) -> DGLGraph:
+    import networkx as nx
+
+    citations = nx.from_dict_of_lists(neighbours)  # Drops the lists' duplicates.
+    edges = (citations.to_directed(as_view=True) if both_ways else citations).edges
+    src, dst = torch.tensor(list(edges)).T
+    return graph((src, dst), num_nodes=len(neighbours))
+
+
+def _node_fields(parts: dict[str, Any], num_nodes: int) -> dict[str, torch.Tensor]:
+    test_ids, num_known, num_train = parts["test.index"], len(parts["allx"]), len(parts["y"])
+    if not len(set(test_ids)) == len(test_ids) == len(parts["tx"]):
+        raise ValueError(f"test.index must hold {len(parts['tx'])} different ids, one a row of tx")
+    if stray := [i for i in test_ids if not num_known <= i < num_nodes]:
+        raise ValueError(f"test.index holds {stray[0]}, outside {num_known} to {num_nodes - 1}")
+
+    def by_node(known: np.ndarray, test: np.ndarray) -> torch.Tensor:
+        # 15 Citeseer papers are in neither part, and keep a row of zeros.
+        rows = np.zeros((num_nodes, known.shape[1]), np.float32)
+        rows[:num_known], rows[test_ids] = known, test
+        return torch.from_numpy(rows)
+
+    ids = torch.arange(num_nodes)
+    return {
+        "feat": torch.nn.functional.normalize(by_node(parts["allx"], parts["tx"]), p=1),
+        "label": by_node(parts["ally"], parts["ty"]).argmax(1),
+        "train_mask": ids < num_train,
+        "val_mask": (ids >= num_train) & (ids < num_train + NUM_VALIDATION_NODES),
+        "test_mask": torch.isin(ids, torch.from_numpy(test_ids)),
+    }
+
+
+def _reordered(g: DGLGraph) -> DGLGraph:
+    """`g` with its nodes in reverse Cuthill-McKee order and its edges sorted by destination."""
+    order = torch.from_numpy(reverse_cuthill_mckee(g.adj_external(scipy_fmt="csr")).astype(int))
+    new_id = order.argsort()
+    src, dst = (new_id[ids] for ids in g.edges())
+    by_dst = (dst * len(order) + src).argsort()
+    reordered = graph((src[by_dst], dst[by_dst]), num_nodes=len(order))
+    reordered.ndata.update({name: field[order] for name, field in g.ndata.items()})
+    return reordered
