@@ -36,3 +36,24 @@ def dgl():
 def device(request):
     """Each back end's device in turn."""
     return torch.device(request.param)
+
+
+@pytest.fixture(params=["avx512", "avx2", "baseline"])
+def instruction_set(request, device):
+    """Runs a test on each build of the CPU kernels, and once on any other device."""
+    from mpkernels._backends import cpu
+
+    available = cpu.instruction_sets() if device.type == "cpu" else ["baseline"]
+    if request.param not in available:
+        pytest.skip(f"no {request.param} on this {device.type}")
+    cpu.use(request.param)
+    yield request.param
+    cpu.use(os.environ.get("MPKERNELS_ISA") or cpu.instruction_sets()[0])
+
+
+@pytest.fixture
+def set_threads():
+    """``torch.set_num_threads``, undone after the test."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

@@ -1,0 +1,52 @@
+"""Vector loads stay inside their tensors: each one here touches a page that cannot be read."""
+
+import ctypes
+import mmap
+import sys
+
+import pytest
+import torch
+
+from mpkernels import ops
+from tests.ops import cases
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+
+
+def fenced(x, at_end):
+    """A copy of ``x`` that ends, or starts, at a forbidden page."""
+    page = mmap.PAGESIZE
+    size = -(-x.nbytes // page) * page
+    memory = torch.frombuffer(mmap.mmap(-1, size + 2 * page), dtype=torch.uint8)
+    for start in (0, page + size):
+        address = ctypes.c_void_p(memory.data_ptr() + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (size - x.nbytes if at_end else 0)
+    return memory[start : start + x.nbytes].view(x.dtype).view(x.shape).copy_(x)
+
+
+@pytest.mark.parametrize("at_end", [True, False], ids=["end", "start"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int64], ids=str)
+@pytest.mark.parametrize("width", [1, 3, 7, 17, 129])
+@pytest.mark.usefixtures("instruction_set")
+def test_no_read_outside_a_tensor(device, width, dtype, at_end):
+    if device.type != "cpu":
+        pytest.skip("fences host memory")
+    case = cases.small(device)
+
+    def fence(x):
+        return fenced(x, at_end)
+
+    for builtin, shapes in [
+        ("copy_u", [(width,)]),
+        ("u_mul_e", [(2, width), (2, 1)]),
+        ("e_sub_v", [(2, width), (width,)]),
+        ("u_dot_v", [(width,), (width,)]),
+    ]:
+        operands = [fence(x) for x in case.operands(builtin, shapes, dtype)]
+        for reducer in (None, "sum", "max"):
+            case.check(builtin, reducer, *operands, layout=fence)
+    if dtype.is_floating_point:
+        case.check_softmax(fence(case.field("e", (width,), dtype)), layout=fence)
+    flags = case.field("u", (width,)) > 0
+    cases.assert_same(ops.copy_u(case.graph, fence(flags)), flags[case.src])
