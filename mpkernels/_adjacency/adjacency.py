@@ -56,8 +56,30 @@ class Adjacency:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
         return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
 
+    def worth_sorting(self) -> bool:
+        """Whether a kernel that could go in any order gains from going node by node."""
+        return self.num_edges >= max(2 * self.num_dst, 2**15)
+
     def degrees(self, end: End) -> Tensor:
         return self.csr(end).offsets.diff()
+
+    def select(self, edge_ids: Tensor) -> Adjacency:
+        """Some of the edges, in the given order, between the same nodes."""
+        with torch.inference_mode(False):
+            src, dst = self.src.index_select(0, edge_ids), self.dst.index_select(0, edge_ids)
+        return Adjacency(src, dst, self.num_src, self.num_dst)
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Adjacency:
+        """The same edges on another device. The CSRs built so far go with them."""
+
+        def move(ids: Tensor) -> Tensor:
+            # A kernel on the host would read a copy that is still under way.
+            return ids.to(device, non_blocking=non_blocking and device.type != "cpu")
+
+        with torch.inference_mode(False):
+            moved = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
+            moved.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
+        return moved
 
     def reversed(self) -> Adjacency:
         """Every edge turned round. The CSRs built so far are shared."""

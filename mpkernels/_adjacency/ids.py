@@ -1,5 +1,6 @@
 """The gate that users' ids pass on their way to the kernels."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,19 @@ def as_integers(values: Any, what: str) -> Tensor:
             values = torch.from_numpy(array if array.size else array.astype(np.int64))
         except (TypeError, ValueError) as error:
             raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
-    if values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
-        if values.numel():
-            raise DGLError(f"{what} must be integers, but got {values.dtype}")
+    integral = not (values.is_floating_point() or values.is_complex() or values.dtype == torch.bool)
+    if values.numel() and not integral:
+        raise DGLError(f"{what} must be integers, but got {values.dtype}")
     if values.dim() > 1:
         raise DGLError(f"{what} must have one dimension, but got shape {tuple(values.shape)}")
     return (values if values.dtype == torch.int32 else values.long()).reshape(-1)
+
+
+def as_integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise DGLError(f"{what} must be an integer, but got {value!r:.80}") from None
 
 
 def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:

@@ -1,0 +1,124 @@
+"""First-dimension concat: many adjacencies as the diagonal blocks of one, and back."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, Csr, End
+from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+
+
+def concat_offsets(offsets: Sequence[Tensor], rows: Partition) -> Tensor:
+    """The offsets of the CSR matrix whose rows are those of each part in turn."""
+    segments = rows.segments
+    # Each part has one more offset than rows, so row r of part p starts at offset r + p.
+    lengths = torch.cat(list(offsets)).diff().index_select(0, segments.src + segments.dst)
+    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+
+
+def _split_offsets(offsets: Tensor, rows: Partition, entries: Partition) -> Sequence[Tensor]:
+    """The inverse of ``concat_offsets``."""
+    slots = Partition([length + 1 for length in rows.lengths], rows.device)
+    positions = slots.segments.src - slots.segments.dst
+    local = offsets.index_select(0, positions) - slots.spread(entries.offsets)
+    return local.split_with_sizes(slots.lengths)
+
+
+def _shifts(ids: Partition, edges: Partition) -> Tensor:
+    """For each edge, the first of the ``ids`` that belong to its part."""
+    return edges.spread(ids.offsets.int())
+
+
+class Concatenation(Adjacency):
+    """Adjacencies side by side, with node and edge ids shifted past those of earlier parts.
+
+    Its CSR is the concat of the parts' CSRs. Parts that lack one are sorted together and keep
+    their share, so no later batch sorts them again.
+    """
+
+    __slots__ = ("_edges", "_nodes", "_parts")
+
+    def __init__(self, members: Sequence[Adjacency]) -> None:
+        parts: list[Adjacency] = []
+        for member in members:
+            parts += member._parts if isinstance(member, Concatenation) else (member,)
+        device = parts[0].device
+        sources = Partition([part.num_src for part in parts], device)
+        destinations = Partition([part.num_dst for part in parts], device)
+        edges = Partition([part.num_edges for part in parts], device)
+        check_count(max(sources.total, destinations.total), "the nodes of a batch")
+        check_count(edges.total, "the edges of a batch")
+        with torch.inference_mode(False):
+            src = torch.cat([part.src for part in parts]).add_(_shifts(sources, edges))
+            dst = torch.cat([part.dst for part in parts]).add_(_shifts(destinations, edges))
+        super().__init__(src, dst, sources.total, destinations.total)
+        self._parts: list[Adjacency] = parts
+        self._nodes, self._edges = {"u": sources, "v": destinations}, edges
+
+    def _build_csr(self, end: End) -> Csr:
+        unsorted = [part for part in self._parts if end not in part.csrs]
+        if len(unsorted) == len(self._parts):
+            return self._sort_and_share(end)
+        if unsorted:
+            Concatenation(unsorted)._sort_and_share(end)
+        offsets, neighbours, edge_ids = zip(*[part.csrs[end] for part in self._parts], strict=True)
+        rows, columns, edges = self._axes(end)
+        return Csr(
+            concat_offsets(offsets, rows),
+            torch.cat(neighbours).add_(_shifts(columns, edges)),
+            torch.cat(edge_ids).add_(_shifts(edges, edges)),
+        )
+
+    def _sort_and_share(self, end: End) -> Csr:
+        """Sorts all the parts in one call, and gives each its own CSR."""
+        csr = super()._build_csr(end)
+        rows, columns, edges = self._axes(end)
+        shares = map(
+            Csr,
+            _split_offsets(csr.offsets, rows, edges),
+            (csr.neighbours - _shifts(columns, edges)).split_with_sizes(edges.lengths),
+            (csr.edge_ids - _shifts(edges, edges)).split_with_sizes(edges.lengths),
+        )
+        for part, share in zip(self._parts, shares, strict=True):
+            part.csrs.setdefault(end, share)
+        return csr
+
+    def _axes(self, end: End) -> tuple[Partition, Partition, Partition]:
+        """How the rows, columns and entries of a CSR divide among the parts."""
+        return self._nodes[end], self._nodes["v" if end == "u" else "u"], self._edges
+
+
+def split(
+    adjacency: Adjacency, sources: Partition, destinations: Partition, edges: Partition
+) -> list[Adjacency]:
+    """The diagonal blocks of an adjacency. An edge outside its block is an error."""
+
+    def local(ids: Tensor, nodes: Partition) -> Sequence[Tensor]:
+        with torch.inference_mode(False):
+            shifted = ids - _shifts(nodes, edges)
+            outside = (shifted < 0) | (shifted >= edges.spread(nodes.offsets.diff()))
+            if outside.any():
+                edge = int(outside.nonzero()[0])
+                raise DGLError(
+                    f"the batch sizes put edge {edge} in member {int(edges.segments.dst[edge])}, "
+                    f"but its node {int(ids[edge])} in another"
+                )
+            return shifted.split_with_sizes(edges.lengths)
+
+    src, dst = local(adjacency.src, sources), local(adjacency.dst, destinations)
+    return list(map(Adjacency, src, dst, sources.lengths, destinations.lengths))
+
+
+def block(adjacency: Adjacency, sources: slice, destinations: slice, edges: slice) -> Adjacency:
+    """One diagonal block, at a cost that follows its own size."""
+
+    def local(ids: Tensor, nodes: slice) -> tuple[Tensor, int]:
+        what = "the node ids of a member, counted from its first node,"
+        return checked_ids(ids[edges] - nodes.start, nodes.stop - nodes.start, what)
+
+    src, num_src = local(adjacency.src, sources)
+    dst, num_dst = local(adjacency.dst, destinations)
+    return Adjacency(src, dst, num_src, num_dst)

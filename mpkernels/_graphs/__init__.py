@@ -1,0 +1,1 @@
+"""The graph: its storage, its class, and its behaviour in one module for each topic."""

@@ -1,0 +1,188 @@
+"""Graphs from ids, from SciPy matrices and from NetworkX graphs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import as_integer, as_integers, check_count, checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.copies import checked_idtype
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.storage import Fields, Relation, Table
+
+Device = torch.device | str | int | None
+
+
+def graph(
+    data: Any,
+    *,
+    num_nodes: int | None = None,
+    idtype: torch.dtype | None = None,
+    device: Device = None,
+    row_sorted: bool = False,
+    col_sorted: bool = False,
+) -> DGLGraph:
+    """A graph with an edge from ``src[i]`` to ``dst[i]`` for each ``i``. The ids are copied.
+
+    ``data`` is ``(src, dst)``, ``("coo", (src, dst))``, a list of ``(u, v)`` pairs, or
+    ``("csr", (offsets, indices, edge_ids))`` and the like for ``"csc"``, where empty
+    ``edge_ids`` mean 0, 1, 2 and so on.
+
+    ``num_nodes`` defaults to one more than the largest id; ``idtype`` and ``device`` to those of
+    the tensors given, or else int64 and the CPU. ``row_sorted`` and ``col_sorted`` are hints
+    that the result never depends on.
+    """
+    if num_nodes is not None:
+        num_nodes = as_integer(num_nodes, "num_nodes")
+        check_count(num_nodes, "nodes")
+    form, arrays = _parse(data)
+    if idtype is None:
+        narrow = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
+        idtype = torch.int32 if narrow else torch.int64
+    if form != "coo":
+        rows, columns, num_rows = _expand(*arrays)
+        if num_nodes not in (None, num_rows):
+            raise DGLError(f"num_nodes is {num_nodes}, but the offsets are for {num_rows} nodes")
+        arrays, num_nodes = (rows, columns) if form == "csr" else (columns, rows), num_rows
+
+    src, num_src = checked_ids(arrays[0], num_nodes, "source ids")
+    dst, num_dst = checked_ids(arrays[1], num_nodes, "destination ids")
+    if src.shape != dst.shape:
+        raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
+    if src.device != dst.device:
+        raise DGLError(f"source ids are on {src.device}, but destination ids on {dst.device}")
+    count = max(num_src, num_dst)
+    nodes = Table("node", "_N", Partition([count], src.device), {})
+    edges = Table("edge", "_E", Partition([len(src)], src.device), {})
+    relation = Relation(Adjacency(src, dst, count, count), edges, 0, 0)
+    return DGLGraph._assemble([nodes], [relation], checked_idtype(idtype)).to(device)
+
+
+def _parse(data: Any) -> tuple[str, Sequence[Any]]:
+    """The sparse format of ``data``, and its arrays."""
+    match data:
+        case (str("coo"), (_, _) as arrays) | (str("csr" | "csc"), (_, _, _) as arrays):
+            return data[0], arrays
+        case tuple((src, dst)) if not isinstance(src, str):
+            return "coo", (src, dst)
+        case list():
+            try:
+                return "coo", np.array(data).reshape(len(data), 2).T.tolist()
+            except ValueError:
+                pass
+    raise DGLError(
+        "graph takes a tuple (src, dst), a list of (u, v) pairs, ('coo', (src, dst)) or "
+        f"('csr' or 'csc', (offsets, indices, edge_ids)), but got {data!r:.80}. "
+        "For SciPy and NetworkX there are from_scipy and from_networkx"
+    )
+
+
+def _expand(offsets: Any, indices: Any, edge_ids: Any) -> tuple[Tensor, Tensor, int]:
+    """The row and the column of each entry of a CSR matrix, by edge id, and the row count."""
+    offsets, columns = as_integers(offsets, "offsets"), as_integers(indices, "indices")
+    ends = offsets[:1].tolist() + offsets[-1:].tolist()
+    if ends != [0, len(columns)] or (offsets[1:] < offsets[:-1]).any():
+        raise DGLError(f"offsets must rise from 0 to {len(columns)}, the number of indices")
+    rows = torch.repeat_interleave(offsets.diff(), output_size=len(columns))
+    edge_ids = as_integers(edge_ids, "edge ids")
+    if len(edge_ids):
+        order = _by_edge_id(edge_ids, len(columns))
+        rows, columns = rows[order], columns[order]
+    return rows, columns, len(offsets) - 1
+
+
+def _by_edge_id(edge_ids: Any, count: int) -> Tensor:
+    """The order that sorts ``edge_ids``, which must number ``count`` edges once each."""
+    ids, order = checked_ids(edge_ids, count, "edge ids")[0].sort()
+    if len(ids) != count or (ids.diff() == 0).any():
+        raise DGLError(f"edge ids must hold each number below {count} exactly once")
+    return order
+
+
+def from_scipy(
+    sp_mat: Any,
+    eweight_name: str | None = None,
+    idtype: torch.dtype | None = None,
+    device: Device = None,
+) -> DGLGraph:
+    """A graph with an edge from row to column for each stored entry of a square sparse matrix.
+
+    The entries' values become the edge field ``eweight_name``, if that is given.
+    """
+    if not hasattr(sp_mat, "tocoo"):
+        raise DGLError(f"from_scipy takes a SciPy sparse matrix, but got {type(sp_mat).__name__}")
+    if len(sp_mat.shape) != 2 or sp_mat.shape[0] != sp_mat.shape[1]:
+        raise DGLError(f"from_scipy takes a square matrix, but got shape {sp_mat.shape}")
+    entries = sp_mat.tocoo()
+    g = graph((entries.row, entries.col), num_nodes=entries.shape[0], idtype=idtype)
+    if eweight_name is not None:
+        g.edata[eweight_name] = torch.from_numpy(entries.data.copy())
+    return g.to(device)
+
+
+def from_networkx(
+    nx_graph: Any,
+    node_attrs: Sequence[str] | None = None,
+    edge_attrs: Sequence[str] | None = None,
+    edge_id_attr_name: str | None = None,
+    idtype: torch.dtype | None = None,
+    device: Device = None,
+) -> DGLGraph:
+    """A graph from a NetworkX graph, with its nodes numbered in the sorted order of their labels.
+
+    An undirected edge becomes two. ``node_attrs`` and ``edge_attrs`` name the attributes that
+    become fields, and ``edge_id_attr_name`` one that holds each edge's id. The last two need a
+    directed graph.
+    """
+    if not hasattr(nx_graph, "is_directed"):
+        raise DGLError(f"from_networkx takes a NetworkX graph, but got {type(nx_graph).__name__}")
+    if not nx_graph.is_directed() and (edge_attrs or edge_id_attr_name is not None):
+        raise DGLError("edge_attrs and edge_id_attr_name need a directed graph: see to_directed()")
+    try:
+        labels = sorted(nx_graph)
+    except TypeError as error:
+        raise DGLError(f"the node labels must be sortable, but {error}") from None
+    number = {label: i for i, label in enumerate(labels)}
+    # NetworkX orders a copy's neighbours afresh, and DGL's edge ids are those of a copy.
+    source = nx_graph if nx_graph.is_directed() else _fresh_directed(nx_graph)
+    edges = list(source.edges(data=True))
+    if edge_id_attr_name is not None:
+        ids = _stack([data for _, _, data in edges], "edge", edge_id_attr_name)
+        edges = [edges[i] for i in _by_edge_id(ids, len(edges)).tolist()]
+
+    ends = [number[u] for u, _, _ in edges], [number[v] for _, v, _ in edges]
+    g = graph(ends, num_nodes=len(labels), idtype=idtype)
+    g.ndata.update(_fields([nx_graph.nodes[label] for label in labels], "node", node_attrs))
+    g.edata.update(_fields([data for _, _, data in edges], "edge", edge_attrs))
+    return g.to(device)
+
+
+def _fresh_directed(nx_graph: Any) -> Any:
+    bare = nx_graph.__class__()
+    bare.add_nodes_from(nx_graph)
+    bare.add_edges_from(nx_graph.edges())
+    return bare.to_directed(as_view=True)
+
+
+def _fields(records: list[dict[str, Any]], kind: str, names: Sequence[str] | None) -> Fields:
+    return {name: _stack(records, kind, name) for name in names or ()}
+
+
+def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
+    """One attribute of every node or edge, as a tensor."""
+    if lacking := sum(name not in record for record in records):
+        raise DGLError(f"{lacking} of {len(records)} {kind}s have no attribute {name!r}")
+    values = [record[name] for record in records]
+    try:
+        if values and isinstance(values[0], Tensor):
+            return torch.stack(values)
+        if values and isinstance(values[0], np.ndarray):
+            return torch.from_numpy(np.stack(values))
+        return torch.tensor(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DGLError(f"{kind} attribute {name!r} does not make a tensor: {error}") from error

@@ -1,0 +1,93 @@
+"""A graph as other libraries hold it: tensors, sparse matrices and NetworkX."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.queries import endpoints
+from mpkernels._graphs.storage import Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def adj_tensors(g: DGLGraph, fmt: str, etype: EdgeType = None) -> tuple[Tensor, ...]:
+    """``(src, dst)`` for ``"coo"``; ``(offsets, indices, edge_ids)`` for ``"csr"`` and ``"csc"``.
+
+    CSR has a row for each source, and CSC for each destination. A row is in edge-id order.
+    """
+    adjacency = g._relation(etype).adjacency
+    if fmt == "coo":
+        return endpoints(adjacency, g.idtype)
+    if fmt not in ("csr", "csc"):
+        raise DGLError(f"fmt must be 'coo', 'csr' or 'csc', but got {fmt!r}")
+    return tuple(ids.to(g.idtype, copy=True) for ids in adjacency.csr("u" if fmt == "csr" else "v"))
+
+
+def adj_external(
+    g: DGLGraph,
+    transpose: bool = False,
+    ctx: torch.device | str = "cpu",
+    scipy_fmt: str | None = None,
+    etype: EdgeType = None,
+) -> Any:
+    """The adjacency matrix, with a 1 for each edge and a row for each source.
+
+    It is a sparse COO tensor on the device ``ctx``, or a SciPy matrix if ``scipy_fmt`` is
+    ``"coo"`` or ``"csr"``. With ``transpose``, rows are destinations.
+    """
+    adjacency = g._relation(etype).adjacency
+    rows, columns = (adjacency.dst, adjacency.src) if transpose else (adjacency.src, adjacency.dst)
+    shape = (adjacency.num_src, adjacency.num_dst)[:: -1 if transpose else 1]
+    if scipy_fmt is None:
+        indices = torch.stack([rows, columns]).to(ctx, torch.int64)
+        ones = torch.ones(adjacency.num_edges, dtype=torch.float32, device=ctx)
+        return torch.sparse_coo_tensor(indices, ones, shape, check_invariants=False)
+
+    import scipy.sparse  # slow to import, and few programs need it
+
+    data = np.ones(adjacency.num_edges, np.int64)
+    if scipy_fmt == "coo":
+        coordinates = rows.cpu().numpy(), columns.cpu().numpy()
+        return scipy.sparse.coo_matrix((data, coordinates), shape, copy=True)
+    if scipy_fmt == "csr":
+        offsets, neighbours, _ = adjacency.csr("v" if transpose else "u")
+        arrays = data, neighbours.cpu().numpy(), offsets.cpu().numpy()
+        return scipy.sparse.csr_matrix(arrays, shape, copy=True)
+    raise DGLError(f"scipy_fmt must be 'coo', 'csr' or None, but got {scipy_fmt!r}")
+
+
+def to_networkx(
+    g: DGLGraph,
+    node_attrs: Sequence[str] | None = None,
+    edge_attrs: Sequence[str] | None = None,
+    ntype_attr: str = "ntype",
+    etype_attr: str = "etype",
+    eid_attr: str = "id",
+) -> Any:
+    """The graph as a ``networkx.MultiDiGraph``, with the named fields as attributes.
+
+    Each edge has its id in ``eid_attr``. ``ntype_attr`` and ``etype_attr`` are only for graphs
+    of several types.
+    """
+    import networkx  # not a dependency
+
+    relation = g._relation(None)
+    nodes = _records(g._node_table(None), node_attrs)
+    edges = _records(relation.edges, edge_attrs)
+    src, dst = relation.adjacency.src.tolist(), relation.adjacency.dst.tolist()
+    result = networkx.MultiDiGraph()
+    result.add_nodes_from(enumerate(nodes))
+    result.add_edges_from((src[i], dst[i], {eid_attr: i} | data) for i, data in enumerate(edges))
+    return result
+
+
+def _records(table: Table, names: Sequence[str] | None) -> list[dict[str, Tensor]]:
+    columns = {name: table.read(name).clone().unbind() for name in names or ()}
+    return [{name: rows[i] for name, rows in columns.items()} for i in range(table.rows.total)]

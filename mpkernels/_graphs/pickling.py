@@ -1,0 +1,84 @@
+"""A graph's pickled state: a format version, plain containers and tensors, and no caches."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.copies import checked_idtype
+from mpkernels._graphs.storage import Kind, Relation, Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+FORMAT = 1
+State = dict[str, Any]
+
+
+def get_state(g: DGLGraph) -> State:
+    # The ids are stacked into a copy, since multiprocessing moves what it sends to shared memory.
+    relations = [
+        _table_state(edges) | {"ends": (src, dst), "ids": torch.stack([adj.src, adj.dst])}
+        for adj, edges, src, dst in g._relations
+    ]
+    return {
+        "format": FORMAT,
+        "idtype": g.idtype,
+        "nodes": [_table_state(table) for table in g._nodes],
+        "relations": relations,
+        "attributes": g.__dict__,
+    }
+
+
+def set_state(g: DGLGraph, state: State) -> None:
+    """Restores a graph. A file may be damaged, so this checks all that a constructor does."""
+    version = state.get("format") if isinstance(state, dict) else None
+    if version != FORMAT:
+        raise DGLError(
+            f"this graph was pickled in format {version}, but this mpkernels reads format {FORMAT}"
+        )
+    try:
+        device = state["relations"][0]["ids"].device
+        nodes = [_table("node", part, device) for part in state["nodes"]]
+        relations = [_relation(part, nodes, device) for part in state["relations"]]
+        g._nodes, g._relations, g._idtype = nodes, relations, checked_idtype(state["idtype"])
+        g.__dict__.update(state["attributes"])
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DGLError(f"this pickled graph is damaged: {error!r}") from error
+
+
+def _table_state(table: Table) -> State:
+    fields = {name: _compact(value) for name, value in table.fields.items()}
+    return {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
+
+
+def _compact(value: Tensor) -> Tensor:
+    """A view pickles all of its base, so a piece of a batch would carry the whole batch."""
+    if value.layout != torch.strided or value.untyped_storage().nbytes() <= value.nbytes:
+        return value
+    return value.detach().clone().requires_grad_(value.requires_grad)
+
+
+def _table(kind: Kind, state: State, device: torch.device) -> Table:
+    counts = state["counts"]
+    rows = Partition.checked(counts, sum(counts), device, f"the {kind} counts")
+    check_count(rows.total, f"{kind}s")
+    table = Table(kind, state["name"], rows, {})
+    table.write(state["fields"])
+    return table
+
+
+def _relation(state: State, nodes: list[Table], device: torch.device) -> Relation:
+    edges, (src, dst) = _table("edge", state, device), state["ends"]
+    ids, shape = state["ids"], (2, edges.rows.total)
+    if ids.shape != shape:
+        raise ValueError(f"the ids have shape {tuple(ids.shape)} in place of {shape}")
+    sources, num_src = checked_ids(ids[0], nodes[src].rows.total, "source ids")
+    destinations, num_dst = checked_ids(ids[1], nodes[dst].rows.total, "destination ids")
+    return Relation(Adjacency(sources, destinations, num_src, num_dst), edges, src, dst)

@@ -1,0 +1,180 @@
+"""What message, reduce and node functions written in Python are given, and how they are run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._errors import DGLError
+from mpkernels._graphs.queries import endpoints
+from mpkernels._graphs.storage import Fields, Relation, Table, describe, missing
+from mpkernels.ops._messages import compute
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+
+class _Gathered(Mapping[str, Tensor]):
+    """Some rows of a table's fields. A field is gathered only if the function reads it."""
+
+    def __init__(self, table: Table, gather: Callable[[Tensor, str], Tensor]) -> None:
+        self._table, self._gather = table, gather
+        self._done: Fields = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._done:
+            self._done[name] = self._gather(self._table.read(name), name)
+        return self._done[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._table.fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table.fields)
+
+    def __len__(self) -> int:
+        return len(self._table.fields)
+
+
+def _at_ids(table: Table, ids: Tensor | None) -> _Gathered:
+    return _Gathered(table, lambda value, _: value if ids is None else value.index_select(0, ids))
+
+
+def _at_end(table: Table, adjacency: Adjacency, end: End) -> _Gathered:
+    return _Gathered(
+        table, lambda value, name: compute(adjacency, "copy", None, (end, value, name))
+    )
+
+
+def _public_ids(table: Table, ids: Tensor | None, idtype: torch.dtype) -> Tensor:
+    if ids is None:
+        return torch.arange(table.rows.total, dtype=idtype, device=table.rows.device)
+    return ids.to(idtype, copy=True)
+
+
+class _Mailbox(Fields):
+    def __missing__(self, name: str) -> NoReturn:
+        raise missing("message", name, self)
+
+
+class EdgeBatch:
+    """What a message function gets: ``src``, ``dst`` and ``data`` have a row for each edge."""
+
+    def __init__(
+        self, g: DGLGraph, relation: Relation, adjacency: Adjacency, ids: Tensor | None
+    ) -> None:
+        self.src: Mapping[str, Tensor] = _at_end(g._nodes[relation.src], adjacency, "u")
+        self.dst: Mapping[str, Tensor] = _at_end(g._nodes[relation.dst], adjacency, "v")
+        self.data: Mapping[str, Tensor] = _at_ids(relation.edges, ids)
+        self.canonical_etype = g._canonical(relation)
+        self._table, self._ids, self._idtype = relation.edges, ids, g.idtype
+        self._adjacency = adjacency
+
+    def edges(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The sources, destinations and ids of these edges."""
+        ids = _public_ids(self._table, self._ids, self._idtype)
+        return *endpoints(self._adjacency, self._idtype), ids
+
+    def batch_size(self) -> int:
+        """How many edges these are."""
+        return self._adjacency.num_edges
+
+    __len__ = batch_size
+
+
+class NodeBatch:
+    """What a reduce or node function gets: ``data`` has a row for each node.
+
+    For a reduce function, ``mailbox`` has the messages, shaped ``[nodes, in-degree, ...]``.
+    """
+
+    def __init__(self, table: Table, ids: Tensor | None, idtype: torch.dtype) -> None:
+        self.data: Mapping[str, Tensor] = _at_ids(table, ids)
+        self.mailbox: Fields = _Mailbox()
+        self.ntype = table.name
+        self._table, self._ids, self._idtype = table, ids, idtype
+
+    def nodes(self) -> Tensor:
+        """The ids of these nodes."""
+        return _public_ids(self._table, self._ids, self._idtype)
+
+    def batch_size(self) -> int:
+        """How many nodes these are."""
+        return self._table.rows.total if self._ids is None else self._ids.shape[0]
+
+    __len__ = batch_size
+
+
+def call(func: Any, role: str, batch: EdgeBatch | NodeBatch, table: Table) -> Fields:
+    """Runs a user's function, and checks that it gives fields with a row for each of ``batch``."""
+    if not callable(func):
+        raise DGLError(f"expected a {role} function, but got {func!r:.80}")
+    fields = func(batch)
+    if not isinstance(fields, Mapping):
+        raise DGLError(
+            f"a {role} function must return a dict of tensors, but got {type(fields).__name__}"
+        )
+    for name, value in fields.items():
+        table.check(name, value, batch.batch_size())
+    return dict(fields)
+
+
+def reduce_by_degree(g: DGLGraph, relation: Relation, func: Any, messages: Fields) -> Fields:
+    """Runs a reduce function once for each in-degree. Nodes that get no message get zeros."""
+    table, adjacency = g._nodes[relation.dst], relation.adjacency
+
+    def reduce(ids: Tensor, mailbox: Fields) -> Fields:
+        batch = NodeBatch(table, ids, g.idtype)
+        batch.mailbox.update(mailbox)
+        return call(func, "reduce", batch, table)
+
+    def zeros(like: Tensor, *rows: int) -> Tensor:
+        return like.new_zeros((*rows, *like.shape[1:]))
+
+    if adjacency.num_edges == 0:
+        # Only the function knows which fields it makes, so it is asked with a stand-in message.
+        first = torch.arange(min(adjacency.num_dst, 1), device=g.device)
+        sample = reduce(first, {name: zeros(m, len(first), 1) for name, m in messages.items()})
+        return {name: zeros(value, adjacency.num_dst) for name, value in sample.items()}
+
+    receivers, edges, shapes = _buckets(adjacency)
+    # One gather for all buckets: each gather's gradient is as large as all the messages.
+    sizes = [count * degree for count, degree in shapes]
+    mail = {name: m.index_select(0, edges).split(sizes) for name, m in messages.items()}
+    results = [
+        reduce(ids, {name: parts[i].unflatten(0, shapes[i]) for name, parts in mail.items()})
+        for i, ids in enumerate(receivers.split([count for count, _ in shapes]))
+    ]
+    return {
+        name: zeros(value, adjacency.num_dst).index_copy(0, receivers, value)
+        for name, value in _joined(results).items()
+    }
+
+
+def _buckets(adjacency: Adjacency) -> tuple[Tensor, Tensor, list[tuple[int, int]]]:
+    """Destinations by in-degree, their edges in turn, and each bucket's (nodes, degree)."""
+    degrees, edges = adjacency.degrees("v"), adjacency.csr("v").edge_ids
+    receivers = degrees.nonzero().squeeze(1)
+    ascending, order = degrees[receivers].sort(stable=True)
+    distinct, counts = ascending.unique_consecutive(return_counts=True)
+    # A stable sort keeps each node's edges together and in the CSR's order, which is by id.
+    edges = edges[degrees[adjacency.dst[edges]].argsort(stable=True)]
+    return receivers[order], edges, list(zip(counts.tolist(), distinct.tolist(), strict=True))
+
+
+def _joined(results: list[Fields]) -> Fields:
+    def row_shapes(fields: Fields) -> dict[str, torch.Size]:
+        return {name: value.shape[1:] for name, value in fields.items()}
+
+    for other in results[1:]:
+        if row_shapes(other) != row_shapes(results[0]):
+            one, two = ({k: describe(v) for k, v in r.items()} for r in (results[0], other))
+            raise DGLError(
+                "a reduce function must give the same fields and row shapes for every in-degree, "
+                f"but gave {one} and then {two}"
+            )
+    return {name: torch.cat([result[name] for result in results]) for name in results[0]}

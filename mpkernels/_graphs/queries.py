@@ -1,0 +1,175 @@
+"""Counts, ids and degrees. Each tensor that comes back is a copy, in the graph's id type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.storage import ALL, Table, is_all
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def num_nodes(g: DGLGraph, ntype: str | None = None) -> int:
+    """How many nodes there are."""
+    tables = g._nodes if ntype is None else [g._node_table(ntype)]
+    return sum([table.rows.total for table in tables])
+
+
+def num_edges(g: DGLGraph, etype: EdgeType = None) -> int:
+    """How many edges there are. Parallel edges and self-loops each count."""
+    relations = g._relations if etype is None else [g._relation(etype)]
+    return sum([relation.adjacency.num_edges for relation in relations])
+
+
+def num_src_nodes(g: DGLGraph, ntype: str | None = None) -> int:
+    """How many rows a field in ``srcdata`` has."""
+    return g._adjacency.num_src if ntype is None else num_nodes(g, ntype)
+
+
+def num_dst_nodes(g: DGLGraph, ntype: str | None = None) -> int:
+    """How many rows a field in ``dstdata`` has."""
+    return g._adjacency.num_dst if ntype is None else num_nodes(g, ntype)
+
+
+def nodes(g: DGLGraph, ntype: str | None = None) -> Tensor:
+    """The ids of all nodes."""
+    return torch.arange(g._node_table(ntype).rows.total, dtype=g.idtype, device=g.device)
+
+
+def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeType = None) -> Any:
+    """All edges, as ``(src, dst)``, as ids (``form="eid"``) or as all three (``"all"``).
+
+    They stand in id order, or with ``order="srcdst"`` by source, destination and id.
+    """
+    if form not in ("uv", "eid", "all"):
+        raise DGLError(f"form must be 'uv', 'eid' or 'all', but got {form!r}")
+    if order not in ("eid", "srcdst", None):
+        raise DGLError(f"order must be 'eid' or 'srcdst', but got {order!r}")
+    adjacency = g._relation(etype).adjacency
+    if order == "srcdst":
+        ids = pair_keys(adjacency.src, adjacency.dst).argsort(stable=True).to(g.idtype)
+        adjacency = adjacency.select(ids)
+    elif form != "uv":
+        ids = torch.arange(adjacency.num_edges, dtype=g.idtype, device=g.device)
+    if form == "eid":
+        return ids
+    ends = endpoints(adjacency, g.idtype)
+    return ends if form == "uv" else (*ends, ids)
+
+
+def find_edges(g: DGLGraph, eid: Any, etype: EdgeType = None) -> tuple[Tensor, Tensor]:
+    """The sources and the destinations of the edges ``eid``."""
+    relation = g._relation(etype)
+    return endpoints(relation.adjacency.select(rows_of(relation.edges, eid)), g.idtype)
+
+
+def in_degrees(g: DGLGraph, v: Any = ALL, etype: EdgeType = None) -> Any:
+    """How many edges end at each of the nodes ``v``. One integer gives one integer."""
+    return _degrees(g, "v", v, etype)
+
+
+def out_degrees(g: DGLGraph, u: Any = ALL, etype: EdgeType = None) -> Any:
+    """How many edges start at each of the nodes ``u``. One integer gives one integer."""
+    return _degrees(g, "u", u, etype)
+
+
+def _degrees(g: DGLGraph, end: End, selection: Any, etype: EdgeType) -> Tensor | int:
+    relation = g._relation(etype)
+    if is_all(selection):
+        return relation.adjacency.degrees(end).to(g.idtype)
+    ids = rows_of(g._nodes[relation.src if end == "u" else relation.dst], selection)
+    offsets = relation.adjacency.csr(end).offsets
+    degrees = offsets[1:][ids] - offsets[ids]
+    return int(degrees) if isinstance(selection, Integral) else degrees.to(g.idtype)
+
+
+def batch_size(g: DGLGraph) -> int:
+    """How many graphs this one is a batch of: 1 if it is not a batch."""
+    return len(g._nodes[0].rows.lengths)
+
+
+def batch_num_nodes(g: DGLGraph, ntype: str | None = None) -> Tensor:
+    """How many nodes each member of the batch has."""
+    return g._node_table(ntype).rows.offsets.diff().to(g.idtype)
+
+
+def batch_num_edges(g: DGLGraph, etype: EdgeType = None) -> Tensor:
+    """How many edges each member of the batch has."""
+    return g._relation(etype).edges.rows.offsets.diff().to(g.idtype)
+
+
+def set_batch_num_nodes(g: DGLGraph, val: Any) -> None:
+    """Declares how many nodes each member has. The counts must add up to all the nodes."""
+    for table, rows in zip(g._nodes, node_partitions(g, val), strict=True):
+        table.rows = rows
+
+
+def set_batch_num_edges(g: DGLGraph, val: Any) -> None:
+    """Declares how many edges each member has. The counts must add up to all the edges."""
+    for relation, rows in zip(g._relations, edge_partitions(g, val), strict=True):
+        relation.edges.rows = rows
+
+
+def node_partitions(g: DGLGraph, counts: Any) -> list[Partition]:
+    """A user's node counts, alone or by type, as a partition for each node table."""
+    by_type = counts if isinstance(counts, Mapping) else {None: counts}
+    return _partitions(g._nodes, {g._node_table(key): by_type[key] for key in by_type})
+
+
+def edge_partitions(g: DGLGraph, counts: Any) -> list[Partition]:
+    """A user's edge counts, alone or by type, as a partition for each relation."""
+    by_type = counts if isinstance(counts, Mapping) else {None: counts}
+    tables = [relation.edges for relation in g._relations]
+    return _partitions(tables, {g._relation(key).edges: by_type[key] for key in by_type})
+
+
+def _partitions(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Partition]:
+    return [
+        Partition.checked(
+            counts.get(table, ()), table.rows.total, table.rows.device, f"the {table.kind} counts"
+        )
+        for table in tables
+    ]
+
+
+def rows_of(table: Table, ids: Any) -> Tensor:
+    """A user's node or edge ids, checked and on the table's device."""
+    return checked_ids(ids, table.rows.total, f"{table.kind} ids")[0].to(table.rows.device)
+
+
+def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
+    """The lowest id of an edge from each source to its destination. One node pairs with many."""
+    if len(src) != len(dst) and 1 not in (len(src), len(dst)):
+        raise DGLError(f"got {len(src)} sources but {len(dst)} destinations")
+    wanted = pair_keys(src, dst)
+    keys, ids = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)
+    places = torch.searchsorted(keys, wanted)
+    absent = wanted[places == torch.searchsorted(keys, wanted, right=True)]
+    if len(absent):
+        u, v = key_pairs(absent[0])
+        raise DGLError(f"there is no edge from node {int(u)} to node {int(v)}")
+    return ids[places]
+
+
+def endpoints(adjacency: Adjacency, idtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    return adjacency.src.to(idtype, copy=True), adjacency.dst.to(idtype, copy=True)
+
+
+def pair_keys(src: Tensor, dst: Tensor) -> Tensor:
+    """One int64 for each pair of nodes, which sorts by source and then by destination."""
+    return src.long() << 32 | dst
+
+
+def key_pairs(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverse of ``pair_keys``."""
+    return (keys >> 32).int(), (keys & 0xFFFFFFFF).int()

@@ -1,0 +1,197 @@
+"""From the nodes or edges of a batch to its members, and back.
+
+Rows send messages to their member, so these run on the kernels of ``update_all``.
+"""
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.ids import as_integer
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._graphs.storage import Table, describe
+from mpkernels.ops._messages import REDUCERS, Operand, check_choice, compute
+from mpkernels.ops._softmax import softmax
+
+
+def readout_nodes(
+    graph: DGLGraph,
+    feat: str,
+    weight: str | None = None,
+    *,
+    op: str = "sum",
+    ntype: str | None = None,
+) -> Tensor:
+    """Each member's sum, mean, max or min of a node field, times the field ``weight`` if given."""
+    return _reduce(graph._node_table(ntype), feat, weight, op)
+
+
+def readout_edges(
+    graph: DGLGraph,
+    feat: str,
+    weight: str | None = None,
+    *,
+    op: str = "sum",
+    etype: EdgeType = None,
+) -> Tensor:
+    """Each member's sum, mean, max or min of an edge field, times the field ``weight`` if given."""
+    return _reduce(graph._relation(etype).edges, feat, weight, op)
+
+
+def sum_nodes(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """Each member's sum of a node field, times the field ``weight`` if given."""
+    return _reduce(graph._node_table(ntype), feat, weight, "sum")
+
+
+def sum_edges(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
+) -> Tensor:
+    """Each member's sum of an edge field, times the field ``weight`` if given."""
+    return _reduce(graph._relation(etype).edges, feat, weight, "sum")
+
+
+def mean_nodes(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """Each member's mean of a node field, times the field ``weight`` if given."""
+    return _reduce(graph._node_table(ntype), feat, weight, "mean")
+
+
+def mean_edges(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
+) -> Tensor:
+    """Each member's mean of an edge field, times the field ``weight`` if given."""
+    return _reduce(graph._relation(etype).edges, feat, weight, "mean")
+
+
+def max_nodes(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """Each member's maximum of a node field, times the field ``weight`` if given."""
+    return _reduce(graph._node_table(ntype), feat, weight, "max")
+
+
+def max_edges(
+    graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
+) -> Tensor:
+    """Each member's maximum of an edge field, times the field ``weight`` if given."""
+    return _reduce(graph._relation(etype).edges, feat, weight, "max")
+
+
+def softmax_nodes(graph: DGLGraph, feat: str, *, ntype: str | None = None) -> Tensor:
+    """The softmax of a node field over each member's nodes."""
+    return _softmax(graph._node_table(ntype), feat)
+
+
+def softmax_edges(graph: DGLGraph, feat: str, *, etype: EdgeType = None) -> Tensor:
+    """The softmax of an edge field over each member's edges."""
+    return _softmax(graph._relation(etype).edges, feat)
+
+
+def broadcast_nodes(graph: DGLGraph, graph_feat: Tensor, *, ntype: str | None = None) -> Tensor:
+    """Each member's row of ``graph_feat``, repeated for each of its nodes."""
+    return _broadcast(graph._node_table(ntype), graph_feat)
+
+
+def broadcast_edges(graph: DGLGraph, graph_feat: Tensor, *, etype: EdgeType = None) -> Tensor:
+    """Each member's row of ``graph_feat``, repeated for each of its edges."""
+    return _broadcast(graph._relation(etype).edges, graph_feat)
+
+
+def topk_nodes(
+    graph: DGLGraph,
+    feat: str,
+    k: int,
+    *,
+    descending: bool = True,
+    sortby: int | None = None,
+    ntype: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Each member's ``k`` top values of a node field, and their nodes' places in the member.
+
+    Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
+    that has too few.
+    """
+    return _topk(graph._node_table(ntype), feat, k, descending, sortby)
+
+
+def topk_edges(
+    graph: DGLGraph,
+    feat: str,
+    k: int,
+    *,
+    descending: bool = True,
+    sortby: int | None = None,
+    etype: EdgeType = None,
+) -> tuple[Tensor, Tensor]:
+    """Each member's ``k`` top values of an edge field, and their edges' places in the member.
+
+    Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
+    that has too few.
+    """
+    return _topk(graph._relation(etype).edges, feat, k, descending, sortby)
+
+
+def _reduce(table: Table, feat: str, weight: str | None, op: str) -> Tensor:
+    check_choice("op", op, REDUCERS)
+    segments = table.rows.segments
+    values: Operand = ("e", table.read(feat), feat)
+    if weight is None:
+        return compute(segments, "copy", op, values)
+    return compute(segments, "mul", op, values, ("e", table.read(weight), weight))
+
+
+def _softmax(table: Table, feat: str) -> Tensor:
+    return softmax(table.rows.segments, table.read(feat), feat)
+
+
+def _broadcast(table: Table, values: Tensor) -> Tensor:
+    members = len(table.rows.lengths)
+    if not isinstance(values, Tensor):
+        raise DGLError(f"graph_feat must be a tensor, but got {type(values).__name__}")
+    if values.shape[:1] != (members,):
+        if members != 1:
+            raise DGLError(
+                f"graph_feat needs {members} rows, one for each member, but is {describe(values)}"
+            )
+        values = values.unsqueeze(0)  # a lone graph's row may come bare
+    return compute(table.rows.segments, "copy", None, ("v", values, "graph_feat"))
+
+
+def _topk(
+    table: Table, feat: str, k: int, descending: bool, sortby: int | None
+) -> tuple[Tensor, Tensor]:
+    values, rows = table.read(feat), table.rows
+    keys = _sort_keys(values, feat, sortby)
+    if as_integer(k, "k") < 0:
+        raise DGLError(f"k must not be negative, but got {k}")
+
+    # Sorting by key and then, stably, by member pads no member to the size of the largest.
+    order = keys.argsort(dim=0, descending=descending, stable=True)
+    order = order.gather(0, rows.segments.dst[order].argsort(dim=0, stable=True))
+
+    # Ranks beyond a member's last row point at one extra row of zeros.
+    ranks = torch.arange(k, device=rows.device)
+    starts, stops = rows.offsets[:-1, None], rows.offsets[1:, None]
+    slots = (starts + ranks).where(starts + ranks < stops, rows.total)
+    chosen = torch.cat([order, order.new_full((1, *order.shape[1:]), rows.total)])[slots]
+    padded = torch.cat([values, values.new_zeros((1, *values.shape[1:]))])
+    if keys.dim() == 1:
+        top = padded[chosen]
+    else:
+        top = padded.gather(0, chosen.flatten(0, 1)).view(chosen.shape)
+        starts, ranks = starts[..., None], ranks[:, None]
+    return top, (chosen - starts).where(chosen < rows.total, ranks)
+
+
+def _sort_keys(values: Tensor, feat: str, sortby: int | None) -> Tensor:
+    if values.dim() > 2:
+        raise DGLError(f"topk takes one or two dimensions, but {feat!r} is {describe(values)}")
+    if sortby is None:
+        return values.detach()
+    columns = values.shape[1] if values.dim() == 2 else 0
+    if not -columns <= as_integer(sortby, "sortby") < columns:
+        raise DGLError(f"{feat!r} is {describe(values)}, so it has no column {sortby} to sort by")
+    return values.detach()[:, sortby]

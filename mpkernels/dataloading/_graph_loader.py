@@ -1,0 +1,57 @@
+"""torch's ``DataLoader``, taught to batch graphs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed
+from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.batching import batch
+from mpkernels._graphs.graph import DGLGraph
+
+
+class GraphDataLoader(DataLoader[Any]):
+    """A ``DataLoader`` whose items may be graphs, or tuples, lists and dicts that hold some.
+
+    Graphs are batched, and all else is collated as torch does. With ``use_ddp``, each rank of
+    ``torch.distributed`` gets an equal share of the data set, shuffled by ``ddp_seed`` and the
+    epoch. ``kwargs`` are those of ``DataLoader``.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        collate_fn: Callable[[Any], Any] | None = None,
+        use_ddp: bool = False,
+        ddp_seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        self.use_ddp = use_ddp
+        if use_ddp:
+            if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+                raise DGLError("use_ddp needs torch.distributed.init_process_group to come first")
+            if kwargs.get("sampler") is not None or kwargs.get("batch_sampler") is not None:
+                raise DGLError("use_ddp brings its own sampler, so it cannot take another")
+            self.dist_sampler: DistributedSampler[Any] = DistributedSampler(
+                dataset,
+                shuffle=bool(kwargs.pop("shuffle", False)),
+                drop_last=kwargs.pop("drop_last", False),
+                seed=ddp_seed,
+            )
+            kwargs["sampler"] = self.dist_sampler
+        if collate_fn is None and kwargs.get("batch_size", 1) is not None:
+            collate_fn = _collate
+        super().__init__(dataset, collate_fn=collate_fn, **kwargs)
+
+    def set_epoch(self, epoch: int) -> None:
+        """With ``use_ddp``, call this before each epoch, or all are shuffled alike."""
+        if not self.use_ddp:
+            raise DGLError("set_epoch is for loaders made with use_ddp=True")
+        self.dist_sampler.set_epoch(epoch)
+
+
+def _collate(items: list[Any]) -> Any:
+    rules = default_collate_fn_map | {DGLGraph: lambda graphs, collate_fn_map: batch(graphs)}
+    return collate(items, collate_fn_map=rules)
