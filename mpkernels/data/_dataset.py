@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from mpkernels._graphs import DGLGraph
+from mpkernels._graphs.graph import DGLGraph
 
 Transform = Callable[[DGLGraph], DGLGraph]
 

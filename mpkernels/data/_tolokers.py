@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from mpkernels._graphs import graph, to_bidirected
+from mpkernels._graphs.construct import graph
+from mpkernels._graphs.transforms import to_bidirected
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading
 

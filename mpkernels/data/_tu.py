@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs import DGLGraph, graph
+from mpkernels._graphs.construct import graph
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform
 from mpkernels.data._files import Folder, fetch, reading
 
@@ -142,7 +144,7 @@ def _fields(tables: Tables, names: dict[str, str], num_rows: int) -> Tables:
             if len(rows) != num_rows:
                 raise ValueError(f"{table} has {len(rows)} lines, where {num_rows} are needed")
             fields[name] = rows - rows.min() if table.endswith("labels") else rows
-    return fields | {"_ID": torch.arange(num_rows)}
+    return fields | {NID: torch.arange(num_rows)}
 
 
 def _groups(keys: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:
