@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(mpkernels LANGUAGES CXX)
+
+option(MPKERNELS_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# The hot loops are vectorised and unrolled by hand; -O3 would only multiply them.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Compiles a target into the namespace of one instruction set. Integers wrap, as in torch.
+function(compile_for target isa)
+  target_include_directories(${target} PRIVATE csrc)
+  target_compile_definitions(${target} PRIVATE MPK_TARGET=${isa})
+  target_compile_options(${target} PRIVATE ${ARGN} -fwrapv -fno-strict-aliasing -ffp-contract=fast
+    -Wall -Wextra -Wno-psabi $<$<BOOL:${MPKERNELS_WERROR}>:-Werror>)
+endfunction()
+
+nanobind_add_module(_mpkernels NOMINSIZE NB_SUPPRESS_WARNINGS
+  csrc/bindings/module.cpp
+  csrc/cpu/contraction.cpp
+  csrc/cpu/instruction_sets.cpp
+  csrc/cpu/layout.cpp
+  csrc/cpu/route.cpp
+  csrc/cpu/softmax.cpp
+  csrc/cpu/sort.cpp
+  csrc/cpu/tasks.cpp)
+compile_for(_mpkernels baseline)
+target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
+
+function(add_kernels isa)
+  add_library(${isa} OBJECT
+    csrc/cpu/kernels/aggregate.cpp
+    csrc/cpu/kernels/edgewise.cpp
+    csrc/cpu/kernels/softmax.cpp)
+  compile_for(${isa} ${isa} ${ARGN})
+  target_link_libraries(_mpkernels PRIVATE ${isa})
+endfunction()
+
+add_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c -mbmi2)
+  add_kernels(avx2 ${avx2})
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+
+install(TARGETS _mpkernels LIBRARY DESTINATION .)

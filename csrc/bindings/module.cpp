@@ -1,0 +1,125 @@
+// The extension module. It takes addresses and sizes, checks none of them, and knows no torch.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+
+#include "cpu/contraction.h"
+#include "cpu/route.h"
+#include "cpu/softmax.h"
+#include "cpu/sort.h"
+
+namespace nb = nanobind;
+using namespace mpk;
+
+namespace {
+
+using Address = uintptr_t;
+using WalkTuple = std::tuple<Address, int64_t, int64_t>;
+using OperandTuple = std::tuple<Address, Address, int64_t, int64_t>;
+using ShapesTuple = std::tuple<Shape, Shape, Shape, Shape>;
+
+template <class T>
+T* pointer(Address address) {
+  return reinterpret_cast<T*>(address);
+}
+
+Walk unpack(const WalkTuple& walk) {
+  const auto [offsets, num_rows, num_edges] = walk;
+  return {pointer<int64_t>(offsets), num_rows, num_edges};
+}
+
+Operand unpack(const OperandTuple& operand) {
+  const auto [data, index, edge_stride, row_stride] = operand;
+  return {pointer<void>(data), pointer<int32_t>(index), edge_stride, row_stride};
+}
+
+Shapes unpack(const ShapesTuple& shapes) {
+  const auto& [terms, a, b, out] = shapes;
+  return {terms, a, b, out};
+}
+
+// Faulting in fresh memory by 4 KiB pages can cost more than the kernel that fills it.
+void advise_huge_pages([[maybe_unused]] Address start, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr Address kHugePage = 2 << 20;
+  const Address first = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
+  if (first < end) madvise(pointer<void>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+NB_MODULE(_mpkernels, module) {
+  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+  nb::set_leak_warnings(false);  // Plans sit in caches until the interpreter ends.
+
+  nb::enum_<DType>(module, "DType")
+      .value("float16", DType::float16)
+      .value("bfloat16", DType::bfloat16)
+      .value("float32", DType::float32)
+      .value("float64", DType::float64)
+      .value("int32", DType::int32)
+      .value("int64", DType::int64);
+
+  nb::enum_<Reducer>(module, "Reducer")
+      .value("none", Reducer::none)
+      .value("sum", Reducer::sum)
+      .value("mean", Reducer::mean)
+      .value("max", Reducer::max)
+      .value("min", Reducer::min);
+
+  nb::class_<InstructionSet>(module, "InstructionSet").def_ro("name", &InstructionSet::name);
+  module.def("instruction_sets", instruction_sets);
+
+  nb::class_<ContractionPlan>(module, "ContractionPlan")
+      .def("__init__",
+           [](ContractionPlan* plan, const InstructionSet& isa, DType dtype, const char* op,
+              Reducer reducer, const ShapesTuple& shapes) {
+             new (plan) ContractionPlan(isa, dtype, op, reducer, unpack(shapes));
+           })
+      .def(
+          "run",
+          [](const ContractionPlan& plan, WalkTuple walk, OperandTuple a, OperandTuple b,
+             OperandTuple out, Address winners, int threads) {
+            plan.run(unpack(walk), unpack(a), unpack(b), unpack(out), pointer<int32_t>(winners),
+                     threads);
+          },
+          WithoutGil());
+
+  nb::class_<RoutePlan>(module, "RoutePlan")
+      .def("__init__",
+           [](RoutePlan* plan, DType dtype, bool wide_out, const char* op,
+              const ShapesTuple& shapes, const Shape& winners) {
+             new (plan) RoutePlan(dtype, wide_out, op, unpack(shapes), winners);
+           })
+      .def(
+          "run",
+          [](const RoutePlan& plan, WalkTuple walk, OperandTuple a, OperandTuple b,
+             OperandTuple out, Address winners, bool rows_collide, int threads) {
+            plan.run(unpack(walk), unpack(a), unpack(b), unpack(out), pointer<int32_t>(winners),
+                     rows_collide, threads);
+          },
+          WithoutGil());
+
+  module.def(
+      "softmax",
+      [](const InstructionSet& isa, DType dtype, WalkTuple walk, int64_t width, OperandTuple values,
+         OperandTuple gradient, OperandTuple out, int threads) {
+        softmax(isa, dtype, unpack(walk), width, unpack(values), unpack(gradient), unpack(out),
+                threads);
+      },
+      WithoutGil());
+
+  module.def(
+      "sort_edges",
+      [](Address rows, Address neighbours, int64_t num_edges, int64_t num_rows, Address offsets,
+         Address sorted_neighbours, Address edge_ids) {
+        sort_edges(pointer<int32_t>(rows), pointer<int32_t>(neighbours), num_edges, num_rows,
+                   pointer<int64_t>(offsets), pointer<int32_t>(sorted_neighbours),
+                   pointer<int32_t>(edge_ids));
+      },
+      WithoutGil());
+
+  module.def("advise_huge_pages", advise_huge_pages);
+}

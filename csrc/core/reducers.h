@@ -1,0 +1,46 @@
+// Reducers, as running states. Merging states in order equals taking their messages in order.
+// `empty` is the result for a node with no edges.
+#pragma once
+
+#include "core/formats.h"
+
+namespace mpk::inline MPK_TARGET {
+
+template <class V>
+struct Sum {
+  static constexpr bool kHasWinner = false;
+  V value;
+
+  static MPK_INLINE Sum empty() { return {V{}}; }
+  static MPK_INLINE Sum start(IntegersLike<V>) { return {V{}}; }
+  MPK_INLINE void take(V message, IntegersLike<V>) { value += message; }
+};
+
+// The largest or the smallest message, and the edge that sent it. The first NaN beats all
+// other messages, and the first of equal messages wins.
+template <class V, bool kLargest>
+struct Extreme {
+  static constexpr bool kHasWinner = true;
+  V value;
+  IntegersLike<V> winner;
+
+  static MPK_INLINE Extreme empty() { return {V{}, splat<IntegersLike<V>>(-1)}; }
+
+  static MPK_INLINE Extreme start(IntegersLike<V> first_edge) {
+    return {splat<V>(kLargest ? LimitsOf<V>::kLowest : LimitsOf<V>::kHighest), first_edge};
+  }
+
+  MPK_INLINE void take(V message, IntegersLike<V> edge) {
+    const auto stays = (kLargest ? message <= value : message >= value) | (value != value);
+    value = stays ? value : message;
+    winner = stays ? winner : edge;
+  }
+};
+
+template <class V>
+using Max = Extreme<V, true>;
+
+template <class V>
+using Min = Extreme<V, false>;
+
+}  // namespace mpk::inline MPK_TARGET

@@ -1,0 +1,120 @@
+#include "cpu/contraction.h"
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include "core/reducers.h"
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kTaskSize = 2048;
+
+int lanes_of(const InstructionSet& isa, DType dtype) {
+  return isa.vector_bytes / with_type(dtype, []<class T>() { return int{sizeof(Wide<T>)}; });
+}
+
+// The specialised products expect the broadcast operand second.
+bool should_swap(const std::string& op, const Shapes& shapes) {
+  const auto size = [&](const Shape& shape) { return offsets_in(shape, shapes, false).back(); };
+  return op == "mul" && size(shapes.a) < size(shapes.b);
+}
+
+Reach reach_of(const Span* spans, int count, Window Span::* operand) {
+  int64_t first = INT64_MAX, end = 0;
+  for (int j = 0; j < count; ++j) {
+    const Window& window = spans[j].*operand;
+    first = std::min(first, window.first);
+    end = std::max(end, window.first + window.extent);
+  }
+  return {first, end - first};
+}
+
+template <class Out, class State>
+void merge_pieces(const Contraction& call, const Hub& hub) {
+  const auto* values = static_cast<const Wide<Out>*>(call.piece_values);
+  const int64_t degree = call.walk.offsets[hub.row + 1] - call.walk.offsets[hub.row];
+  for (int64_t column = 0; column < call.width; ++column) {
+    State state = State::start(call.walk.offsets[hub.row]);
+    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
+      const int64_t i = piece * call.width + column;
+      state.take(values[i], call.winners ? call.piece_winners[i] : 0);
+    }
+    const int64_t i = hub.row * call.width + column;
+    if (call.mean) state.value /= degree;
+    static_cast<Out*>(call.out.data)[i] = narrow<Out>(state.value);
+    if constexpr (State::kHasWinner) {
+      if (call.winners) call.winners[i] = state.winner;
+    }
+  }
+}
+
+auto pick_merge(DType dtype, Reducer reducer) {
+  return with_type(dtype, [&]<class T>() {
+    return reducer == Reducer::max    ? merge_pieces<T, Max<Wide<T>>>
+           : reducer == Reducer::min  ? merge_pieces<T, Min<Wide<T>>>
+           : reducer == Reducer::mean ? merge_pieces<MeanOf<T>, Sum<Wide<MeanOf<T>>>>
+                                      : merge_pieces<T, Sum<Wide<T>>>;
+  });
+}
+
+}  // namespace
+
+ContractionPlan::ContractionPlan(const InstructionSet& isa, DType dtype, const char* op,
+                                 Reducer reducer, const Shapes& shapes)
+    : dtype_(dtype),
+      reducer_(reducer),
+      swapped_(should_swap(op, shapes)),
+      layout_(swapped_ ? Shapes{shapes.terms, shapes.b, shapes.a, shapes.out} : shapes,
+              lanes_of(isa, dtype)) {
+  const auto pick = reducer == Reducer::none ? isa.pick_edgewise : isa.pick_aggregate;
+  const Span* end = layout_.columns.data() + layout_.columns.size();
+  for (const Span* next = layout_.columns.data(); next < end;) {
+    const auto [kernel, count] =
+        pick({dtype, op, reducer, layout_.summing, layout_.a_access, layout_.b_access,
+              layout_.width, end - next, std::ssize(layout_.depth)});
+    if (!kernel) throw std::invalid_argument(std::string("no such kernel for ") + op);
+    Tile tile{next, {0, layout_.a_width}, {0, layout_.b_width}};
+    if (layout_.summing == Summing::none) {
+      tile = {next, reach_of(next, count, &Span::a), reach_of(next, count, &Span::b)};
+    }
+    passes_.emplace_back(kernel, tile);
+    next += count;
+  }
+}
+
+void ContractionPlan::run(const Walk& walk, Operand a, Operand b, const Operand& out,
+                          int32_t* winners, int threads) const {
+  if (swapped_) std::swap(a, b);
+  const Schedule schedule(walk, kTaskSize);
+  const bool merges = reducer_ != Reducer::none && schedule.num_pieces > 0;
+  const int64_t unfinished = merges ? schedule.num_pieces * layout_.width : 0;
+  std::vector<double> piece_values(unfinished);  // room for the widest type
+  std::vector<int32_t> piece_winners(winners ? unfinished : 0);
+  const Contraction call{.walk = walk,
+                         .a = a,
+                         .b = b,
+                         .out = out,
+                         .winners = winners,
+                         .mean = reducer_ == Reducer::mean,
+                         .width = layout_.width,
+                         .depth = layout_.depth.data(),
+                         .shifts = layout_.shifts.data(),
+                         .num_depth = std::ssize(layout_.depth),
+                         .num_shifts = std::ssize(layout_.shifts),
+                         .piece_values = piece_values.data(),
+                         .piece_winners = piece_winners.data()};
+
+  const int64_t vectors = call.num_shifts * (call.num_depth ?: std::ssize(layout_.columns));
+  threads = threads_for((walk.num_edges + walk.num_rows) * vectors, threads);
+  parallel_for(std::ssize(schedule.tasks), threads, [&](int64_t i) {
+    for (const auto& [kernel, tile] : passes_) kernel(call, tile, schedule.tasks[i]);
+  });
+  if (!merges) return;
+  const auto merge = pick_merge(dtype_, reducer_);
+  parallel_for(std::ssize(schedule.hubs), threads_for(unfinished, threads),
+               [&](int64_t i) { merge(call, schedule.hubs[i]); });
+}
+
+}  // namespace mpk

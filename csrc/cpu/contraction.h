@@ -1,0 +1,29 @@
+// The two primitives. Without a reducer, `edgewise`: out[e] = op(a[i(e)], b[j(e)]).
+// With one, `aggregate`: out[r] = reduce over the edges e of row r of op(a[i(e)], b[j(e)]).
+#pragma once
+
+#include <utility>
+
+#include "cpu/kernels.h"
+
+namespace mpk {
+
+// All that can be settled from types and shapes: the tiles of a row, and a kernel for each.
+class ContractionPlan {
+ public:
+  ContractionPlan(const InstructionSet& isa, DType dtype, const char* op, Reducer reducer,
+                  const Shapes& shapes);
+  ContractionPlan(const ContractionPlan&) = delete;  // The tiles point into the layout.
+
+  void run(const Walk& walk, Operand a, Operand b, const Operand& out, int32_t* winners,
+           int threads) const;
+
+ private:
+  DType dtype_;
+  Reducer reducer_;
+  bool swapped_;
+  Layout layout_;
+  std::vector<std::pair<TileKernel, Tile>> passes_;
+};
+
+}  // namespace mpk

@@ -1,0 +1,38 @@
+#include "cpu/kernels.h"
+
+#define MPK_INSTRUCTION_SET(isa, bytes) \
+  InstructionSet { #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_softmax }
+
+namespace mpk {
+
+inline namespace baseline {
+MPK_DECLARE_KERNELS
+}
+namespace avx2 {
+MPK_DECLARE_KERNELS
+}
+namespace avx512 {
+MPK_DECLARE_KERNELS
+}
+
+const std::vector<InstructionSet>& instruction_sets() {
+  static const auto supported = [] {
+    std::vector<InstructionSet> sets;
+#ifdef __x86_64__
+    // Every processor with these three has F16C too.
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi2")) {
+      if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+          __builtin_cpu_supports("avx512vl")) {
+        sets.push_back(MPK_INSTRUCTION_SET(avx512, 64));
+      }
+      sets.push_back(MPK_INSTRUCTION_SET(avx2, 32));
+    }
+#endif
+    sets.push_back(MPK_INSTRUCTION_SET(baseline, 16));
+    return sets;
+  }();
+  return supported;
+}
+
+}  // namespace mpk

@@ -1,0 +1,87 @@
+// The border between the code that plans and schedules, which is built once, and the vector
+// loops in kernels/, which are built for each instruction set. Only plain data crosses it.
+#pragma once
+
+#include "cpu/dispatch.h"
+#include "cpu/layout.h"
+#include "cpu/operand.h"
+#include "cpu/tasks.h"
+
+namespace mpk {
+
+// A stretch of an operand's row, in elements.
+struct Reach {
+  int64_t first, count;
+};
+
+// The columns that one pass over a task computes, with their running values in registers.
+struct Tile {
+  const Span* columns;
+  Reach a, b;
+};
+
+// One edgewise or aggregate call.
+struct Contraction {
+  Walk walk;
+  Operand a, b, out;
+  int32_t* winners;  // for max and min, optional: each winning edge's position in the walk, or -1
+
+  bool mean;
+  int64_t width;
+  const Span* depth;
+  const Shift* shifts;
+  int64_t num_depth, num_shifts;
+  void* piece_values;  // a row of unfinished results for each piece of a hub
+  int32_t* piece_winners;
+};
+
+using TileKernel = void (*)(const Contraction&, const Tile&, const Task&);
+
+struct KernelRequest {
+  DType dtype;
+  const char* op;
+  Reducer reducer;
+  Summing summing;
+  Access a, b;
+  int64_t width, columns_left, num_depth;
+};
+
+struct KernelChoice {
+  TileKernel kernel;  // null if there is none
+  int num_columns;
+};
+
+// One softmax call, on columns [first, first + count) of the scores.
+struct Softmax {
+  Walk walk;
+  Operand values, gradient, out;  // Backward has a gradient, and the forward output as values.
+  int64_t first;
+  int count;
+  void* piece_states;  // two rows of kSoftmaxColumns for each piece of a hub
+  bool merged;         // whether the pieces' states have been merged, so that they can finish
+};
+
+constexpr int kSoftmaxColumns = 64;
+constexpr int kSoftmaxTaskSize = 512;
+constexpr int kSoftmaxBufferSize = kSoftmaxTaskSize * kSoftmaxColumns + kMaxLanes;
+
+// Takes scratch memory of three buffers.
+using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);
+
+#define MPK_DECLARE_KERNELS                          \
+  KernelChoice pick_edgewise(const KernelRequest&);  \
+  KernelChoice pick_aggregate(const KernelRequest&); \
+  SoftmaxKernel pick_softmax(DType, bool backward);
+
+struct InstructionSet {
+  const char* name;
+  int vector_bytes;
+  KernelChoice (*pick_edgewise)(const KernelRequest&);
+  KernelChoice (*pick_aggregate)(const KernelRequest&);
+  SoftmaxKernel (*pick_softmax)(DType, bool backward);
+};
+
+// Those that this processor runs, best first.
+const std::vector<InstructionSet>& instruction_sets();
+
+}  // namespace mpk

@@ -1,0 +1,170 @@
+// Softmax over each row's edges, and its gradient.
+//
+// A task's scores are gathered into a buffer that stays in cache, worked on there, and scattered
+// back, so memory sees one read and one write. In the buffer narrow rows lie side by side, and
+// one vector holds several edges: a single head costs no more for each score than many.
+#include "core/softmax.h"
+
+#include "cpu/kernels.h"
+#include "cpu/kernels/memory.h"
+
+namespace mpk::inline MPK_TARGET {
+namespace {
+
+// The buffered values of one row that fall into the same vector of columns.
+template <class S>
+struct Stripe {
+  using V = Register<S>;
+
+  // Calls visit(offset in the buffer, how many lanes from there on belong to the row).
+  template <class Visit>
+  MPK_INLINE void for_each(Visit visit) const {
+    const int step = pitch > kLanes<S> ? pitch : kLanes<S>;
+    for (int i = begin; i < end; i += step) visit(i, end - i);
+  }
+
+  MPK_INLINE V column_sums(V sums) const {
+    return fold_lanes(sums, pitch, [](V x, V y) { return x + y; });
+  }
+
+  int begin, end, pitch;
+};
+
+// The state of a hub's piece, which the caller merges with its siblings' between two passes.
+template <class S>
+struct PieceState {
+  S *first, *second;
+  bool merged;
+};
+
+template <class S>
+struct Forward {
+  using V = Register<S>;
+  static constexpr int kInputs = 1;
+
+  static MPK_INLINE void run(Stripe<S> stripe, const S* scores, const S*, S* out,
+                             PieceState<S> piece) {
+    SoftmaxState<V> state;
+    if (piece.merged) {
+      state = {load(piece.first), load(piece.second)};
+      return stripe.for_each(
+          [&](int i, int) { store(out + i, state.normalize(state.weight(load(scores + i)))); });
+    }
+    const auto larger = [](V x, V y) { return x > y ? x : y; };
+    stripe.for_each([&](int i, int count) {
+      state.peak = larger(keep_first(count, load(scores + i), state.peak), state.peak);
+    });
+    state.peak = fold_lanes(state.peak, stripe.pitch, larger);
+    stripe.for_each([&](int i, int count) {
+      const V weight = keep_first(count, state.weight(load(scores + i)));
+      store(out + i, weight);
+      state.total += weight;
+    });
+    state.total = stripe.column_sums(state.total);
+    if (piece.first) return store(piece.first, state.peak), store(piece.second, state.total);
+    stripe.for_each([&](int i, int) { store(out + i, state.normalize(load(out + i))); });
+  }
+};
+
+// For the output y and its gradient g, the scores' gradient is y * (g - sum(y * g)).
+template <class S>
+struct Backward {
+  using V = Register<S>;
+  static constexpr int kInputs = 2;
+
+  static MPK_INLINE void run(Stripe<S> stripe, const S* y, const S* g, S* out,
+                             PieceState<S> piece) {
+    V mean = {};
+    if (piece.merged) {
+      mean = load(piece.second);
+    } else {
+      stripe.for_each(
+          [&](int i, int count) { mean += keep_first(count, load(y + i) * load(g + i)); });
+      mean = stripe.column_sums(mean);
+      if (piece.first) return store(piece.second, mean);
+    }
+    stripe.for_each([&](int i, int) { store(out + i, load(y + i) * (load(g + i) - mean)); });
+  }
+};
+
+// Calls move(an edge's columns in the operand, its place in the buffer) for the task's edges.
+template <class T, class Move>
+MPK_INLINE void for_each_edge(const Softmax& call, const Operand& operand, const Task& task,
+                              Wide<T>* buffer, int pitch, Move move) {
+  const Rows<T> rows(operand);
+  const int64_t first = call.first, end = task.end, last_edge = call.walk.num_edges - 1;
+  const int count = call.count;
+  for (int64_t k = task.begin; k < end; ++k, buffer += pitch) {
+    prefetch(rows.at(0, ahead_of(k, last_edge)) + first, count);
+    move(rows.at(0, k) + first, buffer);
+  }
+}
+
+template <class T>
+void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>* to, int pitch) {
+  const int last = (call.count - 1) / kLanes<T> * kLanes<T>, tail = call.count - last;
+  if (pitch == 1) {
+    return for_each_edge<T>(call, from, task, to, 1, [](T* row, auto* to) { *to = widen(*row); });
+  }
+  for_each_edge<T>(call, from, task, to, pitch, [=](T* row, auto* to) {
+    for (int i = 0; i < last; i += kLanes<T>) store(to + i, load(row + i));
+    store(to + last, load_first(row + last, tail));
+  });
+}
+
+template <class T>
+void scatter(const Softmax& call, const Task& task, Wide<T>* from, int pitch) {
+  const int last = (call.count - 1) / kLanes<T> * kLanes<T>, tail = call.count - last;
+  if (pitch == 1) {
+    return for_each_edge<T>(call, call.out, task, from, 1,
+                            [](T* row, auto* from) { *row = narrow<T>(*from); });
+  }
+  for_each_edge<T>(call, call.out, task, from, pitch, [=](T* row, auto* from) {
+    for (int i = 0; i < last; i += kLanes<T>) store(row + i, load(from + i));
+    store_first(row + last, load(from + last), tail);
+  });
+}
+
+template <class T, template <class> class Direction>
+void softmax(const Softmax& call, const Task& task, void* scratch) {
+  using S = Wide<T>;
+  S *values = static_cast<S*>(scratch), *gradient = values + kSoftmaxBufferSize,
+    *out = gradient + kSoftmaxBufferSize;
+
+  // Edges lie a power of two apart while they share a vector, and whole vectors apart beyond.
+  int pitch = 1;
+  while (pitch < call.count) pitch += pitch < kLanes<S> ? pitch : kLanes<S>;
+
+  gather<T>(call, call.values, task, values, pitch);
+  if (Direction<S>::kInputs == 2) gather<T>(call, call.gradient, task, gradient, pitch);
+
+  for (int64_t row = task.first_row, k = task.begin; row < task.end_row; ++row) {
+    const int64_t end = row + 1 < task.end_row ? call.walk.offsets[row + 1] : task.end;
+    for (int column = 0; column < pitch && k < end; column += kLanes<S>) {
+      PieceState<S> piece{};
+      if (task.piece >= 0) {
+        S* state = static_cast<S*>(call.piece_states) + 2 * kSoftmaxColumns * task.piece + column;
+        piece = {state, state + kSoftmaxColumns, call.merged};
+      }
+      const Stripe<S> stripe{static_cast<int>(k - task.begin) * pitch + column,
+                             static_cast<int>(end - task.begin) * pitch, pitch};
+      Direction<S>::run(stripe, values, gradient, out, piece);
+    }
+    k = end;
+  }
+  if (task.piece < 0 || call.merged) scatter<T>(call, task, out, pitch);
+}
+
+}  // namespace
+
+SoftmaxKernel pick_softmax(DType dtype, bool backward) {
+  return with_type(dtype, [&]<class T>() -> SoftmaxKernel {
+    if constexpr (Floating<Wide<T>>) {
+      return backward ? softmax<T, Backward> : softmax<T, Forward>;
+    } else {
+      return nullptr;
+    }
+  });
+}
+
+}  // namespace mpk::inline MPK_TARGET

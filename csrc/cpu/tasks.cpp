@@ -1,0 +1,34 @@
+#include "cpu/tasks.h"
+
+namespace mpk {
+
+Schedule::Schedule(const Walk& walk, int64_t task_size) {
+  const int64_t* offsets = walk.offsets;
+  if (!offsets) {
+    for (int64_t k = 0; k < walk.num_edges; k += task_size) {
+      tasks.push_back({0, 1, k, std::min(k + task_size, walk.num_edges), -1});
+    }
+    return;
+  }
+  for (int64_t row = 0; row < walk.num_rows;) {
+    // A row costs as much as an edge, so that stretches of empty rows are shared out too.
+    const int64_t* start = offsets + row;
+    const auto fits = [&](const int64_t& end) {
+      return end - *start + (&end - start) <= task_size;
+    };
+    const int64_t* limit = start + 1 + std::min(task_size, walk.num_rows - row);
+    const int64_t end_row = std::partition_point(start + 1, limit, fits) - offsets - 1;
+    if (end_row > row) {
+      tasks.push_back({row, end_row, offsets[row], offsets[end_row], -1});
+      row = end_row;
+      continue;
+    }
+    const int64_t first_piece = num_pieces;
+    for (int64_t k = start[0]; k < start[1]; k += task_size) {
+      tasks.push_back({row, row + 1, k, std::min(k + task_size, start[1]), num_pieces++});
+    }
+    hubs.push_back({row++, first_piece, num_pieces});
+  }
+}
+
+}  // namespace mpk

@@ -1,0 +1,51 @@
+// Cuts a walk into tasks of about equal work, and shares them out to threads.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/operand.h"
+
+namespace mpk {
+
+// Some whole rows, or one piece of a hub: a row that is too long for one task.
+struct Task {
+  int64_t first_row, end_row;
+  int64_t begin, end;  // the edges, as positions in the walk
+  int64_t piece;       // counted over all hubs, or -1 for whole rows
+};
+
+struct Hub {
+  int64_t row, first_piece, end_piece;
+};
+
+// Where a row is cut depends on its length alone, so results do not depend on the thread count.
+struct Schedule {
+  Schedule(const Walk& walk, int64_t task_size);
+
+  std::vector<Task> tasks;
+  std::vector<Hub> hubs;
+  int64_t num_pieces = 0;
+};
+
+// How many of the threads on offer are worth waking for this many vector operations.
+inline int threads_for(int64_t work, int threads) {
+  return static_cast<int>(std::clamp<int64_t>(work / 8192, 1, threads));
+}
+
+// Calls body(i) for each i below count. The body must not throw.
+template <class Body>
+void parallel_for(int64_t count, int threads, Body body) {
+  if (threads == 1 || count == 1) {
+    for (int64_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  // Long stretches keep two threads from faulting in the same huge page of output.
+  [[maybe_unused]] const int64_t stretch = std::max<int64_t>(1, count / (8 * threads));
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(threads) schedule(dynamic, stretch)
+#endif
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+}  // namespace mpk

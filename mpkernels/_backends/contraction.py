@@ -1,0 +1,52 @@
+"""The one form that every builtin, and every derivative of one, takes."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+
+FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+KERNEL_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
+
+
+class Slot(NamedTuple):
+    """Where a tensor lives, and the shape of one of its rows."""
+
+    side: Literal["u", "v", "e"]
+    shape: Shape
+
+
+class Contraction(NamedTuple):
+    """``out = op(lhs, rhs)`` for each edge, reduced over a node's edges if ``out`` is on nodes.
+
+    The operands' rows broadcast to the shape ``terms``, and ``out`` sums the dimensions of that
+    shape which it lacks or has as 1. So ``dot`` is ``mul`` with a narrower output, as is the
+    gradient of a broadcast weight.
+    """
+
+    op: str
+    reducer: str
+    terms: Shape
+    lhs: Slot
+    rhs: Slot  # A copy repeats its one operand here.
+    out: Slot
+
+
+def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
+    """The same values in memory that kernels can read, copied only if there is no other way.
+
+    Rows may stand at any stride. With ``keep_broadcast``, an expanded dimension of a row comes
+    back with size 1.
+    """
+    if tensor.is_neg() or not tensor.data_ptr():  # torch defers negation, and filling with zeros
+        tensor = tensor.clone()
+    if tensor.is_contiguous():
+        return tensor
+    steps = enumerate(tensor.stride())
+    expanded = [step == 0 and (keep_broadcast or dim == 0) for dim, step in steps]
+    distinct = tensor[tuple(slice(1 if repeats else None) for repeats in expanded)]
+    if not distinct[:1].is_contiguous():
+        distinct = distinct.contiguous()
+    return distinct.expand(tensor.shape[0], *distinct.shape[1:])

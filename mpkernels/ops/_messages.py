@@ -1,0 +1,121 @@
+"""From operands as users give them to a contraction: checks, broadcasting and types."""
+
+from functools import lru_cache
+from itertools import zip_longest
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, Side
+from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
+from mpkernels._errors import DGLError
+from mpkernels.ops._contract import contract
+
+Operand = tuple[Side, Tensor, str]
+"""Where a tensor lives, the tensor, and its name in error messages."""
+
+REDUCERS = ("sum", "mean", "max", "min")
+_ROWS = {"u": "source nodes", "v": "destination nodes", "e": "edges"}
+_NARROW_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16)
+
+
+def adjacency_of(graph: Any) -> Adjacency:
+    try:
+        return graph._adjacency
+    except AttributeError:
+        raise DGLError(f"Expected an mpkernels graph, but got {type(graph)}") from None
+
+
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise DGLError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def check_field(tensor: Tensor, name: str) -> None:
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_nested:
+        found = tensor.layout if isinstance(tensor, Tensor) else type(tensor).__name__
+        raise DGLError(f"{name!r} must be a dense tensor, but got {found}")
+    if not tensor.dim():
+        raise DGLError(f"{name!r} must have a dimension for its rows, but is a single number")
+
+
+def check_operand(adjacency: Adjacency, side: Side, tensor: Tensor, name: str) -> None:
+    check_field(tensor, name)
+    if tensor.shape[0] != adjacency.count(side):
+        raise DGLError(
+            f"{name!r} has {tensor.shape[0]} rows, but there are "
+            f"{adjacency.count(side)} {_ROWS[side]}"
+        )
+    if tensor.device != adjacency.device:
+        raise DGLError(f"{name!r} is on {tensor.device}, but the edges are on {adjacency.device}")
+
+
+def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Operand) -> Tensor:
+    """Each edge's message ``op(*operands)``, or with a reducer their result at each destination."""
+    for operand in operands:
+        check_operand(adjacency, *operand)
+    (lhs_side, lhs, lhs_name), (rhs_side, rhs, rhs_name) = operands[0], operands[-1]
+    spec = _contraction(op, reducer, lhs_side, lhs.shape[1:], rhs_side, rhs.shape[1:])
+    if spec is None:
+        raise DGLError(
+            f"{lhs_name!r} of shape {tuple(lhs.shape)} and {rhs_name!r} of shape "
+            f"{tuple(rhs.shape)} do not broadcast after their first dimension"
+        )
+    if lhs.dtype is rhs.dtype and lhs.dtype in FLOAT_TYPES:
+        return contract(spec, adjacency, lhs, rhs)
+    if op == "copy" and lhs.dtype not in KERNEL_TYPES:
+        return _copy_other_type(adjacency, reducer, operands[0])
+
+    dtype = _common_type(op, operands)
+    out = contract(spec, adjacency, lhs.to(dtype), rhs.to(dtype))
+    return out.to(_float_type(dtype)) if reducer == "mean" else out
+
+
+@lru_cache(maxsize=1024)
+def _contraction(
+    op: str, reducer: str | None, lhs_side: Side, lhs: Shape, rhs_side: Side, rhs: Shape
+) -> Contraction | None:
+    """``None`` if the shapes do not broadcast."""
+    sizes = list(zip_longest(reversed(lhs), reversed(rhs), fillvalue=1))[::-1]
+    if any(a != b and 1 not in (a, b) for a, b in sizes):
+        return None
+    terms = tuple(b if a == 1 else a for a, b in sizes)
+    out = Slot("v" if reducer else "e", (*terms[:-1], 1) if op == "dot" and terms else terms)
+    slots = Slot(lhs_side, tuple(lhs)), Slot(rhs_side, tuple(rhs))
+    return Contraction("mul" if op == "dot" else op, reducer or "sum", terms, *slots, out)
+
+
+def _float_type(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def _common_type(op: str, operands: tuple[Operand, ...]) -> torch.dtype:
+    dtypes = [tensor.dtype for _, tensor, _ in operands]
+    if all(dtype in KERNEL_TYPES or dtype in _NARROW_INTEGERS for dtype in dtypes):
+        dtype = torch.promote_types(dtypes[0], dtypes[-1])
+        if op == "div":
+            return _float_type(dtype)
+        if dtype in KERNEL_TYPES:
+            return dtype
+    found = " and ".join(f"{name!r} is {tensor.dtype}" for _, tensor, name in operands)
+    raise DGLError(f"{op} computes in one of {KERNEL_TYPES}, but {found}")
+
+
+def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand) -> Tensor:
+    """Copies of a type that no kernel computes in travel as one that holds it exactly."""
+    side, tensor, name = operand
+
+    def copy(carrier: Tensor) -> Tensor:
+        return compute(adjacency, "copy", reducer, (side, carrier, name))
+
+    if tensor.is_complex() and reducer not in ("max", "min"):
+        parts = copy(torch.view_as_real(tensor.resolve_conj()))
+        return torch.complex(parts[..., 0], parts[..., 1])
+    if tensor.dtype in _NARROW_INTEGERS and reducer in ("sum", "mean"):
+        return copy(tensor.long())
+    if tensor.is_floating_point():
+        return copy(tensor.float()).to(tensor.dtype)
+    if tensor.dtype in _NARROW_INTEGERS or reducer is None:
+        return copy(tensor.long() if tensor.itemsize > 2 else tensor.int()).to(tensor.dtype)
+    raise DGLError(f"{name!r} is {tensor.dtype}, which has no {reducer}")
