@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.readout import readout_nodes
 from mpkernels.nn._checks import check_rows
 
 
@@ -13,7 +13,9 @@ class _Pooling(nn.Module):
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, ...]`` to ``[batch_size, ...]``. A graph with no nodes gives 0."""
         check_rows("feat", feat, graph.num_nodes(), "nodes")
-        return ops.segment_reduce(graph.batch_num_nodes(), feat, self._reducer)
+        with graph.local_scope():
+            graph.ndata["feat"] = feat
+            return readout_nodes(graph, "feat", op=self._reducer)
 
 
 class SumPooling(_Pooling):
