@@ -1,0 +1,1 @@
+"""mpkernels beside DGL, torch's sparse ops and PyG. Run ``python -m benchmarks --help``."""

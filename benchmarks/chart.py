@@ -1,0 +1,66 @@
+"""The summary as a picture: each library's speed on each op, with DGL's as the unit."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from benchmarks.ops import OPS
+from benchmarks.results import MODES, NAMES, US, Results, mean
+
+_COLOURS = {US: "#2563eb", "torch": "#f5b14c", "pyg": "#7fc8b4", "dgl": "#b4bac4"}
+_INK, _FAINT = "#1f2937", "#6b7280"
+_STYLE = {"font.size": 10, "text.color": _INK, "svg.hashsalt": "benchmark"}
+_BAR = 0.2  # in rows
+
+
+def draw(results: Results, path: Path) -> None:
+    """Needs DGL's times, since they are the unit."""
+    names = [name for name in OPS if results.speedups(name, MODES[0], "dgl")]
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(10, 1.5 + 0.62 * len(names)), layout="constrained")
+        panels = figure.subplots(1, len(MODES), sharex=True, sharey=True)
+        for axes, mode in zip(panels, MODES, strict=True):
+            _draw_panel(axes, results, names, mode)
+        panels[0].set_yticks(range(len(names)), [OPS[name].title for name in names], color=_INK)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        title = "Speed as a multiple of DGL's (longer is faster)"
+        figure.suptitle(title, x=0.01, ha="left", size=15, weight="bold")
+        caption = f"Geometric mean over graphs and widths. {results.setup[0]}"
+        figure.supxlabel(caption, x=0.01, ha="left", size=8.5, color=_FAINT)
+        keys = [Patch(color=colour, label=NAMES[name]) for name, colour in _COLOURS.items()]
+        figure.legend(
+            handles=keys,
+            loc="upper right",
+            ncols=4,
+            frameon=False,
+            handlelength=1,
+            columnspacing=1.2,
+        )
+        figure.savefig(path, dpi=150, facecolor="white", metadata={"Date": None})
+
+
+def _draw_panel(axes: Axes, results: Results, names: list[str], mode: str) -> None:
+    for row, name in enumerate(names):
+        times = [cell.seconds[mode] for cell in results.cells if cell.op == name]
+        speeds = {
+            library: speed
+            for library in _COLOURS
+            if (speed := mean(t["dgl"] / t[library] for t in times if library in t))
+        }
+        for slot, (library, speed) in enumerate(speeds.items()):
+            y = row + (slot - (len(speeds) - 1) / 2) * _BAR
+            bar = axes.barh(y, speed, _BAR * 0.88, color=_COLOURS[library])
+            label = f"{speed:.1f}\N{MULTIPLICATION SIGN}"
+            if library == US:
+                axes.bar_label(bar, [label], padding=3, color=_COLOURS[US], weight="bold")
+            elif library != "dgl":
+                axes.bar_label(bar, [label], padding=3, color=_FAINT, size=7.5)
+    axes.set_title(mode.capitalize(), loc="left", size=11, color=_FAINT)
+    axes.margins(x=0.12)
+    axes.set_xticks([])
+    axes.tick_params(length=0, pad=8)
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.spines["left"].set_color(_COLOURS["dgl"])

@@ -1,0 +1,38 @@
+"""Each library's ways to compute the ops. A library is credited with its fastest."""
+
+import importlib
+import os
+import sys
+from types import ModuleType
+
+import torch
+
+from benchmarks.contenders.base import Contender
+from benchmarks.contenders.dgl_api import DglApi
+from benchmarks.contenders.torch_sparse import TorchSparse, TorchSparseReduce
+from benchmarks.graphs import Edges
+
+PEERS = {"dgl": "dgl", "torch": "torch", "pyg": "torch_geometric"}
+"""The module of each peer."""
+
+
+def load(peer: str) -> ModuleType:
+    if peer == "dgl":
+        os.environ["DGLBACKEND"] = "pytorch"
+        # GraphBolt needs a binary built for this very torch, and nothing here uses it.
+        sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+    module = importlib.import_module(PEERS[peer])
+    if peer == "dgl":
+        module.utils.set_num_threads(torch.get_num_threads())
+    return module
+
+
+def ways_of(peer: str, edges: Edges) -> list[Contender]:
+    """A peer's contenders, starting with the one that suits the largest inputs."""
+    if peer == "dgl":
+        return [DglApi(load(peer), edges, idtype) for idtype in (torch.int32, torch.int64)]
+    if peer == "torch":
+        return [TorchSparseReduce(edges), TorchSparse(edges)]
+    from benchmarks.contenders import pyg
+
+    return [pyg.PygFused(edges), pyg.PygScatter(edges), pyg.PygSegments(edges)]

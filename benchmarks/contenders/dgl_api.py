@@ -1,0 +1,67 @@
+"""The ops as a DGL user writes them. The same code runs on mpkernels and on DGL."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks.contenders.base import Contender
+from benchmarks.graphs import Edges
+
+
+def build_graph(library: ModuleType, edges: Edges, idtype: torch.dtype = torch.int64) -> Any:
+    return library.graph((edges.src, edges.dst), num_nodes=edges.num_nodes, idtype=idtype)
+
+
+class DglApi(Contender):
+    def __init__(
+        self, library: ModuleType, edges: Edges, idtype: torch.dtype = torch.int64
+    ) -> None:
+        super().__init__(edges)
+        self.fn, self.ops = library.function, library.ops
+        self.graph = build_graph(library, edges, idtype)
+        if hasattr(self.graph, "create_formats_"):
+            self.graph.create_formats_()
+        # Both libraries build what they still lack on first use.
+        ones = torch.ones(edges.num_nodes, 1, device=edges.src.device, requires_grad=True)
+        self.copy_u_sum(ones).sum().backward()
+
+    def copy_u_sum(self, x: Tensor) -> Tensor:
+        return self._update_all(self.fn.copy_u("x", "m"), self.fn.sum, {"x": x}, {})
+
+    def copy_u_max(self, x: Tensor) -> Tensor:
+        return self._update_all(self.fn.copy_u("x", "m"), self.fn.max, {"x": x}, {})
+
+    def u_mul_e_sum(self, x: Tensor, w: Tensor) -> Tensor:
+        return self._update_all(self.fn.u_mul_e("x", "w", "m"), self.fn.sum, {"x": x}, {"w": w})
+
+    def e_add_u_sum(self, e: Tensor, x: Tensor) -> Tensor:
+        return self._update_all(self.fn.e_add_u("e", "x", "m"), self.fn.sum, {"x": x}, {"e": e})
+
+    def u_dot_v_sum(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._update_all(self.fn.u_dot_v("x", "y", "m"), self.fn.sum, {"x": x, "y": y}, {})
+
+    def u_dot_v(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._apply_edges(self.fn.u_dot_v("x", "y", "out"), {"x": x, "y": y})
+
+    def u_add_v(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._apply_edges(self.fn.u_add_v("x", "y", "out"), {"x": x, "y": y})
+
+    def edge_softmax(self, e: Tensor) -> Tensor:
+        return self.ops.edge_softmax(self.graph, e)
+
+    def _update_all(
+        self, message: Any, reducer: Any, ndata: dict[str, Tensor], edata: dict[str, Tensor]
+    ) -> Tensor:
+        with self.graph.local_scope():
+            self.graph.ndata.update(ndata)
+            self.graph.edata.update(edata)
+            self.graph.update_all(message, reducer("m", "out"))
+            return self.graph.ndata["out"]
+
+    def _apply_edges(self, message: Any, ndata: dict[str, Tensor]) -> Tensor:
+        with self.graph.local_scope():
+            self.graph.ndata.update(ndata)
+            self.graph.apply_edges(message)
+            return self.graph.edata["out"]

@@ -1,0 +1,75 @@
+"""One cell of the table: an op on a graph at a width, checked and then timed."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import mpkernels
+from benchmarks.agreement import check_agreement
+from benchmarks.contenders import ways_of
+from benchmarks.contenders.base import Contender, forward, forward_backward
+from benchmarks.contenders.dgl_api import DglApi
+from benchmarks.graphs import Edges
+from benchmarks.ops import Op, Workload
+from benchmarks.results import BOTH, FORWARD, US, Seconds
+from benchmarks.timing import Schedule, Trial, timed
+
+# A pass that takes this many seconds has nothing to warm up, so its check is also its timing.
+# It is bound by work on each edge, which a peer's other ways share, so those are not tried.
+_SLOW = 1.5
+
+Entry = tuple[str, Contender]  # a library and one of its ways
+
+
+class Arena:
+    """Every library's prepared form of one graph."""
+
+    def __init__(self, edges: Edges, peers: Iterable[str]) -> None:
+        self.ways: dict[str, list[Contender]] = {US: [DglApi(mpkernels, edges)]}
+        self.ways |= {peer: ways_of(peer, edges) for peer in peers}
+        # Edge data means something else on renumbered edges, so we answer for each order.
+        orders = {way.edges for ways in self.ways.values() for way in ways}
+        self._ours = {edges: self.ways[US][0]}
+        self._ours |= {order: DglApi(mpkernels, order) for order in orders - {edges}}
+
+    def measure(self, op: Op, workload: Workload, schedule: Schedule) -> dict[str, Seconds]:
+        """For each mode, the time of each library's fastest way."""
+        checked = self._check_all(op, workload)
+        inputs, upstream = workload.inputs(op), workload.upstream(op)
+        kernels = {entry: getattr(entry[1], op.kernel) for entry in checked}
+        slow = {e: s for e, s in checked.items() if s > _SLOW and not schedule.repeats}
+        forwards = {e: Trial.of(forward, kernel, inputs) for e, kernel in kernels.items()}
+        both = {
+            entry: Trial.of(forward_backward, kernel, inputs, upstream)
+            for entry, kernel in kernels.items()
+            if entry not in slow
+        }
+        return {
+            FORWARD: _fastest(schedule.race(forwards)),
+            BOTH: _fastest(schedule.race(both) | slow),
+        }
+
+    def _check_all(self, op: Op, workload: Workload) -> dict[Entry, float]:
+        """The contenders to time, each with the seconds of its first pass."""
+        checked = {}
+        for library, ways in self.ways.items():
+            for way in (way for way in ways if hasattr(way, op.kernel)):
+                checked[library, way] = self._check(library, way, op, workload)
+                if checked[library, way] > _SLOW:
+                    break
+        return checked
+
+    def _check(self, library: str, way: Contender, op: Op, workload: Workload) -> float:
+        run = partial(forward_backward, inputs=workload.inputs(op), upstream=workload.upstream(op))
+        seconds, theirs = timed(lambda: run(getattr(way, op.kernel)))
+        if library != US:
+            # Computing ours again for each peer is cheaper than holding it through their peak.
+            ours = run(getattr(self._ours[way.edges], op.kernel))
+            check_agreement(f"{op.title} at width {workload.width} in {library}", ours, theirs)
+        return seconds
+
+
+def _fastest(times: dict[Entry, float]) -> Seconds:
+    best: Seconds = {}
+    for (library, _), seconds in times.items():
+        best[library] = min(seconds, best.get(library, seconds))
+    return best

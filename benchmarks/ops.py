@@ -1,0 +1,63 @@
+"""The ops that are timed, their inputs, and the speed that each should reach."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from benchmarks.graphs import Edges
+
+Field = Literal["u", "v", "e", "node_scalar", "edge_scalar"]
+
+
+@dataclass(frozen=True)
+class Op:
+    title: str
+    kernel: str  # the method that computes it, on each contender that can
+    inputs: tuple[Field, ...]
+    output: Field
+    target: float  # times DGL's speed
+    widths: tuple[int, ...] | None = None  # if not those of the run
+
+
+OPS = {
+    "copy_u_sum": Op("copy_u sum", "copy_u_sum", ("u",), "v", 1.25),
+    "copy_u_max": Op("copy_u max", "copy_u_max", ("u",), "v", 1.5),
+    "u_mul_e_sum": Op("u_mul_e sum", "u_mul_e_sum", ("u", "edge_scalar"), "v", 8),
+    "e_add_u_sum": Op("e_add_u sum", "e_add_u_sum", ("e", "u"), "v", 4),
+    "u_dot_v_sum": Op("u_dot_v sum", "u_dot_v_sum", ("u", "v"), "node_scalar", 8),
+    "u_dot_v": Op("u_dot_v", "u_dot_v", ("u", "v"), "edge_scalar", 8),
+    "u_add_v": Op("u_add_v", "u_add_v", ("u", "v"), "e", 2),
+    "edge_softmax": Op("edge_softmax", "edge_softmax", ("e",), "e", 3),
+    "edge_softmax_heads": Op("edge_softmax, heads", "edge_softmax", ("e",), "e", 3, (1, 4, 8)),
+}
+
+
+class Workload:
+    """The random tensors for one graph and width, drawn on first use and shared by all."""
+
+    def __init__(self, edges: Edges, width: int) -> None:
+        self.edges, self.width = edges, width
+        self._drawn: dict[tuple[Field, bool], Tensor] = {}
+
+    def inputs(self, op: Op) -> list[Tensor]:
+        return [self._tensor(field, upstream=False) for field in op.inputs]
+
+    def upstream(self, op: Op) -> Tensor:
+        """The dense gradient that the backward pass starts from."""
+        return self._tensor(op.output, upstream=True)
+
+    def _tensor(self, field: Field, upstream: bool) -> Tensor:
+        if (field, upstream) not in self._drawn:
+            rows = len(self.edges) if field in ("e", "edge_scalar") else self.edges.num_nodes
+            width = 1 if field.endswith("scalar") else self.width
+            values = self._without_ties() if field == "u" else torch.rand(rows, width).sub_(0.5)
+            self._drawn[field, upstream] = values.to(self.edges.src.device)
+        return self._drawn[field, upstream]
+
+    def _without_ties(self) -> Tensor:
+        """No column holds a zero or a value twice: libraries differ on who wins a tied max."""
+        count = self.edges.num_nodes
+        values = (torch.randperm(count) + 0.25) / count - 0.5
+        return torch.stack([values.roll(s) for s in torch.randint(count, [self.width]).tolist()], 1)

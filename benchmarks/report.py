@@ -1,0 +1,145 @@
+"""Results as text: lines for the terminal, and the page of tables."""
+
+from collections.abc import Iterable, Iterator
+
+from benchmarks.ops import OPS
+from benchmarks.results import MODES, NAMES, US, Cell, Footprint, Results, Seconds, mean
+from benchmarks.small import TASKS
+from benchmarks.targets import Verdict, place, verdicts
+
+_PEERS = [library for library in NAMES if library != US]
+
+_METHOD = """\
+- Outputs and gradients are compared with each peer's before anything is timed.
+- All run in one process, in turns, in float32. A time is the median of as many calls as fit a
+  budget, so the slowest are timed once. The backward pass starts from a ready, dense gradient
+  and gives one to every input.
+- Graph formats are built beforehand, and each peer is credited with its fastest way.
+- mpkernels and DGL run the same `update_all` and `apply_edges` code, with edge data in the
+  graph's own order. DGL is tried with 32-bit and 64-bit ids.
+- torch and PyG get their edges and edge data already sorted by destination. torch runs
+  `sparse.mm` and `sampled_addmm`, with a prepared transpose for the backward pass of sums. PyG
+  runs its sparse product where it has one, and otherwise gathers and scatters."""
+
+
+def cell_line(cell: Cell) -> str:
+    modes = (
+        f"{label} {_times(cell.seconds[m])}" for label, m in zip(("fwd", "f+b"), MODES, strict=True)
+    )
+    return f"{place(cell):40} " + " | ".join(modes)
+
+
+def small_line(key: str, seconds: Seconds) -> str:
+    return f"{TASKS[key].title:44} {_times(seconds)}"
+
+
+def footprint_line(footprint: Footprint) -> str:
+    peaks = ", ".join(f"{NAMES[name]} {_megabytes(size)}" for name, size in footprint.peak.items())
+    results = _megabytes(footprint.results)
+    return f"{OPS[footprint.op].title + ', peak MB':40} {peaks}; output and gradients {results}"
+
+
+def verdict_line(verdict: Verdict) -> str:
+    title, measured, target, met = _verdict_row(verdict)
+    return f"{measured:>7} {target:<8} {met:<7} {title}"
+
+
+def page(results: Results) -> str:
+    parts = [
+        "# Benchmark",
+        "`make bench` writes this page. `python -m benchmarks --help` shows how to run a part.",
+        "![Speed beside DGL, torch.sparse and PyG](benchmark.svg)",
+        "\n".join(f"- {line}" for line in results.setup),
+        "## Summary",
+        "How many times faster mpkernels is, forward / forward plus backward, as the geometric "
+        "mean over graphs and widths.",
+        _table(["Op", *(NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
+        "## Targets",
+        _table(["Figure", "Measured", "Target", ""], map(_verdict_row, verdicts(results))),
+        *_small_section(results),
+        *_memory_section(results),
+        "## Method",
+        _METHOD,
+        "## Every cell",
+        "Milliseconds, forward / forward plus backward.",
+    ]
+    for name, op in OPS.items():
+        if cells := [cell for cell in results.cells if cell.op == name]:
+            parts += [f"### {op.title}", _cells_table(cells)]
+    return "\n\n".join(parts) + "\n"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, and no exponent."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def _summary_rows(results: Results) -> Iterator[list[str]]:
+    for name, op in OPS.items():
+        if any(cell.op == name for cell in results.cells):
+            ratios = ([mean(results.speedups(name, m, peer)) for m in MODES] for peer in _PEERS)
+            yield [
+                op.title,
+                *(" / ".join(map(number, pair)) if pair[0] else "-" for pair in ratios),
+            ]
+
+
+def _verdict_row(verdict: Verdict) -> list[str]:
+    target = f"{'≤' if verdict.at_most else '≥'} {verdict.target:g}"
+    return [verdict.title, f"{verdict.measured:.2f}", target, "met" if verdict.met else "missed"]
+
+
+def _small_section(results: Results) -> Iterator[str]:
+    if results.small:
+        yield "## Small graphs\n\nMilliseconds."
+        rows = (
+            [TASKS[key].title, _milliseconds(seconds[US]), _milliseconds(seconds.get("dgl"))]
+            for key, seconds in results.small.items()
+        )
+        yield _table(["Task", NAMES[US], "DGL"], rows)
+
+
+def _memory_section(results: Results) -> Iterator[str]:
+    if results.footprints:
+        first = results.footprints[0]
+        yield (
+            "## Memory\n\nPeak growth of resident memory in MB, forward plus backward, on "
+            f"{first.graph} at width {first.width}. One message for each edge would take "
+            f"{_megabytes(first.messages)} MB."
+        )
+        rows = (
+            [OPS[f.op].title, *map(_megabytes, (f.results, f.peak[US], f.peak.get("dgl")))]
+            for f in results.footprints
+        )
+        yield _table(["Op", "Output and gradients", NAMES[US], "DGL"], rows)
+
+
+def _cells_table(cells: list[Cell]) -> str:
+    libraries = [library for library in NAMES if library in cells[0].seconds[MODES[0]]]
+
+    def row(cell: Cell) -> list[str]:
+        pairs = ([_milliseconds(cell.seconds[m][library]) for m in MODES] for library in libraries)
+        return [cell.graph, str(cell.width), *map(" / ".join, pairs)]
+
+    return _table(["Graph", "Width", *(NAMES[library] for library in libraries)], map(row, cells))
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _times(seconds: Seconds) -> str:
+    """Our time, and how many times longer each peer takes."""
+    ratios = (f"{peer} {seconds[peer] / seconds[US]:5.2f}x" for peer in _PEERS if peer in seconds)
+    return " ".join([f"{_milliseconds(seconds[US]):>6} ms", *ratios])
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return number(seconds and seconds * 1e3)
+
+
+def _megabytes(size: int | None) -> str:
+    return number(size and size / 1e6)
