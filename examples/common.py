@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from scipy.stats import mannwhitneyu
 from tqdm import tqdm
 
 from mpkernels.data import CiteseerGraphDataset, CoraGraphDataset, PubmedGraphDataset
@@ -83,5 +82,6 @@ def accuracy(logits: torch.Tensor, labels: torch.Tensor) -> float:
 
 def roc_auc(positives: torch.Tensor, negatives: torch.Tensor) -> float:
     """The chance that a positive scores above a negative, with a tie as one half."""
-    wins = mannwhitneyu(positives.cpu().double().numpy(), negatives.cpu().double().numpy())
-    return float(wins.statistic) / (len(positives) * len(negatives))
+    ranked = negatives.sort().values
+    below, up_to = (torch.searchsorted(ranked, positives, side=side) for side in ("left", "right"))
+    return (below + up_to).sum().item() / (2 * len(positives) * len(negatives))

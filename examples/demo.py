@@ -21,6 +21,7 @@ from mpkernels.data import KarateClubDataset
 from mpkernels.nn import GATConv, GraphConv
 
 FEATURES, WIDTH, HEADS, CLASSES, DEGREE = 32, 32, 4, 8, 20
+Graph = DGLGraph | list[Tensor]  # Ours, or what plain torch takes in its place.
 
 
 class TwoLayers(nn.Module):
@@ -28,7 +29,7 @@ class TwoLayers(nn.Module):
         super().__init__()
         self.first, self.second = first, second
 
-    def forward(self, g: DGLGraph | Tensor, x: Tensor) -> Tensor:
+    def forward(self, g: Graph, x: Tensor) -> Tensor:
         h = F.elu(self.first(g, x).flatten(1))
         return self.second(g, h).flatten(1)
 
@@ -41,7 +42,7 @@ class Result(NamedTuple):
 
 
 def train(
-    model: nn.Module, g: DGLGraph | Tensor, x: Tensor, labels: Tensor, known: Tensor, epochs: int
+    model: nn.Module, g: Graph, x: Tensor, labels: Tensor, known: Tensor, epochs: int
 ) -> Result:
     """Learn from the nodes in the mask `known`, and score on the others."""
     optimizer = torch.optim.Adam(model.parameters(), lr=0.05)

@@ -55,7 +55,7 @@ class SAGE(nn.Module):
         return self.second(g, F.dropout(h, self.dropout, self.training))
 
 
-MODELS = {"gcn": GCN, "gat": GAT, "sage": SAGE}
+MODELS: dict[str, type[GCN | GAT | SAGE]] = {"gcn": GCN, "gat": GAT, "sage": SAGE}
 
 
 def main() -> None:
