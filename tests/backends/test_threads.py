@@ -86,7 +86,7 @@ def test_a_forked_child_runs_after_the_parent_used_its_threads(set_threads, rebu
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
     # The limit only turns a deadlock into a failure.
-    child.join(30)
+    child.join(20)
     exit_code = child.exitcode
     child.kill()
     assert exit_code == 0

@@ -127,6 +127,6 @@ def test_edges_times_width_may_pass_two_to_the_31(device):
     edges, width = 2**17 + 2, 2**14
     src = torch.zeros(edges, dtype=torch.int64)
     src[-1] = 1
-    x = torch.tensor([[5], [7]], dtype=torch.uint8, device=device).repeat(1, width)
+    x = torch.tensor([[5], [7]], dtype=torch.float16, device=device).repeat(1, width)
     out = ops.copy_u(cases.Case(src, src, 2, device).graph, x)
     assert_same(out[[0, -2, -1]], x[[0, 0, 1]])

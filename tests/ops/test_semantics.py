@@ -88,13 +88,14 @@ def test_a_tie_between_parallel_edges_counts_once(device, tensor, reducer):
 
 
 @pytest.mark.parametrize(
-    ("op", "loser", "gradients"), [("mul", -inf, (2, 6)), ("div", -0.0, (0.5, -1.5))]
+    ("op", "loser", "gradients"),
+    [("mul", inf, (2, -6)), ("div", 0.0, (0.5, 1.5)), ("lshift", 200.0, (4, -24 * math.log(2)))],
 )
 def test_an_infinite_loser_passes_no_gradient(device, tensor, op, loser, gradients):
     run = partial(cases.star(2, device).run, f"u_{op}_e", "max")
-    _, to_nodes, to_edges = with_gradients(run, tensor([1.0, 5.0, 6.0]), tensor([loser, 2.0]))
+    _, to_nodes, to_edges = with_gradients(run, tensor([1.0, -5.0, -6.0]), tensor([loser, 2.0]))
     assert_same(to_nodes, [0, 0, gradients[0]])
-    assert_same(to_edges, [0, gradients[1]])
+    assert to_edges.tolist() == pytest.approx([0, gradients[1]])
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

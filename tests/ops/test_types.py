@@ -133,3 +133,12 @@ def test_a_float16_gradient_does_not_overflow_on_the_way(device, op, right):
     run, expect = (partial(f, f"u_{op}_v", "sum") for f in (case.run, case.expect))
     expected = cases.with_gradients(expect, x.cpu().double(), y.cpu().double())[2]
     torch.testing.assert_close(cases.with_gradients(run, x, y)[2].cpu(), expected.half())
+
+
+def test_a_float16_mean_shares_out_its_gradient_in_float32(device):
+    # A share of this gradient is below the smallest float16, and the shares add up to the whole.
+    degree, incoming = 2**14, 2**-12
+    x = torch.ones(2, dtype=torch.float16, device=device, requires_grad=True)
+    g = cases.Case([1] * degree, [0] * degree, 2, device).graph
+    ops.copy_u_mean(g, x).backward(torch.full_like(x, incoming))
+    assert_same(x.grad, [0, incoming])
