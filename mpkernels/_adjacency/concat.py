@@ -51,6 +51,8 @@ class Concatenation(Adjacency):
         edges = Partition([part.num_edges for part in parts], device)
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
+        if destinations.lengths == sources.lengths:
+            destinations = sources  # so that its tensors are built once
         with torch.inference_mode(False):
             src = torch.cat([part.src for part in parts]).add_(_shifts(sources, edges))
             dst = torch.cat([part.dst for part in parts]).add_(_shifts(destinations, edges))

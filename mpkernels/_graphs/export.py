@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,7 +51,7 @@ def adj_external(
 
     import scipy.sparse  # slow to import, and few programs need it
 
-    data = np.ones(adjacency.num_edges, np.int64)
+    data = torch.ones(adjacency.num_edges, dtype=g.idtype, device="cpu").numpy()
     if scipy_fmt == "coo":
         coordinates = rows.cpu().numpy(), columns.cpu().numpy()
         return scipy.sparse.coo_matrix((data, coordinates), shape, copy=True)

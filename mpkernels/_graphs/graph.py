@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError
-from mpkernels._graphs import copies, export, message_passing, pickling, queries, transforms
+from mpkernels._graphs import (
+    copies,
+    export,
+    message_passing,
+    pickling,
+    processes,
+    queries,
+    transforms,
+)
 from mpkernels._graphs.storage import FieldView, Relation, Table, describe
 
 EdgeType = str | tuple[str, str, str] | None
@@ -166,6 +175,9 @@ class DGLGraph:
 
         def __getattr__(self, name: str) -> NoReturn:
             raise not_offered("a graph", name)
+
+
+ForkingPickler.register(DGLGraph, processes.reduce)
 
 
 def not_offered(owner: str, name: str) -> AttributeError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -21,17 +22,26 @@ FORMAT = 1
 State = dict[str, Any]
 
 
-def get_state(g: DGLGraph) -> State:
-    # The ids are stacked into a copy, since multiprocessing moves what it sends to shared memory.
-    relations = [
-        _table_state(edges) | {"ends": (src, dst), "ids": torch.stack([adj.src, adj.dst])}
-        for adj, edges, src, dst in g._relations
-    ]
+def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: copy) -> State:
+    """``wrap_copy`` is applied to each tensor that is made only for the pickle."""
+
+    def of_table(table: Table) -> State:
+        fields = dict(table.fields)
+        for name, value in table.fields.items():
+            # A view pickles all of its base, so a piece of a batch would carry the whole batch.
+            if value.layout == torch.strided and value.untyped_storage().nbytes() > value.nbytes:
+                fields[name] = wrap_copy(value.detach().clone().requires_grad_(value.requires_grad))
+        return {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
+
+    def of_relation(relation: Relation) -> State:
+        ids = wrap_copy(torch.stack([relation.adjacency.src, relation.adjacency.dst]))
+        return of_table(relation.edges) | {"ends": (relation.src, relation.dst), "ids": ids}
+
     return {
         "format": FORMAT,
         "idtype": g.idtype,
-        "nodes": [_table_state(table) for table in g._nodes],
-        "relations": relations,
+        "nodes": [of_table(table) for table in g._nodes],
+        "relations": [of_relation(relation) for relation in g._relations],
         "attributes": g.__dict__,
     }
 
@@ -51,18 +61,6 @@ def set_state(g: DGLGraph, state: State) -> None:
         g.__dict__.update(state["attributes"])
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DGLError(f"this pickled graph is damaged: {error!r}") from error
-
-
-def _table_state(table: Table) -> State:
-    fields = {name: _compact(value) for name, value in table.fields.items()}
-    return {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
-
-
-def _compact(value: Tensor) -> Tensor:
-    """A view pickles all of its base, so a piece of a batch would carry the whole batch."""
-    if value.layout != torch.strided or value.untyped_storage().nbytes() <= value.nbytes:
-        return value
-    return value.detach().clone().requires_grad_(value.requires_grad)
 
 
 def _table(kind: Kind, state: State, device: torch.device) -> Table:
