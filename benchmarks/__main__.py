@@ -34,11 +34,13 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.exit(f"Results disagree. {error}")
         if done == Plan():
             out = out or _DOCS
+        elif out and out.resolve() == _DOCS:
+            out = None
     print("\nMeasured Target", *map(report.verdict_line, verdicts(results)), sep="\n")
     if out:
         _write(results, out)
     else:
-        print("\nThis was not the full benchmark, so nothing is written without --out.")
+        print("\nThis was not the full benchmark, so it is saved only to an --out other than docs.")
 
 
 def _write(results: Results, folder: Path) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 
 from benchmarks.ops import OPS
@@ -20,16 +21,17 @@ def draw(results: Results, path: Path) -> None:
     """Needs DGL's times, since they are the unit."""
     names = [name for name in OPS if results.speedups(name, MODES[0], "dgl")]
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(10, 1.5 + 0.62 * len(names)), layout="constrained")
+        layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1)
+        figure = Figure(figsize=(10.5, 1.6 + 0.62 * len(names)), layout=layout)
         panels = figure.subplots(1, len(MODES), sharex=True, sharey=True)
         for axes, mode in zip(panels, MODES, strict=True):
             _draw_panel(axes, results, names, mode)
         panels[0].set_yticks(range(len(names)), [OPS[name].title for name in names], color=_INK)
         panels[0].set_ylim(len(names) - 0.5, -0.5)
         title = "Speed as a multiple of DGL's (longer is faster)"
-        figure.suptitle(title, x=0.01, ha="left", size=15, weight="bold")
+        figure.suptitle(title, x=0.015, ha="left", size=14, weight="bold")
         caption = f"Geometric mean over graphs and widths. {results.setup[0]}"
-        figure.supxlabel(caption, x=0.01, ha="left", size=8.5, color=_FAINT)
+        figure.supxlabel(caption, x=0.015, ha="left", size=8.5, color=_FAINT)
         keys = [Patch(color=colour, label=NAMES[name]) for name, colour in _COLOURS.items()]
         figure.legend(
             handles=keys,
@@ -44,6 +46,8 @@ def draw(results: Results, path: Path) -> None:
 
 def _draw_panel(axes: Axes, results: Results, names: list[str], mode: str) -> None:
     for row, name in enumerate(names):
+        if row % 2 == 0:
+            axes.axhspan(row - 0.5, row + 0.5, color="#f5f7fa", linewidth=0)
         times = [cell.seconds[mode] for cell in results.cells if cell.op == name]
         speeds = {
             library: speed
@@ -56,7 +60,7 @@ def _draw_panel(axes: Axes, results: Results, names: list[str], mode: str) -> No
             label = f"{speed:.1f}\N{MULTIPLICATION SIGN}"
             if library == US:
                 axes.bar_label(bar, [label], padding=3, color=_COLOURS[US], weight="bold")
-            elif library != "dgl":
+            else:
                 axes.bar_label(bar, [label], padding=3, color=_FAINT, size=7.5)
     axes.set_title(mode.capitalize(), loc="left", size=11, color=_FAINT)
     axes.margins(x=0.12)

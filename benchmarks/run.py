@@ -112,7 +112,7 @@ def _setup(plan: Plan, graphs: dict[str, Edges]) -> list[str]:
     packages = dict.fromkeys(["torch", *(contenders.PEERS[p] for p in plan.peers)])
     versions = [f"{package} {version(package)}" for package in packages]
     return [
-        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {plan.threads} threads",
+        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), threads: {plan.threads}",
         ", ".join([f"{platform.system()}, Python {platform.python_version()}", *versions]),
         *(
             f"{name}: {edges.num_nodes:,} nodes, {len(edges):,} edges, "

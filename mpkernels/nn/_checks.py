@@ -6,11 +6,6 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 
 
-def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise DGLError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")
-
-
 def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
     if not isinstance(tensor, Tensor):
         raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_choice
 from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
+from mpkernels.ops._messages import check_choice
 
 
 class GINConv(nn.Module):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_choice, check_in_degrees, check_width
+from mpkernels.nn._checks import check_in_degrees, check_width
 from mpkernels.nn._shared import (
     Features,
     Transform,
@@ -14,6 +14,7 @@ from mpkernels.nn._shared import (
     reduce_neighbours,
     split_features,
 )
+from mpkernels.ops._messages import check_choice
 
 # For each norm, the powers of the source's out-degree and of the destination's in-degree.
 _POWERS = {"both": (-0.5, -0.5), "left": (-1.0, 0.0), "right": (0.0, -1.0), "none": (0.0, 0.0)}

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mpkernels import function as fn
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_choice, check_rows, check_width
+from mpkernels.nn._checks import check_rows, check_width
 from mpkernels.nn._shared import (
     Features,
     Transform,
@@ -16,6 +16,7 @@ from mpkernels.nn._shared import (
     reduce_neighbours,
     split_features,
 )
+from mpkernels.ops._messages import check_choice
 
 
 class SAGEConv(nn.Module):

@@ -42,6 +42,7 @@ def test_a_partial_run_skips_missing_graphs_and_spares_the_docs(bench, tmp_path,
     printed = capsys.readouterr().out
     assert "Skipping tolokers: set MPKERNELS_DATA" in printed
     assert "u_dot_v, tiny, width 5" in printed
+    bench("--ops u_dot_v --peers --out", tmp_path / "docs")
     assert not (tmp_path / "docs").exists()
 
 
