@@ -13,16 +13,16 @@ from mpkernels._errors import DGLError
 
 def concat_offsets(offsets: Sequence[Tensor], rows: Partition) -> Tensor:
     """The offsets of the CSR matrix whose rows are those of each part in turn."""
-    segments = rows.segments
     # Each part has one more offset than rows, so row r of part p starts at offset r + p.
-    lengths = torch.cat(list(offsets)).diff().index_select(0, segments.src + segments.dst)
+    positions = torch.arange(rows.total, device=rows.device) + rows.owners
+    lengths = torch.cat(list(offsets)).diff().index_select(0, positions)
     return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
 
 
 def _split_offsets(offsets: Tensor, rows: Partition, entries: Partition) -> Sequence[Tensor]:
     """The inverse of ``concat_offsets``."""
     slots = Partition([length + 1 for length in rows.lengths], rows.device)
-    positions = slots.segments.src - slots.segments.dst
+    positions = torch.arange(slots.total, device=slots.device) - slots.owners
     local = offsets.index_select(0, positions) - slots.spread(entries.offsets)
     return local.split_with_sizes(slots.lengths)
 
@@ -39,7 +39,7 @@ class Concatenation(Adjacency):
     their share, so no later batch sorts them again.
     """
 
-    __slots__ = ("_edges", "_nodes", "_parts")
+    __slots__ = ("_edges", "_ends", "_nodes", "_parts")
 
     def __init__(self, members: Sequence[Adjacency]) -> None:
         parts: list[Adjacency] = []
@@ -51,14 +51,22 @@ class Concatenation(Adjacency):
         edges = Partition([part.num_edges for part in parts], device)
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
-        if destinations.lengths == sources.lengths:
-            destinations = sources  # so that its tensors are built once
-        with torch.inference_mode(False):
-            src = torch.cat([part.src for part in parts]).add_(_shifts(sources, edges))
-            dst = torch.cat([part.dst for part in parts]).add_(_shifts(destinations, edges))
-        super().__init__(src, dst, sources.total, destinations.total)
+        self.num_src, self.num_dst, self.num_edges = sources.total, destinations.total, edges.total
+        self.device, self.csrs = device, {}
         self._parts: list[Adjacency] = parts
         self._nodes, self._edges = {"u": sources, "v": destinations}, edges
+        self._ends: dict[End, Tensor] = {}
+
+    # Joined on first use, since a model that only aggregates reads nothing but the CSRs.
+    src = property(lambda self: self._end("u"))
+    dst = property(lambda self: self._end("v"))
+
+    def _end(self, end: End) -> Tensor:
+        if end not in self._ends:
+            with torch.inference_mode(False):
+                ids = torch.cat([part.src if end == "u" else part.dst for part in self._parts])
+                self._ends.setdefault(end, ids.add_(_shifts(self._nodes[end], self._edges)))
+        return self._ends[end]
 
     def _build_csr(self, end: End) -> Csr:
         unsorted = [part for part in self._parts if end not in part.csrs]
@@ -105,7 +113,7 @@ def split(
             if outside.any():
                 edge = int(outside.nonzero()[0])
                 raise DGLError(
-                    f"the batch sizes put edge {edge} in member {int(edges.segments.dst[edge])}, "
+                    f"the batch sizes put edge {edge} in member {int(edges.owners[edge])}, "
                     f"but its node {int(ids[edge])} in another"
                 )
             return shifted.split_with_sizes(edges.lengths)

@@ -22,11 +22,12 @@ class Partition:
     are built on first use.
     """
 
-    __slots__ = ("_offsets", "_segments", "device", "lengths", "total")
+    __slots__ = ("_offsets", "_owners", "_segments", "device", "lengths", "total")
 
     def __init__(self, lengths: list[int], device: torch.device) -> None:
         self.lengths, self.total, self.device = lengths, sum(lengths), device
         self._offsets: Tensor | None = None
+        self._owners: Tensor | None = None
         self._segments: Adjacency | None = None
 
     @classmethod
@@ -50,6 +51,15 @@ class Partition:
         return self._offsets
 
     @property
+    def owners(self) -> Tensor:
+        """The run of each row."""
+        if self._owners is None:
+            with torch.inference_mode(False):
+                lengths = self.offsets.diff().int()
+                self._owners = torch.repeat_interleave(lengths, output_size=self.total)
+        return self._owners
+
+    @property
     def segments(self) -> Adjacency:
         """An edge from each row to its run."""
         if self._segments is None:
@@ -58,7 +68,7 @@ class Partition:
 
     def spread(self, values: Tensor) -> Tensor:
         """One value for each run, repeated for each of its rows."""
-        return values.index_select(0, self.segments.dst)
+        return values.index_select(0, self.owners)
 
     def span(self, run: int) -> slice:
         start = sum(self.lengths[:run])

@@ -1,6 +1,7 @@
 """Many graphs as one, and back."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -90,9 +91,9 @@ def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
     for position, g in enumerate(members):
         if not isinstance(g, DGLGraph):
             raise DGLError(f"batch takes graphs, but item {position} is a {type(g).__name__}")
-    idtype, device = members[0].idtype, members[0].device
-    for position, g in enumerate(members):
-        if g._idtype != idtype or g.device != device:
+        if position == 0:
+            idtype, device = g.idtype, g.device
+        elif g._idtype is not idtype or g._nodes[0].rows.device != device:
             raise DGLError(
                 f"graph {position} has {g.idtype} ids on {g.device}, "
                 f"but graph 0 has {idtype} ids on {device}"
@@ -120,7 +121,7 @@ def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
     members = members or {0: tables[0].fields}
     kind = tables[0].kind
     if is_all(names):
-        names = list({name: None for fields in members.values() for name in fields})
+        names = list(dict.fromkeys(chain.from_iterable(members.values())))
     elif not isinstance(names, list | tuple):
         raise DGLError(f"{kind[0]}data must be a list of field names or None, but got {names!r}")
     joined = {}

@@ -170,7 +170,7 @@ def _topk(
 
     # Sorting by key and then, stably, by member pads no member to the size of the largest.
     order = keys.argsort(dim=0, descending=descending, stable=True)
-    order = order.gather(0, rows.segments.dst[order].argsort(dim=0, stable=True))
+    order = order.gather(0, rows.owners[order].argsort(dim=0, stable=True))
 
     # Ranks beyond a member's last row point at one extra row of zeros.
     ranks = torch.arange(k, device=rows.device)
