@@ -16,7 +16,7 @@ namespace {
 
 using Address = uintptr_t;
 using WalkTuple = std::tuple<Address, int64_t, int64_t>;
-using OperandTuple = std::tuple<Address, Address, int64_t, int64_t>;
+using OperandTuple = std::tuple<Address, Address, int64_t, int64_t, int64_t>;
 using ShapesTuple = std::tuple<Shape, Shape, Shape, Shape>;
 
 template <class T>
@@ -30,8 +30,8 @@ Walk unpack(const WalkTuple& walk) {
 }
 
 Operand unpack(const OperandTuple& operand) {
-  const auto [data, index, edge_stride, row_stride] = operand;
-  return {pointer<void>(data), pointer<int32_t>(index), edge_stride, row_stride};
+  const auto [data, index, edge_stride, row_stride, bytes] = operand;
+  return {pointer<void>(data), pointer<int32_t>(index), edge_stride, row_stride, bytes};
 }
 
 Shapes unpack(const ShapesTuple& shapes) {
@@ -75,8 +75,10 @@ NB_MODULE(_mpkernels, module) {
   nb::class_<ContractionPlan>(module, "ContractionPlan")
       .def("__init__",
            [](ContractionPlan* plan, const InstructionSet& isa, DType dtype, const char* op,
-              Reducer reducer, const ShapesTuple& shapes) {
-             new (plan) ContractionPlan(isa, dtype, op, reducer, unpack(shapes));
+              Reducer reducer, const ShapesTuple& shapes, bool a_by_row, bool b_by_row,
+              bool finds_winners) {
+             new (plan) ContractionPlan(isa, dtype, op, reducer, unpack(shapes), a_by_row, b_by_row,
+                                        finds_winners);
            })
       .def(
           "run",

@@ -32,8 +32,10 @@ struct Extreme {
 
   MPK_INLINE void take(V message, IntegersLike<V> edge) {
     const auto stays = (kLargest ? message <= value : message >= value) | (value != value);
-    value = stays ? value : message;
     winner = stays ? winner : edge;
+    // Not by `stays`: the next message need not wait as long for these two steps.
+    value = ValueTraits<V>::template unless_beaten<kLargest>(value, message);
+    value = message != message ? message : value;
   }
 };
 

@@ -17,6 +17,11 @@ struct ValueTraits {
   static MPK_INLINE S convert(V value) {
     return static_cast<S>(value);
   }
+  // The larger, or the smaller, of the two. If either is NaN, `holder`.
+  template <bool kLargest>
+  static MPK_INLINE V unless_beaten(V holder, V rival) {
+    return (kLargest ? rival > holder : rival < holder) ? rival : holder;
+  }
 };
 
 template <class V>

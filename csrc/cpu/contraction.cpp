@@ -9,16 +9,14 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kTaskSize = 2048;
-
 int lanes_of(const InstructionSet& isa, DType dtype) {
   return isa.vector_bytes / with_type(dtype, []<class T>() { return int{sizeof(Wide<T>)}; });
 }
 
-// The specialised products expect the broadcast operand second.
-bool should_swap(const std::string& op, const Shapes& shapes) {
+// The specialised products expect second an operand that is broadcast, or shared by a row.
+bool should_swap(const std::string& op, const Shapes& shapes, bool a_by_row) {
   const auto size = [&](const Shape& shape) { return offsets_in(shape, shapes, false).back(); };
-  return op == "mul" && size(shapes.a) < size(shapes.b);
+  return op == "mul" && size(shapes.a) < size(shapes.b) + a_by_row;
 }
 
 Reach reach_of(const Span* spans, int count, Window Span::* operand) {
@@ -62,18 +60,31 @@ auto pick_merge(DType dtype, Reducer reducer) {
 }  // namespace
 
 ContractionPlan::ContractionPlan(const InstructionSet& isa, DType dtype, const char* op,
-                                 Reducer reducer, const Shapes& shapes)
+                                 Reducer reducer, const Shapes& shapes, bool a_by_row,
+                                 bool b_by_row, bool finds_winners)
     : dtype_(dtype),
       reducer_(reducer),
-      swapped_(should_swap(op, shapes)),
+      swapped_(should_swap(op, shapes, a_by_row)),
       layout_(swapped_ ? Shapes{shapes.terms, shapes.b, shapes.a, shapes.out} : shapes,
               lanes_of(isa, dtype)) {
   const auto pick = reducer == Reducer::none ? isa.pick_edgewise : isa.pick_aggregate;
-  const Span* end = layout_.columns.data() + layout_.columns.size();
-  for (const Span* next = layout_.columns.data(); next < end;) {
-    const auto [kernel, count] =
-        pick({dtype, op, reducer, layout_.summing, layout_.a_access, layout_.b_access,
-              layout_.width, end - next, std::ssize(layout_.depth)});
+  KernelRequest request{
+      .dtype = dtype,
+      .op = op,
+      .reducer = reducer,
+      .summing = layout_.summing,
+      .a = layout_.a_access,
+      .b = layout_.b_access,
+      .b_by_row = swapped_ ? a_by_row : b_by_row,
+      .finds_winners = finds_winners,
+      .in_groups = layout_.in_groups,
+      .width = layout_.width,
+      .b_width = layout_.b_width,
+      .columns_left = std::ssize(layout_.columns),
+      .num_depth = std::ssize(layout_.depth),
+      .tail = (layout_.depth.empty() ? layout_.columns : layout_.depth).back().count};
+  for (const Span* next = layout_.columns.data(); request.columns_left > 0;) {
+    const auto [kernel, count] = pick(request);
     if (!kernel) throw std::invalid_argument(std::string("no such kernel for ") + op);
     Tile tile{next, {0, layout_.a_width}, {0, layout_.b_width}};
     if (layout_.summing == Summing::none) {
@@ -81,13 +92,14 @@ ContractionPlan::ContractionPlan(const InstructionSet& isa, DType dtype, const c
     }
     passes_.emplace_back(kernel, tile);
     next += count;
+    request.columns_left -= count;
   }
 }
 
 void ContractionPlan::run(const Walk& walk, Operand a, Operand b, const Operand& out,
                           int32_t* winners, int threads) const {
   if (swapped_) std::swap(a, b);
-  const Schedule schedule(walk, kTaskSize);
+  const Schedule schedule(walk, kMaxTaskSize);
   const bool merges = reducer_ != Reducer::none && schedule.num_pieces > 0;
   const int64_t unfinished = merges ? schedule.num_pieces * layout_.width : 0;
   std::vector<double> piece_values(unfinished);  // room for the widest type

@@ -12,7 +12,7 @@ namespace mpk {
 class ContractionPlan {
  public:
   ContractionPlan(const InstructionSet& isa, DType dtype, const char* op, Reducer reducer,
-                  const Shapes& shapes);
+                  const Shapes& shapes, bool a_by_row, bool b_by_row, bool finds_winners);
   ContractionPlan(const ContractionPlan&) = delete;  // The tiles point into the layout.
 
   void run(const Walk& walk, Operand a, Operand b, const Operand& out, int32_t* winners,

@@ -9,6 +9,8 @@
 
 namespace mpk {
 
+constexpr int kMaxTaskSize = 2048;
+
 // A stretch of an operand's row, in elements.
 struct Reach {
   int64_t first, count;
@@ -43,7 +45,9 @@ struct KernelRequest {
   Reducer reducer;
   Summing summing;
   Access a, b;
-  int64_t width, columns_left, num_depth;
+  bool b_by_row, finds_winners, in_groups;
+  int64_t width, b_width, columns_left, num_depth;
+  int tail;  // how many lanes the last span fills
 };
 
 struct KernelChoice {

@@ -60,6 +60,7 @@ struct Layout {
   std::vector<Span> depth;
   std::vector<Shift> shifts;
   Access a_access, b_access;
+  bool in_groups;  // Nothing is broadcast, and rows are whole vectors that their one span divides.
 };
 
 }  // namespace mpk

@@ -14,23 +14,63 @@ struct RoutePlan::Part {
   const int32_t* winners;
   int64_t winners_width, first_row, end_row;
   std::span<const Term> terms;
+  bool in_order;
 };
 
 namespace {
 
+// An operand within one row of the walk.
+template <class T>
+struct InRow {
+  InRow(const Operand& operand, int64_t row)
+      : data(static_cast<T*>(operand.data) + row * operand.row_stride),
+        index(operand.index),
+        stride(operand.edge_stride) {}
+
+  T* at(int64_t k) const { return data + index[k] * stride; }
+
+  T* data;
+  const int32_t* index;
+  int64_t stride;
+};
+
+// The edges of a short row win in nearly every cache line, so their rows are worth asking for.
+template <class Out>
+void prefetch_row(const RoutePlan::Part& part, int64_t row) {
+  constexpr int64_t kShortRow = 32, kLine = 64 / sizeof(Out);
+  const int64_t begin = part.offsets[row], end = part.offsets[row + 1];
+  if (end - begin > kShortRow) return;
+  const InRow<Out> out(part.out, row);
+  const int64_t first = part.terms.front().out, last = part.terms.back().out;
+  for (int64_t k = begin; k < end; ++k) {
+    for (int64_t i = first; i < last; i += kLine) __builtin_prefetch(out.at(k) + i, 0, 2);
+    __builtin_prefetch(out.at(k) + last, 0, 2);
+  }
+}
+
 template <class T, class Out, class Op>
 void route(const RoutePlan::Part& part) {
-  const Rows<T> a(part.a), b(part.b);
-  const Rows<Out> out(part.out);
+  constexpr int64_t kRowsAhead = 4;
   const auto terms = part.terms;
   for (int64_t row = part.first_row; row < part.end_row; ++row) {
+    if (part.out.bytes > kCachedBytes && row + kRowsAhead < part.end_row) {
+      prefetch_row<Out>(part, row + kRowsAhead);
+    }
     if (part.offsets[row] == part.offsets[row + 1]) continue;
+    const InRow<T> a(part.a, row), b(part.b, row);
+    const InRow<Out> out(part.out, row);
     const int32_t* winners = part.winners + row * part.winners_width;
+    const auto add = [&](int64_t k, int64_t i, Wide<T> value) {
+      out.at(k)[i] = narrow<Out>(widen(out.at(k)[i]) + value);
+    };
+    if (std::is_same_v<Op, Copy> && part.in_order && !a.stride) {
+      const int64_t first = terms.front().out, last = terms.back().out;
+      for (int64_t i = first; i <= last; ++i) add(winners[i], i, widen(a.data[i]));
+      continue;
+    }
     for (const RoutePlan::Term& term : terms) {
       const int64_t k = winners[term.winner];
-      Out& total = out.at(row, k)[term.out];
-      const auto value = Op::apply(widen(a.at(row, k)[term.a]), widen(b.at(row, k)[term.b]));
-      total = narrow<Out>(widen(total) + value);
+      add(k, term.out, Op::apply(widen(a.at(k)[term.a]), widen(b.at(k)[term.b])));
     }
   }
 }
@@ -51,6 +91,7 @@ RoutePlan::RoutePlan(DType dtype, bool wide_out, const char* op, const Shapes& s
   const auto out = offsets(shapes.out), winner = offsets(winners);
   for (size_t i = 0; i < a.size(); ++i) terms_.push_back({a[i], b[i], out[i], winner[i]});
   out_width_ = out.back() + 1;
+  in_order_ = out_width_ == std::ssize(out) && a == out && winner == out;
   winners_width_ = winner.back() + 1;
 
   with_type(dtype, [&]<class T>() {
@@ -65,11 +106,14 @@ RoutePlan::RoutePlan(DType dtype, bool wide_out, const char* op, const Shapes& s
 void RoutePlan::run(const Walk& walk, const Operand& a, const Operand& b, const Operand& out,
                     const int32_t* winners, bool rows_collide, int threads) const {
   threads = threads_for(walk.num_rows * std::ssize(terms_), threads);
-  const Part whole{a, b, out, walk.offsets, winners, winners_width_, 0, walk.num_rows, terms_};
+  const Part whole{a,      b,        out, walk.offsets, winners, winners_width_, 0, walk.num_rows,
+                   terms_, in_order_};
   // Either way one thread owns each output element, and adds to it in the order of the rows.
   constexpr int64_t kLine = 16;
   const int64_t lines = (out_width_ + kLine - 1) / kLine, depth = std::ssize(terms_) / out_width_;
-  const int64_t parts = rows_collide ? std::min<int64_t>(threads, lines) : threads;
+  // Threads that share the cache lines of a cached output would only pass them back and forth.
+  const bool divisible = out_width_ % kLine == 0 || out.bytes > kCachedBytes;
+  const int64_t parts = rows_collide ? std::min<int64_t>(threads, divisible ? lines : 1) : threads;
   parallel_for(parts, threads, [&](int64_t i) {
     Part part = whole;
     if (rows_collide) {

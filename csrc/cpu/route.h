@@ -13,8 +13,9 @@ class RoutePlan {
   // Sums of half-precision terms need `wide_out`, an output in float32.
   RoutePlan(DType dtype, bool wide_out, const char* op, const Shapes& shapes, const Shape& winners);
 
-  // Adds to `out`, which starts as zeros. The walk is the one that found the winners.
-  // `rows_collide` says that edges of different rows may share a row of the output.
+  // Adds to `out`, which starts as zeros. Every operand needs an index. The walk is the one that
+  // found the winners. `rows_collide` says that edges of different rows may share a row of the
+  // output.
   void run(const Walk& walk, const Operand& a, const Operand& b, const Operand& out,
            const int32_t* winners, bool rows_collide, int threads) const;
 
@@ -26,6 +27,7 @@ class RoutePlan {
 
  private:
   std::vector<Term> terms_;  // ordered by output
+  bool in_order_;            // nothing is broadcast or summed
   int64_t out_width_, winners_width_;
   void (*kernel_)(const Part&) = nullptr;
 };

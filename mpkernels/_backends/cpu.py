@@ -17,8 +17,8 @@ from mpkernels._errors import DGLError
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency, End
 
-# An address, the address of an index, and the strides by edge and by row: see operand.h.
-_Operand = tuple[int, int, int, int]
+# An address, the address of an index, the strides by edge and by row, and a size: see operand.h.
+_Operand = tuple[int, int, int, int, int]
 
 _CPU = torch.device("cpu")
 _DTYPES = {dtype: native.DType[str(dtype).removeprefix("torch.")] for dtype in KERNEL_TYPES}
@@ -40,12 +40,13 @@ def use(name: str) -> None:
 
 
 def _note_fork() -> None:
+    """A forked child inherits OpenMP's pool without its threads, and would wait for them."""
     global _forked
     _forked = True
+    torch.set_num_threads(1)  # Checking ids and copying strided inputs is torch's work.
 
 
 def _threads() -> int:
-    # A forked child inherits OpenMP's pool without its threads, and would wait for them forever.
     return 1 if _forked else torch.get_num_threads()
 
 
@@ -74,24 +75,32 @@ class _Walk:
         else:
             offsets, neighbours, edge_ids = adjacency.csr(end)
             self.rows = (offsets.data_ptr(), adjacency.count(end), adjacency.num_edges)
-            self.indices = {"v" if end == "u" else "u": neighbours.data_ptr()}
-            self.indices["e"] = edge_ids.data_ptr()
+            nodes = neighbours.data_ptr()
+            self.indices = {"u": nodes, "v": nodes, "e": edge_ids.data_ptr()}
 
     def operand(self, side: str, tensor: Tensor) -> _Operand:
-        if side == self.end:
-            return tensor.data_ptr(), 0, 0, tensor.stride(0)
-        return tensor.data_ptr(), self.indices[side], tensor.stride(0), 0
+        stride = tensor.stride(0)
+        by_edge, by_row = (0, stride) if side == self.end else (stride, 0)
+        return tensor.data_ptr(), self.indices[side], by_edge, by_row, tensor.nbytes
 
     def operands(self, spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[_Operand, _Operand]:
-        first = self.operand(spec.lhs.side, lhs)
-        if spec.op == "copy":
-            return first, (first[0], 0, 0, 0)
-        return first, self.operand(spec.rhs.side, rhs)
+        return self.operand(spec.lhs.side, lhs), self.operand(spec.rhs.side, rhs)
 
 
 @lru_cache(maxsize=1024)
-def _plan(isa: Any, dtype: torch.dtype, op: str, reducer: str, *shapes: Shape) -> Any:
-    return native.ContractionPlan(isa, _DTYPES[dtype], op, native.Reducer[reducer], shapes)
+def _plan(
+    isa: Any,
+    spec: Contraction,
+    dtype: torch.dtype,
+    end: End | None,
+    finds_winners: bool,
+    *shapes: Shape,
+) -> Any:
+    reducer = native.Reducer["none" if spec.out.side == "e" else spec.reducer]
+    by_row = spec.lhs.side == end, spec.rhs.side == end
+    return native.ContractionPlan(
+        isa, _DTYPES[dtype], spec.op, reducer, shapes, *by_row, finds_winners
+    )
 
 
 @lru_cache(maxsize=256)
@@ -120,7 +129,7 @@ def edgewise(spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor) 
     lhs, rhs = _readable(lhs, rhs)
     out = _empty((adjacency.num_edges, *spec.out.shape), lhs.dtype)
     walk = _Walk(adjacency, _edgewise_order(spec, adjacency))
-    plan = _plan(_isa, lhs.dtype, spec.op, "none", *_shapes(spec, lhs, rhs))
+    plan = _plan(_isa, spec, lhs.dtype, walk.end, False, *_shapes(spec, lhs, rhs))
     plan.run(walk.rows, *walk.operands(spec, lhs, rhs), walk.operand("e", out), 0, _threads())
     return out
 
@@ -137,7 +146,7 @@ def aggregate(
     out = _empty(shape, torch.float64 if averages_integers else lhs.dtype)
     winners = _empty(shape, torch.int32) if find_winners else None
     walk = _Walk(adjacency, end)
-    plan = _plan(_isa, lhs.dtype, spec.op, spec.reducer, *_shapes(spec, lhs, rhs))
+    plan = _plan(_isa, spec, lhs.dtype, end, find_winners, *_shapes(spec, lhs, rhs))
     plan.run(
         walk.rows,
         *walk.operands(spec, lhs, rhs),
@@ -183,7 +192,7 @@ def softmax(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None
         walk.rows,
         math.prod(values.shape[1:]),
         walk.operand("e", values),
-        (0, 0, 0, 0) if gradient is None else walk.operand("e", gradient),
+        (0, 0, 0, 0, 0) if gradient is None else walk.operand("e", gradient),
         walk.operand("e", out),
         _threads(),
     )

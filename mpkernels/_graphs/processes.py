@@ -1,12 +1,10 @@
-"""What a graph needs in order to cross to another process, and to work there."""
+"""What a graph needs in order to cross to another process."""
 
 from __future__ import annotations
 
-import os
 import pickle
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
 from mpkernels._graphs.pickling import get_state
@@ -32,8 +30,3 @@ def reduce(g: DGLGraph) -> tuple[Any, ...]:
     be freed before a spawned child could open it.
     """
     return object.__new__, (type(g),), get_state(g, wrap_copy=_ByValue)
-
-
-# Checking ids and batching are torch ops. In a forked child they would wait forever for the
-# parent's OpenMP threads, so the child gets one thread, as a DataLoader's workers do.
-os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from torch import Tensor
 
-from mpkernels.ops._contract import BINARY_OPS
+from mpkernels.ops._derivatives import BINARY_OPS
 from mpkernels.ops._messages import REDUCERS, Operand, adjacency_of, check_choice, compute
 
 _OPS = (*BINARY_OPS, "copy_lhs", "copy_rhs")

@@ -112,10 +112,18 @@ def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand
     if tensor.is_complex() and reducer not in ("max", "min"):
         parts = copy(torch.view_as_real(tensor.resolve_conj()))
         return torch.complex(parts[..., 0], parts[..., 1])
-    if tensor.dtype in _NARROW_INTEGERS and reducer in ("sum", "mean"):
-        return copy(tensor.long())
     if tensor.is_floating_point():
         return copy(tensor.float()).to(tensor.dtype)
-    if tensor.dtype in _NARROW_INTEGERS or reducer is None:
-        return copy(tensor.long() if tensor.itemsize > 2 else tensor.int()).to(tensor.dtype)
+    if reducer is None:  # No arithmetic and no gradient: bytes move as they are.
+        return (
+            tensor.clone()
+            if side == "e"
+            else tensor[adjacency.src if side == "u" else adjacency.dst]
+        )
+    if tensor.dtype in _NARROW_INTEGERS:
+        return (
+            copy(tensor.long())
+            if reducer in ("sum", "mean")
+            else copy(tensor.int()).to(tensor.dtype)
+        )
     raise DGLError(f"{name!r} is {tensor.dtype}, which has no {reducer}")

@@ -8,7 +8,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._errors import DGLError
-from mpkernels.ops._contract import BINARY_OPS
+from mpkernels.ops._derivatives import BINARY_OPS
 from mpkernels.ops._messages import check_choice, check_field, compute
 
 

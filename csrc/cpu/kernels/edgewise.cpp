@@ -1,40 +1,51 @@
 // Stores each edge's message.
 #include "cpu/kernels/pick.h"
+#include "cpu/kernels/scalars.h"
 
 namespace mpk::inline MPK_TARGET {
 namespace {
 
 template <class Message>
-void edgewise(const Contraction& call, const Tile& tile, const Task& task) {
+[[gnu::flatten]] void edgewise(const Contraction& call, const Tile& tile, const Task& task) {
   using T = typename Message::Stored;
 
-  const Message message(call, tile);
-  const Rows<T> a(call.a), b(call.b), out(call.out);
-  const int64_t last_edge = call.walk.num_edges - 1;
+  Sender<Message> sender(call, tile, task);
+  const Cursor<T> out(call.out, call.walk, task);
+  const bool streams = should_stream<T>(call.out), scatters = call.out.index && !streams;
 
-  for (int64_t row = task.first_row, k = task.begin; row < task.end_row; ++row) {
-    const int64_t end = row + 1 < task.end_row ? call.walk.offsets[row + 1] : task.end;
-    for (; k < end; ++k) {
-      const int64_t ahead = ahead_of(k, last_edge);
-      prefetch_edge(message, a, b, ahead);
-      if (out.index) __builtin_prefetch(out.at(0, ahead) + message.start(0), 1);
+  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+    sender.send(row, begin, end, [&](int64_t edge, const auto& message) {
+      if (scatters) out.claim(edge);
+      store_tile(sender, out.at(0, edge), streams, [&](int j) { return message[j]; });
+    });
+  });
+  if (streams) finish_streaming();
+}
 
-      const T *a_row = a.at(row, k), *b_row = b.at(row, k);
-      T* out_row = out.at(row, k);
+template <class T, class Op>
+[[gnu::flatten]] void edgewise_scalars(const Contraction& call, const Tile&, const Task& task) {
+  const ScalarSender<T, Op> sender(call, task);
+  const Cursor<T> out(call.out, call.walk, task);
+
+  for_each_row(call.walk, task, [&](int64_t row, int64_t edge, int64_t end) {
+    for (; edge + kEdgeLanes <= end; edge += kEdgeLanes) {
+      const auto messages = sender.several(row, edge, 1);
       MPK_UNROLL
-      for (int j = 0; j < Message::kVectors; ++j) {
-        store_first(out_row + message.start(j), message(a_row, b_row, j), message.count(j));
-      }
+      for (int i = 0; i < kEdgeLanes; ++i) *out.at(0, edge + i) = narrow<T>(messages[i]);
     }
-  }
+    for (; edge < end; ++edge) *out.at(0, edge) = narrow<T>(sender.one(row, edge));
+  });
 }
 
 struct Edgewise {
   static constexpr bool kLinear = true;
   static constexpr int kMaxVectors = 8;
 
+  template <class T, class Op>
+  static constexpr TileKernel kScalars = edgewise_scalars<T, Op>;
+
   template <class Message>
-  static TileKernel kernel() {
+  static TileKernel kernel(const KernelRequest&) {
     return edgewise<Message>;
   }
 };

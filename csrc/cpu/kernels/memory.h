@@ -1,19 +1,8 @@
 // Moves vectors between memory and registers, widening and narrowing half precision on the way.
-// The `_first` forms touch no element past their count. All intrinsics live in this file.
+// The `_first` forms touch no element past their count.
 #pragma once
 
 #include <cstring>
-
-#ifdef __x86_64__
-// GCC 12 mistakes the undefined lanes in its own intrinsics for uninitialised variables.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#endif
 
 #include "cpu/kernels/vector.h"
 
@@ -96,8 +85,13 @@ MPK_INLINE Register<T> load_first(const T* from, int count) {
   using Raw = Packed<T>;
 #if defined(__AVX512F__)
   const unsigned mask = _bzhi_u32(~0u, count);
+  // Even lanes that are masked off wait for their cache line, so a short load stays short.
   if constexpr (sizeof(T) == 2) return unpack<T>((Raw)_mm256_maskz_loadu_epi16(mask, from));
-  if constexpr (sizeof(T) == 4) return (Raw)_mm512_maskz_loadu_epi32(mask, from);
+  if constexpr (sizeof(T) == 4) {
+    if (count > 8) return (Raw)_mm512_maskz_loadu_epi32(mask, from);
+    if (count > 4) return (Raw)_mm512_zextsi256_si512(_mm256_maskz_loadu_epi32(mask, from));
+    return (Raw)_mm512_zextsi128_si512(_mm_maskz_loadu_epi32(mask, from));
+  }
   if constexpr (sizeof(T) == 8) return (Raw)_mm512_maskz_loadu_epi64(mask, from);
 #else
 #ifdef __AVX2__
@@ -126,25 +120,50 @@ MPK_INLINE void store_first(T* to, V value, int count) {
   if (count == 1) return void(*to = narrow<T>(value[0]));
   const auto raw = pack<T>(value);
 #ifdef __AVX512F__
-  const unsigned mask = _bzhi_u32(~0u, count * sizeof(T) / 2);
-  if constexpr (sizeof raw == 32) return _mm256_mask_storeu_epi16(to, mask, (__m256i)raw);
-  if constexpr (sizeof raw == 64) return _mm512_mask_storeu_epi16(to, mask, (__m512i)raw);
+  const unsigned mask = _bzhi_u32(~0u, count);
+  if constexpr (sizeof(T) == 2) return _mm256_mask_storeu_epi16(to, mask, (__m256i)raw);
+  if constexpr (sizeof(T) == 4 && sizeof raw == 64)
+    return _mm512_mask_storeu_epi32(to, mask, (__m512i)raw);
+  if constexpr (sizeof(T) == 8 && sizeof raw == 64)
+    return _mm512_mask_storeu_epi64(to, mask, (__m512i)raw);
 #endif
   write_short(reinterpret_cast<char*>(to), raw, count * sizeof(T));
 }
 
-// The edge whose rows are worth asking for while edge k is in hand.
-MPK_INLINE int64_t ahead_of(int64_t k, int64_t last_edge) {
-  constexpr int kDistance = 16;
-  return k + kDistance < last_edge ? k + kDistance : last_edge;
+// Writes a whole, aligned vector past the caches, which saves reading the old contents first.
+template <class T, class V>
+MPK_INLINE void stream(T* to, V value) {
+  [[maybe_unused]] const auto raw = pack<T>(value);
+#ifdef __AVX512F__
+  if constexpr (sizeof raw == 64) return _mm512_stream_si512((__m512i*)to, (__m512i)raw);
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof raw == 32) return _mm256_stream_si256((__m256i*)to, (__m256i)raw);
+#endif
+#ifdef __SSE2__
+  if constexpr (sizeof raw == 16) return _mm_stream_si128((__m128i*)to, (__m128i)raw);
+#endif
+  store(to, value);
 }
 
-// Asks for every cache line of `count` elements.
-template <class T>
-MPK_INLINE void prefetch(const T* from, int64_t count) {
-  constexpr int kStep = kCacheLine / sizeof(T);
-  for (int64_t i = 0; i < count - 1; i += kStep) __builtin_prefetch(from + i);
-  __builtin_prefetch(from + count - 1);
+MPK_INLINE void finish_streaming() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
+// Brings `count` elements into the second-level cache. No loop remains if the caller knows how
+// many lines they fill.
+template <int kLines, class T>
+MPK_INLINE void prefetch_lines(const T* from, int64_t count) {
+  constexpr int kStep = kCacheLine / sizeof(T), kLocality = 2;
+  if constexpr (kLines > 0) {
+    MPK_UNROLL
+    for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kStep, 0, kLocality);
+  } else {
+    for (int64_t i = 0; i < count - 1; i += kStep) __builtin_prefetch(from + i, 0, kLocality);
+  }
+  __builtin_prefetch(from + count - 1, 0, kLocality);
 }
 
 }  // namespace mpk::inline MPK_TARGET

@@ -2,15 +2,16 @@
 // The cases that models spend their time in are specialised. The rest share the general readers.
 #pragma once
 
-#include "cpu/kernels/messages.h"
+#include "cpu/kernels/sums.h"
 
 namespace mpk::inline MPK_TARGET {
 
-// A family offers `kernel<Message>()`, says how many vectors of state fit the registers
-// (kMaxVectors), and whether it serves gradients (kLinear), where any operator may be summed.
+// A family offers `kernel<Message>` and `kScalars`, says how many vectors of state fit the
+// registers (kMaxVectors), and whether it serves gradients (kLinear), where any operator may be
+// summed.
 template <class Family, class Message>
-KernelChoice choose() {
-  return {Family::template kernel<Message>(), Message::kVectors};
+KernelChoice choose(const KernelRequest& request) {
+  return {Family::template kernel<Message>(request), Message::kVectors};
 }
 
 // Visits the largest N that does not exceed `count`.
@@ -22,50 +23,71 @@ KernelChoice with_largest(int64_t count, Visit visit) {
   return visit.template operator()<N>();
 }
 
-template <class Family, class T, class Op, template <class, int> class ReadB>
-KernelChoice pick_dense(int64_t columns) {
-  const auto visit = []<int N>() { return choose<Family, Elementwise<T, Op, Dense, ReadB, N>>(); };
-  if constexpr (Family::kMaxVectors >= 8) {
-    return with_largest<8, 7, 6, 5, 4, 3, 2, 1>(columns, visit);
+// Visits the N of a dense reader for this many spans, up to kMost.
+template <class T, int kMost, class Visit>
+KernelChoice with_dense_size(int64_t spans, const KernelRequest& request, Visit visit) {
+  if (spans == 1 && request.tail < kLanes<T>) spans = 0;
+  if constexpr (HalfPrecision<T> && kMost == 8) {
+    return with_largest<8, 4, 2, 1, 0>(spans, visit);
+  } else if constexpr (kMost == 8) {
+    return with_largest<8, 7, 6, 5, 4, 3, 2, 1, 0>(spans, visit);
   } else {
-    return with_largest<4, 3, 2, 1>(columns, visit);
+    return with_largest<4, 3, 2, 1, 0>(spans, visit);
   }
 }
 
+template <class Family, class T, class Op, template <class, int> class ReadB>
+KernelChoice pick_dense(const KernelRequest& request) {
+  return with_dense_size<T, Family::kMaxVectors>(request.columns_left, request, [&]<int N>() {
+    return choose<Family, Elementwise<T, Op, Dense, ReadB, N>>(request);
+  });
+}
+
+// In the baseline, half precision is bound by its conversions whichever reader it gets.
 template <class T>
-constexpr bool kHotType = std::is_same_v<Wide<T>, float>;
+constexpr bool kHotType = std::is_same_v<T, float> || (HalfPrecision<T> && kVectorBytes > 16);
 
 template <class Family, class T, class Op>
 KernelChoice pick_elementwise(const KernelRequest& request) {
-  const int64_t columns = request.columns_left;
+  if constexpr (kHotType<T> && (std::is_same_v<Op, Copy> || Family::kLinear)) {
+    if (request.width == 1) return {Family::template kScalars<T, Op>, 1};
+  }
   if constexpr (kHotType<T> && std::is_same_v<Op, Copy>) {
-    if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent>(columns);
-    if (request.a == Access::scalar) return choose<Family, Elementwise<T, Op, Scalar, Absent, 1>>();
+    if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent>(request);
+
   } else if constexpr (kHotType<T> && Family::kLinear &&
                        (std::is_same_v<Op, Add> || std::is_same_v<Op, Mul>)) {
     if (request.a == Access::dense) {
-      if (request.b == Access::dense) return pick_dense<Family, T, Op, Dense>(columns);
+      if (request.b == Access::dense) return pick_dense<Family, T, Op, Dense>(request);
       if constexpr (std::is_same_v<Op, Mul>) {
-        return request.b == Access::scalar ? pick_dense<Family, T, Op, Scalar>(columns)
-                                           : pick_dense<Family, T, Op, Shuffled>(columns);
+        if (request.b == Access::scalar) return pick_dense<Family, T, Op, Scalar>(request);
+        // A shuffle's table knows nothing of a last vector that overlaps.
+        const bool overlaps = request.width > kLanes<T> && request.tail < kLanes<T>;
+        if (request.b_width <= kLanes<T> && !overlaps)
+          return pick_dense<Family, T, Op, Spread>(request);
       }
     }
-    if (request.a == Access::scalar && request.b == Access::scalar) {
-      return choose<Family, Elementwise<T, Op, Scalar, Scalar, 1>>();
-    }
   }
-  return with_largest<4, 1>(columns,
-                            []<int N>() { return choose<Family, AnyBroadcast<T, Op, N>>(); });
+  return with_largest<kVectorBytes == 64 ? 4 : 2, 1>(request.columns_left, [&]<int N>() {
+    return choose<Family, AnyBroadcast<T, Op, N>>(request);
+  });
 }
 
 template <class Family, class T, class Op>
 KernelChoice pick_summed(const KernelRequest& request) {
   if constexpr (kHotType<T> && Family::kLinear && std::is_same_v<Op, Mul>) {
-    if (request.summing == Summing::within_vectors && request.a == Access::dense &&
-        request.b == Access::dense && request.num_depth <= 8) {
-      return with_largest<8, 7, 6, 5, 4, 3, 2, 1>(request.num_depth, [&]<int N>() {
-        return request.width == 1 ? choose<Family, Dot<T, N>>()
-                                  : choose<Family, SumsWithinVectors<T, Op, Dot<T, N>>>();
+    const bool dense = request.a == Access::dense && request.b == Access::dense;
+    const bool within = request.summing == Summing::within_vectors;
+    if (dense && request.in_groups) {
+      return within ? choose<Family, DotsOfGroups<T>>(request)
+                    : choose<Family, DotsAcrossGroups<T>>(request);
+    }
+    if (dense && within && request.num_depth <= 8) {
+      return with_dense_size<Wide<T>, 8>(request.num_depth, request, [&]<int N>() {
+        if (request.width > 1)
+          return choose<Family, SumsWithinVectors<T, Op, Dot<T, Dense, N>>>(request);
+        return request.b_by_row ? choose<Family, Dot<T, Held, N>>(request)
+                                : choose<Family, Dot<T, Dense, N>>(request);
       });
     }
   }
@@ -74,12 +96,12 @@ KernelChoice pick_summed(const KernelRequest& request) {
       Family::kLinear && Floating<Wide<T>> && !std::is_same_v<Op, Add> && !std::is_same_v<Op, Sub>;
   if constexpr (kInGradients) {
     if (request.summing == Summing::across_vectors) {
-      return choose<Family, SumsAcrossVectors<T, Op>>();
+      return choose<Family, SumsAcrossVectors<T, Op>>(request);
     }
   }
   if constexpr (kInGradients || std::is_same_v<Op, Mul>) {
     if (request.summing == Summing::within_vectors) {
-      return choose<Family, SumsWithinVectors<T, Op, AnySum<T, Op>>>();
+      return choose<Family, SumsWithinVectors<T, Op, AnySum<T, Op>>>(request);
     }
   }
   return {};

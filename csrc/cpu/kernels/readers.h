@@ -2,79 +2,141 @@
 // broadcast. The others say more at compile time, and so need no table in the inner loop.
 #pragma once
 
-#include "cpu/kernels.h"
-#include "cpu/kernels/memory.h"
+#include "cpu/kernels/cursor.h"
 
 namespace mpk::inline MPK_TARGET {
 
 using WindowOf = Window Span::*;
 
+template <int N>
+constexpr int kVectorsFor = N > 0 ? N : 1;
+
+// The second operand of a copy, and what the other readers do unless they say otherwise.
 template <class T, int N>
-struct Dense {
-  static constexpr bool kInOrder = true;
+struct Absent {
+  static constexpr bool kInOrder = false, kLean = true;
 
-  Dense(const Span* spans, WindowOf window, Reach)
-      : first((spans[0].*window).first), tail(spans[N - 1].count) {}
-
-  MPK_INLINE Register<T> operator()(const T* row, int j) const {
-    const T* from = row + first + j * kLanes<T>;
-    return j < N - 1 ? load(from) : load_first(from, tail);
-  }
-
-  MPK_INLINE void prefetch(const T* row) const {
-    MPK_UNROLL
-    for (int i = 0; i < N * kLanes<T>; i += kCacheLine / sizeof(T)) {
-      __builtin_prefetch(row + first + i);
-    }
-    __builtin_prefetch(row + first + (N - 1) * kLanes<T> + tail - 1);
-  }
-
-  int64_t first;
-  int tail;
+  MPK_INLINE Absent(const Span*, WindowOf, Reach) {}
+  MPK_INLINE void enter_row(const Cursor<T>&, int64_t) {}
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>&, int64_t) const {}
+  MPK_INLINE Register<T> operator()(const T*, int64_t) const { return Register<T>{}; }
 };
 
 template <class T, int N>
-struct Scalar {
-  static constexpr bool kInOrder = false;
+struct Scalar : Absent<T, N> {
+  using Absent<T, N>::Absent;
 
-  Scalar(const Span*, WindowOf, Reach) {}
-
-  MPK_INLINE Register<T> operator()(const T* row, int) const {
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
+    cursor.template prefetch<kFetch>(edge, 0, 1);
+  }
+  MPK_INLINE Register<T> operator()(const T* row, int64_t) const {
     return splat<Register<T>>(widen(*row));
   }
+};
 
-  MPK_INLINE void prefetch(const T* row) const { __builtin_prefetch(row); }
+// N whole vectors. The last ends with the row, and overlaps its neighbour if the width is odd,
+// so no load needs a mask. With N = 0, a part of one vector.
+template <class T, int N>
+struct Dense : Absent<T, N> {
+  static constexpr bool kInOrder = true;
+  static constexpr int kLines = (N * kLanes<T> * sizeof(T) + kCacheLine - 1) / kCacheLine;
+
+  MPK_INLINE Dense(const Span* spans, WindowOf window, Reach reach)
+      : Absent<T, N>(spans, window, reach),
+        first(spans[0].start),
+        size(N == 0   ? spans[0].count
+             : N == 1 ? kLanes<T>
+                      : spans[N - 1].start + spans[N - 1].count - first) {}
+
+  MPK_INLINE int64_t start(int j) const {
+    return first + (j == N - 1 ? size - kLanes<T> : j * kLanes<T>);
+  }
+
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
+    cursor.template prefetch<kFetch, (kLines > 0 ? kLines : 1)>(edge, first, size);
+  }
+  MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
+    return N > 0 ? load(row + start(j)) : load_first(row + first, size);
+  }
+
+  int64_t first, size;
+};
+
+// A dense operand that all edges of a row share, kept in registers.
+template <class T, int N>
+struct Held : Dense<T, N> {
+  using Dense<T, N>::Dense;
+
+  MPK_INLINE void enter_row(const Cursor<T>& cursor, int64_t row) {
+    prefetch_lines<Held::kLines>(cursor.row(row + kRowsAhead), this->size);
+    MPK_UNROLL
+    for (int j = 0; j < kVectorsFor<N>; ++j)
+      vectors[j] = Dense<T, N>::operator()(cursor.row(row), j);
+  }
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>&, int64_t) const {}
+  MPK_INLINE Register<T> operator()(const T*, int64_t j) const { return vectors[j]; }
+
+  Register<T> vectors[kVectorsFor<N>];
+};
+
+template <class V>
+MPK_INLINE IntegersLike<V> lanes_of(const Window& window) {
+  return convert<ScalarOf<IntegersLike<V>>>(read<With<V, int>>(window.lanes));
+}
+
+// A broadcast operand whose whole row fits one vector, such as a weight for each head.
+template <class T, int N>
+struct Spread : Absent<T, N> {
+  MPK_INLINE Spread(const Span* spans, WindowOf window, Reach reach)
+      : Absent<T, N>(spans, window, reach), reach(reach) {
+    for (int j = 0; j < kVectorsFor<N>; ++j) {
+      const Window& source = spans[j].*window;
+      lanes[j] = lanes_of<Register<T>>(source) + static_cast<int>(source.first - reach.first);
+    }
+  }
+
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
+    cursor.template prefetch<kFetch, 1>(edge, reach.first, reach.count);
+  }
+  // Vectors are read in order, so one load serves them all.
+  MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
+    if (j == 0) values = load_first(row + reach.first, reach.count);
+    return shuffle(values, lanes[j]);
+  }
+
+  Reach reach;
+  IntegersLike<Register<T>> lanes[kVectorsFor<N>];
+  mutable Register<T> values{};
 };
 
 template <class T, int N>
-struct Shuffled {
-  static constexpr bool kInOrder = false;
+struct Shuffled : Absent<T, N> {
+  static constexpr bool kLean = false;
 
-  Shuffled(const Span* spans, WindowOf window, Reach reach)
-      : spans(spans), window(window), reach(reach) {}
+  MPK_INLINE Shuffled(const Span* spans, WindowOf window, Reach reach)
+      : Absent<T, N>(spans, window, reach), spans(spans), window(window), reach(reach) {}
 
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
+    cursor.template prefetch<kFetch>(edge, reach.first, reach.count);
+  }
   MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
     using V = Register<T>;
     const Window& source = spans[j].*window;
     const V values = load_first(row + source.first, source.extent);
     // Only SSE2 lacks an instruction for the shuffle, which makes a branch the cheaper way.
     if (kVectorBytes == 16 && source.in_order) return values;
-    return shuffle(values, convert<ScalarOf<IntegersLike<V>>>(read<With<V, int>>(source.lanes)));
+    return shuffle(values, lanes_of<V>(source));
   }
-
-  MPK_INLINE void prefetch(const T* row) const { mpk::prefetch(row + reach.first, reach.count); }
 
   const Span* spans;
   WindowOf window;
   Reach reach;
-};
-
-// The second operand of a copy.
-template <class T, int N>
-struct Absent {
-  Absent(const Span*, WindowOf, Reach) {}
-  MPK_INLINE Register<T> operator()(const T*, int64_t) const { return Register<T>{}; }
-  MPK_INLINE void prefetch(const T*) const {}
 };
 
 }  // namespace mpk::inline MPK_TARGET

@@ -5,8 +5,7 @@
 // one vector holds several edges: a single head costs no more for each score than many.
 #include "core/softmax.h"
 
-#include "cpu/kernels.h"
-#include "cpu/kernels/memory.h"
+#include "cpu/kernels/cursor.h"
 
 namespace mpk::inline MPK_TARGET {
 namespace {
@@ -87,46 +86,44 @@ struct Backward {
   }
 };
 
-// Calls move(an edge's columns in the operand, its place in the buffer) for the task's edges.
-template <class T, class Move>
-MPK_INLINE void for_each_edge(const Softmax& call, const Operand& operand, const Task& task,
-                              Wide<T>* buffer, int pitch, Move move) {
-  const Rows<T> rows(operand);
-  const int64_t first = call.first, end = task.end, last_edge = call.walk.num_edges - 1;
-  const int count = call.count;
-  for (int64_t k = task.begin; k < end; ++k, buffer += pitch) {
-    prefetch(rows.at(0, ahead_of(k, last_edge)) + first, count);
-    move(rows.at(0, k) + first, buffer);
-  }
-}
-
 template <class T>
 void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>* to, int pitch) {
-  const int last = (call.count - 1) / kLanes<T> * kLanes<T>, tail = call.count - last;
-  if (pitch == 1) {
-    return for_each_edge<T>(call, from, task, to, 1, [](T* row, auto* to) { *to = widen(*row); });
-  }
-  for_each_edge<T>(call, from, task, to, pitch, [=](T* row, auto* to) {
+  const Cursor<T> cursor(from, call.walk, task);
+  const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
+  const int last = (count - 1) / kLanes<T> * kLanes<T>;
+  for (int64_t edge = 0; edge < edges; ++edge, to += pitch) {
+    cursor.template prefetch<Fetch::far>(edge, first, count);
+    const T* row = cursor.at(0, edge) + first;
+    if (count == 1) {
+      *to = widen(*row);
+      continue;
+    }
     for (int i = 0; i < last; i += kLanes<T>) store(to + i, load(row + i));
-    store(to + last, load_first(row + last, tail));
-  });
+    store(to + last, load_first(row + last, count - last));
+  }
 }
 
 template <class T>
-void scatter(const Softmax& call, const Task& task, Wide<T>* from, int pitch) {
-  const int last = (call.count - 1) / kLanes<T> * kLanes<T>, tail = call.count - last;
-  if (pitch == 1) {
-    return for_each_edge<T>(call, call.out, task, from, 1,
-                            [](T* row, auto* from) { *row = narrow<T>(*from); });
-  }
-  for_each_edge<T>(call, call.out, task, from, pitch, [=](T* row, auto* from) {
+void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pitch) {
+  const Cursor<T> cursor(call.out, call.walk, task);
+  const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
+  const int last = (count - 1) / kLanes<T> * kLanes<T>;
+  const bool streams = should_stream<T>(call.out);
+  for (int64_t edge = 0; edge < edges; ++edge, from += pitch) {
+    T* row = cursor.at(0, edge) + first;
+    if (streams) {
+      for (int i = 0; i < count; i += kLanes<T>) stream(row + i, load(from + i));
+      continue;
+    }
+    cursor.template prefetch<Fetch::far>(edge, first, count);
     for (int i = 0; i < last; i += kLanes<T>) store(row + i, load(from + i));
-    store_first(row + last, load(from + last), tail);
-  });
+    store_first(row + last, load(from + last), count - last);
+  }
+  if (streams) finish_streaming();
 }
 
 template <class T, template <class> class Direction>
-void softmax(const Softmax& call, const Task& task, void* scratch) {
+[[gnu::flatten]] void softmax(const Softmax& call, const Task& task, void* scratch) {
   using S = Wide<T>;
   S *values = static_cast<S*>(scratch), *gradient = values + kSoftmaxBufferSize,
     *out = gradient + kSoftmaxBufferSize;
@@ -138,20 +135,17 @@ void softmax(const Softmax& call, const Task& task, void* scratch) {
   gather<T>(call, call.values, task, values, pitch);
   if (Direction<S>::kInputs == 2) gather<T>(call, call.gradient, task, gradient, pitch);
 
-  for (int64_t row = task.first_row, k = task.begin; row < task.end_row; ++row) {
-    const int64_t end = row + 1 < task.end_row ? call.walk.offsets[row + 1] : task.end;
-    for (int column = 0; column < pitch && k < end; column += kLanes<S>) {
+  for_each_row(call.walk, task, [&](int64_t, int begin, int end) {
+    for (int column = 0; column < pitch && begin < end; column += kLanes<S>) {
       PieceState<S> piece{};
       if (task.piece >= 0) {
         S* state = static_cast<S*>(call.piece_states) + 2 * kSoftmaxColumns * task.piece + column;
         piece = {state, state + kSoftmaxColumns, call.merged};
       }
-      const Stripe<S> stripe{static_cast<int>(k - task.begin) * pitch + column,
-                             static_cast<int>(end - task.begin) * pitch, pitch};
+      const Stripe<S> stripe{begin * pitch + column, end * pitch, pitch};
       Direction<S>::run(stripe, values, gradient, out, piece);
     }
-    k = end;
-  }
+  });
   if (task.piece < 0 || call.merged) scatter<T>(call, task, out, pitch);
 }
 

@@ -5,6 +5,17 @@
 #include <type_traits>
 #include <utility>
 
+#ifdef __x86_64__
+// GCC 12 mistakes the undefined lanes in its own intrinsics for uninitialised variables.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
 #include "core/formats.h"
 
 #define MPK_UNROLL _Pragma("GCC unroll 16")
@@ -36,6 +47,16 @@ struct ValueTraits<V> {
   template <class S>
   static MPK_INLINE With<S> convert(V value) {
     return __builtin_convertvector(value, With<S>);
+  }
+  template <bool kLargest>
+  static MPK_INLINE V unless_beaten(V holder, V rival) {
+#ifdef __AVX512F__
+    // Here GCC does not see for itself that the expression below is one instruction.
+    if constexpr (std::is_same_v<V, Vector<float, 16>>) {
+      return kLargest ? _mm512_max_ps(rival, holder) : _mm512_min_ps(rival, holder);
+    }
+#endif
+    return (kLargest ? rival > holder : rival < holder) ? rival : holder;
   }
 };
 
@@ -87,8 +108,8 @@ MPK_INLINE V fold_lanes(V value, int period, Combine combine) {
 
 template <class V>
 MPK_INLINE ScalarOf<V> sum_of_lanes(V value) {
-  if constexpr (kLanesOf<V> == 2) {
-    return value[0] + value[1];
+  if constexpr (sizeof(V) == 16) {
+    return fold_lanes(value, 1, [](V x, V y) { return x + y; })[0];
   } else {
     constexpr int kHalf = kLanesOf<V> / 2;
     return sum_of_lanes([&]<int... i>(std::integer_sequence<int, i...>) {

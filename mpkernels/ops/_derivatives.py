@@ -1,0 +1,119 @@
+"""The table of derivatives: for each operator, its operands' gradients as further contractions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._backends.contraction import Contraction, Slot
+
+_SCRATCH_ELEMENTS = 2**16
+
+
+class Rule(NamedTuple):
+    """An operand's gradient is the sum of ``op(grad, other)`` over the terms that used it.
+
+    What depends on the operand alone is factored out of that sum: each operator in ``then`` is
+    applied to the sum and the operand, and ``factor`` comes last.
+    """
+
+    op: str = "copy"
+    other: str = "out"  # Copies repeat their one operand.
+    then: tuple[str, ...] = ()
+    factor: float = 1
+
+
+RULES: dict[str, tuple[Rule, ...]] = {
+    "copy": (Rule(),),
+    "add": (Rule(), Rule()),
+    "sub": (Rule(), Rule(factor=-1)),
+    "mul": (Rule("mul", "rhs"), Rule("mul", "lhs")),
+    "div": (Rule("div", "rhs"), Rule("mul", "lhs", ("div", "div"), -1)),
+    "lshift": (Rule("lshift", "rhs"), Rule("mul", "lhs", ("lshift",), math.log(2))),
+    "rshift": (Rule("rshift", "rhs"), Rule("mul", "lhs", ("rshift",), -math.log(2))),
+}
+
+BINARY_OPS = (*(op for op in RULES if op != "copy"), "dot")
+
+
+def operands_read(op: str, wanted: Sequence[bool]) -> set[str]:
+    """What the wanted gradients depend on. Nothing else need be kept, or kept unchanged."""
+    read: set[str] = set()
+    for rule, own, is_wanted in zip(RULES[op], ("lhs", "rhs"), wanted, strict=False):
+        if is_wanted:
+            read.update((rule.other, own) if rule.then else (rule.other,))
+    return read
+
+
+class Pullback(NamedTuple):
+    """The gradient of a contraction's output, on its way back to the operands."""
+
+    contract: Callable[..., Tensor]
+    spec: Contraction
+    adjacency: Adjacency
+    tensors: dict[str, Tensor]  # "lhs" and "rhs" if they are read, and the gradient of "out"
+    winners: Tensor | None
+
+    def gradients(self, wanted: Sequence[bool]) -> list[Tensor | None]:
+        grad = shares = self.tensors["out"]
+        if self.spec.reducer == "mean":
+            degrees = self._degrees(self.spec.out).clamp(min=1)
+            shares = grad / degrees.to(torch.promote_types(grad.dtype, torch.float32))
+        results: list[Tensor | None] = [None, None]
+        for i, (rule, own) in enumerate(zip(RULES[self.spec.op], ("lhs", "rhs"), strict=False)):
+            if wanted[i]:
+                results[i] = self._gradient(rule, own, shares).to(grad.dtype)
+        return results
+
+    def _gradient(self, rule: Rule, own: str, shares: Tensor) -> Tensor:
+        spec, dtype = self.spec, self.tensors["out"].dtype
+        slot = getattr(spec, own)
+        derivative = Contraction(
+            rule.op, "sum", spec.terms, spec.out, getattr(spec, rule.other), slot
+        )
+        rescaled = rule.then or spec.reducer == "mean"
+        if dtype == torch.float16 and rescaled and slot != Slot("e", spec.terms):
+            dtype = torch.float32  # The sum, or its terms, may be out of range until scaled.
+        shares = shares.to(dtype)
+        other = shares if rule.op == "copy" else self.tensors[rule.other].to(dtype)
+        total = self.contract(derivative, self.adjacency, shares, other, self.winners)
+        if rule.then:
+            total = self._scaled(total, self.tensors[own].to(dtype), slot, rule.then)
+        return total if rule.factor == 1 else total.mul_(rule.factor)
+
+    def _scaled(self, total: Tensor, operand: Tensor, slot: Slot, ops: Sequence[str]) -> Tensor:
+        """Applies ``ops``. An element that took no part gets 0, even if it is 0 or NaN itself."""
+        if slot.side != "e":
+            operand = operand.masked_fill(self._degrees(slot) == 0, 1)
+
+        def scaled(rows: slice) -> Tensor:
+            part, own = total[rows], operand[rows]
+            if self.winners is not None:
+                own = own.masked_fill((part == 0) & self._rowwise(ops, part, own).isnan(), 1)
+            return self._rowwise(ops, part, own)
+
+        if torch.is_grad_enabled():
+            return scaled(slice(None))
+        step = 1 + _SCRATCH_ELEMENTS // (1 + math.prod(slot.shape))
+        for start in range(0, len(total), step):
+            total[start : start + step] = scaled(slice(start, start + step))
+        return total
+
+    def _rowwise(self, ops: Sequence[str], result: Tensor, operand: Tensor) -> Tensor:
+        """On our kernels, since the last bit of torch's ``exp2`` depends on the thread count."""
+        rows = Slot("e", tuple(operand.shape[1:]))
+        unread = torch.empty(len(operand), dtype=torch.int32, device=operand.device)
+        adjacency = Adjacency(unread, unread, 0, 0)
+        for op in ops:
+            spec = Contraction(op, "sum", rows.shape, rows, rows, rows)
+            result = self.contract(spec, adjacency, result, operand)
+        return result
+
+    def _degrees(self, slot: Slot) -> Tensor:
+        assert slot.side != "e"
+        return self.adjacency.degrees(slot.side).view(-1, *[1] * len(slot.shape))
