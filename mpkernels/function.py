@@ -64,22 +64,22 @@ def copy_e(e: str, out: str) -> _Message:
 
 
 def sum(msg: str, out: str) -> _Reduce:
-    """A node's field ``out`` is the sum of its incoming messages ``msg``, or 0 if none come."""
+    """A node's field ``out`` is the sum of its incoming messages ``msg``, or 0 if none."""
     return _Reduce("sum", msg, out)
 
 
 def mean(msg: str, out: str) -> _Reduce:
-    """A node's field ``out`` is the mean of its incoming messages ``msg``, or 0 if none come."""
+    """A node's field ``out`` is the mean of its incoming messages ``msg``, or 0 if none."""
     return _Reduce("mean", msg, out)
 
 
 def max(msg: str, out: str) -> _Reduce:
-    """A node's field ``out`` is the largest of its incoming messages ``msg``, or 0 if none come."""
+    """A node's field ``out`` is the largest of its incoming messages ``msg``, or 0 if none."""
     return _Reduce("max", msg, out)
 
 
 def min(msg: str, out: str) -> _Reduce:
-    """A node's field ``out`` is the smallest of its incoming messages ``msg``, or 0 if none come."""
+    """A node's field ``out`` is the smallest of its incoming messages ``msg``, or 0 if none."""
     return _Reduce("min", msg, out)
 
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
 
+#include "cpu/concat.h"
 #include "cpu/contraction.h"
 #include "cpu/route.h"
 #include "cpu/softmax.h"
@@ -120,6 +121,15 @@ NB_MODULE(_mpkernels, module) {
         sort_edges(pointer<int32_t>(rows), pointer<int32_t>(neighbours), num_edges, num_rows,
                    pointer<int64_t>(offsets), pointer<int32_t>(sorted_neighbours),
                    pointer<int32_t>(edge_ids));
+      },
+      WithoutGil());
+
+  module.def(
+      "concat_shifted",
+      [](const std::vector<Address>& parts, const std::vector<int64_t>& lengths,
+         const std::vector<int64_t>& steps, Address out, bool is_int64) {
+        is_int64 ? concat_shifted(parts, lengths, steps, pointer<int64_t>(out))
+                 : concat_shifted(parts, lengths, steps, pointer<int32_t>(out));
       },
       WithoutGil());
 

@@ -66,8 +66,8 @@ struct Softmax {
 };
 
 constexpr int kSoftmaxColumns = 64;
-constexpr int kSoftmaxTaskSize = 512;
-constexpr int kSoftmaxBufferSize = kSoftmaxTaskSize * kSoftmaxColumns + kMaxLanes;
+constexpr int kSoftmaxTaskScores = 32768;
+constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + kMaxLanes;
 
 // Takes scratch memory of three buffers.
 using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <bit>
 #include <memory>
 #include <stdexcept>
 
@@ -42,7 +43,8 @@ void softmax(const InstructionSet& isa, DType dtype, const Walk& walk, int64_t w
   if (!kernel) throw std::invalid_argument("softmax takes floats");
   const auto merge = dtype == DType::float64 ? merge_pieces<double> : merge_pieces<float>;
 
-  const Schedule schedule(walk, kSoftmaxTaskSize);
+  const int pitch = std::bit_ceil(std::min<uint64_t>(width, kSoftmaxColumns));  // at most
+  const Schedule schedule(walk, std::min(kSoftmaxTaskScores / pitch, kMaxTaskSize));
   std::vector<Task> pieces;
   std::ranges::copy_if(schedule.tasks, std::back_inserter(pieces),
                        [](const Task& task) { return task.piece >= 0; });

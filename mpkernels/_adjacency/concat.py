@@ -8,15 +8,15 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, Csr, End
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._adjacency.partition import Partition
+from mpkernels._backends import backend_for
 from mpkernels._errors import DGLError
 
 
-def concat_offsets(offsets: Sequence[Tensor], rows: Partition) -> Tensor:
+def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int]) -> Tensor:
     """The offsets of the CSR matrix whose rows are those of each part in turn."""
-    # Each part has one more offset than rows, so row r of part p starts at offset r + p.
-    positions = torch.arange(rows.total, device=rows.device) + rows.owners
-    lengths = torch.cat(list(offsets)).diff().index_select(0, positions)
-    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+    # A part's last offset is the next one's first.
+    lengths = [*rows[:-1], rows[-1] + 1]
+    return backend_for(offsets[0].device).concat_shifted(offsets, lengths, entries)
 
 
 def _split_offsets(offsets: Tensor, rows: Partition, entries: Partition) -> Sequence[Tensor]:
@@ -64,8 +64,8 @@ class Concatenation(Adjacency):
     def _end(self, end: End) -> Tensor:
         if end not in self._ends:
             with torch.inference_mode(False):
-                ids = torch.cat([part.src if end == "u" else part.dst for part in self._parts])
-                self._ends.setdefault(end, ids.add_(_shifts(self._nodes[end], self._edges)))
+                ids = [part.src if end == "u" else part.dst for part in self._parts]
+                self._ends.setdefault(end, self._concat_ids(ids, self._nodes[end]))
         return self._ends[end]
 
     def _build_csr(self, end: End) -> Csr:
@@ -77,10 +77,14 @@ class Concatenation(Adjacency):
         offsets, neighbours, edge_ids = zip(*[part.csrs[end] for part in self._parts], strict=True)
         rows, columns, edges = self._axes(end)
         return Csr(
-            concat_offsets(offsets, rows),
-            torch.cat(neighbours).add_(_shifts(columns, edges)),
-            torch.cat(edge_ids).add_(_shifts(edges, edges)),
+            concat_offsets(offsets, rows.lengths, edges.lengths),
+            self._concat_ids(neighbours, columns),
+            self._concat_ids(edge_ids, edges),
         )
+
+    def _concat_ids(self, ids: Sequence[Tensor], of: Partition) -> Tensor:
+        """Each part's id for each edge, shifted past the earlier parts' share of the ids."""
+        return backend_for(self.device).concat_shifted(ids, self._edges.lengths, of.lengths)
 
     def _sort_and_share(self, end: End) -> Csr:
         """Sorts all the parts in one call, and gives each its own CSR."""

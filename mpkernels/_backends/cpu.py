@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -208,3 +209,14 @@ def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor,
         rows.data_ptr(), neighbours.data_ptr(), num_edges, num_rows, *map(Tensor.data_ptr, csr)
     )
     return csr
+
+
+def concat_shifted(parts: Sequence[Tensor], lengths: list[int], steps: list[int]) -> Tensor:
+    """The first ``lengths[i]`` of each part, plus ``sum(steps[:i])``, one after another.
+
+    The parts are contiguous, and all int32 or all int64.
+    """
+    out = _empty((sum(lengths),), parts[0].dtype)
+    addresses = list(map(Tensor.data_ptr, parts))
+    native.concat_shifted(addresses, lengths, steps, out.data_ptr(), out.dtype == torch.int64)
+    return out

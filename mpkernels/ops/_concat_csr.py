@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.concat import concat_offsets
-from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 
 
@@ -49,25 +48,28 @@ def _is_scipy_csr(matrix: Any) -> bool:
     return getattr(matrix, "format", None) == "csr" and matrix.ndim == 2
 
 
+def _offsets(parts: Sequence[Tensor], entries: list[int]) -> Tensor:
+    wide = [part.long().contiguous() for part in parts]
+    return concat_offsets(wide, [len(part) - 1 for part in parts], entries)
+
+
 def _concat_torch(parts: Sequence[Tensor]) -> Tensor:
-    rows = Partition([part.shape[0] for part in parts], parts[0].device)
-    offsets = concat_offsets([part.crow_indices() for part in parts], rows)
-    columns = torch.cat([part.col_indices() for part in parts])
-    values = torch.cat([part.values() for part in parts])
+    entries = [part.values() for part in parts]
+    offsets = _offsets([part.crow_indices() for part in parts], [len(part) for part in entries])
+    columns, values = torch.cat([part.col_indices() for part in parts]), torch.cat(entries)
     if values.shape[0] > torch.iinfo(columns.dtype).max:
         columns = columns.long()
-    shape = (rows.total, parts[0].shape[1])
+    shape = (len(offsets) - 1, parts[0].shape[1])
     return torch.sparse_csr_tensor(
         offsets.to(columns.dtype), columns, values, shape, check_invariants=False
     )
 
 
 def _concat_scipy(parts: Sequence[Any]) -> Any:
-    rows = Partition([part.shape[0] for part in parts], torch.device("cpu"))
-    offsets = concat_offsets([torch.from_numpy(part.indptr.copy()) for part in parts], rows)
+    offsets = _offsets([torch.tensor(part.indptr) for part in parts], [part.nnz for part in parts])
     # SciPy's arrays may have room to spare after their last entry.
     columns = np.concatenate([part.indices[: part.nnz] for part in parts])
     values = np.concatenate([part.data[: part.nnz] for part in parts])
     small = len(values) <= np.iinfo(columns.dtype).max
     indptr = offsets.numpy().astype(columns.dtype if small else np.int64)
-    return type(parts[0])((values, columns, indptr), shape=(rows.total, parts[0].shape[1]))
+    return type(parts[0])((values, columns, indptr), shape=(len(indptr) - 1, parts[0].shape[1]))

@@ -91,13 +91,13 @@ void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>*
   const Cursor<T> cursor(from, call.walk, task);
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
+  if (count == 1) {
+    for (int64_t edge = 0; edge < edges; ++edge) to[edge] = widen(cursor.at(0, edge)[first]);
+    return;
+  }
   for (int64_t edge = 0; edge < edges; ++edge, to += pitch) {
     cursor.template prefetch<Fetch::far>(edge, first, count);
     const T* row = cursor.at(0, edge) + first;
-    if (count == 1) {
-      *to = widen(*row);
-      continue;
-    }
     for (int i = 0; i < last; i += kLanes<T>) store(to + i, load(row + i));
     store(to + last, load_first(row + last, count - last));
   }
@@ -109,13 +109,22 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const bool streams = should_stream<T>(call.out);
+  if (count == 1) {
+    for (int64_t edge = 0; edge < edges; ++edge) {
+      cursor.claim(edge);
+      cursor.at(0, edge)[first] = narrow<T>(from[edge]);
+    }
+    return;
+  }
   for (int64_t edge = 0; edge < edges; ++edge, from += pitch) {
     T* row = cursor.at(0, edge) + first;
     if (streams) {
       for (int i = 0; i < count; i += kLanes<T>) stream(row + i, load(from + i));
       continue;
     }
-    cursor.template prefetch<Fetch::far>(edge, first, count);
+    call.out.edge_stride * sizeof(T) < kCacheLine
+        ? cursor.claim(edge)
+        : cursor.template prefetch<Fetch::far>(edge, first, count);
     for (int i = 0; i < last; i += kLanes<T>) store(row + i, load(from + i));
     store_first(row + last, load(from + last), count - last);
   }
