@@ -50,10 +50,10 @@ void prefetch_row(const RoutePlan::Part& part, int64_t row) {
 
 template <class T, class Out, class Op>
 void route(const RoutePlan::Part& part) {
-  constexpr int64_t kRowsAhead = 4;
+  constexpr int64_t kRowsAhead = 4, kNearBytes = 1 << 20;
   const auto terms = part.terms;
   for (int64_t row = part.first_row; row < part.end_row; ++row) {
-    if (part.out.bytes > kCachedBytes && row + kRowsAhead < part.end_row) {
+    if (part.out.bytes > kNearBytes && row + kRowsAhead < part.end_row) {
       prefetch_row<Out>(part, row + kRowsAhead);
     }
     if (part.offsets[row] == part.offsets[row + 1]) continue;

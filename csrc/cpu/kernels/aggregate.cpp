@@ -92,8 +92,8 @@ template <class T, class Op, class Out, template <class> class Reduce>
 template <class Out, template <class> class Reduce>
 struct Aggregate {
   static constexpr bool kLinear = !Reduce<float>::kHasWinner;
-  // A winner takes a second register, and only AVX-512 has 32.
-  static constexpr int kMaxVectors = kLinear || kVectorBytes == 64 ? 8 : 4;
+  // A winner takes a second register for each vector.
+  static constexpr int kMaxVectors = kLinear ? 8 : 4;
 
   template <class T, class Op>
   static constexpr TileKernel kScalars = aggregate_scalars<T, Op, Out, Reduce>;
