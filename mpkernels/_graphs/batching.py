@@ -118,7 +118,9 @@ def _concat_tables(tables: Sequence[Table], names: FieldNames) -> Table:
 def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
     # A member with no rows adds nothing to a field, so it need not have it.
     members = {i: table.fields for i, table in enumerate(tables) if table.rows.total}
-    members = members or {0: tables[0].fields}
+    if not members:
+        fullest = max(range(len(tables)), key=lambda i: len(tables[i].fields))
+        members = {fullest: tables[fullest].fields}
     kind = tables[0].kind
     if is_all(names):
         names = list(dict.fromkeys(chain.from_iterable(members.values())))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -184,3 +184,12 @@ def not_offered(owner: str, name: str) -> AttributeError:
     return AttributeError(
         f"{owner} has no attribute {name!r}. If DGL has it, it is not offered by mpkernels"
     )
+
+
+def refuse_other_names(module: str) -> Callable[[str], NoReturn]:
+    """A ``__getattr__`` for a module that has only some of DGL's names."""
+
+    def refuse(name: str) -> NoReturn:
+        raise not_offered(module, name)
+
+    return refuse

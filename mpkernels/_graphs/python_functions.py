@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -11,24 +12,34 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import endpoints
-from mpkernels._graphs.storage import Fields, Relation, Table, describe, missing
+from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, describe, missing
 from mpkernels.ops._messages import compute
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
 
 
-class _Gathered(Mapping[str, Tensor]):
-    """Some rows of a table's fields. A field is gathered only if the function reads it."""
+class _Gathered(MutableMapping[str, Tensor]):
+    """Some rows of a table's fields. A field is gathered only if the function reads it.
+
+    What the function sets or deletes here is its own, and never reaches the table.
+    """
 
     def __init__(self, table: Table, gather: Callable[[Tensor, str], Tensor]) -> None:
-        self._table, self._gather = table, gather
+        self._table, self._gather = table.copy(), gather
         self._done: Fields = {}
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._done:
             self._done[name] = self._gather(self._table.read(name), name)
         return self._done[name]
+
+    def __setitem__(self, name: str, value: Tensor) -> None:
+        self._table.fields[name] = self._done[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        del FieldView(self._table)[name]
+        self._done.pop(name, None)
 
     def __contains__(self, name: object) -> bool:
         return name in self._table.fields
@@ -67,9 +78,12 @@ class EdgeBatch:
     def __init__(
         self, g: DGLGraph, relation: Relation, adjacency: Adjacency, ids: Tensor | None
     ) -> None:
-        self.src: Mapping[str, Tensor] = _at_end(g._nodes[relation.src], adjacency, "u")
-        self.dst: Mapping[str, Tensor] = _at_end(g._nodes[relation.dst], adjacency, "v")
-        self.data: Mapping[str, Tensor] = _at_ids(relation.edges, ids)
+        self.src: MutableMapping[str, Tensor] = _at_end(g._nodes[relation.src], adjacency, "u")
+        self.dst: MutableMapping[str, Tensor] = _at_end(g._nodes[relation.dst], adjacency, "v")
+        # DGL programs keep a message function's by-products by setting them here.
+        self.data: MutableMapping[str, Tensor] = (
+            FieldView(relation.edges) if ids is None else _at_ids(relation.edges, ids)
+        )
         self.canonical_etype = g._canonical(relation)
         self._table, self._ids, self._idtype = relation.edges, ids, g.idtype
         self._adjacency = adjacency
@@ -93,7 +107,7 @@ class NodeBatch:
     """
 
     def __init__(self, table: Table, ids: Tensor | None, idtype: torch.dtype) -> None:
-        self.data: Mapping[str, Tensor] = _at_ids(table, ids)
+        self.data: MutableMapping[str, Tensor] = _at_ids(table, ids)
         self.mailbox: Fields = _Mailbox()
         self.ntype = table.name
         self._table, self._ids, self._idtype = table, ids, idtype
@@ -138,13 +152,27 @@ def reduce_by_degree(g: DGLGraph, relation: Relation, func: Any, messages: Field
     if adjacency.num_edges == 0:
         # Only the function knows which fields it makes, so it is asked with a stand-in message.
         first = torch.arange(min(adjacency.num_dst, 1), device=g.device)
-        sample = reduce(first, {name: zeros(m, len(first), 1) for name, m in messages.items()})
+        try:
+            sample = reduce(first, {name: zeros(m, len(first), 1) for name, m in messages.items()})
+        except DGLError:
+            raise
+        except Exception as error:  # it may need a certain in-degree, or several nodes
+            warnings.warn(
+                "no field was set: the graph has no edges, and given one stand-in message the "
+                f"reduce function raised {error!r}",
+                stacklevel=3,
+            )
+            return {}
         return {name: zeros(value, adjacency.num_dst) for name, value in sample.items()}
 
     receivers, edges, shapes = _buckets(adjacency)
     # One gather for all buckets: each gather's gradient is as large as all the messages.
     sizes = [count * degree for count, degree in shapes]
-    mail = {name: m.index_select(0, edges).split(sizes) for name, m in messages.items()}
+    # The parts of a plain split may not be edited in place. These may, as nothing holds the whole.
+    mail = {
+        name: m.index_select(0, edges).unsafe_split_with_sizes(sizes)
+        for name, m in messages.items()
+    }
     results = [
         reduce(ids, {name: parts[i].unflatten(0, shapes[i]) for name, parts in mail.items()})
         for i, ids in enumerate(receivers.split([count for count, _ in shapes]))

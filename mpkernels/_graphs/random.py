@@ -1,5 +1,7 @@
 """The library's own random numbers, and random graphs."""
 
+import os
+
 import numpy as np
 import torch
 
@@ -8,13 +10,32 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.construct import Device, graph
 from mpkernels._graphs.graph import DGLGraph
 
-_generator = np.random.default_rng()
+_seeds = _child_seeds = np.random.SeedSequence()
+_generator = np.random.default_rng(_seeds)
+
+
+def _start(seeds: np.random.SeedSequence) -> None:
+    global _seeds, _generator
+    _seeds, _generator = seeds, np.random.default_rng(seeds)
+
+
+def _split_off_stream() -> None:
+    global _child_seeds
+    _child_seeds = _seeds.spawn(1)[0]  # the parent's own numbers stay as they were
+
+
+def _adopt_stream() -> None:
+    _start(_child_seeds)
+
+
+# Or every forked loader worker would draw the same graphs, in every epoch.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_split_off_stream, after_in_child=_adopt_stream)
 
 
 def seed(val: int) -> None:
     """Fixes the random numbers that ``rand_graph`` draws. Those of torch and NumPy are apart."""
-    global _generator
-    _generator = np.random.default_rng(as_integer(val, "the seed") % 2**64)
+    _start(np.random.SeedSequence(as_integer(val, "the seed") % 2**64))
 
 
 def rand_graph(

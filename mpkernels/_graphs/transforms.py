@@ -44,9 +44,15 @@ def add_self_loop(
 
     def loop_rows(name: str, value: Tensor) -> Tensor:
         fill = fill_data if name in filled else None
-        if isinstance(fill, str):
-            return compute(adjacency, "copy", fill, ("e", value, name))
-        return value.new_full((count, *value.shape[1:]), fill or 0)
+        if not isinstance(fill, str):
+            return value.new_full((count, *value.shape[1:]), fill or 0)
+        rows = compute(adjacency, "copy", fill, ("e", value, name))
+        if rows.dtype != value.dtype:
+            raise DGLError(
+                f"edge field {name!r} is {value.dtype}, but its {fill} is {rows.dtype}: "
+                "convert it first, or leave it out of edge_feat_names"
+            )
+        return rows
 
     fields = {name: torch.cat([x, loop_rows(name, x)]) for name, x in edges.fields.items()}
     with torch.inference_mode(False):

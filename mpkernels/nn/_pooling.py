@@ -13,9 +13,9 @@ class _Pooling(nn.Module):
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, ...]`` to ``[batch_size, ...]``. A graph with no nodes gives 0."""
         check_rows("feat", feat, graph.num_nodes(), "nodes")
-        with graph.local_scope():
-            graph.ndata["feat"] = feat
-            return readout_nodes(graph, "feat", op=self._reducer)
+        graph = graph.local_var()  # local_scope would show the field to other threads
+        graph.ndata["feat"] = feat
+        return readout_nodes(graph, "feat", op=self._reducer)
 
 
 class SumPooling(_Pooling):

@@ -17,6 +17,8 @@ def concat_csr(matrices: Iterable[Any]) -> Any:
     They are all SciPy's or all torch's, with one column count, and the result is of the same
     kind. Entries keep their order, value types promote, and torch values get gradients.
     """
+    if hasattr(matrices, "shape") or not isinstance(matrices, Iterable):
+        raise DGLError(f"concat_csr takes a list of matrices, but got {type(matrices).__name__}")
     parts = list(matrices)
     if not parts:
         raise DGLError("concat_csr needs at least one matrix")
@@ -32,6 +34,13 @@ def concat_csr(matrices: Iterable[Any]) -> Any:
             raise DGLError(
                 f"matrix {position} has {part.shape[1]} columns, "
                 f"but matrix 0 has {parts[0].shape[1]}"
+            )
+        # torch does not check this by default, and the native concat writes by it.
+        offsets = len(part.crow_indices() if in_torch else part.indptr)
+        if offsets != part.shape[0] + 1:
+            raise DGLError(
+                f"matrix {position} has {part.shape[0]} rows, "
+                f"so it needs {part.shape[0] + 1} row offsets, but has {offsets}"
             )
         if in_torch and part.device != parts[0].device:
             raise DGLError(
@@ -50,7 +59,9 @@ def _is_scipy_csr(matrix: Any) -> bool:
 
 def _offsets(parts: Sequence[Tensor], entries: list[int]) -> Tensor:
     wide = [part.long().contiguous() for part in parts]
-    return concat_offsets(wide, [len(part) - 1 for part in parts], entries)
+    offsets = concat_offsets(wide, [len(part) - 1 for part in parts], entries)
+    offsets[-1] = sum(entries)  # torch.empty leaves the one offset of a matrix with no rows unset
+    return offsets
 
 
 def _concat_torch(parts: Sequence[Tensor]) -> Tensor:

@@ -117,3 +117,10 @@ def test_a_slice_checks_declared_sizes_against_the_edges(g):
     g.set_batch_num_edges([3, 3])
     with pytest.raises(DGLError, match="below 2, but found 2"):
         mp.slice_batch(g, 0)
+
+
+def test_a_batch_with_no_edges_keeps_edge_fields_in_any_order(members):
+    bare, full = members((2, 0), (3, 0))
+    bare.edata.clear()
+    assert mp.batch([bare, full]).edata["w"].shape == (0, 3)
+    assert mp.batch([full, bare]).edata["w"].shape == (0, 3)

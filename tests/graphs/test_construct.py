@@ -137,3 +137,17 @@ def test_other_dgl_names_say_they_are_not_offered(g):
 def test_the_public_names_are_exactly_those_declared():
     assert all(hasattr(mp, name) for name in mp.__all__)
     assert {name for name in vars(mp) if name[0] != "_"} == set(mp.__all__)
+
+
+@pytest.mark.parametrize("module", [mp.nn, mp.dataloading, mp.transforms])
+def test_subpackages_say_so_too(module):
+    with pytest.raises(AttributeError, match=rf"{module.__name__} .*'Other'.* not offered"):
+        _ = module.Other
+
+
+def test_self_loops_never_change_the_type_of_a_field(g):
+    g.edata["id"] = g.edges("eid") + 2**40
+    with pytest.raises(DGLError, match=r"'id' is torch.int64, but its mean is torch.float32"):
+        g.add_self_loop(fill_data="mean")
+    assert g.add_self_loop(["w"], "mean").edata["id"].dtype == torch.int64
+    assert g.add_self_loop(fill_data="max").edata["id"][6] == 2**40 + 5

@@ -131,3 +131,23 @@ def test_a_batch_does_not_keep_its_members_fields(members):
     del graphs
     assert field() is None
     assert batched.in_degrees().sum() == 11
+
+
+def test_each_forked_child_draws_its_own_graphs_and_follows_the_seed():
+    def draw():
+        return tuple(mp.rand_graph(1000, 5).edges()[0].tolist())
+
+    def in_child():
+        context = multiprocessing.get_context("fork")
+        reader, writer = context.Pipe(duplex=False)
+        child = context.Process(target=lambda: writer.send(draw()))
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        return reader.recv()
+
+    mp.seed(0)
+    draws = [in_child(), in_child(), draw()]
+    assert len(set(draws)) == 3
+    mp.seed(0)
+    assert [draw(), in_child()] == [draws[2], draws[0]]

@@ -134,3 +134,44 @@ def test_errors_come_before_anything_changes(g, call, message):
     after = {**g.ndata, **g.edata}
     assert list(after) == list(before)
     assert all(after[name] is before[name] for name in before)
+
+
+def test_a_mailbox_may_be_edited_in_place(members):
+    (g,) = members((6, 14))
+
+    def run(h):
+        g.ndata["h"] = h
+        g.update_all(COPY, lambda nodes: {"out": nodes.mailbox["m"].tanh_().sum(1)})
+        return g.ndata["out"]
+
+    h = g.ndata["h"].requires_grad_()
+    torch.testing.assert_close(run(h), mp.ops.copy_u_sum(g, h.tanh()))
+    assert torch.autograd.gradcheck(run, h, fast_mode=True)
+    assert torch.autograd.gradgradcheck(run, h, fast_mode=True)
+
+
+def test_python_functions_may_set_and_delete_entries(g):
+    def message(edges):
+        edges.src["twice"] = 2 * edges.src.pop("h")
+        edges.data["kept"] = edges.src["twice"]
+        assert (list(edges.src), list(edges.dst)) == (["twice"], ["h"])
+        return {"m": edges.data["kept"]}
+
+    def node(nodes):
+        nodes.data["scratch"] = nodes.data.pop("h") + 1
+        return {"out": nodes.data["scratch"]}
+
+    g.apply_edges(message, [0])
+    assert list(g.edata) == ["w", "m"]
+    g.update_all(message, SUM, node)
+    assert (list(g.ndata), list(g.edata)) == (["h", "out"], ["w", "m", "kept"])
+    assert g.ndata["out"][:, 0].tolist() == [401, 223, 3, 1]
+
+
+def test_a_reduce_function_that_needs_two_messages_survives_no_edges(members):
+    (g,) = members((3, 0))
+    with pytest.warns(UserWarning, match="no field was set.*IndexError"):
+        g.update_all(COPY, lambda nodes: {"second": nodes.mailbox["m"][:, 1]})
+    assert list(g.ndata) == ["h"]
+    with pytest.raises(DGLError, match="no message 'x'"):
+        g.update_all(COPY, lambda nodes: {"out": nodes.mailbox["x"].sum(1)})

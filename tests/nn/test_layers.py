@@ -140,3 +140,16 @@ def test_wrong_row_counts(make, graph, feat, device):
 def test_bad_arguments(call, message):
     with pytest.raises(DGLError, match=message):
         call(mp.graph(([0, 1, 2, 2, 3], [1, 2, 0, 1, 1])), torch.ones(4, 4))
+
+
+def test_pooling_never_shows_its_input_to_others_who_hold_the_graph(graph):
+    seen = []
+
+    class Onlooker(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(list(graph.ndata))
+            return func(*args, **(kwargs or {}))
+
+    with Onlooker():
+        nn.SumPooling()(graph, torch.ones(4, 2, device=graph.device))
+    assert seen and not any(seen)

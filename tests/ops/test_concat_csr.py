@@ -62,3 +62,26 @@ def test_entries_keep_their_order_and_nothing_is_made_dense():
 def test_bad_parts_are_named(parts, message):
     with pytest.raises(DGLError, match=message):
         concat_csr(parts(lambda *shape: torch.ones(shape).to_sparse_csr()))
+
+
+@pytest.mark.parametrize(("offsets", "rows"), [([], 0), ([0, 0], 3)])
+def test_row_offsets_must_match_the_shape(offsets, rows):
+    none = torch.empty(0, dtype=torch.int64)
+    damaged = torch.sparse_csr_tensor(
+        none.new_tensor(offsets), none, none.float(), (rows, 3), check_invariants=False
+    )
+    with pytest.raises(DGLError, match=f"matrix 0 .* needs {rows + 1} row offsets"):
+        concat_csr([damaged, torch.eye(3).to_sparse_csr()])
+
+
+@pytest.mark.parametrize("lone", [None, scipy.sparse.csr_array((2, 2))])
+def test_a_list_is_needed(lone):
+    with pytest.raises(DGLError, match="takes a list of matrices"):
+        concat_csr(lone)
+
+
+def test_a_last_part_made_by_torch_empty():
+    blank = torch.empty(0, 3, layout=torch.sparse_csr)
+    blank.crow_indices().fill_(99)  # whatever the memory held
+    joined = concat_csr([torch.eye(3).to_sparse_csr(), blank])
+    assert joined.crow_indices().tolist() == [0, 1, 2, 3]
