@@ -51,10 +51,12 @@ MPK_INLINE V exp_nonpositive(V x) {
 template <Floating V>
 MPK_INLINE V times_exp2(V x, V y) {
   using S = ScalarOf<V>;
-  constexpr S kReach = 3 * (LimitsOf<V>::kExponentBias - 3);
+  constexpr S kReach = 2.75 * LimitsOf<V>::kExponentBias;
   y = y > kReach ? splat<V>(kReach) : y;
   y = y < -kReach ? splat<V>(-kReach) : y;
-  const V n = nearest_integer(y), third = nearest_integer(n * S(1.0 / 3));
+  // Two steps of at most a third each, so that no partial product overshoots the result.
+  const V n = nearest_integer(y),
+          third = nearest_integer(y * S(0.33) + (y > 0 ? splat<V>(-0.5) : splat<V>(0.5)));
   const V step = power_of_two(third);
   return x * step * step * (power_of_two(n - third - third) * exp_near_zero((y - n) * S(kLn2)));
 }

@@ -28,7 +28,9 @@ struct Float16 {
   template <class Bits>
   static MPK_INLINE With<Bits, float> widen(Bits bits) {
     const Bits magnitude = (bits & 0x7fffu) << 13;
-    const Bits finite = reinterpret<unsigned>(reinterpret<float>(magnitude) * 0x1p112f);
+    // No step is subnormal in float32, which a processor may be set to flush to zero.
+    const Bits tiny = reinterpret<unsigned>(reinterpret<float>(magnitude + 0x38800000u) - 0x1p-14f);
+    const Bits finite = magnitude < 0x00800000u ? tiny : magnitude + 0x38000000u;
     const Bits unsigned_bits = magnitude >= 0x0f800000u ? magnitude | 0x7f800000u : finite;
     return reinterpret<float>(unsigned_bits | (bits & 0x8000u) << 16);
   }

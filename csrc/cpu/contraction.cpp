@@ -1,6 +1,5 @@
 #include "cpu/contraction.h"
 
-#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -15,8 +14,7 @@ int lanes_of(const InstructionSet& isa, DType dtype) {
 
 // The specialised products expect second an operand that is broadcast, or shared by a row.
 bool should_swap(const std::string& op, const Shapes& shapes, bool a_by_row) {
-  const auto size = [&](const Shape& shape) { return offsets_in(shape, shapes, false).back(); };
-  return op == "mul" && size(shapes.a) < size(shapes.b) + a_by_row;
+  return op == "mul" && volume(shapes.a) < volume(shapes.b) + a_by_row;
 }
 
 Reach reach_of(const Span* spans, int count, Window Span::* operand) {

@@ -13,10 +13,6 @@ int64_t size_from_right(const Shape& shape, size_t n) {
   return n < shape.size() ? shape[shape.size() - 1 - n] : 1;
 }
 
-int64_t volume(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
-}
-
 Summing summing_of(const Shapes& shapes) {
   if (volume(shapes.terms) == volume(shapes.out)) return Summing::none;
   size_t last = 0;
@@ -61,6 +57,10 @@ Access access_of(const std::vector<Span>& spans, Window Span::* operand, int lan
 }
 
 }  // namespace
+
+int64_t volume(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
+}
 
 Offsets offsets_in(const Shape& shape, const Shapes& shapes, bool summed) {
   Offsets offsets{0};

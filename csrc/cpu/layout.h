@@ -13,6 +13,8 @@ constexpr int kMaxLanes = 16;
 
 using Shape = std::vector<int64_t>;
 
+int64_t volume(const Shape& shape);
+
 // The shapes of one row. Shorter ones are aligned to the right, as in NumPy.
 struct Shapes {
   Shape terms, a, b, out;

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from mpkernels._errors import DGLError
+
 Shape = tuple[int, ...]
 
 FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -34,14 +36,25 @@ class Contraction(NamedTuple):
     out: Slot
 
 
+def has_memory(tensor: Tensor) -> bool:
+    """Fake tensors, wrappers such as ``MaskedTensor`` and torch's lazy zeros have none."""
+    return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
+
+
+def check_memory(tensor: Tensor) -> None:
+    if tensor.numel() and not has_memory(tensor):
+        raise DGLError(f"Kernels need a tensor's memory, but this {type(tensor).__name__} has none")
+
+
 def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
     """The same values in memory that kernels can read, copied only if there is no other way.
 
     Rows may stand at any stride. With ``keep_broadcast``, an expanded dimension of a row comes
     back with size 1.
     """
-    if tensor.is_neg() or not tensor.data_ptr():  # torch defers negation, and filling with zeros
+    if tensor.is_neg() or not has_memory(tensor):  # torch defers negation, and filling with zeros
         tensor = tensor.clone()
+        check_memory(tensor)
     if tensor.is_contiguous():
         return tensor
     steps = enumerate(tensor.stride())

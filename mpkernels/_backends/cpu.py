@@ -12,7 +12,13 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import KERNEL_TYPES, Contraction, Shape, with_dense_rows
+from mpkernels._backends.contraction import (
+    KERNEL_TYPES,
+    Contraction,
+    Shape,
+    check_memory,
+    with_dense_rows,
+)
 from mpkernels._errors import DGLError
 
 if TYPE_CHECKING:
@@ -58,6 +64,8 @@ os.register_at_fork(after_in_child=_note_fork)
 
 def _empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
+        check_memory(tensor)
     if tensor.nbytes >= _HUGE_OUTPUT_BYTES:
         native.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
@@ -88,7 +96,7 @@ class _Walk:
         return self.operand(spec.lhs.side, lhs), self.operand(spec.rhs.side, rhs)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _plan(
     isa: Any,
     spec: Contraction,
@@ -104,7 +112,7 @@ def _plan(
     )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _route_plan(dtype: torch.dtype, wide: bool, op: str, winners: Shape, *shapes: Shape) -> Any:
     return native.RoutePlan(_DTYPES[dtype], wide, op, shapes, winners)
 

@@ -77,7 +77,9 @@ def _concat_torch(parts: Sequence[Tensor]) -> Tensor:
 
 
 def _concat_scipy(parts: Sequence[Any]) -> Any:
-    offsets = _offsets([torch.tensor(part.indptr) for part in parts], [part.nnz for part in parts])
+    offsets = _offsets(
+        [torch.from_numpy(part.indptr.copy()) for part in parts], [part.nnz for part in parts]
+    )
     # SciPy's arrays may have room to spare after their last entry.
     columns = np.concatenate([part.indices[: part.nnz] for part in parts])
     values = np.concatenate([part.data[: part.nnz] for part in parts])

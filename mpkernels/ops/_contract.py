@@ -7,8 +7,10 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import backend_for
-from mpkernels._backends.contraction import Contraction
+from mpkernels._backends.contraction import Contraction, Shape
+from mpkernels._errors import DGLError
 from mpkernels.ops._derivatives import Pullback, operands_read
+from mpkernels.ops._tracing import untraceable
 
 
 def contract(
@@ -27,6 +29,20 @@ def is_tracked(tensor: Tensor) -> bool:
     return torch.autograd.forward_ad._current_level >= 0
 
 
+def check_unchanged(saved: Tensor | None, shape: Shape, grad: Tensor) -> None:
+    """Assigning to ``.data`` gets past autograd's own check, and kernels trust their sizes."""
+    if saved is not None and (saved.shape, saved.dtype, saved.device) != (
+        shape,
+        grad.dtype,
+        grad.device,
+    ):
+        raise DGLError(
+            f"A tensor of shape {tuple(shape)} that the backward pass needs has since become "
+            f"{saved.dtype} of shape {tuple(saved.shape)} on {saved.device}"
+        )
+
+
+@untraceable
 def _launch(
     spec: Contraction,
     adjacency: Adjacency,
@@ -66,6 +82,8 @@ class _Contract(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         lhs, rhs, winners = ctx.saved_tensors
+        for tensor, slot in ((lhs, ctx.spec.lhs), (rhs, ctx.spec.rhs)):
+            check_unchanged(tensor, (ctx.adjacency.count(slot.side), *slot.shape), grad)
         tensors = {"out": grad, "lhs": lhs, "rhs": rhs}
         pullback = Pullback(contract, ctx.spec, ctx.adjacency, tensors, winners)
         return None, None, *pullback.gradients(ctx.needs_input_grad[2:4]), None

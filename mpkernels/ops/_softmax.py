@@ -10,8 +10,9 @@ from mpkernels._adjacency.ids import checked_ids
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
-from mpkernels.ops._contract import is_tracked
+from mpkernels.ops._contract import check_unchanged, is_tracked
 from mpkernels.ops._messages import adjacency_of, check_choice, check_operand, compute
+from mpkernels.ops._tracing import untraceable
 
 _ALL = "__ALL__"
 
@@ -26,8 +27,7 @@ def edge_softmax(graph: Any, logits: Tensor, eids: Any = _ALL, norm_by: str = "d
     adjacency = adjacency_of(graph)
     if not (isinstance(eids, str) and eids == _ALL):
         chosen = checked_ids(eids, adjacency.num_edges, "eids")[0].to(adjacency.device)
-        src, dst = adjacency.src[chosen], adjacency.dst[chosen]
-        adjacency = Adjacency(src, dst, adjacency.num_src, adjacency.num_dst)
+        adjacency = adjacency.select(chosen)
     if norm_by == "src":
         adjacency.csr("u")  # Built here, it stays with the graph.
         adjacency = adjacency.reversed()
@@ -41,6 +41,7 @@ def softmax(adjacency: Adjacency, scores: Tensor, name: str = "scores") -> Tenso
     return _Softmax.apply(adjacency, scores) if is_tracked(scores) else _launch(adjacency, scores)
 
 
+@untraceable
 def _launch(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None) -> Tensor:
     backend = backend_for(adjacency.device)
     if not values.numel():
@@ -59,6 +60,7 @@ class _Softmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         adjacency, (out,) = ctx.adjacency, ctx.saved_tensors
+        check_unchanged(out, grad.shape, grad)
         if not torch.is_grad_enabled():
             return None, _launch(adjacency, out, grad)
         # What the fused kernel computes, in steps that can be differentiated again.

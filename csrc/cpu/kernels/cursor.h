@@ -41,13 +41,15 @@ class Cursor {
               (operand.index ? 0 : task.begin * operand.edge_stride)),
         index_(operand.index ? operand.index + task.begin : kCounting.numbers),
         edge_stride_(operand.edge_stride),
-        row_stride_(operand.row_stride) {
+        row_stride_(operand.row_stride),
+        far_(edge_stride_ && operand.bytes > kCachedBytes) {
     // Wide rows that are fetched into the first-level cache would crowd each other out.
-    const bool crowds = operand.bytes <= kCachedBytes && edge_stride_ * sizeof(T) > 2 * kCacheLine;
+    const bool crowds = !far_ && edge_stride_ * sizeof(T) > 2 * kCacheLine;
     const int64_t wanted = crowds ? kEdgesAhead / 4 : kEdgesAhead, left = walk.num_edges - task.end;
     ahead_ = index_ + (wanted < left ? wanted : left);
   }
 
+  MPK_INLINE bool far() const { return far_; }
   MPK_INLINE T* row(int64_t row) const { return data_ + row * row_stride_; }
   MPK_INLINE T* at(int64_t row, int64_t edge) const {
     return this->row(row) + index_[edge] * edge_stride_;
@@ -73,6 +75,7 @@ class Cursor {
   T* data_;
   const int32_t *index_, *ahead_;
   int64_t edge_stride_, row_stride_;
+  bool far_;
 };
 
 // Whether an output is too large to cache, and its rows are whole cache lines.

@@ -51,7 +51,7 @@ struct Sender : Message {
       : Message(call, tile),
         a(call.a, call.walk, task),
         b(call.b, call.walk, task),
-        far(call.a.bytes > kCachedBytes || call.b.bytes > kCachedBytes) {}
+        far(a.far() || b.far()) {}
 
   // Calls receive(edge, the vectors of its message) for each of a row's edges.
   template <class Receive>

@@ -54,7 +54,6 @@ KernelChoice pick_elementwise(const KernelRequest& request) {
   }
   if constexpr (kHotType<T> && std::is_same_v<Op, Copy>) {
     if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent>(request);
-
   } else if constexpr (kHotType<T> && Family::kLinear &&
                        (std::is_same_v<Op, Add> || std::is_same_v<Op, Mul>)) {
     if (request.a == Access::dense) {
@@ -63,8 +62,9 @@ KernelChoice pick_elementwise(const KernelRequest& request) {
         if (request.b == Access::scalar) return pick_dense<Family, T, Op, Scalar>(request);
         // A shuffle's table knows nothing of a last vector that overlaps.
         const bool overlaps = request.width > kLanes<T> && request.tail < kLanes<T>;
-        if (request.b_width <= kLanes<T> && !overlaps)
+        if (request.b_width <= kLanes<T> && !overlaps) {
           return pick_dense<Family, T, Op, Spread>(request);
+        }
       }
     }
   }
@@ -75,34 +75,34 @@ KernelChoice pick_elementwise(const KernelRequest& request) {
 
 template <class Family, class T, class Op>
 KernelChoice pick_summed(const KernelRequest& request) {
+  const bool dense = request.a == Access::dense && request.b == Access::dense;
+  const bool within = request.summing == Summing::within_vectors;
   if constexpr (kHotType<T> && Family::kLinear && std::is_same_v<Op, Mul>) {
-    const bool dense = request.a == Access::dense && request.b == Access::dense;
-    const bool within = request.summing == Summing::within_vectors;
     if (dense && request.in_groups) {
       return within ? choose<Family, DotsOfGroups<T>>(request)
                     : choose<Family, DotsAcrossGroups<T>>(request);
     }
     if (dense && within && request.num_depth <= 8) {
       return with_dense_size<Wide<T>, 8>(request.num_depth, request, [&]<int N>() {
-        if (request.width > 1)
+        if (request.width > 1) {
           return choose<Family, SumsWithinVectors<T, Op, Dot<T, Dense, N>>>(request);
+        }
         return request.b_by_row ? choose<Family, Dot<T, Held, N>>(request)
                                 : choose<Family, Dot<T, Dense, N>>(request);
       });
     }
   }
+  if constexpr (Floating<Wide<T>> && std::is_same_v<Op, Mul>) {
+    if (dense && within) return choose<Family, SumsWithinVectors<T, Op, LongDot<T>>>(request);
+  }
   // Beyond `dot`, only gradients sum, and no gradient is a sum of sums or of differences.
   constexpr bool kInGradients =
       Family::kLinear && Floating<Wide<T>> && !std::is_same_v<Op, Add> && !std::is_same_v<Op, Sub>;
   if constexpr (kInGradients) {
-    if (request.summing == Summing::across_vectors) {
-      return choose<Family, SumsAcrossVectors<T, Op>>(request);
-    }
+    if (!within) return choose<Family, SumsAcrossVectors<T, Op>>(request);
   }
   if constexpr (kInGradients || std::is_same_v<Op, Mul>) {
-    if (request.summing == Summing::within_vectors) {
-      return choose<Family, SumsWithinVectors<T, Op, AnySum<T, Op>>>(request);
-    }
+    if (within) return choose<Family, SumsWithinVectors<T, Op, AnySum<T, Op>>>(request);
   }
   return {};
 }

@@ -123,12 +123,16 @@ struct Shuffled : Absent<T, N> {
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    cursor.template prefetch<kFetch>(edge, reach.first, reach.count);
+    if (cursor.far()) cursor.template prefetch<kFetch>(edge, reach.first, reach.count);
   }
   MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
     using V = Register<T>;
     const Window& source = spans[j].*window;
-    const V values = load_first(row + source.first, source.extent);
+    const T* from = row + source.first;
+    if (source.in_order && source.extent == kLanes<T>) [[likely]]
+      return load(from);
+    if (source.extent == 1) return splat<V>(widen(*from));
+    const V values = load_first(from, source.extent);
     // Only SSE2 lacks an instruction for the shuffle, which makes a branch the cheaper way.
     if (kVectorBytes == 16 && source.in_order) return values;
     return shuffle(values, lanes_of<V>(source));

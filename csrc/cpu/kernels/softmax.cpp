@@ -109,6 +109,7 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const bool streams = should_stream<T>(call.out);
+  const bool shares_lines = call.out.edge_stride * sizeof(T) < kCacheLine;
   if (count == 1) {
     for (int64_t edge = 0; edge < edges; ++edge) {
       cursor.claim(edge);
@@ -122,9 +123,11 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
       for (int i = 0; i < count; i += kLanes<T>) stream(row + i, load(from + i));
       continue;
     }
-    call.out.edge_stride * sizeof(T) < kCacheLine
-        ? cursor.claim(edge)
-        : cursor.template prefetch<Fetch::far>(edge, first, count);
+    if (shares_lines) {
+      cursor.claim(edge);
+    } else {
+      cursor.template prefetch<Fetch::far>(edge, first, count);
+    }
     for (int i = 0; i < last; i += kLanes<T>) store(row + i, load(from + i));
     store_first(row + last, load(from + last), count - last);
   }

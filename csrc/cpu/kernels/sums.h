@@ -32,6 +32,23 @@ struct Dot : Elementwise<T, Mul, Dense, ReadB, N> {
   int overlap;  // lanes of the last vector that the one before has too
 };
 
+// One output: the dot product of two dense rows of any length.
+template <class T>
+struct LongDot {
+  MPK_INLINE LongDot(const Contraction& call, const Tile&)
+      : last(call.depth[call.num_depth - 1].start), tail(call.depth[call.num_depth - 1].count) {}
+
+  MPK_INLINE Wide<T> total(const T* a, const T* b) const {
+    Register<T> sums = load_first(a + last, tail) * load_first(b + last, tail);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < last; i += kLanes<T>) sums += load(a + i) * load(b + i);
+    return sum_of_lanes(sums);
+  }
+
+  int64_t last;
+  int tail;
+};
+
 // One output: the sum of all terms in the layout's depth, under any broadcast.
 template <class T, class Op>
 struct AnySum {
