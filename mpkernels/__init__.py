@@ -5,11 +5,11 @@ import typing as _typing
 
 from mpkernels import dataloading, function, nn, ops, transforms
 from mpkernels._errors import DGLError
+from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs.batching import batch, slice_batch, unbatch
 from mpkernels._graphs.construct import from_networkx, from_scipy, graph
 from mpkernels._graphs.export import to_networkx
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.graph import not_offered as _not_offered
 from mpkernels._graphs.random import rand_graph, seed
 from mpkernels._graphs.readout import (
     broadcast_edges,

@@ -5,9 +5,11 @@ operands and an output name. ``u`` is an edge's source, ``v`` its destination an
 """
 
 from dataclasses import dataclass as _dataclass
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Protocol as _Protocol
 
 from mpkernels._adjacency.adjacency import Side as _Side
+from mpkernels._errors import refuse_other_names as _refuse_other_names
 
 
 class BuiltinFunction:
@@ -131,3 +133,6 @@ v_rshift_u = _binary("v", "rshift", "u")
 v_rshift_e = _binary("v", "rshift", "e")
 e_rshift_u = _binary("e", "rshift", "u")
 e_rshift_v = _binary("e", "rshift", "v")
+
+if not _TYPE_CHECKING:
+    __getattr__ = _refuse_other_names(__name__)

@@ -36,9 +36,6 @@ class Adjacency:
         self.device = src.device
         self.csrs: dict[End, Csr] = {}
 
-    def __reduce__(self) -> tuple[type[Adjacency], tuple[Tensor, Tensor, int, int]]:
-        return Adjacency, (self.src, self.dst, self.num_src, self.num_dst)
-
     def count(self, side: Side) -> int:
         """How many rows a field on this side has."""
         return self.num_src if side == "u" else self.num_dst if side == "v" else self.num_edges

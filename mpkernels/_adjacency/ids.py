@@ -13,6 +13,14 @@ MAX_COUNT = 2**31 - 1
 """The most nodes or edges in one relation, since the kernels read 32-bit ids."""
 
 
+ALL = "__ALL__"
+"""The default that stands for every node, edge or field."""
+
+
+def is_all(selection: object) -> bool:
+    return isinstance(selection, str) and selection == ALL
+
+
 def as_integers(values: Any, what: str) -> Tensor:
     """A tensor, array, sequence or single number as a 1-D tensor of int32 or int64."""
     if not isinstance(values, Tensor):

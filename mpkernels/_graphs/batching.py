@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from mpkernels._adjacency import concat
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import ALL, as_integer, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import ALL, NID, Fields, Relation, Table, describe, is_all
+from mpkernels._graphs.storage import NID, Fields, Relation, Table, describe
 
 FieldNames = Sequence[str] | None
 

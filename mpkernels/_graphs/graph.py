@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, not_offered
 from mpkernels._graphs import (
     copies,
     export,
@@ -178,18 +178,3 @@ class DGLGraph:
 
 
 ForkingPickler.register(DGLGraph, processes.reduce)
-
-
-def not_offered(owner: str, name: str) -> AttributeError:
-    return AttributeError(
-        f"{owner} has no attribute {name!r}. If DGL has it, it is not offered by mpkernels"
-    )
-
-
-def refuse_other_names(module: str) -> Callable[[str], NoReturn]:
-    """A ``__getattr__`` for a module that has only some of DGL's names."""
-
-    def refuse(name: str) -> NoReturn:
-        raise not_offered(module, name)
-
-    return refuse

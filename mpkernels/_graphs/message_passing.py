@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
 from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch, call, reduce_by_degree
-from mpkernels._graphs.storage import ALL, Fields, Relation, is_all, missing
+from mpkernels._graphs.storage import Fields, Relation, missing
 from mpkernels.function import BuiltinFunction, _Message, _Reduce
 from mpkernels.ops._messages import Operand, compute
 

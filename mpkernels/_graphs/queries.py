@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
-from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
-from mpkernels._graphs.storage import ALL, Table, is_all
+from mpkernels._graphs.storage import Table
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType

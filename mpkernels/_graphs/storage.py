@@ -17,15 +17,8 @@ from mpkernels._errors import DGLError
 Kind = Literal["node", "edge"]
 Fields = dict[str, Tensor]
 
-ALL = "__ALL__"
-"""The default that stands for every node, edge or field."""
-
 NID = EID = "_ID"
 """The field in which a piece of a graph keeps the ids that it had in the whole."""
-
-
-def is_all(selection: object) -> bool:
-    return isinstance(selection, str) and selection == ALL
 
 
 class MissingField(DGLError, KeyError):

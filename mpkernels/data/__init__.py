@@ -1,5 +1,8 @@
 """Public data sets, read from a local folder and downloaded when missing."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.data._karate import KarateClubDataset
 from mpkernels.data._planetoid import CiteseerGraphDataset, CoraGraphDataset, PubmedGraphDataset
 from mpkernels.data._tolokers import TolokersDataset
@@ -13,3 +16,6 @@ __all__ = [
     "TUDataset",
     "TolokersDataset",
 ]
+
+if not _TYPE_CHECKING:
+    __getattr__ = _refuse_other_names(__name__)

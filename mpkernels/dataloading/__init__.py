@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from mpkernels._graphs.graph import refuse_other_names as _refuse_other_names
+from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.dataloading._graph_loader import GraphDataLoader
 
 __all__ = ["GraphDataLoader"]

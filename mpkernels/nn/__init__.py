@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from mpkernels._graphs.graph import refuse_other_names as _refuse_other_names
+from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.nn._gat_conv import GATConv
 from mpkernels.nn._gin_conv import GINConv
 from mpkernels.nn._graph_conv import GraphConv

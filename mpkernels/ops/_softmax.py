@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
@@ -14,10 +14,8 @@ from mpkernels.ops._contract import check_unchanged, is_tracked
 from mpkernels.ops._messages import adjacency_of, check_choice, check_operand, compute
 from mpkernels.ops._tracing import untraceable
 
-_ALL = "__ALL__"
 
-
-def edge_softmax(graph: Any, logits: Tensor, eids: Any = _ALL, norm_by: str = "dst") -> Tensor:
+def edge_softmax(graph: Any, logits: Tensor, eids: Any = ALL, norm_by: str = "dst") -> Tensor:
     """The softmax of ``logits`` over the edges that share a destination, or a source.
 
     Each column is normalised on its own. With ``eids``, only those edges take part, and
@@ -25,7 +23,7 @@ def edge_softmax(graph: Any, logits: Tensor, eids: Any = _ALL, norm_by: str = "d
     """
     check_choice("norm_by", norm_by, ("dst", "src"))
     adjacency = adjacency_of(graph)
-    if not (isinstance(eids, str) and eids == _ALL):
+    if not is_all(eids):
         chosen = checked_ids(eids, adjacency.num_edges, "eids")[0].to(adjacency.device)
         adjacency = adjacency.select(chosen)
     if norm_by == "src":

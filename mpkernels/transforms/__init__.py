@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from mpkernels._graphs.graph import refuse_other_names as _refuse_other_names
+from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels._graphs.transforms import add_self_loop, remove_self_loop, reverse, to_bidirected
 
 __all__ = ["add_self_loop", "remove_self_loop", "reverse", "to_bidirected"]

@@ -139,7 +139,9 @@ def test_the_public_names_are_exactly_those_declared():
     assert {name for name in vars(mp) if name[0] != "_"} == set(mp.__all__)
 
 
-@pytest.mark.parametrize("module", [mp.nn, mp.dataloading, mp.transforms])
+@pytest.mark.parametrize(
+    "module", [mp.nn, mp.dataloading, mp.transforms, mp.ops, mp.function, mp.data]
+)
 def test_subpackages_say_so_too(module):
     with pytest.raises(AttributeError, match=rf"{module.__name__} .*'Other'.* not offered"):
         _ = module.Other
