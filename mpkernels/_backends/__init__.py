@@ -8,13 +8,16 @@ from typing import Any
 
 import torch
 
-from mpkernels._backends import cpu
+from mpkernels._backends import cpu, cuda
 from mpkernels._errors import DGLError
 
-_CPU = torch.device("cpu")
+_BACKENDS: dict[torch.device, Any] = {torch.device("cpu"): cpu}
 
 
 def backend_for(device: torch.device) -> Any:
-    if device == _CPU:
-        return cpu
-    raise DGLError(f"mpkernels has no kernels for the device {device}; move the graph to the CPU")
+    backend = _BACKENDS.get(device)
+    if backend is not None:
+        return backend
+    if device.type == "cuda" and not torch.version.hip:
+        return _BACKENDS.setdefault(device, cuda)
+    raise DGLError(f"mpkernels has no kernels for the device {device}, only for the CPU and CUDA")

@@ -35,6 +35,10 @@ class Contraction(NamedTuple):
     rhs: Slot  # A copy repeats its one operand here.
     out: Slot
 
+    def result_type(self, operands: torch.dtype) -> torch.dtype:
+        """Kernels take the mean of integers in float64, where no sum overflows."""
+        return torch.float64 if self.reducer == "mean" and not operands.is_floating_point else operands
+
 
 def has_memory(tensor: Tensor) -> bool:
     """Fake tensors, wrappers such as ``MaskedTensor`` and torch's lazy zeros have none."""
@@ -63,3 +67,8 @@ def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
     if not distinct[:1].is_contiguous():
         distinct = distinct.contiguous()
     return distinct.expand(tensor.shape[0], *distinct.shape[1:])
+
+
+def readable(lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
+    first = with_dense_rows(lhs)
+    return first, first if rhs is lhs else with_dense_rows(rhs)

@@ -17,8 +17,10 @@ from mpkernels._backends.contraction import (
     Contraction,
     Shape,
     check_memory,
+    readable,
     with_dense_rows,
 )
+from mpkernels._backends.walk import Walk, edgewise_order
 from mpkernels._errors import DGLError
 
 if TYPE_CHECKING:
@@ -71,26 +73,11 @@ def _empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     return tensor
 
 
-class _Walk:
-    """An order in which to visit the edges: by the node at one end, or else as they are stored."""
-
-    __slots__ = ("end", "indices", "rows")
-
-    def __init__(self, adjacency: Adjacency, end: End | None) -> None:
-        self.end = end
-        if end is None:
-            self.rows = (0, 0, adjacency.num_edges)
-            self.indices = {"u": adjacency.src.data_ptr(), "v": adjacency.dst.data_ptr(), "e": 0}
-        else:
-            offsets, neighbours, edge_ids = adjacency.csr(end)
-            self.rows = (offsets.data_ptr(), adjacency.count(end), adjacency.num_edges)
-            nodes = neighbours.data_ptr()
-            self.indices = {"u": nodes, "v": nodes, "e": edge_ids.data_ptr()}
+class _Walk(Walk):
+    __slots__ = ()
 
     def operand(self, side: str, tensor: Tensor) -> _Operand:
-        stride = tensor.stride(0)
-        by_edge, by_row = (0, stride) if side == self.end else (stride, 0)
-        return tensor.data_ptr(), self.indices[side], by_edge, by_row, tensor.nbytes
+        return *self.address(side, tensor), tensor.nbytes
 
     def operands(self, spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[_Operand, _Operand]:
         return self.operand(spec.lhs.side, lhs), self.operand(spec.rhs.side, rhs)
@@ -121,23 +108,10 @@ def _shapes(spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[Shape, ...]:
     return spec.terms, lhs.shape[1:], rhs.shape[1:], spec.out.shape
 
 
-def _readable(lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
-    first = with_dense_rows(lhs)
-    return first, first if rhs is lhs else with_dense_rows(rhs)
-
-
-def _edgewise_order(spec: Contraction, adjacency: Adjacency) -> End | None:
-    """Node by node, a dot product gathers one row for each edge instead of two."""
-    gathers_twice = {spec.lhs.side, spec.rhs.side} == {"u", "v"}
-    if gathers_twice and spec.out.shape != spec.terms and adjacency.worth_sorting():
-        return "v"
-    return None
-
-
 def edgewise(spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor) -> Tensor:
-    lhs, rhs = _readable(lhs, rhs)
+    lhs, rhs = readable(lhs, rhs)
     out = _empty((adjacency.num_edges, *spec.out.shape), lhs.dtype)
-    walk = _Walk(adjacency, _edgewise_order(spec, adjacency))
+    walk = _Walk(adjacency, edgewise_order(spec, adjacency))
     plan = _plan(_isa, spec, lhs.dtype, walk.end, False, *_shapes(spec, lhs, rhs))
     plan.run(walk.rows, *walk.operands(spec, lhs, rhs), walk.operand("e", out), 0, _threads())
     return out
@@ -147,12 +121,11 @@ def aggregate(
     spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor, find_winners: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The result, in float64 for a mean of integers, and winners that only ``route`` reads."""
-    lhs, rhs = _readable(lhs, rhs)
+    lhs, rhs = readable(lhs, rhs)
     end = spec.out.side
     assert end != "e"
     shape = (adjacency.count(end), *spec.out.shape)
-    averages_integers = spec.reducer == "mean" and not lhs.is_floating_point()
-    out = _empty(shape, torch.float64 if averages_integers else lhs.dtype)
+    out = _empty(shape, spec.result_type(lhs.dtype))
     winners = _empty(shape, torch.int32) if find_winners else None
     walk = _Walk(adjacency, end)
     plan = _plan(_isa, spec, lhs.dtype, end, find_winners, *_shapes(spec, lhs, rhs))
@@ -170,7 +143,7 @@ def route(
     spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor, winners: Tensor
 ) -> Tensor:
     """The sum of only those terms whose edge is the winner at its destination."""
-    lhs, rhs = _readable(lhs, rhs)
+    lhs, rhs = readable(lhs, rhs)
     side = spec.out.side
     sums = side == "u" or spec.out.shape != spec.terms
     dtype = torch.promote_types(lhs.dtype, torch.float32) if sums else lhs.dtype
