@@ -2,45 +2,96 @@
 
 A full run rewrites the tables and the chart in docs/. Any other writes only where --out says.
 The public graphs are read from the folder that MPKERNELS_DATA names.
+With --device cuda the peers are cuSPARSE and PyG, and the files are benchmark-cuda.md and .json.
 """
 
 import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from benchmarks import chart, report
 from benchmarks.agreement import DisagreementError
+from benchmarks.gpu import report as gpu_report
+from benchmarks.gpu import run as gpu_run
+from benchmarks.gpu.card import Card
+from benchmarks.gpu.graphs import GPU_GRAPHS
+from benchmarks.gpu.results import GpuResults
+from benchmarks.gpu.targets import gpu_verdicts
 from benchmarks.graphs import GRAPHS
 from benchmarks.results import FORWARD, Results
 from benchmarks.run import Plan, run
 from benchmarks.targets import verdicts
 
 _DOCS = Path(__file__).resolve().parents[1] / "docs"
+_CHOICES = {
+    "cpu": {"ops": Plan.ops, "graphs": list(GRAPHS), "peers": Plan.peers},
+    "cuda": {"ops": gpu_run.FULL.ops, "graphs": GPU_GRAPHS, "peers": gpu_run.FULL.peers},
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = vars(_parser().parse_args(argv))
-    out, saved = options.pop("out"), options.pop("redraw")
+    parser = _parser()
+    options = vars(parser.parse_args(argv))
+    out, saved, device = options.pop("out"), options.pop("redraw"), options.pop("device")
     warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     if saved:
-        results = Results.load(saved)
-        out = out or saved.parent
+        results = _load(parser, saved)
+        out = out or (saved[0].parent if len(saved) == 1 else None)
     else:
+        _check_choices(parser, device, options)
+        full = gpu_run.FULL if device == "cuda" else Plan()
+        plan = replace(full, **{k: v for k, v in options.items() if v is not None})
         try:
-            results, done = run(Plan(**{k: v for k, v in options.items() if v is not None}))
+            results, done = gpu_run.run(plan, Card.current()) if device == "cuda" else run(plan)
         except DisagreementError as error:
             sys.exit(f"Results disagree. {error}")
-        if done == Plan():
+        if done == full:
             out = out or _DOCS
         elif out and out.resolve() == _DOCS:
             out = None
-    print("\nMeasured Target", *map(report.verdict_line, verdicts(results)), sep="\n")
-    if out:
-        _write(results, out)
-    else:
+    found = gpu_verdicts(results) if isinstance(results, GpuResults) else verdicts(results)
+    print("\nMeasured Target", *map(report.verdict_line, found), sep="\n")
+    if not out:
         print("\nThis was not the full benchmark, so it is saved only to an --out other than docs.")
+    elif isinstance(results, GpuResults):
+        _write_gpu(results, out)
+    else:
+        _write(results, out)
+
+
+def _check_choices(parser: argparse.ArgumentParser, device: str, options: dict[str, Any]) -> None:
+    for option, offered in _CHOICES[device].items():
+        if others := [name for name in options[option] or () if name not in offered]:
+            parser.error(f"--device {device} has no --{option} {' '.join(others)}")
+    if device == "cuda":
+        _check_gpu()
+
+
+def _check_gpu() -> None:
+    if not torch.cuda.is_available():
+        sys.exit(f"--device cuda needs an NVIDIA GPU, and torch {torch.__version__} finds none")
+
+
+def _load(parser: argparse.ArgumentParser, paths: list[Path]) -> Results:
+    """The files say which device they are from, so that no page gets the other's figures."""
+    if all(map(GpuResults.is_in, paths)):
+        return GpuResults.joined(paths)
+    if len(paths) > 1:
+        parser.error("--redraw joins only the parts of a --device cuda run")
+    return Results.load(paths[0])
+
+
+def _write_gpu(results: GpuResults, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    results.save(folder / "benchmark-cuda.json")
+    (folder / "benchmark-cuda.md").write_text(gpu_report.page(results), encoding="utf-8")
+    print(f"\nWrote {folder / 'benchmark-cuda.md'}")
 
 
 def _write(results: Results, folder: Path) -> None:
@@ -55,15 +106,19 @@ def _write(results: Results, folder: Path) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--ops", nargs="+", choices=Plan.ops, metavar="OP", help="any of: %(choices)s")
-    add("--graphs", nargs="+", choices=GRAPHS, metavar="GRAPH", help="any of: %(choices)s")
+    ops = (*Plan.ops, gpu_run.HOST)
+    add("--device", choices=_CHOICES, default="cpu", help="default: %(default)s")
+    add("--ops", nargs="+", choices=ops, metavar="OP", help="any of: %(choices)s")
+    add("--graphs", nargs="+", choices=GPU_GRAPHS, metavar="GRAPH", help="any of: %(choices)s")
     add("--widths", nargs="+", type=_count, help=f"default: {Plan.widths}")
     add("--peers", nargs="*", choices=Plan.peers, help="give none to time only mpkernels")
     add("--threads", type=_count, help=f"default: {Plan.threads}")
-    add("--budget", type=_seconds, help=f"seconds a contender gets in a cell ({Plan.budget})")
+    budgets = f"{Plan.budget}, or {gpu_run.FULL.budget} on a GPU"
+    add("--budget", type=_seconds, help=f"seconds a contender gets in a cell ({budgets})")
     add("--repeats", type=_count, help="a fixed number of timed calls, in place of the budget")
     add("--out", type=Path, help="the folder for benchmark.md, .svg and .json")
-    add("--redraw", type=Path, metavar="JSON", help="write the page and chart of an earlier run")
+    redraw = "write the page and chart of an earlier run, or join the parts of a GPU run"
+    add("--redraw", nargs="+", type=Path, metavar="JSON", help=redraw)
     return parser
 
 

@@ -31,6 +31,13 @@ class Edges:
         order = (self.dst * self.num_nodes + self.src).argsort()
         return Edges(self.src[order], self.dst[order], self.num_nodes)
 
+    def to(self, device: torch.device) -> Edges:
+        return Edges(self.src.to(device), self.dst.to(device), self.num_nodes)
+
+    def describe(self) -> str:
+        degree = int(self.dst.bincount().max())
+        return f"{self.num_nodes:,} nodes, {len(self):,} edges, largest in-degree {degree:,}"
+
     def offsets(self, ids: Tensor) -> Tensor:
         """Where each node's row starts, once the edges are sorted by ``ids``."""
         return torch.nn.functional.pad(ids.bincount(minlength=self.num_nodes).cumsum(0), (1, 0))

@@ -1,6 +1,6 @@
 """One cell of the table: an op on a graph at a width, checked and then timed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import mpkernels
@@ -23,9 +23,14 @@ Entry = tuple[str, Contender]  # a library and one of its ways
 class Arena:
     """Every library's prepared form of one graph."""
 
-    def __init__(self, edges: Edges, peers: Iterable[str]) -> None:
+    def __init__(
+        self,
+        edges: Edges,
+        peers: Iterable[str],
+        prepare: Callable[[str, Edges], list[Contender]] = ways_of,
+    ) -> None:
         self.ways: dict[str, list[Contender]] = {US: [DglApi(mpkernels, edges)]}
-        self.ways |= {peer: ways_of(peer, edges) for peer in peers}
+        self.ways |= {peer: prepare(peer, edges) for peer in peers}
         # Edge data means something else on renumbered edges, so we answer for each order.
         orders = {way.edges for ways in self.ways.values() for way in ways}
         self._ours = {edges: self.ways[US][0]}
@@ -53,12 +58,13 @@ class Arena:
         checked = {}
         for library, ways in self.ways.items():
             for way in (way for way in ways if hasattr(way, op.kernel)):
-                checked[library, way] = self._check(library, way, op, workload)
+                checked[library, way] = self.check(library, way, op, workload)
                 if checked[library, way] > _SLOW:
                     break
         return checked
 
-    def _check(self, library: str, way: Contender, op: Op, workload: Workload) -> float:
+    def check(self, library: str, way: Contender, op: Op, workload: Workload) -> float:
+        """The seconds of one forward and backward pass, whose answers must be ours."""
         run = partial(forward_backward, inputs=workload.inputs(op), upstream=workload.upstream(op))
         seconds, theirs = timed(lambda: run(getattr(way, op.kernel)))
         if library != US:

@@ -38,7 +38,7 @@ class Workload:
     """The random tensors for one graph and width, drawn on first use and shared by all."""
 
     def __init__(self, edges: Edges, width: int) -> None:
-        self.edges, self.width = edges, width
+        self.edges, self.width, self._device = edges, width, edges.src.device
         self._drawn: dict[tuple[Field, bool], Tensor] = {}
 
     def inputs(self, op: Op) -> list[Tensor]:
@@ -52,12 +52,15 @@ class Workload:
         if (field, upstream) not in self._drawn:
             rows = len(self.edges) if field in ("e", "edge_scalar") else self.edges.num_nodes
             width = 1 if field.endswith("scalar") else self.width
-            values = self._without_ties() if field == "u" else torch.rand(rows, width).sub_(0.5)
-            self._drawn[field, upstream] = values.to(self.edges.src.device)
+            values = self._without_ties() if field == "u" else self._uniform(rows, width)
+            self._drawn[field, upstream] = values
         return self._drawn[field, upstream]
+
+    def _uniform(self, rows: int, width: int) -> Tensor:
+        return torch.rand(rows, width, device=self._device).sub_(0.5)
 
     def _without_ties(self) -> Tensor:
         """No column holds a zero or a value twice: libraries differ on who wins a tied max."""
         count = self.edges.num_nodes
-        values = (torch.randperm(count) + 0.25) / count - 0.5
+        values = (torch.randperm(count, device=self._device) + 0.25) / count - 0.5
         return torch.stack([values.roll(s) for s in torch.randint(count, [self.width]).tolist()], 1)

@@ -40,7 +40,7 @@ def footprint_line(footprint: Footprint) -> str:
 
 
 def verdict_line(verdict: Verdict) -> str:
-    title, measured, target, met = _verdict_row(verdict)
+    title, measured, target, met = verdict_row(verdict)
     return f"{measured:>7} {target:<8} {met:<7} {title}"
 
 
@@ -53,9 +53,9 @@ def page(results: Results) -> str:
         "## Summary",
         "How many times faster mpkernels is, forward / forward plus backward, as the geometric "
         "mean over graphs and widths.",
-        _table(["Op", *(NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
+        table(["Op", *(NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
         "## Targets",
-        _table(["Figure", "Measured", "Target", ""], map(_verdict_row, verdicts(results))),
+        table(["Figure", "Measured", "Target", ""], map(verdict_row, verdicts(results))),
         *_small_section(results),
         *_memory_section(results),
         "## Method",
@@ -86,7 +86,7 @@ def _summary_rows(results: Results) -> Iterator[list[str]]:
             ]
 
 
-def _verdict_row(verdict: Verdict) -> list[str]:
+def verdict_row(verdict: Verdict) -> list[str]:
     target = f"{'≤' if verdict.at_most else '≥'} {verdict.target:g}"
     return [verdict.title, f"{verdict.measured:.2f}", target, "met" if verdict.met else "missed"]
 
@@ -98,7 +98,7 @@ def _small_section(results: Results) -> Iterator[str]:
             [TASKS[key].title, _milliseconds(seconds[US]), _milliseconds(seconds.get("dgl"))]
             for key, seconds in results.small.items()
         )
-        yield _table(["Task", NAMES[US], "DGL"], rows)
+        yield table(["Task", NAMES[US], "DGL"], rows)
 
 
 def _memory_section(results: Results) -> Iterator[str]:
@@ -113,7 +113,7 @@ def _memory_section(results: Results) -> Iterator[str]:
             [OPS[f.op].title, *map(_megabytes, (f.results, f.peak[US], f.peak.get("dgl")))]
             for f in results.footprints
         )
-        yield _table(["Op", "Output and gradients", NAMES[US], "DGL"], rows)
+        yield table(["Op", "Output and gradients", NAMES[US], "DGL"], rows)
 
 
 def _cells_table(cells: list[Cell]) -> str:
@@ -123,10 +123,10 @@ def _cells_table(cells: list[Cell]) -> str:
         pairs = ([_milliseconds(cell.seconds[m][library]) for m in MODES] for library in libraries)
         return [cell.graph, str(cell.width), *map(" / ".join, pairs)]
 
-    return _table(["Graph", "Width", *(NAMES[library] for library in libraries)], map(row, cells))
+    return table(["Graph", "Width", *(NAMES[library] for library in libraries)], map(row, cells))
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

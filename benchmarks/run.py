@@ -39,7 +39,7 @@ def run(plan: Plan) -> tuple[Results, Plan]:
     """The results, and the part of the plan that this machine had the means for."""
     torch.set_num_threads(plan.threads)
     torch.manual_seed(0)
-    plan = replace(plan, peers=tuple(filter(_is_installed, plan.peers)))
+    plan = replace(plan, peers=tuple(filter(is_installed, plan.peers)))
     if MEMORY in plan.ops and not memory.can_measure():
         print("Skipping memory: it needs Linux with glibc")
         plan = replace(plan, ops=tuple(name for name in plan.ops if name != MEMORY))
@@ -89,7 +89,7 @@ def _run_memory(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Res
             print(report.footprint_line(results.footprints[-1]), flush=True)
 
 
-def _is_installed(peer: str) -> bool:
+def is_installed(peer: str) -> bool:
     try:
         contenders.load(peer)
     except ImportError as error:
@@ -109,20 +109,20 @@ def _load_graphs(names: Sequence[str]) -> dict[str, Edges]:
 
 
 def _setup(plan: Plan, graphs: dict[str, Edges]) -> list[str]:
-    packages = dict.fromkeys(["torch", *(contenders.PEERS[p] for p in plan.peers)])
-    versions = [f"{package} {version(package)}" for package in packages]
     return [
-        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), threads: {plan.threads}",
-        ", ".join([f"{platform.system()}, Python {platform.python_version()}", *versions]),
-        *(
-            f"{name}: {edges.num_nodes:,} nodes, {len(edges):,} edges, "
-            f"largest in-degree {int(edges.dst.bincount().max()):,}"
-            for name, edges in graphs.items()
-        ),
+        f"{processor()} ({torch.backends.cpu.get_cpu_capability()}), threads: {plan.threads}",
+        software(plan),
+        *(f"{name}: {edges.describe()}" for name, edges in graphs.items()),
     ]
 
 
-def _processor() -> str:
+def software(plan: Plan) -> str:
+    packages = dict.fromkeys(["torch", *(contenders.PEERS[p] for p in plan.peers)])
+    versions = [f"{package} {version(package)}" for package in packages]
+    return ", ".join([f"{platform.system()}, Python {platform.python_version()}", *versions])
+
+
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return found[1] if found else platform.machine()

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
+Clock = Callable[[Callable[[], Any]], tuple[float, Any]]  # makes a call: its seconds and result
 
 _TURNS = 5  # a fast contender spends its budget in this many slices
 _FEW = 3  # the calls that a slower one may overrun its budget for
@@ -16,7 +17,7 @@ _OVERRUN = 5  # and by what factor
 
 
 def timed(call: Callable[[], Result]) -> tuple[float, Result]:
-    """Seconds and result. This is the only clock, so a GPU's events would go here."""
+    """Seconds on the host's clock, and the result."""
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
@@ -33,15 +34,16 @@ class Trial(Generic[Result]):
     def of(call: Callable[..., object], *args: object) -> "Trial[None]":
         return Trial(lambda _: call(*args), lambda: None)
 
-    def seconds(self) -> float:
+    def seconds(self, clock: Clock) -> float:
         prepared = self.prepare()
-        return timed(lambda: self.call(prepared))[0]
+        return clock(lambda: self.call(prepared))[0]
 
 
 @dataclass(frozen=True)
 class Schedule:
     budget: float = 0.15  # seconds for each contender
     repeats: int | None = None  # a fixed number of calls instead
+    clock: Clock = timed
 
     def race(self, trials: Mapping[Key, Trial[Any]]) -> dict[Key, float]:
         """Each trial's median seconds. They take turns, so that noise falls on all alike."""
@@ -54,9 +56,9 @@ class Schedule:
         return {key: statistics.median(seconds) for key, seconds in samples.items()}
 
     def _turn(self, trial: Trial[Any]) -> list[float]:
-        samples = [trial.seconds()]
+        samples = [trial.seconds(self.clock)]
         while not self.repeats and sum(samples) < self.budget / _TURNS:
-            samples.append(trial.seconds())
+            samples.append(trial.seconds(self.clock))
         return samples
 
     def _wants_more(self, samples: list[float]) -> bool:

@@ -36,3 +36,12 @@ def ways_of(peer: str, edges: Edges) -> list[Contender]:
     from benchmarks.contenders import pyg
 
     return [pyg.PygFused(edges), pyg.PygScatter(edges), pyg.PygSegments(edges)]
+
+
+def gpu_ways_of(peer: str, edges: Edges) -> list[Contender]:
+    """The same on a GPU, where torch's sparse product is cuSPARSE's and takes no reducer."""
+    if peer == "torch":
+        return [TorchSparse(edges)]
+    from benchmarks.contenders import pyg
+
+    return [pyg.PygSums(edges), pyg.PygScatterAll(edges), pyg.PygSegments(edges)]

@@ -9,7 +9,7 @@ from benchmarks.contenders.base import Contender
 from benchmarks.graphs import Edges
 
 
-class PygFused(Contender):
+class PygSums(Contender):
     """The sparse products that PyG's layers run in ``message_and_aggregate``."""
 
     def __init__(self, edges: Edges) -> None:
@@ -17,16 +17,23 @@ class PygFused(Contender):
         size = (edges.num_nodes, edges.num_nodes)
         ids = torch.stack([edges.dst, edges.src])
         self._index = EdgeIndex(ids, sparse_size=size, sort_order="row").fill_cache_()
-        self._adjacency = self._index.to_sparse_csr()
 
     def copy_u_sum(self, x: Tensor) -> Tensor:
         return self._index.matmul(x)
 
-    def copy_u_max(self, x: Tensor) -> Tensor:
-        return spmm(self._adjacency, x, reduce="max")
-
     def u_mul_e_sum(self, x: Tensor, w: Tensor) -> Tensor:
         return self._index.matmul(x, w.view(-1))
+
+
+class PygFused(PygSums):
+    """The same and a sparse maximum, which torch has only on the CPU."""
+
+    def __init__(self, edges: Edges) -> None:
+        super().__init__(edges)
+        self._adjacency = self._index.to_sparse_csr()
+
+    def copy_u_max(self, x: Tensor) -> Tensor:
+        return spmm(self._adjacency, x, reduce="max")
 
 
 class PygScatter(Contender):
@@ -58,6 +65,20 @@ class PygScatter(Contender):
 
     def _sum(self, messages: Tensor) -> Tensor:
         return scatter(messages, self.edges.dst, dim_size=self.edges.num_nodes)
+
+
+class PygScatterAll(PygScatter):
+    """Also the ops that have a sparse product, which on a GPU may be missing or slower."""
+
+    def copy_u_sum(self, x: Tensor) -> Tensor:
+        return self._sum(self._sources(x))
+
+    def copy_u_max(self, x: Tensor) -> Tensor:
+        size = self.edges.num_nodes
+        return scatter(self._sources(x), self.edges.dst, dim_size=size, reduce="max")
+
+    def u_mul_e_sum(self, x: Tensor, w: Tensor) -> Tensor:
+        return self._sum(self._sources(x) * w)
 
 
 class PygSegments(Contender):

@@ -52,11 +52,14 @@ class TorchSparse(Contender):
         return torch.sparse.sampled_addmm(self._adjacency, y, x.T, beta=0).values().unsqueeze(1)
 
     def _matrix(self, values: Tensor) -> Tensor:
-        return torch.sparse_csr_tensor(*self._rows, values.view(-1), [self.edges.num_nodes] * 2)
+        return self._csr(*self._rows, values.view(-1))
 
     def _transposed_matrix(self, values: Tensor) -> Tensor:
-        values = values.view(-1).take(self._by_source)
-        return torch.sparse_csr_tensor(*self._columns, values, [self.edges.num_nodes] * 2)
+        return self._csr(*self._columns, values.view(-1).take(self._by_source))
+
+    def _csr(self, offsets: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+        size = [self.edges.num_nodes] * 2
+        return torch.sparse_csr_tensor(offsets, columns, values, size, device=values.device)
 
 
 class TorchSparseReduce(TorchSparse):

@@ -1,0 +1,74 @@
+"""A GPU's results as text: lines for the terminal, and the page of tables."""
+
+from collections.abc import Iterator
+
+from benchmarks import report
+from benchmarks.gpu.results import GPU_NAMES, GpuCell, GpuResults
+from benchmarks.gpu.targets import gpu_verdicts
+from benchmarks.ops import OPS
+from benchmarks.report import number, table, verdict_row
+from benchmarks.results import FORWARD, MODES, US, mean
+from benchmarks.targets import place
+
+_PEERS = [library for library in GPU_NAMES if library != US]
+
+_METHOD = """\
+- Outputs and gradients are compared with each peer's before it is timed, in float32.
+- A time is the median between two CUDA events, after kernels are compiled and with the L2 cache
+  emptied. The backward pass starts from a ready, dense gradient and gives one to every input.
+- Host time runs from the call until it returns, on an idle GPU. For mpkernels it includes
+  `local_scope` and setting the fields.
+- Graph formats are built beforehand, and each peer is credited with its fastest way.
+- mpkernels runs `update_all` and `apply_edges`, with edge data in the graph's own order. The
+  peers get their edges and edge data already sorted by destination.
+- cuSPARSE is torch's `sparse.mm` and `sampled_addmm`, with a prepared transpose for the backward
+  pass. PyG gathers and scatters, or runs its sparse product for sums. DGL's build on PyPI has no
+  CUDA.
+- Out of memory means that the forward and backward pass, or its comparison with ours, did not fit
+  beside every library's form of the graph. Such a cell counts in no mean."""
+
+
+def cell_line(cell: GpuCell) -> str:
+    line = report.cell_line(cell) if US in cell.seconds[FORWARD] else f"{place(cell):40}"
+    return line + "".join(f" | {GPU_NAMES[name]} out of memory" for name in cell.out_of_memory)
+
+
+def page(results: GpuResults) -> str:
+    libraries = list(GPU_NAMES.values())
+    parts = [
+        "# Benchmark on a GPU",
+        "`python -m benchmarks --device cuda` writes this page. `--help` shows how to run a part.",
+        "\n".join(f"- {line}" for line in results.setup),
+        "## Summary",
+        "How many times faster mpkernels is, forward / forward plus backward, as the geometric "
+        "mean over graphs and widths.",
+        table(["Op", *(GPU_NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
+        "## Targets",
+        "They are set for an H100, on graphs of 1 to 100 million edges.",
+        table(["Figure", "Measured", "Target", ""], map(verdict_row, gpu_verdicts(results))),
+    ]
+    if results.host:
+        rows = ([OPS[cell.op].title, *_times(cell, 1e6)] for cell in results.host)
+        parts += ["## Host time", "Microseconds, forward / forward plus backward."]
+        parts.append(table(["Op", *libraries], rows))
+    parts += ["## Method", _METHOD]
+    parts += ["## Every cell", "Milliseconds, forward / forward plus backward."]
+    for name, op in OPS.items():
+        if cells := [cell for cell in results.cells if cell.op == name]:
+            rows = ([cell.graph, str(cell.width), *_times(cell, 1e3)] for cell in cells)
+            parts += [f"### {op.title}", table(["Graph", "Width", *libraries], rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _summary_rows(results: GpuResults) -> Iterator[list[str]]:
+    for name in dict.fromkeys(cell.op for cell in results.cells):
+        ratios = ([mean(results.speedups(name, m, peer)) for m in MODES] for peer in _PEERS)
+        yield [OPS[name].title, *(" / ".join(map(number, r)) if r[0] else "-" for r in ratios)]
+
+
+def _times(cell: GpuCell, per_second: float) -> Iterator[str]:
+    for library in GPU_NAMES:
+        if library in cell.seconds[FORWARD]:
+            yield " / ".join(number(cell.seconds[mode][library] * per_second) for mode in MODES)
+        else:
+            yield "out of memory" if library in cell.out_of_memory else "-"

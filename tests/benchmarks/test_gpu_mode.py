@@ -1,0 +1,113 @@
+"""The GPU mode on CPU tensors, with stand-in clocks. Only the card itself is left out."""
+
+import pytest
+import torch
+
+from benchmarks import __main__ as cli
+from benchmarks.contenders.dgl_api import DglApi
+from benchmarks.contenders.torch_sparse import TorchSparse
+from benchmarks.gpu import graphs, run
+from benchmarks.gpu.card import Card
+from benchmarks.gpu.results import GpuCell, GpuResults
+from benchmarks.gpu.targets import gpu_verdicts
+from benchmarks.ops import OPS
+from benchmarks.results import BOTH, FORWARD, MODES, US
+
+
+@pytest.fixture
+def bench(monkeypatch, tmp_path):
+    """Runs the command into a folder, and gives back its results and its page."""
+    card = Card("A card", torch.device("cpu"), lambda f: (2e-3, f()), lambda f: (4e-5, f()))
+    monkeypatch.setattr(Card, "current", lambda: card)
+    monkeypatch.setattr(cli, "_check_gpu", lambda: None)
+    monkeypatch.setattr(cli, "_DOCS", tmp_path / "docs")
+    monkeypatch.setattr(run, "_HOST_GRAPH", (50, 200))
+    monkeypatch.setitem(graphs.GENERATED, "skewed-1m", (100, 600))
+    quick = (
+        f"--device cuda --graphs tiny --widths 5 --repeats 1 --threads {torch.get_num_threads()}"
+    )
+
+    def main(folder, options="", *more):
+        out = tmp_path / folder
+        cli.main([*quick.split(), *options.split(), *map(str, more), "--out", str(out)])
+        assert {path.name for path in out.iterdir()} == {"benchmark-cuda.json", "benchmark-cuda.md"}
+        page = (out / "benchmark-cuda.md").read_text(encoding="utf-8")
+        return GpuResults.joined([out / "benchmark-cuda.json"]), page
+
+    return main
+
+
+def test_every_op_agrees_with_its_peers_and_every_target_is_reported(bench):
+    pytest.importorskip("torch_geometric")
+    results, page = bench("all", "--graphs skewed-1m")
+    assert {cell.op for cell in results.cells} == {cell.op for cell in results.host} == OPS.keys()
+    assert all(cell.seconds[BOTH]["pyg"] == 2e-3 for cell in results.cells)
+    assert "| skewed-1m | 5 | 2.00 / 2.00 | 2.00 / 2.00 | 2.00 / 2.00 |" in page
+    assert [v.target for v in gpu_verdicts(results)] == [1, 1, 1.5, 1.5, 4, 4, 4, 4, 30]
+    assert "microseconds of host time | 40.00 | ≤ 30 | missed |" in page
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "row"),
+    [
+        (TorchSparse, "_sampled", "| 2.00 / 2.00 | out of memory | - |"),
+        (TorchSparse, "__init__", "| 2.00 / 2.00 | out of memory | - |"),
+        (DglApi, "u_dot_v", "| out of memory | - | - |"),
+    ],
+)
+def test_running_out_of_memory_is_recorded(bench, monkeypatch, owner, method, row):
+    def exhaust(*args):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(owner, method, exhaust)
+    results, page = bench("out", "--ops u_dot_v u_add_v --peers torch")
+    assert f"| tiny | 5 {row}" in page.partition("### u_dot_v")[2].partition("###")[0]
+    assert US in results.cells[1].seconds[BOTH]
+    assert not list(gpu_verdicts(results))
+
+
+def test_a_wrong_peer_stops_the_run(bench, monkeypatch):
+    monkeypatch.setattr(TorchSparse, "_transposed_matrix", TorchSparse._matrix)
+    with pytest.raises(SystemExit, match="Results disagree"):
+        bench("out", "--ops copy_u_sum --peers torch")
+
+
+def test_parts_join_into_the_page_of_one_run(bench, tmp_path):
+    options = "--ops u_dot_v host --peers torch --graphs"
+    _, whole = bench("whole", options, "tiny", "skewed-1m")
+    for name in ("tiny", "skewed-1m"):
+        bench(name, options, name)
+    parts = [tmp_path / name / "benchmark-cuda.json" for name in ("tiny", "skewed-1m")]
+    assert bench("joined", "--device cpu --redraw", *parts)[1] == whole
+
+
+def test_a_mean_leaves_out_the_cells_that_did_not_fit():
+    def cell(width, **peers):
+        seconds = {mode: {US: 1.0, **peers} for mode in MODES}
+        return GpuCell("copy_u_max", "tiny", width, seconds, [] if peers else ["pyg"])
+
+    (verdict,) = gpu_verdicts(GpuResults([], [cell(1, pyg=2), cell(2, pyg=18), cell(3)]))
+    assert (verdict.measured, verdict.met) == (pytest.approx(6), True)
+    assert "2 of 3 cells" in verdict.title and f"{FORWARD}:" not in verdict.title
+
+
+def test_generated_edges_are_distinct_skewed_and_repeatable():
+    edges, again = (graphs.skewed_on(torch.device("cpu"), 1000, 10_000) for _ in range(2))
+    assert len((edges.src * 1000 + edges.dst).unique()) == len(edges) == 10_000
+    assert min(edges.src.bincount().max(), edges.dst.bincount().max()) > 150
+    assert edges.src.equal(again.src) and edges.dst.equal(again.dst)
+
+
+def test_without_a_gpu_the_error_says_so(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="needs an NVIDIA GPU"):
+        cli.main(["--device", "cuda"])
+
+
+@pytest.mark.parametrize(
+    "options", ["cuda --peers dgl", "cuda --ops small", "cpu --ops host", "cpu --graphs skewed-1m"]
+)
+def test_a_device_refuses_the_choices_of_the_other(options, capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["--device", *options.split()])
+    assert options.replace(" ", " has no ", 1) in capsys.readouterr().err
