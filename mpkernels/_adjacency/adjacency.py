@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from mpkernels._backends import backend_for
 
 End = Literal["u", "v"]
 Side = Literal["u", "v", "e"]
+_Fact = TypeVar("_Fact")
 
 
 class Csr(NamedTuple):
@@ -28,13 +30,24 @@ class Adjacency:
     see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
     """
 
-    __slots__ = ("__weakref__", "csrs", "device", "dst", "num_dst", "num_edges", "num_src", "src")
+    __slots__ = (
+        "__weakref__",
+        "csrs",
+        "device",
+        "dst",
+        "facts",
+        "num_dst",
+        "num_edges",
+        "num_src",
+        "src",
+    )
 
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
         self.src, self.dst = src, dst
         self.num_src, self.num_dst, self.num_edges = num_src, num_dst, src.shape[0]
         self.device = src.device
         self.csrs: dict[End, Csr] = {}
+        self.facts: dict[object, Any] = {}
 
     def count(self, side: Side) -> int:
         """How many rows a field on this side has."""
@@ -52,6 +65,16 @@ class Adjacency:
     def _build_csr(self, end: End) -> Csr:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
         return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
+
+    def once(self, find: Callable[[Adjacency], _Fact]) -> _Fact:
+        """``find(self)``, kept. Only its first call waits for a GPU, so later ones can be captured.
+
+        The result must not refer to this adjacency, which would then be in a cycle.
+        """
+        if find not in self.facts:
+            with torch.inference_mode(False):
+                self.facts.setdefault(find, find(self))
+        return self.facts[find]
 
     def worth_sorting(self) -> bool:
         """Whether a kernel that could go in any order gains from going node by node."""

@@ -156,10 +156,11 @@ def from_networkx(
         edges = [edges[i] for i in _by_edge_id(ids, len(edges)).tolist()]
 
     ends = [number[u] for u, _, _ in edges], [number[v] for _, v, _ in edges]
-    g = graph(ends, num_nodes=len(labels), idtype=idtype)
-    g.ndata.update(_fields([nx_graph.nodes[label] for label in labels], "node", node_attrs))
-    g.edata.update(_fields([data for _, _, data in edges], "edge", edge_attrs))
-    return g.to(device)
+    g = graph(ends, num_nodes=len(labels), idtype=idtype, device=device)
+    nodes = [nx_graph.nodes[label] for label in labels]
+    g.ndata.update(_fields(nodes, "node", node_attrs, g.device))
+    g.edata.update(_fields([data for _, _, data in edges], "edge", edge_attrs, g.device))
+    return g
 
 
 def _fresh_directed(nx_graph: Any) -> Any:
@@ -169,8 +170,10 @@ def _fresh_directed(nx_graph: Any) -> Any:
     return bare.to_directed(as_view=True)
 
 
-def _fields(records: list[dict[str, Any]], kind: str, names: Sequence[str] | None) -> Fields:
-    return {name: _stack(records, kind, name) for name in names or ()}
+def _fields(
+    records: list[dict[str, Any]], kind: str, names: Sequence[str] | None, device: torch.device
+) -> Fields:
+    return {name: _stack(records, kind, name).to(device) for name in names or ()}
 
 
 def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
@@ -183,6 +186,6 @@ def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
             return torch.stack(values)
         if values and isinstance(values[0], np.ndarray):
             return torch.from_numpy(np.stack(values))
-        return torch.tensor(values)
+        return torch.tensor(values, device="cpu")
     except (TypeError, ValueError, RuntimeError) as error:
         raise DGLError(f"{kind} attribute {name!r} does not make a tensor: {error}") from error

@@ -47,7 +47,7 @@ def adj_external(
     if scipy_fmt is None:
         indices = torch.stack([rows, columns]).to(ctx, torch.int64)
         ones = torch.ones(adjacency.num_edges, dtype=torch.float32, device=ctx)
-        return torch.sparse_coo_tensor(indices, ones, shape, check_invariants=False)
+        return torch.sparse_coo_tensor(indices, ones, shape, device=ctx, check_invariants=False)
 
     import scipy.sparse  # slow to import, and few programs need it
 

@@ -177,4 +177,10 @@ class DGLGraph:
             raise not_offered("a graph", name)
 
 
+def checked_graph(graph: object) -> DGLGraph:
+    if not isinstance(graph, DGLGraph):
+        raise DGLError(f"Expected an mpkernels graph, but got {type(graph)}")
+    return graph
+
+
 ForkingPickler.register(DGLGraph, processes.reduce)

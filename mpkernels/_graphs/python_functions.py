@@ -165,7 +165,7 @@ def reduce_by_degree(g: DGLGraph, relation: Relation, func: Any, messages: Field
             return {}
         return {name: zeros(value, adjacency.num_dst) for name, value in sample.items()}
 
-    receivers, edges, shapes = _buckets(adjacency)
+    receivers, edges, shapes = adjacency.once(_buckets)
     # One gather for all buckets: each gather's gradient is as large as all the messages.
     sizes = [count * degree for count, degree in shapes]
     # The parts of a plain split may not be edited in place. These may, as nothing holds the whole.

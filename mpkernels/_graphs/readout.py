@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.storage import Table, describe
 from mpkernels.ops._messages import REDUCERS, Operand, check_choice, compute
 from mpkernels.ops._softmax import softmax
@@ -23,7 +23,7 @@ def readout_nodes(
     ntype: str | None = None,
 ) -> Tensor:
     """Each member's sum, mean, max or min of a node field, times the field ``weight`` if given."""
-    return _reduce(graph._node_table(ntype), feat, weight, op)
+    return _reduce(checked_graph(graph)._node_table(ntype), feat, weight, op)
 
 
 def readout_edges(
@@ -35,69 +35,69 @@ def readout_edges(
     etype: EdgeType = None,
 ) -> Tensor:
     """Each member's sum, mean, max or min of an edge field, times the field ``weight`` if given."""
-    return _reduce(graph._relation(etype).edges, feat, weight, op)
+    return _reduce(checked_graph(graph)._relation(etype).edges, feat, weight, op)
 
 
 def sum_nodes(
     graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
 ) -> Tensor:
     """Each member's sum of a node field, times the field ``weight`` if given."""
-    return _reduce(graph._node_table(ntype), feat, weight, "sum")
+    return _reduce(checked_graph(graph)._node_table(ntype), feat, weight, "sum")
 
 
 def sum_edges(
     graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
 ) -> Tensor:
     """Each member's sum of an edge field, times the field ``weight`` if given."""
-    return _reduce(graph._relation(etype).edges, feat, weight, "sum")
+    return _reduce(checked_graph(graph)._relation(etype).edges, feat, weight, "sum")
 
 
 def mean_nodes(
     graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
 ) -> Tensor:
     """Each member's mean of a node field, times the field ``weight`` if given."""
-    return _reduce(graph._node_table(ntype), feat, weight, "mean")
+    return _reduce(checked_graph(graph)._node_table(ntype), feat, weight, "mean")
 
 
 def mean_edges(
     graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
 ) -> Tensor:
     """Each member's mean of an edge field, times the field ``weight`` if given."""
-    return _reduce(graph._relation(etype).edges, feat, weight, "mean")
+    return _reduce(checked_graph(graph)._relation(etype).edges, feat, weight, "mean")
 
 
 def max_nodes(
     graph: DGLGraph, feat: str, weight: str | None = None, *, ntype: str | None = None
 ) -> Tensor:
     """Each member's maximum of a node field, times the field ``weight`` if given."""
-    return _reduce(graph._node_table(ntype), feat, weight, "max")
+    return _reduce(checked_graph(graph)._node_table(ntype), feat, weight, "max")
 
 
 def max_edges(
     graph: DGLGraph, feat: str, weight: str | None = None, *, etype: EdgeType = None
 ) -> Tensor:
     """Each member's maximum of an edge field, times the field ``weight`` if given."""
-    return _reduce(graph._relation(etype).edges, feat, weight, "max")
+    return _reduce(checked_graph(graph)._relation(etype).edges, feat, weight, "max")
 
 
 def softmax_nodes(graph: DGLGraph, feat: str, *, ntype: str | None = None) -> Tensor:
     """The softmax of a node field over each member's nodes."""
-    return _softmax(graph._node_table(ntype), feat)
+    return _softmax(checked_graph(graph)._node_table(ntype), feat)
 
 
 def softmax_edges(graph: DGLGraph, feat: str, *, etype: EdgeType = None) -> Tensor:
     """The softmax of an edge field over each member's edges."""
-    return _softmax(graph._relation(etype).edges, feat)
+    return _softmax(checked_graph(graph)._relation(etype).edges, feat)
 
 
 def broadcast_nodes(graph: DGLGraph, graph_feat: Tensor, *, ntype: str | None = None) -> Tensor:
     """Each member's row of ``graph_feat``, repeated for each of its nodes."""
-    return _broadcast(graph._node_table(ntype), graph_feat)
+    return _broadcast(checked_graph(graph)._node_table(ntype), graph_feat)
 
 
 def broadcast_edges(graph: DGLGraph, graph_feat: Tensor, *, etype: EdgeType = None) -> Tensor:
     """Each member's row of ``graph_feat``, repeated for each of its edges."""
-    return _broadcast(graph._relation(etype).edges, graph_feat)
+    return _broadcast(checked_graph(graph)._relation(etype).edges, graph_feat)
 
 
 def topk_nodes(
@@ -114,7 +114,7 @@ def topk_nodes(
     Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
     that has too few.
     """
-    return _topk(graph._node_table(ntype), feat, k, descending, sortby)
+    return _topk(checked_graph(graph)._node_table(ntype), feat, k, descending, sortby)
 
 
 def topk_edges(
@@ -131,7 +131,7 @@ def topk_edges(
     Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
     that has too few.
     """
-    return _topk(graph._relation(etype).edges, feat, k, descending, sortby)
+    return _topk(checked_graph(graph)._relation(etype).edges, feat, k, descending, sortby)
 
 
 def _reduce(table: Table, feat: str, weight: str | None, op: str) -> Tensor:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 
@@ -25,9 +26,14 @@ def check_width(feat: Tensor, width: int) -> None:
 
 def check_in_degrees(graph: DGLGraph) -> None:
     """Refuses nodes that receive nothing, since their output would ignore their input."""
-    degrees = graph.in_degrees()
-    if not degrees.all():
+    node = graph._adjacency.once(_first_without_in_edges)
+    if node is not None:
         raise DGLError(
-            f"the graph has 0-in-degree nodes, such as node {int(degrees.argmin())}, which get no "
+            f"the graph has 0-in-degree nodes, such as node {node}, which get no "
             "messages. Call add_self_loop on it, or build the layer with allow_zero_in_degree=True"
         )
+
+
+def _first_without_in_edges(adjacency: Adjacency) -> int | None:
+    degrees = adjacency.degrees("v")
+    return None if degrees.all() else int(degrees.argmin())

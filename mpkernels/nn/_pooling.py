@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.readout import readout_nodes
 from mpkernels.nn._checks import check_rows
 
@@ -12,7 +12,7 @@ class _Pooling(nn.Module):
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, ...]`` to ``[batch_size, ...]``. A graph with no nodes gives 0."""
-        check_rows("feat", feat, graph.num_nodes(), "nodes")
+        check_rows("feat", feat, checked_graph(graph).num_nodes(), "nodes")
         graph = graph.local_var()  # local_scope would show the field to other threads
         graph.ndata["feat"] = feat
         return readout_nodes(graph, "feat", op=self._reducer)

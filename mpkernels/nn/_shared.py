@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mpkernels import ops
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels.nn._checks import check_rows
 
 Features = Tensor | tuple[Tensor, Tensor]
@@ -24,7 +24,7 @@ def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
         src, dst = feat
     else:
         src = dst = feat
-    check_rows("feat", src, graph.num_src_nodes(), "source nodes")
+    check_rows("feat", src, checked_graph(graph).num_src_nodes(), "source nodes")
     if not isinstance(feat, tuple):
         dst = destination_rows(graph, src)
     check_rows("feat", dst, graph.num_dst_nodes(), "destination nodes")

@@ -60,7 +60,8 @@ def _is_scipy_csr(matrix: Any) -> bool:
 def _offsets(parts: Sequence[Tensor], entries: list[int]) -> Tensor:
     wide = [part.long().contiguous() for part in parts]
     offsets = concat_offsets(wide, [len(part) - 1 for part in parts], entries)
-    offsets[-1] = sum(entries)  # torch.empty leaves the one offset of a matrix with no rows unset
+    # torch.empty leaves the one offset of a matrix with no rows unset.
+    offsets[-1:].fill_(sum(entries))  # An assignment would copy the number from the host.
     return offsets
 
 
@@ -72,7 +73,12 @@ def _concat_torch(parts: Sequence[Tensor]) -> Tensor:
         columns = columns.long()
     shape = (len(offsets) - 1, parts[0].shape[1])
     return torch.sparse_csr_tensor(
-        offsets.to(columns.dtype), columns, values, shape, check_invariants=False
+        offsets.to(columns.dtype),
+        columns,
+        values,
+        shape,
+        device=values.device,
+        check_invariants=False,
     )
 
 

@@ -13,6 +13,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Contraction, Slot
 
 _SCRATCH_ELEMENTS = 2**16
+_GPU_SCRATCH_ELEMENTS = 2**24  # Each slice costs several launches.
 
 
 class Rule(NamedTuple):
@@ -99,7 +100,8 @@ class Pullback(NamedTuple):
 
         if torch.is_grad_enabled():
             return scaled(slice(None))
-        step = 1 + _SCRATCH_ELEMENTS // (1 + math.prod(slot.shape))
+        scratch = _SCRATCH_ELEMENTS if total.is_cpu else _GPU_SCRATCH_ELEMENTS
+        step = 1 + scratch // (1 + math.prod(slot.shape))
         for start in range(0, len(total), step):
             total[start : start + step] = scaled(slice(start, start + step))
         return total

@@ -23,11 +23,11 @@ def segment_softmax(seglen: Tensor, value: Tensor) -> Tensor:
 
 def _segments(seglen: Tensor, value: Tensor) -> Adjacency:
     check_field(value, "value")
-    lengths, rows = as_integers(seglen, "seglen").to(value.device), value.shape[0]
+    lengths, rows = as_integers(seglen, "seglen"), value.shape[0]
     shortest, longest = map(int, lengths.aminmax()) if len(lengths) else (0, 0)
     if shortest < 0:
         raise DGLError(f"seglen must not be negative, but has {shortest}")
     total = sum(lengths.tolist()) if longest > rows else int(lengths.sum())  # no overflow
     if total != rows:
         raise DGLError(f"seglen adds up to {total}, but 'value' has {rows} rows")
-    return segments(lengths, rows)
+    return segments(lengths.to(value.device), rows)
