@@ -51,3 +51,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 install(TARGETS _mpkernels LIBRARY DESTINATION .)
+
+# The CUDA kernels ship as source, for NVRTC. An editable install reads the checkout's own.
+if(NOT SKBUILD_STATE STREQUAL "editable")
+  install(DIRECTORY csrc/core csrc/cuda DESTINATION mpkernels/csrc)
+endif()

@@ -1,0 +1,102 @@
+"""Loads kernels and launches them through the CUDA driver, in torch's context and stream."""
+
+import ctypes
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+
+from mpkernels._backends.cuda import compiler
+from mpkernels._backends.cuda.source import BLOCK_THREADS, Kernel
+from mpkernels._errors import DGLError
+
+_MOST_BLOCKS = 2**31 - 1
+_OLDEST_ARCHITECTURE = 75
+# torch's default stream. Its other name, 0, changes meaning with a setting of the bindings.
+_LEGACY_STREAM = 1
+
+
+class _Card(NamedTuple):
+    context: Any
+    architecture: int
+
+
+def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) -> None:
+    """Queues ``kernel`` on the device's current stream. ``arguments`` is its packed ``Call``."""
+    if blocks == 0:
+        return
+    if blocks > _MOST_BLOCKS:
+        raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MOST_BLOCKS}")
+    api = _api()
+    index = torch.cuda.current_device() if device.index is None else device.index
+    # Inductor's way to the stream. The public one builds an object, which takes microseconds.
+    stream = torch._C._cuda_getCurrentRawStream(index) or _LEGACY_STREAM
+    # This thread may have another device's context, or none yet.
+    _checked(api.cuCtxPushCurrent(_card(index).context))
+    try:
+        function = _function(index, kernel)
+        # As a buffer this is an array of one pointer, to bytes that the driver copies at once.
+        pointers = ctypes.c_char_p(arguments)
+        _checked(
+            api.cuLaunchKernel(function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, pointers, 0)
+        )
+    finally:
+        _checked(api.cuCtxPopCurrent())
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    """The value that follows the status, for the calls that have one."""
+    if result[0] != 0:
+        raise DGLError(f"The CUDA driver failed with {result[0].name}")
+    return result[-1]
+
+
+@cache
+def _api() -> Any:
+    api = compiler.import_extra("cuda.bindings.driver")
+    try:
+        _checked(api.cuInit(0))
+    except RuntimeError as error:  # The bindings look for the library on their first call.
+        raise DGLError("CUDA kernels need libcuda: install NVIDIA's GPU driver") from error
+    runs, compiles = _checked(api.cuDriverGetVersion()) // 1000, compiler.nvrtc_version()[0]
+    if runs < compiles:
+        raise DGLError(
+            f"A driver for CUDA {runs} cannot run what NVRTC {compiles} compiles. Install a newer "
+            "driver or, for CUDA 12, nvidia-cuda-nvrtc-cu12 and 'cuda-bindings==12.*'"
+        )
+    return api
+
+
+@cache
+def _card(index: int) -> _Card:
+    api = _api()
+    device, names = _checked(api.cuDeviceGet(index)), api.CUdevice_attribute
+    major, minor = (
+        _checked(api.cuDeviceGetAttribute(name, device))
+        for name in (
+            names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        )
+    )
+    architecture = 10 * major + minor
+    if architecture < _OLDEST_ARCHITECTURE:
+        raise DGLError(
+            f"cuda:{index} has compute capability {major}.{minor}, and the kernels need 7.5 or "
+            "more. Use a newer card, or move the graph to the CPU"
+        )
+    # The primary context is torch's too. It is never released, so functions stay valid.
+    return _Card(_checked(api.cuDevicePrimaryCtxRetain(device)), architecture)
+
+
+@cache
+def _function(index: int, kernel: Kernel) -> Any:
+    """Loads into the current context, which must be this device's."""
+    api, cubin = _api(), compiler.cubin_for(kernel, _card(index).architecture)
+    # Loading may allocate, which a CUDA graph's capture forbids in the other modes.
+    relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    former = _checked(api.cuThreadExchangeStreamCaptureMode(relaxed))
+    try:
+        module = _checked(api.cuModuleLoadData(cubin))
+        return _checked(api.cuModuleGetFunction(module, b"kernel"))
+    finally:
+        _checked(api.cuThreadExchangeStreamCaptureMode(former))

@@ -1,0 +1,27 @@
+"""Names a variant of a kernel, and writes the few lines of source that instantiate it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+BLOCK_THREADS = 256
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+# The folder that holds core/ and cuda/: inside the package in a wheel, beside it in a checkout.
+ROOT = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent / "csrc"
+
+
+class Kernel(NamedTuple):
+    """A function of one ``Call``. Both fields become source, so only our constants go in them."""
+
+    header: str
+    function: str
+
+
+def source_of(kernel: Kernel) -> str:
+    # No __launch_bounds__: with it the assembler spills to save a register or two, and a block of
+    # 256 threads fits however many each takes.
+    return (
+        f'#include "{kernel.header}"\n'
+        "using namespace mpk;\n"
+        f'extern "C" __global__ void kernel(const Call call) {{ {kernel.function}(call); }}\n'
+    )
