@@ -1,28 +1,36 @@
 # Every target sets up what it needs: a virtual environment, torch, and the native build.
 PYTHON ?= python3
 WERROR ?= OFF
+DEVICE ?= cpu
 BIN := .venv/bin
 NATIVE := $(shell find csrc -name '*.h' -o -name '*.cpp')
+# CUDA kernels and their emulator compile when they run, so an edit needs no new build.
+UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp))
+# A file stays with one worker, so the two tests that write 4.3 GB never run together.
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-cuda lint bench clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-dev
-	$(BIN)/pytest -q
+	$(PYTEST)
+
+test-cuda: .venv/has-dev
+	$(PYTEST) -m cuda $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(UNBUILT)
 
 bench: .venv/has-dev
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks --device $(DEVICE) $(ARGS)
 
 clean:
 	rm -rf .venv build

@@ -20,10 +20,23 @@ def large_allocations(function, operands):
     """The sizes of those that torch makes in a forward and a backward pass."""
     inputs = [x.requires_grad_() for x in operands]
     incoming = torch.ones_like(function(*inputs))
+    if incoming.is_cuda:
+        return large_requests(lambda: torch.autograd.grad(function(*inputs), inputs, incoming))
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as record:
         torch.autograd.grad(function(*inputs), inputs, incoming)
     events = record.profiler.kineto_results.events()
     return [e.nbytes() for e in events if e.name() == "[memory]" and e.nbytes() >= LARGE]
+
+
+def large_requests(work):
+    """On a GPU the profiler gives the sizes of pooled blocks, which may exceed those asked for."""
+    torch.cuda.memory._record_memory_history(context=None)
+    try:
+        work()
+        events = torch.cuda.memory._snapshot()["device_traces"][0]
+    finally:
+        torch.cuda.memory._record_memory_history(None)
+    return [e["size"] for e in events if e["action"] == "alloc" and e["size"] >= LARGE]
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Runs the CUDA kernels and their launch code on CPU tensors."""

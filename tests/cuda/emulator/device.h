@@ -1,0 +1,28 @@
+// As much of CUDA C++ as the kernels use, for a host compiler. Every variant of every kernel
+// compiles this, so it includes nothing.
+#pragma once
+
+#define __global__ __attribute__((visibility("default")))
+#define __launch_bounds__(...)
+
+struct ThreadIndex {
+  unsigned x;
+};
+
+extern "C" {
+extern ThreadIndex threadIdx, blockIdx, blockDim;
+
+// Waits for the lanes in `mask`, then swaps `value` for that of the lane `own ^ lane_xor`.
+void emulator_shuffle(unsigned mask, void* value, int size, int lane_xor);
+}
+
+#define EMULATOR_SHUFFLE(T)                                        \
+  inline T __shfl_xor_sync(unsigned mask, T value, int lane_xor) { \
+    emulator_shuffle(mask, &value, sizeof(T), lane_xor);           \
+    return value;                                                  \
+  }
+
+EMULATOR_SHUFFLE(int)
+EMULATOR_SHUFFLE(long long)
+EMULATOR_SHUFFLE(float)
+EMULATOR_SHUFFLE(double)

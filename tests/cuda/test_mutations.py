@@ -1,0 +1,88 @@
+"""Emulated cases fail when a copy of the kernels is broken, so their passing means something."""
+
+import shutil
+
+import pytest
+import torch
+
+from mpkernels._backends.cuda import source
+from tests.cuda.emulator.fences import fence_allocations
+from tests.cuda.emulator.machine import Emulator, LaunchError
+from tests.ops import cases
+
+pytestmark = pytest.mark.emulated
+
+WRONG = AssertionError, "not close"
+# The file, the text and its replacement, the builtin and reducer to run, and the failure.
+MUTATIONS = {
+    "a shuffle names the whole warp": (
+        ("tasks.cuh", "__shfl_xor_sync(mask,", "__shfl_xor_sync(mask | ~0u,"),
+        ("u_dot_v", "max"),
+        (LaunchError, "shuffle mask"),
+    ),
+    "a shuffle reads the wrong lane": (
+        ("tasks.cuh", "value, distance)", "value, distance / 2)"),
+        ("u_dot_v", None),
+        WRONG,
+    ),
+    "a lane takes an edge too many": (
+        ("messages.cuh", "< end) receive", "<= end) receive"),
+        ("copy_e", "sum"),
+        WRONG,
+    ),
+    "a row too many is looked up": (
+        ("tasks.cuh", "< call.num_rows ?", "<= call.num_rows ?"),
+        ("copy_e", "sum"),
+        (LaunchError, "illegal address"),
+    ),
+    "a result is never written": (
+        ("tasks.cuh", "depth == 0 && column <", "depth == 0 && column + 1 <"),
+        ("copy_e", None),
+        (AssertionError, "nan"),
+    ),
+    "pieces merge backwards": (
+        (
+            "tasks.cuh",
+            "slot = hub.first_slot + 1; slot <= hub.last_slot; slot += 2",
+            "slot = hub.last_slot; slot > hub.first_slot; slot -= 2",
+        ),
+        ("copy_e", "max"),
+        WRONG,
+    ),
+    "lanes merge out of order": (
+        (
+            "aggregate.cuh",
+            "lane.lanes_per_edge; distance < lane.group_size(); distance *= 2",
+            "lane.group_size() / 2; distance >= lane.lanes_per_edge; distance /= 2",
+        ),
+        ("copy_e", "max"),
+        WRONG,
+    ),
+}
+
+
+def check(emulator, builtin, reducer):
+    torch.manual_seed(0)
+    with emulator.installed() as device:
+        case = cases.hubs(800, device, num_nodes=9)
+        operands = case.operands(builtin, [(3,), (3,)])
+        if builtin == "copy_e":
+            # Each column rises, then stays level: a tie that starts within a middle piece of a hub.
+            edges = torch.arange(float(len(case.src)))
+            operands = [edges[:, None].minimum(torch.tensor([900.0, 1100.0, 1300.0]))]
+        case.check(builtin, reducer, *operands)
+
+
+@pytest.mark.parametrize(("edit", "call", "failure"), MUTATIONS.values(), ids=MUTATIONS)
+def test_a_broken_kernel_fails(emulator, tmp_path, monkeypatch, edit, call, failure):
+    fence_allocations(monkeypatch)
+    check(emulator, *call)
+
+    for folder in ("core", "cuda"):
+        shutil.copytree(source.ROOT / folder, tmp_path / folder)
+    name, text, replacement = edit
+    path = tmp_path / "cuda" / name
+    assert path.read_text().count(text) == 1
+    path.write_text(path.read_text().replace(text, replacement))
+    with pytest.raises(failure[0], match=failure[1]):
+        check(Emulator(tmp_path, tmp_path), *call)
