@@ -28,13 +28,24 @@ class Adjacency:
     see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
     """
 
-    __slots__ = ("__weakref__", "csrs", "device", "dst", "num_dst", "num_edges", "num_src", "src")
+    __slots__ = (
+        "__weakref__",
+        "_grouped_by",
+        "csrs",
+        "device",
+        "dst",
+        "num_dst",
+        "num_edges",
+        "num_src",
+        "src",
+    )
 
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
         self.src, self.dst = src, dst
         self.num_src, self.num_dst, self.num_edges = num_src, num_dst, src.shape[0]
         self.device = src.device
         self.csrs: dict[End, Csr] = {}
+        self._grouped_by: End | None = None
 
     def count(self, side: Side) -> int:
         """How many rows a field on this side has."""
@@ -53,9 +64,18 @@ class Adjacency:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
         return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
 
-    def worth_sorting(self) -> bool:
-        """Whether a kernel that could go in any order gains from going node by node."""
-        return self.num_edges >= max(2 * self.num_dst, 2**15)
+    def pairing_order(self) -> End | None:
+        """The end to go by, node by node, when pairing both ends' rows; or none, if that gains little.
+
+        Many edge lists come grouped by source. Going by source then also writes results in order.
+        """
+        if self.num_edges < max(2 * max(self.num_src, self.num_dst), 2**15):
+            return None
+        if self._grouped_by is None:
+            sample = torch.arange(0, self.num_edges - 1, self.num_edges // 1024, device=self.device)
+            src, dst = ((ids[sample] == ids[sample + 1]).sum() for ids in (self.src, self.dst))
+            self._grouped_by = "u" if src > dst + len(sample) // 2 else "v"
+        return self._grouped_by
 
     def degrees(self, end: End) -> Tensor:
         return self.csr(end).offsets.diff()

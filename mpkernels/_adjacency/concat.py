@@ -52,7 +52,7 @@ class Concatenation(Adjacency):
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
         self.num_src, self.num_dst, self.num_edges = sources.total, destinations.total, edges.total
-        self.device, self.csrs = device, {}
+        self.device, self.csrs, self._grouped_by = device, {}, None
         self._parts: list[Adjacency] = parts
         self._nodes, self._edges = {"u": sources, "v": destinations}, edges
         self._ends: dict[End, Tensor] = {}

@@ -129,9 +129,7 @@ def _readable(lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
 def _edgewise_order(spec: Contraction, adjacency: Adjacency) -> End | None:
     """Node by node, a dot product gathers one row for each edge instead of two."""
     gathers_twice = {spec.lhs.side, spec.rhs.side} == {"u", "v"}
-    if gathers_twice and spec.out.shape != spec.terms and adjacency.worth_sorting():
-        return "v"
-    return None
+    return adjacency.pairing_order() if gathers_twice and spec.out.shape != spec.terms else None
 
 
 def edgewise(spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor) -> Tensor:

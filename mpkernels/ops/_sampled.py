@@ -17,8 +17,8 @@ class _Pairs(Adjacency):
 
     __slots__ = ()
 
-    def worth_sorting(self) -> bool:
-        return False
+    def pairing_order(self) -> None:
+        return None
 
 
 def sampled_op(

@@ -6,6 +6,7 @@ from math import inf, nan
 import pytest
 import torch
 
+import mpkernels
 from mpkernels import ops
 from tests.ops import cases
 from tests.ops.cases import assert_same, with_gradients
@@ -130,3 +131,14 @@ def test_edges_times_width_may_pass_two_to_the_31(device):
     x = torch.tensor([[5], [7]], dtype=torch.float16, device=device).repeat(1, width)
     out = ops.copy_u(cases.Case(src, src, 2, device).graph, x)
     assert_same(out[[0, -2, -1]], x[[0, 0, 1]])
+
+
+@pytest.mark.parametrize("grouped_by", ["u", "v"])
+def test_a_dot_product_goes_by_the_end_that_groups_the_edges(device, grouped_by):
+    grouped, scattered = torch.randint(500, (2, 40_000), device=device)
+    ends = grouped.sort().values, scattered
+    src, dst = ends if grouped_by == "u" else ends[::-1]
+    g = mpkernels.graph((src, dst), num_nodes=500)
+    x, y = torch.randn(2, 500, 50, device=device)
+    torch.testing.assert_close(ops.u_dot_v(g, x, y), (x[src] * y[dst]).sum(-1, keepdim=True))
+    assert set(g._adjacency.csrs) == {grouped_by}
