@@ -65,7 +65,7 @@ class Adjacency:
         return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
 
     def pairing_order(self) -> End | None:
-        """The end to go by, node by node, when pairing both ends' rows; or none, if that gains little.
+        """The end whose nodes to go by when pairing both ends' rows, if that gains anything.
 
         Many edge lists come grouped by source. Going by source then also writes results in order.
         """
