@@ -76,9 +76,17 @@ class Adjacency:
                 self.facts.setdefault(find, find(self))
         return self.facts[find]
 
-    def worth_sorting(self) -> bool:
-        """Whether a kernel that could go in any order gains from going node by node."""
-        return self.num_edges >= max(2 * self.num_dst, 2**15)
+    def pairing_order(self) -> End | None:
+        """The end whose nodes to go by when pairing both ends' rows, if that gains anything."""
+        if self.num_edges < max(2 * max(self.num_src, self.num_dst), 2**15):
+            return None
+        return self.once(Adjacency._grouping_end)
+
+    def _grouping_end(self) -> End:
+        """Many edge lists come grouped by source. Going by source then writes results in order."""
+        sample = torch.arange(0, self.num_edges - 1, self.num_edges // 1024, device=self.device)
+        src, dst = ((ids[sample] == ids[sample + 1]).sum() for ids in (self.src, self.dst))
+        return "u" if src > dst + len(sample) // 2 else "v"
 
     def degrees(self, end: End) -> Tensor:
         return self.csr(end).offsets.diff()
