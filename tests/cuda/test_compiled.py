@@ -1,0 +1,108 @@
+"""NVRTC compiles every kernel that the ops ask for, forward and backward. No GPU is needed."""
+
+import itertools
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import pytest
+import torch
+
+from mpkernels import _backends, ops
+from mpkernels._backends import cuda
+from mpkernels._backends.cuda import compiler, driver
+from mpkernels._backends.cuda.source import Kernel
+from tests.ops import cases
+
+CPU = torch.device("cpu")
+BUILTINS = ["copy_u", *(f"u_{op}_e" for op in cases.OPERATORS)]
+ROW = (16,)
+# A weight for the whole row, on either side; one for each head; one for each column; an odd width.
+BROADCASTS = [(ROW, (1,)), ((1,), ROW), ((4, 8), (4, 1)), ((4, 8), (1, 8)), ((3,), (3,))]
+
+
+@contextmanager
+def recording():
+    """The CUDA back end takes CPU tensors, and only notes each kernel and its argument."""
+    launched = {}
+
+    def note(device, kernel, blocks, arguments):
+        launched[kernel] = arguments
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(_backends._BACKENDS, CPU, cuda)
+        patch.setattr(driver, "launch", note)
+        yield launched
+
+
+def both_ways(function, *operands):
+    out = function(*(x.requires_grad_(x.is_floating_point()) for x in operands))
+    if out.requires_grad:
+        out.backward(torch.ones_like(out))
+
+
+def launches(dtype, calls):
+    """Of each builtin, reducer and pair of shapes, and of softmax. A hub brings in the merges."""
+    with recording() as launched:
+        hub = cases.star(600, CPU)
+        for builtin, reducer, shapes in calls:
+            operands = hub.operands(builtin, shapes, dtype)
+            both_ways(lambda *xs, b=builtin, r=reducer: hub.run(b, r, *xs), *operands)
+        for shape in [(1,), ROW] if dtype.is_floating_point else []:
+            both_ways(lambda x: ops.edge_softmax(hub.graph, x), hub.field("e", shape, dtype))
+    return launched
+
+
+def common_launches(dtype):
+    """What the usual layers run."""
+    copies = [("copy_u", reducer, [ROW]) for reducer in cases.REDUCERS]
+    weighted = [("u_mul_e", "sum", shapes) for shapes in [(ROW, ROW), *BROADCASTS]]
+    scores = [(builtin, None, (ROW, ROW)) for builtin in ("u_dot_v", "u_add_v")]
+    return launches(dtype, copies + weighted + scores)
+
+
+@cache
+def log_of(kernel, architecture):
+    compiled = compiler.compile_kernel(kernel, architecture)
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert "warning" not in compiled.log, compiled.log
+    return compiled.log
+
+
+def compile_all(kernels, architecture):
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        logs = pool.map(log_of, kernels, itertools.repeat(architecture))
+        return dict(zip(kernels, logs, strict=True))
+
+
+def families(kernels):
+    return {kernel.function.partition("<")[0] for kernel in kernels}
+
+
+@pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
+def test_every_operator_and_reducer(dtype):
+    calls = itertools.product(BUILTINS, cases.ENDINGS, [(ROW, ROW)])
+    logs = compile_all(launches(dtype, calls), 90)
+    softmax = {"softmax", "merge_softmax"} if dtype.is_floating_point else set()
+    assert families(logs) == {"edgewise", "aggregate", "merge_pieces", *softmax}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_hot_kernels_stay_in_registers(dtype):
+    for kernel, log in compile_all(common_launches(dtype), 90).items():
+        local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", log)
+        assert set(local_memory) == {"0"}, f"{kernel.function}\n{log}"
+
+
+def test_the_oldest_architecture():
+    logs = compile_all(common_launches(torch.bfloat16), 75)
+    assert len(families(logs)) == 5
+    assert all("sm_75" in log for log in logs.values())
+
+
+def test_the_argument_has_the_size_that_the_driver_copies():
+    (size,) = {len(arguments) for arguments in common_launches(torch.float32).values()}
+    check = f"[](Call) {{ static_assert(sizeof(Call) == {size}); }}"
+    compiler.compile_kernel(Kernel("cuda/call.cuh", check), 90)
