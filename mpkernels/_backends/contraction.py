@@ -37,7 +37,9 @@ class Contraction(NamedTuple):
 
     def result_type(self, operands: torch.dtype) -> torch.dtype:
         """Kernels take the mean of integers in float64, where no sum overflows."""
-        return torch.float64 if self.reducer == "mean" and not operands.is_floating_point else operands
+        return (
+            torch.float64 if self.reducer == "mean" and not operands.is_floating_point else operands
+        )
 
 
 def has_memory(tensor: Tensor) -> bool:

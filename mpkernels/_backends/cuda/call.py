@@ -42,12 +42,16 @@ class Call:
             items = -(-num_edges // (_EDGES_IN_FLIGHT << edge_bits))
         else:
             # Lanes that the columns leave over share a row's edges, if rows tend to have enough.
-            edge_bits = min(edge_bits, (num_edges // (2 * _EDGES_IN_FLIGHT * num_rows)).bit_length())
+            edge_bits = min(
+                edge_bits, (num_edges // (2 * _EDGES_IN_FLIGHT * num_rows)).bit_length()
+            )
             items = self.cuts + num_rows
         self._device, self._threads = device, items * layout.tiles << (layout.bits + edge_bits)
         a, b, out, winners = operands
         pieces = [0 if tensor is None else tensor.data_ptr() for tensor in scratch]
-        fields = _FIELDS.pack(*walk.rows, walk.indices["e"], *a, *b, *out, *winners, *pieces, edge_bits)
+        fields = _FIELDS.pack(
+            *walk.rows, walk.indices["e"], *a, *b, *out, *winners, *pieces, edge_bits
+        )
         self._arguments = fields + layout.packed
 
     def launch_on_pieces(self, kernel: Kernel) -> None:

@@ -115,7 +115,9 @@ def softmax(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None
     layout = layout_of(row, (row, row, (), row), aligned)
 
     states = _scratch(adjacency, 2 * layout.width, _wide(out.dtype), out)
-    call = Call(out.device, walk, layout, (a, b, walk.address("e", out), NO_OPERAND), (states, None))
+    call = Call(
+        out.device, walk, layout, (a, b, walk.address("e", out), NO_OPERAND), (states, None)
+    )
     scan, merge, finish = variants.softmax(out.dtype, layout.pack, gradient is not None)
     call.launch_on_pieces(scan)
     if call.cuts:
