@@ -3,10 +3,10 @@
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 from types import SimpleNamespace
 
 import torch
+from cuda.bindings import nvrtc
 
 from mpkernels.__main__ import main
 
@@ -25,11 +25,12 @@ def test_command(tmp_path):
     }
     command = [sys.executable, "-m", "mpkernels", "info"]
     found = facts(subprocess.check_output(command, env=os.environ | settings, text=True))
-    assert found.pop("NVRTC").split(".")[0] == version("cuda-bindings").split(".")[0]
+    _, major, minor = nvrtc.nvrtcVersion()
     assert found == {
         "instruction set": "baseline",
         "threads": "1",
         "torch": torch.__version__,
+        "NVRTC": f"{major}.{minor}",
         "cards": "none",
         "kernel cache": str(tmp_path),
     }

@@ -41,8 +41,8 @@ def nvrtc_version() -> tuple[int, int]:
         major, minor = _checked(nvrtc.nvrtcVersion())
     except RuntimeError as error:  # The bindings look for the library on their first call.
         raise DGLError(
-            "CUDA kernels need NVRTC, of the same major version as cuda-bindings. Install "
-            "nvidia-cuda-nvrtc for CUDA 13, or nvidia-cuda-nvrtc-cu12 and 'cuda-bindings==12.*'"
+            "CUDA kernels need NVRTC. Install nvidia-cuda-nvrtc for CUDA 13 or, for CUDA 12, "
+            "nvidia-cuda-nvrtc-cu12 and 'cuda-bindings==12.*'"
         ) from error
     return major, minor
 

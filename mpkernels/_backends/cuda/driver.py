@@ -59,10 +59,11 @@ def _api() -> Any:
     except RuntimeError as error:  # The bindings look for the library on their first call.
         raise DGLError("CUDA kernels need libcuda: install NVIDIA's GPU driver") from error
     runs, compiles = _checked(api.cuDriverGetVersion()) // 1000, compiler.nvrtc_version()[0]
-    if runs < compiles:
+    if runs < compiles:  # The bindings of either version load the newest NVRTC installed.
         raise DGLError(
             f"A driver for CUDA {runs} cannot run what NVRTC {compiles} compiles. Install a newer "
-            "driver or, for CUDA 12, nvidia-cuda-nvrtc-cu12 and 'cuda-bindings==12.*'"
+            "driver. Or, for CUDA 12, uninstall nvidia-cuda-nvrtc and install "
+            "nvidia-cuda-nvrtc-cu12 and 'cuda-bindings==12.*'"
         )
     return api
 
