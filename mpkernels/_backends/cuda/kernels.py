@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction, Shape, readable, with_dense_rows
+from mpkernels._backends.contraction import (
+    Contraction,
+    Shape,
+    check_memory,
+    readable,
+    with_dense_rows,
+)
 from mpkernels._backends.cuda import variants
 from mpkernels._backends.cuda.call import NO_OPERAND, Call, count_cuts
 from mpkernels._backends.cuda.layout import Layout, layout_of
@@ -18,7 +24,10 @@ if TYPE_CHECKING:
 
 
 def _empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=like.device)
+    tensor = torch.empty(shape, dtype=dtype, device=like.device)
+    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
+        check_memory(tensor)
+    return tensor
 
 
 def _scratch(adjacency: Adjacency, width: int, dtype: torch.dtype, like: Tensor) -> Tensor | None:
