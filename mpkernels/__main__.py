@@ -7,7 +7,6 @@ import torch
 
 from mpkernels._backends import cpu
 from mpkernels._backends.cuda import compiler
-from mpkernels._errors import DGLError
 
 
 def _cards() -> str:
@@ -36,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     for name, find in _FACTS.items():
         try:
             value = find()
-        except (DGLError, RuntimeError) as error:  # A broken set-up is what this is run on.
+        except Exception as error:  # A broken set-up is what this is run on.
             value = f"unavailable. {error}"
         print(f"{name}: {value}")
 

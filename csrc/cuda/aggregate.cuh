@@ -41,7 +41,8 @@ template <class Out, int N, class State>
 MPK_INLINE void finish(const Call& call, int64 row, int64 first, const State* states) {
   const int64 i = row * call.layout.width + first;
   const int64 degree = call.offsets[row + 1] - call.offsets[row];
-  store<N>(static_cast<Out*>(call.out.data) + i, [&](int j) { return result_of(states[j], degree); });
+  store<N>(static_cast<Out*>(call.out.data) + i,
+           [&](int j) { return result_of(states[j], degree); });
   if constexpr (State::kHasWinner) {
     if (!call.winners.data) return;
     store<N>(static_cast<int*>(call.winners.data) + i,
@@ -86,7 +87,8 @@ MPK_INLINE void aggregate(const Call& call) {
   const int64 i = piece.slot * call.layout.width + lane.column * N;
   store<N>(static_cast<Wide<Out>*>(call.piece_values) + i, [&](int j) { return states[j].value; });
   if constexpr (State::kHasWinner) {
-    if (call.winners.data) store<N>(call.piece_winners + i, [&](int j) { return states[j].winner; });
+    if (call.winners.data)
+      store<N>(call.piece_winners + i, [&](int j) { return states[j].winner; });
   }
 }
 

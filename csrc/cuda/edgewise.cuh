@@ -24,7 +24,8 @@ MPK_INLINE void edgewise(const Call& call) {
     auto* out = call.out.at<typename Message::Stored>(0, k) + lane.column * N;
     store<N>(out, [&](int j) { return values[j]; });
   };
-  Message::send(call, lane, piece.row, piece.begin + lane.edge, piece.end, lane.edge_lanes, receive);
+  Message::send(call, lane, piece.row, piece.begin + lane.edge, piece.end, lane.edge_lanes,
+                receive);
 }
 
 }  // namespace mpk::inline MPK_TARGET

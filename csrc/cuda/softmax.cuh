@@ -95,7 +95,8 @@ MPK_INLINE void softmax(const Call& call) {
       states[j] = stripe.states_in(piece.first_slot)[j];
     } else {
       states[j].total = lane.fold_edges(states[j].total, Plus{});
-      if (!piece.whole() && lane.writes && lane.edge == 0) stripe.states_in(piece.slot)[j] = states[j];
+      if (!piece.whole() && lane.writes && lane.edge == 0)
+        stripe.states_in(piece.slot)[j] = states[j];
     }
   }
   if (kMerged || piece.whole()) {

@@ -10,7 +10,8 @@ namespace mpk::inline MPK_TARGET {
 
 constexpr int kPieceEdges = 256;
 
-// A thread's place in its group, which is a power of two of a warp's lanes: edges x columns x depth.
+// A thread's place in its group, which is a power of two of a warp's lanes: edges x columns x
+// depth.
 struct Lane {
   MPK_INLINE explicit Lane(const Call& call)
       : depth_lanes(1 << call.layout.depth_bits),
@@ -124,7 +125,8 @@ MPK_INLINE void for_each_hub_column(const Call& call, Merge merge) {
   if (cut >= count_cuts(call)) return;
   const Piece hub = Piece::after_cut(call, cut);
   if (hub.first_slot != 2 * cut) return;
-  for (int64 column = threadIdx.x % 32; column < call.layout.width; column += 32) merge(hub, column);
+  for (int64 column = threadIdx.x % 32; column < call.layout.width; column += 32)
+    merge(hub, column);
 }
 
 // Visits the slots of a hub's pieces in the order of their edges.
