@@ -74,9 +74,10 @@ def test_hubs_merge_for_every_reducer_and_type(device, reducer, dtype):
 
 
 @pytest.mark.parametrize("shape", [(3,), (3, 8), (33, 3)], ids=str)
-def test_dots_that_go_row_by_row(device, shape, monkeypatch):
+@pytest.mark.parametrize("end", ["u", "v"])
+def test_dots_that_go_row_by_row(device, shape, end, monkeypatch):
     case = cases.hubs(300, device, num_nodes=9)
-    monkeypatch.setattr(type(case.graph._adjacency), "worth_sorting", lambda _: True)
+    monkeypatch.setattr(type(case.graph._adjacency), "pairing_order", lambda _: end)
     check(case, "u_dot_v", None, shape)
 
 

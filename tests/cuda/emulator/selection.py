@@ -14,13 +14,11 @@ NEVER = [
 # Of these tests' cases, enough run that any so many parameters meet with all their values. The
 # first pattern that matches counts. Other tests, and all with --emulate-all, run every case.
 SAMPLED = {
-    "ops/test_properties.py::test_builtins": 0,
-    "ops/test_builtins.py::test_every_builtin": 1,
     "ops/test_builtins.py::*": 1,
     "ops/test_against_dgl.py::test_builtins": 1,
     "ops/test_derivatives.py::*": 1,
     "ops/test_interface.py::*": 1,
-    "ops/test_layouts.py::*": 1,
+    "ops/test_layouts.py::*": 2,
     "ops/test_memory.py::*": 1,
     "ops/test_sampled_op.py::*": 1,
     "ops/test_segments.py::*": 1,
@@ -48,7 +46,7 @@ def covering(cases, strength):
     for case in random.Random(0).sample(cases, len(cases)):
         values = [(name, repr(value)) for name, value in case.callspec.params.items()]
         left.append((case, set(itertools.combinations(values, strength))))
-    covered = {()}
+    covered = set()
     for gain in range(max(len(held) for _, held in left), 0, -1):
         for case, held in left:
             if len(held - covered) >= gain:
