@@ -5,9 +5,10 @@ from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_in_degrees, check_width
+from mpkernels.nn._checks import check_width
 from mpkernels.nn._shared import (
     Features,
+    NeedsInEdges,
     Transform,
     degree_scale,
     finish,
@@ -20,7 +21,7 @@ from mpkernels.ops._messages import check_choice
 _POWERS = {"both": (-0.5, -0.5), "left": (-1.0, 0.0), "right": (0.0, -1.0), "none": (0.0, 0.0)}
 
 
-class GraphConv(nn.Module):
+class GraphConv(NeedsInEdges):
     """GCN: ``out[v] = activation(bias + sum over u→v of feat[u] @ weight / c(u, v))``.
 
     Args:
@@ -60,10 +61,6 @@ class GraphConv(nn.Module):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
-    def set_allow_zero_in_degree(self, set_value: bool) -> None:
-        """Changes the constructor's ``allow_zero_in_degree``."""
-        self._allow_zero_in_degree = set_value
-
     def forward(
         self,
         graph: DGLGraph,
@@ -84,8 +81,7 @@ class GraphConv(nn.Module):
             )
         if weight is not None:
             check_width(src, weight.shape[-2] if weight.dim() > 1 else weight.shape[0])
-        if not self._allow_zero_in_degree:
-            check_in_degrees(graph)
+        self._check_in_degrees(graph)
 
         # The weight commutes with the sum, so the edges carry whichever side is narrower.
         narrows = self._in_feats > self._out_feats

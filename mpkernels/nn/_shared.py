@@ -3,17 +3,31 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_rows
+from mpkernels.nn._checks import check_in_degrees, check_rows
 
 Features = Tensor | tuple[Tensor, Tensor]
 """One tensor for all nodes, or one for the sources and one for the destinations."""
 
 Transform = Callable[[Tensor], Tensor]
+
+
+class NeedsInEdges(nn.Module):
+    """A layer that refuses nodes which no edge enters, unless it is told to allow them."""
+
+    _allow_zero_in_degree: bool
+
+    def set_allow_zero_in_degree(self, set_value: bool) -> None:
+        """Changes the constructor's ``allow_zero_in_degree``."""
+        self._allow_zero_in_degree = set_value
+
+    def _check_in_degrees(self, graph: DGLGraph) -> None:
+        if not self._allow_zero_in_degree:
+            check_in_degrees(graph)
 
 
 def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
