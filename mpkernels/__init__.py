@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from mpkernels import dataloading, function, nn, ops, transforms
+from mpkernels import dataloading, function, init, nn, ops, transforms
 from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs.batching import batch, slice_batch, unbatch
@@ -27,24 +27,31 @@ from mpkernels._graphs.readout import (
     topk_edges,
     topk_nodes,
 )
-from mpkernels._graphs.storage import EID, NID
+from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
 from mpkernels._graphs.transforms import add_self_loop, remove_self_loop, reverse, to_bidirected
+from mpkernels._graphs.typed_construct import block_to_graph, create_block, heterograph
 
 __all__ = [
     "EID",
+    "ETYPE",
     "NID",
+    "NTYPE",
     "DGLError",
     "DGLGraph",
     "add_self_loop",
     "batch",
+    "block_to_graph",
     "broadcast_edges",
     "broadcast_nodes",
+    "create_block",
     "data",
     "dataloading",
     "from_networkx",
     "from_scipy",
     "function",
     "graph",
+    "heterograph",
+    "init",
     "max_edges",
     "max_nodes",
     "mean_edges",

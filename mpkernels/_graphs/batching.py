@@ -83,7 +83,8 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
 
 
 def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
-    if not isinstance(graphs, Iterable) and not hasattr(graphs, "__getitem__"):
+    listed = isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")
+    if not listed or isinstance(graphs, DGLGraph):
         raise DGLError(f"batch takes a list of graphs, but got {type(graphs).__name__}")
     members = list(graphs)
     if not members:

@@ -1,7 +1,7 @@
 """Graphs from ids, from SciPy matrices and from NetworkX graphs."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -38,29 +38,59 @@ def graph(
     that the result never depends on.
     """
     if num_nodes is not None:
-        num_nodes = as_integer(num_nodes, "num_nodes")
-        check_count(num_nodes, "nodes")
-    form, arrays = _parse(data)
-    if idtype is None:
-        narrow = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
-        idtype = torch.int32 if narrow else torch.int64
-    if form != "coo":
-        rows, columns, num_rows = _expand(*arrays)
-        if num_nodes not in (None, num_rows):
-            raise DGLError(f"num_nodes is {num_nodes}, but the offsets are for {num_rows} nodes")
-        arrays, num_nodes = (rows, columns) if form == "csr" else (columns, rows), num_rows
+        num_nodes = checked_count(num_nodes, "num_nodes")
+    edges = EdgeList.checked(data, num_nodes, num_nodes, square=True)
+    count, place = max(edges.num_src, edges.num_dst), edges.src.device
+    nodes = Table("node", "_N", Partition([count], place), {})
+    table = Table("edge", "_E", Partition([len(edges.src)], place), {})
+    relation = Relation(Adjacency(edges.src, edges.dst, count, count), table, 0, 0)
+    return DGLGraph._assemble([nodes], [relation], idtype_for([edges], idtype)).to(device)
 
-    src, num_src = checked_ids(arrays[0], num_nodes, "source ids")
-    dst, num_dst = checked_ids(arrays[1], num_nodes, "destination ids")
-    if src.shape != dst.shape:
-        raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
-    if src.device != dst.device:
-        raise DGLError(f"source ids are on {src.device}, but destination ids on {dst.device}")
-    count = max(num_src, num_dst)
-    nodes = Table("node", "_N", Partition([count], src.device), {})
-    edges = Table("edge", "_E", Partition([len(src)], src.device), {})
-    relation = Relation(Adjacency(src, dst, count, count), edges, 0, 0)
-    return DGLGraph._assemble([nodes], [relation], checked_idtype(idtype)).to(device)
+
+class EdgeList(NamedTuple):
+    """A user's edges, fit for an ``Adjacency`` of at least these many nodes."""
+
+    src: Tensor
+    dst: Tensor
+    num_src: int
+    num_dst: int
+    narrow: bool  # whether they came as int32 tensors
+
+    @classmethod
+    def checked(
+        cls, data: Any, num_src: int | None, num_dst: int | None, square: bool = False
+    ) -> Self:
+        """``data`` is as for ``graph``. In a ``square`` matrix, offsets count the columns too."""
+        form, arrays = _parse(data)
+        narrow = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
+        if form != "coo":
+            rows, columns, num_rows = _expand(*arrays)
+            count = num_src if form == "csr" else num_dst
+            if count not in (None, num_rows):
+                raise DGLError(f"num_nodes is {count}, but the offsets are for {num_rows} nodes")
+            arrays = (rows, columns) if form == "csr" else (columns, rows)
+            num_src = num_rows if square or form == "csr" else num_src
+            num_dst = num_rows if square or form == "csc" else num_dst
+
+        src, num_src = checked_ids(arrays[0], num_src, "source ids")
+        dst, num_dst = checked_ids(arrays[1], num_dst, "destination ids")
+        if src.shape != dst.shape:
+            raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
+        if src.device != dst.device:
+            raise DGLError(f"source ids are on {src.device}, but destination ids on {dst.device}")
+        return cls(src, dst, num_src, num_dst, narrow)
+
+
+def idtype_for(lists: Iterable[EdgeList], idtype: torch.dtype | None) -> torch.dtype:
+    if idtype is not None:
+        return checked_idtype(idtype)
+    return torch.int32 if all(edges.narrow for edges in lists) else torch.int64
+
+
+def checked_count(count: Any, what: str) -> int:
+    count = as_integer(count, what)
+    check_count(count, "nodes")
+    return count
 
 
 def _parse(data: Any) -> tuple[str, Sequence[Any]]:

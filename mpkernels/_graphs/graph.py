@@ -14,14 +14,17 @@ from mpkernels._graphs import (
     copies,
     export,
     message_passing,
+    neighbours,
     pickling,
     processes,
     queries,
+    schema,
     transforms,
+    views,
 )
-from mpkernels._graphs.storage import FieldView, Relation, Table, describe
+from mpkernels._graphs.storage import Canonical, Relation, Table, describe
 
-EdgeType = str | tuple[str, str, str] | None
+EdgeType = str | Canonical | None
 
 
 class DGLGraph:
@@ -57,22 +60,14 @@ class DGLGraph:
     def _node_table(self, ntype: str | None) -> Table:
         if ntype is None and len(self._nodes) == 1:
             return self._nodes[0]
-        for table in self._nodes:
-            if table.name == ntype:
-                return table
-        names = [table.name for table in self._nodes]
-        raise DGLError(f"the node type must be one of {names}, but got {ntype!r}")
+        return schema.node_table(self, ntype)
 
     def _relation(self, etype: EdgeType) -> Relation:
         if etype is None and len(self._relations) == 1:
             return self._relations[0]
-        for relation in self._relations:
-            if etype in (relation.edges.name, self._canonical(relation)):
-                return relation
-        names = [self._canonical(relation) for relation in self._relations]
-        raise DGLError(f"the edge type must be one of {names}, but got {etype!r}")
+        return self._relations[schema.get_etype_id(self, etype)]
 
-    def _canonical(self, relation: Relation) -> tuple[str, str, str]:
+    def _canonical(self, relation: Relation) -> Canonical:
         return self._nodes[relation.src].name, relation.edges.name, self._nodes[relation.dst].name
 
     def _tables(self) -> list[Table]:
@@ -84,26 +79,6 @@ class DGLGraph:
         return self._relation(None).adjacency
 
     @property
-    def ndata(self) -> FieldView:
-        """The node fields: tensors with a row for each node."""
-        return FieldView(self._node_table(None))
-
-    @property
-    def edata(self) -> FieldView:
-        """The edge fields: tensors with a row for each edge, in the order of the edges."""
-        return FieldView(self._relation(None).edges)
-
-    @property
-    def srcdata(self) -> FieldView:
-        """The fields of the nodes that edges may start at."""
-        return FieldView(self._nodes[self._relation(None).src])
-
-    @property
-    def dstdata(self) -> FieldView:
-        """The fields of the nodes that edges may end at."""
-        return FieldView(self._nodes[self._relation(None).dst])
-
-    @property
     def device(self) -> torch.device:
         """Where the structure and every field are."""
         return self._nodes[0].rows.device
@@ -113,10 +88,29 @@ class DGLGraph:
         """The type of the ids and counts that this graph returns: int32 or int64."""
         return self._idtype
 
-    @property
-    def is_block(self) -> bool:
-        """Whether a node type has one set of nodes as sources and another as destinations."""
-        return len({table.name for table in self._nodes}) < len(self._nodes)
+    ntypes = property(schema.ntypes)
+    srctypes = property(schema.srctypes)
+    dsttypes = property(schema.dsttypes)
+    etypes = property(schema.etypes)
+    canonical_etypes = property(schema.canonical_etypes)
+    is_block = property(schema.is_block)
+    is_homogeneous = property(schema.is_homogeneous)
+    is_unibipartite = property(schema.is_unibipartite)
+    to_canonical_etype = schema.to_canonical_etype
+    get_ntype_id = schema.get_ntype_id
+    get_ntype_id_from_src = schema.get_ntype_id_from_src
+    get_ntype_id_from_dst = schema.get_ntype_id_from_dst
+    get_etype_id = schema.get_etype_id
+    metagraph = schema.metagraph
+
+    ndata = property(views.ndata)
+    srcdata = property(views.srcdata)
+    dstdata = property(views.dstdata)
+    edata = property(views.edata)
+    nodes = property(views.nodes)
+    srcnodes = property(views.srcnodes)
+    dstnodes = property(views.dstnodes)
+    edges = property(views.edges)
 
     batch_size = property(queries.batch_size)
     batch_num_nodes = queries.batch_num_nodes
@@ -128,11 +122,19 @@ class DGLGraph:
     num_edges = number_of_edges = queries.num_edges
     num_src_nodes = number_of_src_nodes = queries.num_src_nodes
     num_dst_nodes = number_of_dst_nodes = queries.num_dst_nodes
-    nodes = queries.nodes
-    edges = all_edges = queries.edges
+    all_edges = queries.edges
     find_edges = queries.find_edges
     in_degrees = queries.in_degrees
     out_degrees = queries.out_degrees
+
+    in_edges = neighbours.in_edges
+    out_edges = neighbours.out_edges
+    predecessors = neighbours.predecessors
+    successors = neighbours.successors
+    edge_ids = neighbours.edge_ids
+    has_nodes = neighbours.has_nodes
+    has_edges_between = neighbours.has_edges_between
+    is_multigraph = property(neighbours.is_multigraph)
 
     update_all = message_passing.update_all
     apply_edges = message_passing.apply_edges

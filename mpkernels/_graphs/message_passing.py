@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
+from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch, call, reduce_by_degree
 from mpkernels._graphs.storage import Fields, Relation, missing
 from mpkernels.function import BuiltinFunction, _Message, _Reduce
@@ -54,7 +54,7 @@ def apply_edges(g: DGLGraph, func: EdgeFunction, edges: Any = ALL, etype: EdgeTy
     their values, or get zeros in a new field.
     """
     relation = g._relation(etype)
-    ids = None if is_all(edges) else _edge_ids(g, relation, edges)
+    ids = None if is_all(edges) else selected_edges(g, relation, edges)
     relation.edges.write(_messages(g, relation, func, ids), ids)
 
 
@@ -102,13 +102,3 @@ def _operands(
             value = g._nodes[relation.src if side == "u" else relation.dst].read(name)
         operands.append((side, value, name))
     return operands
-
-
-def _edge_ids(g: DGLGraph, relation: Relation, edges: Any) -> Tensor:
-    if not isinstance(edges, tuple):
-        return queries.rows_of(relation.edges, edges)
-    if len(edges) != 2:
-        raise DGLError(f"a tuple of edges must be (sources, destinations), not {len(edges)} items")
-    src = queries.rows_of(g._nodes[relation.src], edges[0])
-    dst = queries.rows_of(g._nodes[relation.dst], edges[1])
-    return queries.edges_between(relation.adjacency, src, dst)

@@ -31,7 +31,9 @@ def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: cop
             # A view pickles all of its base, so a piece of a batch would carry the whole batch.
             if value.layout == torch.strided and value.untyped_storage().nbytes() > value.nbytes:
                 fields[name] = wrap_copy(value.detach().clone().requires_grad_(value.requires_grad))
-        return {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
+        state = {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
+        rare = {"end": table.end, "initializers": table.initializers}
+        return state | {key: value for key, value in rare.items() if value is not None}
 
     def of_relation(relation: Relation) -> State:
         ids = wrap_copy(torch.stack([relation.adjacency.src, relation.adjacency.dst]))
@@ -67,7 +69,7 @@ def _table(kind: Kind, state: State, device: torch.device) -> Table:
     counts = state["counts"]
     rows = Partition.checked(counts, sum(counts), device, f"the {kind} counts")
     check_count(rows.total, f"{kind}s")
-    table = Table(kind, state["name"], rows, {})
+    table = Table(kind, state["name"], rows, {}, state.get("end"), state.get("initializers"))
     table.write(state["fields"])
     return table
 

@@ -13,6 +13,7 @@ from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
+from mpkernels._graphs import schema
 from mpkernels._graphs.storage import Table
 
 if TYPE_CHECKING:
@@ -32,18 +33,18 @@ def num_edges(g: DGLGraph, etype: EdgeType = None) -> int:
 
 
 def num_src_nodes(g: DGLGraph, ntype: str | None = None) -> int:
-    """How many rows a field in ``srcdata`` has."""
-    return g._adjacency.num_src if ntype is None else num_nodes(g, ntype)
+    """How many nodes the source types have."""
+    return _count_at(g, "u", ntype)
 
 
 def num_dst_nodes(g: DGLGraph, ntype: str | None = None) -> int:
-    """How many rows a field in ``dstdata`` has."""
-    return g._adjacency.num_dst if ntype is None else num_nodes(g, ntype)
+    """How many nodes the destination types have."""
+    return _count_at(g, "v", ntype)
 
 
-def nodes(g: DGLGraph, ntype: str | None = None) -> Tensor:
-    """The ids of all nodes."""
-    return torch.arange(g._node_table(ntype).rows.total, dtype=g.idtype, device=g.device)
+def _count_at(g: DGLGraph, end: End, ntype: str | None) -> int:
+    tables = schema.node_tables(g, end) if ntype is None else [schema.node_table(g, ntype, end)]
+    return sum([table.rows.total for table in tables])
 
 
 def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeType = None) -> Any:
@@ -51,26 +52,23 @@ def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeT
 
     They stand in id order, or with ``order="srcdst"`` by source, destination and id.
     """
-    if form not in ("uv", "eid", "all"):
-        raise DGLError(f"form must be 'uv', 'eid' or 'all', but got {form!r}")
+    check_form(form)
     if order not in ("eid", "srcdst", None):
         raise DGLError(f"order must be 'eid' or 'srcdst', but got {order!r}")
     adjacency = g._relation(etype).adjacency
     if order == "srcdst":
-        ids = pair_keys(adjacency.src, adjacency.dst).argsort(stable=True).to(g.idtype)
-        adjacency = adjacency.select(ids)
-    elif form != "uv":
-        ids = torch.arange(adjacency.num_edges, dtype=g.idtype, device=g.device)
-    if form == "eid":
-        return ids
-    ends = endpoints(adjacency, g.idtype)
-    return ends if form == "uv" else (*ends, ids)
+        ids = pair_keys(adjacency.src, adjacency.dst).argsort(stable=True)
+        return in_form(adjacency, ids, form, g.idtype)
+    if form == "uv":
+        return endpoints(adjacency, g.idtype)
+    ids = torch.arange(adjacency.num_edges, dtype=g.idtype, device=g.device)
+    return ids if form == "eid" else (*endpoints(adjacency, g.idtype), ids)
 
 
 def find_edges(g: DGLGraph, eid: Any, etype: EdgeType = None) -> tuple[Tensor, Tensor]:
     """The sources and the destinations of the edges ``eid``."""
     relation = g._relation(etype)
-    return endpoints(relation.adjacency.select(rows_of(relation.edges, eid)), g.idtype)
+    return in_form(relation.adjacency, rows_of(relation.edges, eid), "uv", g.idtype)
 
 
 def in_degrees(g: DGLGraph, v: Any = ALL, etype: EdgeType = None) -> Any:
@@ -147,18 +145,17 @@ def rows_of(table: Table, ids: Any) -> Tensor:
     return checked_ids(ids, table.rows.total, f"{table.kind} ids")[0].to(table.rows.device)
 
 
-def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
-    """The lowest id of an edge from each source to its destination. One node pairs with many."""
-    if len(src) != len(dst) and 1 not in (len(src), len(dst)):
-        raise DGLError(f"got {len(src)} sources but {len(dst)} destinations")
-    wanted = pair_keys(src, dst)
-    keys, ids = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)
-    places = torch.searchsorted(keys, wanted)
-    absent = wanted[places == torch.searchsorted(keys, wanted, right=True)]
-    if len(absent):
-        u, v = key_pairs(absent[0])
-        raise DGLError(f"there is no edge from node {int(u)} to node {int(v)}")
-    return ids[places]
+def check_form(form: str) -> None:
+    if form not in ("uv", "eid", "all"):
+        raise DGLError(f"form must be 'uv', 'eid' or 'all', but got {form!r}")
+
+
+def in_form(adjacency: Adjacency, ids: Tensor, form: str, idtype: torch.dtype) -> Any:
+    """The edges ``ids`` as ``edges`` gives them. The result may hold ``ids`` itself."""
+    if form == "eid":
+        return ids.to(idtype)
+    ends = [nodes.index_select(0, ids).to(idtype) for nodes in (adjacency.src, adjacency.dst)]
+    return tuple(ends) if form == "uv" else (*ends, ids.to(idtype))
 
 
 def endpoints(adjacency: Adjacency, idtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -5,20 +5,33 @@ A homogeneous graph has one of each. A block is one relation between two differe
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 
 Kind = Literal["node", "edge"]
 Fields = dict[str, Tensor]
+Canonical = tuple[str, str, str]
+Initializer = Callable[[tuple[int, ...], torch.dtype, torch.device, slice], Tensor]
 
 NID = EID = "_ID"
 """The field in which a piece of a graph keeps the ids that it had in the whole."""
+
+NTYPE = ETYPE = "_TYPE"
+"""The field in which a graph that merges several types keeps the id of each row's type."""
+
+
+def zero_initializer(
+    shape: tuple[int, ...], dtype: torch.dtype, ctx: torch.device, id_range: slice
+) -> Tensor:
+    """Zeros, the default. ``id_range`` has the ids of the rows, and ``ctx`` is the device."""
+    return torch.zeros(shape, dtype=dtype, device=ctx)
 
 
 class MissingField(DGLError, KeyError):
@@ -33,16 +46,31 @@ def missing(what: str, name: object, present: Iterable[str]) -> MissingField:
 
 
 class Table:
-    """The nodes or edges of one type: their fields, and how a batch's members share them."""
+    """The nodes or edges of one type: their fields, and how a batch's members share them.
 
-    __slots__ = ("fields", "kind", "name", "rows")
+    ``end`` is set only in a block: ``"u"`` for sources, which stand first, and ``"v"`` for
+    destinations. ``initializers`` are by field, with the default under ``None``. Tables share
+    them, so they are replaced and never edited.
+    """
 
-    def __init__(self, kind: Kind, name: str, rows: Partition, fields: Fields) -> None:
+    __slots__ = ("end", "fields", "initializers", "kind", "name", "rows")
+
+    def __init__(
+        self,
+        kind: Kind,
+        name: str,
+        rows: Partition,
+        fields: Fields,
+        end: End | None = None,
+        initializers: Mapping[str | None, Initializer] | None = None,
+    ) -> None:
         self.kind: Kind = kind
+        self.end: End | None = end
         self.name, self.rows, self.fields = name, rows, fields
+        self.initializers = initializers
 
     def like(self, rows: Partition, fields: Fields) -> Table:
-        return Table(self.kind, self.name, rows, fields)
+        return Table(self.kind, self.name, rows, fields, self.end, self.initializers)
 
     def copy(self) -> Table:
         """A table with the same tensors, whose set of fields is its own."""
@@ -74,11 +102,25 @@ class Table:
             return
         raise DGLError(f"{self.kind} field {name!r} {problem}")
 
+    def initial_rows(self, name: str, like: Tensor, start: int, count: int) -> Tensor:
+        """What ``count`` rows from ``start`` on hold by default, in a field with rows ``like``."""
+        chosen = self.initializers or {}
+        initializer = chosen.get(name, chosen.get(None, zero_initializer))
+        shape = (count, *like.shape[1:])
+        rows = initializer(shape, like.dtype, self.rows.device, slice(start, start + count))
+        if not isinstance(rows, Tensor) or rows.shape != shape:
+            found = describe(rows) if isinstance(rows, Tensor) else type(rows).__name__
+            raise DGLError(
+                f"the initializer of {self.kind} field {name!r} must give a tensor of shape "
+                f"{shape}, but gave {found}"
+            )
+        return rows.to(self.rows.device, like.dtype)
+
     def _patched(self, name: str, ids: Tensor, value: Tensor) -> Tensor:
         """A field with some rows replaced. The old tensor stays whole: others may hold it."""
         old = self.fields.get(name)
         if old is None:
-            old = value.new_zeros((self.rows.total, *value.shape[1:]))
+            old = self.initial_rows(name, value, 0, self.rows.total)
         elif (old.dtype, old.shape[1:]) != (value.dtype, value.shape[1:]):
             raise DGLError(
                 f"{self.kind} field {name!r} is {describe(old)}, "

@@ -1,0 +1,147 @@
+"""The edges at some nodes, and between them. They are read off the CSRs, at the answer's cost."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.ids import as_integers
+from mpkernels._errors import DGLError
+from mpkernels._graphs.queries import check_form, in_form, pair_keys, rows_of
+from mpkernels._graphs.storage import Relation
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def in_edges(g: DGLGraph, v: Any, form: str = "uv", etype: EdgeType = None) -> Any:
+    """The edges that end at each of the nodes ``v`` in turn, in a form of ``all_edges``."""
+    return _incident(g, "v", v, form, etype)
+
+
+def out_edges(g: DGLGraph, u: Any, form: str = "uv", etype: EdgeType = None) -> Any:
+    """The edges that start at each of the nodes ``u`` in turn, in a form of ``all_edges``."""
+    return _incident(g, "u", u, form, etype)
+
+
+def predecessors(g: DGLGraph, v: Any, etype: EdgeType = None) -> Tensor:
+    """The source of each edge that ends at the one node ``v``."""
+    return _incident(g, "v", _one_node(v), "uv", etype)[0]
+
+
+def successors(g: DGLGraph, v: Any, etype: EdgeType = None) -> Tensor:
+    """The destination of each edge that starts at the one node ``v``."""
+    return _incident(g, "u", _one_node(v), "uv", etype)[1]
+
+
+def has_nodes(g: DGLGraph, vid: Any, ntype: str | None = None) -> Any:
+    """Whether each of the ids ``vid`` is a node's. One integer gives one bool."""
+    ids = as_integers(vid, "node ids").to(g.device)
+    if (ids < 0).any():
+        raise DGLError(f"node ids must be at least 0, but found {int(ids.min())}")
+    found = ids < g._node_table(ntype).rows.total
+    return bool(found) if _is_single(vid) else found
+
+
+def has_edges_between(g: DGLGraph, u: Any, v: Any, etype: EdgeType = None) -> Any:
+    """Whether an edge leads from each of ``u`` to its ``v``. Two integers give one bool."""
+    relation = g._relation(etype)
+    _, starts, stops = _matches(relation.adjacency, *_pairs(g, relation, u, v))
+    return bool(stops > starts) if _is_single(u) and _is_single(v) else stops > starts
+
+
+def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType = None) -> Any:
+    """The lowest id of an edge from each of ``u`` to its ``v``. Two integers give one integer.
+
+    With ``return_uv``, the sources, destinations and ids of all such edges, however many or few.
+    """
+    relation = g._relation(etype)
+    src, dst = _pairs(g, relation, u, v)
+    if return_uv:
+        ids, starts, stops = _matches(relation.adjacency, src, dst)
+        return in_form(relation.adjacency, ids[ranges(starts, stops)], "all", g.idtype)
+    ids = edges_between(relation.adjacency, src, dst)
+    return int(ids) if _is_single(u) and _is_single(v) else ids.to(g.idtype)
+
+
+def is_multigraph(g: DGLGraph) -> bool:
+    """Whether two edges of one type have the same source and the same destination."""
+    return any(relation.adjacency.once(_has_parallel_edges) for relation in g._relations)
+
+
+def selected_edges(g: DGLGraph, relation: Relation, edges: Any) -> Tensor:
+    """A user's edge ids, or the ids for a tuple of sources and destinations, checked."""
+    if not isinstance(edges, tuple):
+        return rows_of(relation.edges, edges)
+    if len(edges) != 2:
+        raise DGLError(f"a tuple of edges must be (sources, destinations), not {len(edges)} items")
+    return edges_between(relation.adjacency, *_pairs(g, relation, *edges))
+
+
+def edges_at(adjacency: Adjacency, end: End, nodes: Tensor) -> Tensor:
+    """The ids of the edges whose ``end`` is each of the checked ``nodes`` in turn."""
+    offsets, _, ids = adjacency.csr(end)
+    return ids[ranges(offsets[nodes], offsets[1:][nodes])]
+
+
+def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
+    """The lowest id of an edge from each checked source to its destination."""
+    ids, starts, stops = _matches(adjacency, src, dst)
+    absent = (starts == stops).nonzero()
+    if len(absent):
+        u, v = (int(ends[absent[0]]) for ends in torch.broadcast_tensors(src, dst))
+        raise DGLError(f"there is no edge from node {u} to node {v}")
+    return ids[starts]
+
+
+def ranges(starts: Tensor, stops: Tensor) -> Tensor:
+    """The concat of ``arange(start, stop)`` for each pair."""
+    lengths = stops - starts
+    shifts = (stops - lengths.cumsum(0)).repeat_interleave(lengths)
+    return shifts + torch.arange(len(shifts), device=shifts.device)
+
+
+def _incident(g: DGLGraph, end: End, nodes: Any, form: str, etype: EdgeType) -> Any:
+    check_form(form)
+    adjacency, _, src, dst = g._relation(etype)
+    nodes = rows_of(g._nodes[src if end == "u" else dst], nodes)
+    return in_form(adjacency, edges_at(adjacency, end, nodes), form, g.idtype)
+
+
+def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Tensor]:
+    """Checked sources and destinations. One node pairs with many."""
+    src, dst = rows_of(g._nodes[relation.src], u), rows_of(g._nodes[relation.dst], v)
+    if len(src) != len(dst) and 1 not in (len(src), len(dst)):
+        raise DGLError(f"got {len(src)} sources but {len(dst)} destinations")
+    return src, dst
+
+
+def _matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Edge ids, and the start and the stop of each pair's edges among them."""
+    keys, ids = adjacency.once(_sorted_pairs)
+    wanted = pair_keys(src, dst)
+    return ids, torch.searchsorted(keys, wanted), torch.searchsorted(keys, wanted, right=True)
+
+
+def _sorted_pairs(adjacency: Adjacency) -> tuple[Tensor, Tensor]:
+    keys, ids = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)
+    return keys, ids.int()
+
+
+def _has_parallel_edges(adjacency: Adjacency) -> bool:
+    return len(pair_keys(adjacency.src, adjacency.dst).unique()) < adjacency.num_edges
+
+
+def _one_node(node: Any) -> Tensor:
+    ids = as_integers(node, "node ids")
+    if len(ids) != 1:
+        raise DGLError(f"expected one node, but got {len(ids)}")
+    return ids
+
+
+def _is_single(ids: Any) -> bool:
+    return isinstance(ids, Integral) or (isinstance(ids, Tensor) and ids.dim() == 0)
