@@ -1,0 +1,98 @@
+"""What subgraphs, removals and renumberings share: a graph made of chosen rows of another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.selection import Numbering, first_seen, renumbered
+from mpkernels._errors import DGLError
+from mpkernels._graphs.neighbours import edges_at
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.rewiring import unbatched
+from mpkernels._graphs.storage import NID, Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+
+def piece(
+    g: DGLGraph, nodes: Sequence[Numbering] | None, edges: Sequence[Tensor], store_ids: bool
+) -> DGLGraph:
+    """The chosen edges of each relation, among the chosen nodes of each type. It is no batch.
+
+    The nodes must include the edges' ends. ``None`` keeps every node under its own id.
+    """
+    idtype = g.idtype if store_ids else None
+    if nodes is None:
+        tables = [unbatched(table) for table in g._nodes]
+    else:
+        tables = [take(t, chosen.ids, idtype) for t, chosen in zip(g._nodes, nodes, strict=True)]
+    relations = []
+    for relation, ids in zip(g._relations, edges, strict=True):
+        adjacency = relation.adjacency.select(ids)
+        if nodes is not None:
+            adjacency = renumbered(adjacency, nodes[relation.src], nodes[relation.dst])
+        table = take(relation.edges, ids, idtype)
+        relations.append(relation._replace(adjacency=adjacency, edges=table))
+    return g._assemble(tables, relations, g.idtype)
+
+
+def take(table: Table, ids: Tensor, idtype: torch.dtype | None) -> Table:
+    """Some rows of a table. With an ``idtype``, their old ids become the field ``NID``."""
+    fields = {name: value.index_select(0, ids) for name, value in table.fields.items()}
+    if idtype is not None:
+        fields[NID] = ids.to(idtype, copy=True)
+    return table.like(Partition([len(ids)], ids.device), fields)
+
+
+def edges_among(g: DGLGraph, nodes: Sequence[Numbering]) -> list[Tensor]:
+    """The ids of each relation's edges that have both ends among ``nodes``, source by source."""
+    edges = []
+    for relation in g._relations:
+        leaving = edges_at(relation.adjacency, "u", nodes[relation.src].ids)
+        ends = relation.adjacency.dst.index_select(0, leaving)
+        edges.append(leaving[nodes[relation.dst].has(ends)])
+    return edges
+
+
+def chosen_nodes(g: DGLGraph, nodes: Any, masks: bool = False) -> list[Tensor]:
+    """A user's nodes, alone or by type, as checked ids for each node table."""
+    by_type = nodes if isinstance(nodes, Mapping) else {None: nodes}
+    chosen = {g._node_table(ntype): ids for ntype, ids in by_type.items()}
+    return [_ids(table, chosen.get(table, ()), masks) for table in g._nodes]
+
+
+def chosen_edges(g: DGLGraph, edges: Any) -> list[Tensor]:
+    """A user's edges or masks, alone or by type, as checked ids for each relation."""
+    by_type = edges if isinstance(edges, Mapping) else {None: edges}
+    chosen = {g._relation(etype).edges: ids for etype, ids in by_type.items()}
+    return [_ids(r.edges, chosen.get(r.edges, ()), masks=True) for r in g._relations]
+
+
+def _ids(table: Table, selection: Any, masks: bool) -> Tensor:
+    if masks and isinstance(selection, Tensor) and selection.dtype == torch.bool:
+        if selection.shape != (table.rows.total,):
+            raise DGLError(
+                f"a mask needs one value for each of the {table.rows.total} {table.kind}s, "
+                f"but has shape {tuple(selection.shape)}"
+            )
+        selection = selection.nonzero().squeeze(1)
+    return rows_of(table, selection)
+
+
+def distinct(table: Table, ids: Tensor, what: str) -> Numbering:
+    """Numbers a user's checked ids in the order given, which must name no row twice."""
+    numbering = Numbering(ids, table.rows.total)
+    if len(repeated := numbering.repeated()):
+        raise DGLError(f"{what} must not repeat, but {table.kind} {int(repeated[0])} does")
+    return numbering
+
+
+def as_they_appear(table: Table, parts: Sequence[Tensor]) -> Numbering:
+    """Numbers the nodes among ``parts`` in the order of first appearance."""
+    return Numbering(first_seen(parts, table.rows.total), table.rows.total)

@@ -1,0 +1,197 @@
+"""The same edges under other ids: compacted, as a block, or reordered. No result is a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import End
+from mpkernels._adjacency.selection import Numbering, renumbered
+from mpkernels._errors import DGLError
+from mpkernels._graphs.pieces import (
+    as_they_appear,
+    chosen_nodes,
+    distinct,
+    edges_among,
+    piece,
+    take,
+)
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.rewiring import only_relation, refuse_block, unbatched
+from mpkernels._graphs.storage import Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+
+def compact_graphs(
+    graphs: DGLGraph | Iterable[DGLGraph],
+    always_preserve: Any = None,
+    copy_ndata: bool = True,
+    copy_edata: bool = True,
+) -> Any:
+    """Graphs over the same nodes, without the nodes that have no edge in any of them.
+
+    One graph gives one graph, and several a list. The nodes ``always_preserve`` (by type, if there
+    are several) stay and come first, and the rest follow in the order of first appearance. With
+    ``copy_ndata``, the old ids are in ``ndata[NID]``.
+    """
+    if not isinstance(graphs, Iterable):
+        return compact_graphs([graphs], always_preserve, copy_ndata, copy_edata)[0]
+    graphs = list(graphs)
+    if not graphs:
+        return []
+    ends = [
+        [ids] for ids in chosen_nodes(graphs[0], {} if always_preserve is None else always_preserve)
+    ]
+    for position, g in enumerate(graphs):
+        refuse_block(g, "compact_graphs")
+        if _node_set(g) != _node_set(graphs[0]):
+            raise DGLError(
+                f"graph {position} has {_node_set(g)}, but graph 0 has {_node_set(graphs[0])}"
+            )
+        for relation in g._relations:
+            ends[relation.src].append(relation.adjacency.src)
+            ends[relation.dst].append(relation.adjacency.dst)
+    nodes = list(map(as_they_appear, graphs[0]._nodes, ends))
+    return [_compacted(g, nodes, copy_ndata, copy_edata) for g in graphs]
+
+
+def _node_set(g: DGLGraph) -> str:
+    counts = {table.name: table.rows.total for table in g._nodes}
+    return f"the nodes {counts} with {g.idtype} ids on {g.device}"
+
+
+def _compacted(g: DGLGraph, nodes: list[Numbering], copy_ndata: bool, copy_edata: bool) -> DGLGraph:
+    tables = [
+        take(unbatched(table, copy_ndata), kept.ids, g.idtype if copy_ndata else None)
+        for table, kept in zip(g._nodes, nodes, strict=True)
+    ]
+    relations = [
+        r._replace(
+            adjacency=renumbered(r.adjacency, nodes[r.src], nodes[r.dst]),
+            edges=unbatched(r.edges, copy_edata),
+        )
+        for r in g._relations
+    ]
+    return g._assemble(tables, relations, g.idtype)
+
+
+def to_block(
+    g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True, src_nodes: Any = None
+) -> DGLGraph:
+    """The graph's edges as a block, with the old ids in the fields ``NID`` and ``EID``.
+
+    The destinations are ``dst_nodes``, or else the nodes with in-edges, in id order. The sources
+    are ``src_nodes``, or else the nodes with out-edges, in the order of first appearance. With
+    ``include_dst_in_src`` they start with the destinations. Give nodes by type if there are
+    several types. An edge type that ends at a type with no destinations loses its edges.
+    """
+    refuse_block(g, "to_block")
+    destinations = _destinations(g, dst_nodes)
+    counts = [r.adjacency.num_edges if len(destinations[r.dst].ids) else 0 for r in g._relations]
+    edges = piece(g, None, [torch.arange(n, device=g.device) for n in counts], store_ids=True)
+    leading = [chosen.ids if include_dst_in_src else chosen.ids[:0] for chosen in destinations]
+    sources = _sources(edges, src_nodes, leading)
+    relations = []
+    for r in edges._relations:
+        if dst_nodes is not None:
+            _check_covers(destinations[r.dst], r.adjacency.dst, "dst_nodes")
+        if src_nodes is not None:
+            _check_covers(sources[r.src], r.adjacency.src, "src_nodes")
+        adjacency = renumbered(r.adjacency, sources[r.src], destinations[r.dst])
+        relations.append(r._replace(adjacency=adjacency, dst=len(sources) + r.dst))
+    return g._assemble(_side(g, "u", sources) + _side(g, "v", destinations), relations, g.idtype)
+
+
+def _side(g: DGLGraph, end: End, nodes: list[Numbering]) -> list[Table]:
+    tables = [take(t, chosen.ids, g.idtype) for t, chosen in zip(g._nodes, nodes, strict=True)]
+    for table in tables:
+        table.end = end
+    return tables
+
+
+def _destinations(g: DGLGraph, dst_nodes: Any) -> list[Numbering]:
+    ids = chosen_nodes(g, {} if dst_nodes is None else dst_nodes)
+    if dst_nodes is None:
+        for relation in g._relations:
+            ids[relation.dst] = torch.cat([ids[relation.dst], relation.adjacency.dst]).unique()
+    return [distinct(table, rows, "dst_nodes") for table, rows in zip(g._nodes, ids, strict=True)]
+
+
+def _sources(g: DGLGraph, src_nodes: Any, leading: list[Tensor]) -> list[Numbering]:
+    """The sources of a block, which start with the nodes ``leading`` of each type."""
+    if src_nodes is None:
+        ends = [[ids] for ids in leading]
+        for relation in g._relations:
+            ends[relation.src].append(relation.adjacency.src)
+        return list(map(as_they_appear, g._nodes, ends))
+    ids = chosen_nodes(g, src_nodes)
+    if not all(rows[: len(first)].equal(first) for rows, first in zip(ids, leading, strict=True)):
+        raise DGLError("with include_dst_in_src, src_nodes must start with the destinations")
+    return [distinct(table, rows, "src_nodes") for table, rows in zip(g._nodes, ids, strict=True)]
+
+
+def _check_covers(nodes: Numbering, ends: Tensor, what: str) -> None:
+    if len(absent := ends[~nodes.has(ends)]):
+        raise DGLError(f"{what} must hold that end of every edge, but lacks node {int(absent[0])}")
+
+
+def reorder_graph(
+    g: DGLGraph,
+    node_permute_algo: str | None = None,
+    edge_permute_algo: str = "src",
+    store_ids: bool = True,
+    permute_config: Mapping[str, Any] | None = None,
+) -> DGLGraph:
+    """A homogeneous graph with its nodes and edges in another order.
+
+    Nodes stay (``None``), or go by reverse Cuthill-McKee (``"rcmk"``) or by
+    ``permute_config["nodes_perm"]`` (``"custom"``). Edges go by their new ``"src"`` or ``"dst"``,
+    or by ``permute_config["edges_perm"]`` (``"custom"``). A permutation lists old ids in their new
+    order, and ``store_ids`` keeps it in ``ndata[NID]`` or ``edata[EID]``.
+    """
+    relation = only_relation(g, "reorder_graph")
+    if edge_permute_algo not in ("src", "dst", "custom"):
+        raise DGLError(
+            f"edge_permute_algo must be 'src', 'dst' or 'custom', but got {edge_permute_algo!r}"
+        )
+    nodes = _node_order(g, node_permute_algo, permute_config)
+    if edge_permute_algo == "custom":
+        edges = _permutation(relation.edges, permute_config, "edges_perm").ids
+    elif edge_permute_algo == "dst" and node_permute_algo is None:
+        edges = relation.adjacency.csr("v").edge_ids
+    else:
+        [edges] = edges_among(g, [nodes])
+        if edge_permute_algo == "dst":
+            edges = edges[nodes.of(relation.adjacency.dst[edges]).argsort(stable=True)]
+    return piece(g, [nodes], [edges], store_ids)
+
+
+def _node_order(g: DGLGraph, algorithm: str | None, config: Mapping[str, Any] | None) -> Numbering:
+    table = g._node_table(None)
+    if algorithm == "custom":
+        return _permutation(table, config, "nodes_perm")
+    if algorithm not in (None, "rcmk"):
+        raise DGLError(
+            f"node_permute_algo {algorithm!r} is not offered: it must be None, 'rcmk' or 'custom'"
+        )
+    if algorithm is None or not table.rows.total:
+        return Numbering(torch.arange(table.rows.total, device=g.device), table.rows.total)
+
+    from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
+
+    order = reverse_cuthill_mckee(g.adj_external(scipy_fmt="csr"))
+    return Numbering(rows_of(table, order), table.rows.total)
+
+
+def _permutation(table: Table, config: Mapping[str, Any] | None, key: str) -> Numbering:
+    if config is None or key not in config:
+        raise DGLError(f"a 'custom' order of {table.kind}s needs permute_config[{key!r}]")
+    ids = rows_of(table, config[key])
+    if len(ids) != table.rows.total:
+        raise DGLError(f"{key} must list all {table.rows.total} {table.kind}s, but has {len(ids)}")
+    return distinct(table, ids, key)
