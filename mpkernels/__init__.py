@@ -7,10 +7,19 @@ from mpkernels import dataloading, function, init, nn, ops, transforms
 from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs.batching import batch, slice_batch, unbatch
-from mpkernels._graphs.construct import from_networkx, from_scipy, graph
+from mpkernels._graphs.construct import graph
 from mpkernels._graphs.export import to_networkx
+from mpkernels._graphs.files.api import load_graphs, save_graphs
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.random import rand_graph, seed
+from mpkernels._graphs.importing import (
+    bipartite_from_networkx,
+    bipartite_from_scipy,
+    from_networkx,
+    from_scipy,
+)
+from mpkernels._graphs.merging import to_heterogeneous, to_homogeneous
+from mpkernels._graphs.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._graphs.random import rand_bipartite, rand_graph, seed
 from mpkernels._graphs.readout import (
     broadcast_edges,
     broadcast_nodes,
@@ -27,61 +36,170 @@ from mpkernels._graphs.readout import (
     topk_edges,
     topk_nodes,
 )
+from mpkernels._graphs.real_dgl import from_dgl, to_dgl
+from mpkernels._graphs.renumbering import compact_graphs, reorder_graph, to_block
 from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
-from mpkernels._graphs.transforms import add_self_loop, remove_self_loop, reverse, to_bidirected
+from mpkernels._graphs.subgraphs import (
+    edge_subgraph,
+    edge_type_subgraph,
+    in_subgraph,
+    khop_in_subgraph,
+    khop_out_subgraph,
+    node_subgraph,
+    node_type_subgraph,
+    out_subgraph,
+)
+from mpkernels._graphs.traversal import (
+    bfs_edges_generator,
+    bfs_nodes_generator,
+    dfs_edges_generator,
+    dfs_labeled_edges_generator,
+    prop_edges_dfs,
+    prop_nodes_bfs,
+    prop_nodes_topo,
+    topological_nodes_generator,
+)
 from mpkernels._graphs.typed_construct import block_to_graph, create_block, heterograph
+from mpkernels.transforms import (
+    AddReverse,
+    AddSelfLoop,
+    BaseTransform,
+    Compose,
+    DropEdge,
+    DropNode,
+    RemoveSelfLoop,
+    RowFeatNormalizer,
+    ToSimple,
+    add_reverse_edges,
+    add_self_loop,
+    khop_graph,
+    knn_graph,
+    lap_pe,
+    line_graph,
+    metapath_reachable_graph,
+    norm_by_dst,
+    radius_graph,
+    random_walk_pe,
+    remove_self_loop,
+    reverse,
+    segmented_knn_graph,
+    to_bfloat16,
+    to_bidirected,
+    to_double,
+    to_float,
+    to_half,
+    to_simple,
+)
 
 __all__ = [
     "EID",
     "ETYPE",
     "NID",
     "NTYPE",
+    "AddReverse",
+    "AddSelfLoop",
+    "BaseTransform",
+    "Compose",
     "DGLError",
     "DGLGraph",
+    "DropEdge",
+    "DropNode",
+    "RemoveSelfLoop",
+    "RowFeatNormalizer",
+    "ToSimple",
+    "add_edges",
+    "add_nodes",
+    "add_reverse_edges",
     "add_self_loop",
     "batch",
+    "bfs_edges_generator",
+    "bfs_nodes_generator",
+    "bipartite_from_networkx",
+    "bipartite_from_scipy",
     "block_to_graph",
     "broadcast_edges",
     "broadcast_nodes",
+    "compact_graphs",
+    "compat",
     "create_block",
     "data",
     "dataloading",
+    "dfs_edges_generator",
+    "dfs_labeled_edges_generator",
+    "edge_subgraph",
+    "edge_type_subgraph",
+    "from_dgl",
     "from_networkx",
     "from_scipy",
     "function",
     "graph",
     "heterograph",
+    "in_subgraph",
     "init",
+    "khop_graph",
+    "khop_in_subgraph",
+    "khop_out_subgraph",
+    "knn_graph",
+    "lap_pe",
+    "line_graph",
+    "load_graphs",
     "max_edges",
     "max_nodes",
     "mean_edges",
     "mean_nodes",
+    "metapath_reachable_graph",
     "nn",
+    "node_subgraph",
+    "node_type_subgraph",
+    "norm_by_dst",
     "ops",
+    "out_subgraph",
+    "plugin",
+    "prop_edges_dfs",
+    "prop_nodes_bfs",
+    "prop_nodes_topo",
+    "radius_graph",
+    "rand_bipartite",
     "rand_graph",
+    "random_walk_pe",
     "readout_edges",
     "readout_nodes",
+    "remove_edges",
+    "remove_nodes",
     "remove_self_loop",
+    "reorder_graph",
     "reverse",
+    "save_graphs",
     "seed",
+    "segmented_knn_graph",
     "slice_batch",
     "softmax_edges",
     "softmax_nodes",
     "sum_edges",
     "sum_nodes",
+    "to_bfloat16",
     "to_bidirected",
+    "to_block",
+    "to_dgl",
+    "to_double",
+    "to_float",
+    "to_half",
+    "to_heterogeneous",
+    "to_homogeneous",
     "to_networkx",
+    "to_simple",
     "topk_edges",
     "topk_nodes",
+    "topological_nodes_generator",
     "transforms",
     "unbatch",
 ]
 
 if _typing.TYPE_CHECKING:
-    from mpkernels import data
+    from mpkernels import compat, data, plugin
 else:  # hidden from type checkers, which would then accept any name
 
     def __getattr__(name: str) -> object:
-        if name == "data":  # on first use, since it imports SciPy
-            return _importlib.import_module("mpkernels.data")
+        if name in ("compat", "data", "plugin"):  # on first use: most programs need none
+            return _importlib.import_module(f"mpkernels.{name}")
         raise _not_offered("mpkernels", name)

@@ -11,8 +11,9 @@ from mpkernels._adjacency.ids import ALL, as_integer, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
+from mpkernels._graphs.fields import checked_names, concat_fields, fields_to_concat
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import NID, Fields, Relation, Table, describe
+from mpkernels._graphs.storage import NID, Fields, Relation, Table
 
 FieldNames = Sequence[str] | None
 
@@ -24,11 +25,17 @@ def batch(graphs: Iterable[DGLGraph], ndata: FieldNames = ALL, edata: FieldNames
     among ``graphs`` adds each of its members.
     """
     members = _checked_members(graphs)
-    nodes = [
-        _concat_tables(tables, ndata) for tables in zip(*[g._nodes for g in members], strict=True)
-    ]
+    if not members[0].is_homogeneous:
+        members = _aligned(members)
+    try:
+        by_node_type = list(zip(*[g._nodes for g in members], strict=True))
+        by_edge_type = list(zip(*[g._relations for g in members], strict=True))
+    except ValueError:
+        _aligned(members)  # says which graph has other types
+        raise
+    nodes = [_concat_tables(tables, ndata) for tables in by_node_type]
     relations = []
-    for parts in zip(*[g._relations for g in members], strict=True):
+    for parts in by_edge_type:
         edges = _concat_tables([part.edges for part in parts], edata)
         adjacency = concat.Concatenation([part.adjacency for part in parts])
         relations.append(parts[0]._replace(adjacency=adjacency, edges=edges))
@@ -102,6 +109,29 @@ def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
     return members
 
 
+def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:
+    """The graphs with their types in the order of the first."""
+    first = members[0]
+    ntypes, etypes = first.ntypes, first.canonical_etypes
+    aligned = []
+    for position, g in enumerate(members):
+        if g.is_block:
+            raise DGLError(f"blocks cannot be batched, but graph {position} is one")
+        if g.ntypes != ntypes or g.canonical_etypes != etypes:
+            if set(g.ntypes) != set(ntypes) or set(g.canonical_etypes) != set(etypes):
+                raise DGLError(
+                    f"graph {position} has the types {g.ntypes} and {g.canonical_etypes}, "
+                    f"but graph 0 has {ntypes} and {etypes}"
+                )
+            relations = [
+                g._relation(etype)._replace(src=model.src, dst=model.dst)
+                for etype, model in zip(etypes, first._relations, strict=True)
+            ]
+            g = g._with([g._node_table(ntype) for ntype in ntypes], relations)
+        aligned.append(g)
+    return aligned
+
+
 def _check_member_counts(partitions: list[Partition]) -> None:
     counts = [len(rows.lengths) for rows in partitions]
     if min(counts) != max(counts):
@@ -117,41 +147,10 @@ def _concat_tables(tables: Sequence[Table], names: FieldNames) -> Table:
 
 
 def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
-    # A member with no rows adds nothing to a field, so it need not have it.
-    members = {i: table.fields for i, table in enumerate(tables) if table.rows.total}
-    if not members:
-        fullest = max(range(len(tables)), key=lambda i: len(tables[i].fields))
-        members = {fullest: tables[fullest].fields}
-    kind = tables[0].kind
+    kind, parts = tables[0].kind, fields_to_concat(tables)
     if is_all(names):
-        names = list(dict.fromkeys(chain.from_iterable(members.values())))
-    elif not isinstance(names, list | tuple):
-        raise DGLError(f"{kind[0]}data must be a list of field names or None, but got {names!r}")
-    joined = {}
-    for name in names:
-        # torch.cat notices unequal shapes for free, so the cause is sought only after a failure.
-        try:
-            values = [fields[name] for fields in members.values()]
-            joined[name] = torch.cat(values)
-        except (KeyError, RuntimeError):
-            _check_alike(f"{kind} field", name, members)
-            raise
-        if len({value.dtype for value in values}) > 1:
-            _check_alike(f"{kind} field", name, members)
-    return joined
-
-
-def _check_alike(what: str, name: str, members: dict[int, Fields]) -> None:
-    first = next(iter(members))
-    for position, fields in members.items():
-        if name not in fields:
-            raise DGLError(f"graph {position} has no {what} {name!r}, only {list(fields)}")
-        value, model = fields[name], members[first][name]
-        if (value.dtype, value.shape[1:]) != (model.dtype, model.shape[1:]):
-            raise DGLError(
-                f"{what} {name!r} is {describe(model)} in graph {first}, "
-                f"but {describe(value)} in graph {position}"
-            )
+        names = list(dict.fromkeys(chain.from_iterable(parts.values())))
+    return concat_fields(kind, parts, checked_names(kind, names), "graph {}".format)
 
 
 def _split_table(table: Table, rows: Partition) -> list[Table]:

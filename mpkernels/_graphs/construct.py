@@ -1,4 +1,4 @@
-"""Graphs from ids, from SciPy matrices and from NetworkX graphs."""
+"""Graphs from ids."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -13,7 +13,7 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import checked_idtype
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import Fields, Relation, Table
+from mpkernels._graphs.storage import Relation, Table
 
 Device = torch.device | str | int | None
 
@@ -121,12 +121,12 @@ def _expand(offsets: Any, indices: Any, edge_ids: Any) -> tuple[Tensor, Tensor, 
     rows = torch.repeat_interleave(offsets.diff(), output_size=len(columns))
     edge_ids = as_integers(edge_ids, "edge ids")
     if len(edge_ids):
-        order = _by_edge_id(edge_ids, len(columns))
+        order = by_edge_id(edge_ids, len(columns))
         rows, columns = rows[order], columns[order]
     return rows, columns, len(offsets) - 1
 
 
-def _by_edge_id(edge_ids: Any, count: int) -> Tensor:
+def by_edge_id(edge_ids: Any, count: int) -> Tensor:
     """The order that sorts ``edge_ids``, which must number ``count`` edges once each."""
     ids, order = checked_ids(edge_ids, count, "edge ids")[0].sort()
     if len(ids) != count or (ids.diff() == 0).any():
@@ -134,88 +134,7 @@ def _by_edge_id(edge_ids: Any, count: int) -> Tensor:
     return order
 
 
-def from_scipy(
-    sp_mat: Any,
-    eweight_name: str | None = None,
-    idtype: torch.dtype | None = None,
-    device: Device = None,
-) -> DGLGraph:
-    """A graph with an edge from row to column for each stored entry of a square sparse matrix.
-
-    The entries' values become the edge field ``eweight_name``, if that is given.
-    """
-    if not hasattr(sp_mat, "tocoo"):
-        raise DGLError(f"from_scipy takes a SciPy sparse matrix, but got {type(sp_mat).__name__}")
-    if len(sp_mat.shape) != 2 or sp_mat.shape[0] != sp_mat.shape[1]:
-        raise DGLError(f"from_scipy takes a square matrix, but got shape {sp_mat.shape}")
-    entries = sp_mat.tocoo()
-    g = graph((entries.row, entries.col), num_nodes=entries.shape[0], idtype=idtype)
-    if eweight_name is not None:
-        g.edata[eweight_name] = torch.from_numpy(entries.data.copy())
-    return g.to(device)
-
-
-def from_networkx(
-    nx_graph: Any,
-    node_attrs: Sequence[str] | None = None,
-    edge_attrs: Sequence[str] | None = None,
-    edge_id_attr_name: str | None = None,
-    idtype: torch.dtype | None = None,
-    device: Device = None,
-) -> DGLGraph:
-    """A graph from a NetworkX graph, with its nodes numbered in the sorted order of their labels.
-
-    An undirected edge becomes two. ``node_attrs`` and ``edge_attrs`` name the attributes that
-    become fields, and ``edge_id_attr_name`` one that holds each edge's id. The last two need a
-    directed graph.
-    """
-    if not hasattr(nx_graph, "is_directed"):
-        raise DGLError(f"from_networkx takes a NetworkX graph, but got {type(nx_graph).__name__}")
-    if not nx_graph.is_directed() and (edge_attrs or edge_id_attr_name is not None):
-        raise DGLError("edge_attrs and edge_id_attr_name need a directed graph: see to_directed()")
-    try:
-        labels = sorted(nx_graph)
-    except TypeError as error:
-        raise DGLError(f"the node labels must be sortable, but {error}") from None
-    number = {label: i for i, label in enumerate(labels)}
-    # NetworkX orders a copy's neighbours afresh, and DGL's edge ids are those of a copy.
-    source = nx_graph if nx_graph.is_directed() else _fresh_directed(nx_graph)
-    edges = list(source.edges(data=True))
-    if edge_id_attr_name is not None:
-        ids = _stack([data for _, _, data in edges], "edge", edge_id_attr_name)
-        edges = [edges[i] for i in _by_edge_id(ids, len(edges)).tolist()]
-
-    ends = [number[u] for u, _, _ in edges], [number[v] for _, v, _ in edges]
-    g = graph(ends, num_nodes=len(labels), idtype=idtype, device=device)
-    nodes = [nx_graph.nodes[label] for label in labels]
-    g.ndata.update(_fields(nodes, "node", node_attrs, g.device))
-    g.edata.update(_fields([data for _, _, data in edges], "edge", edge_attrs, g.device))
-    return g
-
-
-def _fresh_directed(nx_graph: Any) -> Any:
-    bare = nx_graph.__class__()
-    bare.add_nodes_from(nx_graph)
-    bare.add_edges_from(nx_graph.edges())
-    return bare.to_directed(as_view=True)
-
-
-def _fields(
-    records: list[dict[str, Any]], kind: str, names: Sequence[str] | None, device: torch.device
-) -> Fields:
-    return {name: _stack(records, kind, name).to(device) for name in names or ()}
-
-
-def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
-    """One attribute of every node or edge, as a tensor."""
-    if lacking := sum(name not in record for record in records):
-        raise DGLError(f"{lacking} of {len(records)} {kind}s have no attribute {name!r}")
-    values = [record[name] for record in records]
-    try:
-        if values and isinstance(values[0], Tensor):
-            return torch.stack(values)
-        if values and isinstance(values[0], np.ndarray):
-            return torch.from_numpy(np.stack(values))
-        return torch.tensor(values, device="cpu")
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise DGLError(f"{kind} attribute {name!r} does not make a tensor: {error}") from error
+def __getattr__(name: str) -> Any:  # until data/_karate.py imports it from its new place
+    if name != "from_networkx":
+        raise AttributeError(name)
+    return __import__("mpkernels").from_networkx

@@ -20,14 +20,16 @@ if TYPE_CHECKING:
 def local_scope(g: DGLGraph) -> Iterator[None]:
     """Fields set or deleted inside the ``with`` block are restored when it ends.
 
-    A tensor that is edited in place stays edited.
+    So are nodes and edges that were added or removed. A tensor edited in place stays edited.
     """
+    nodes, relations = g._nodes, g._relations
     saved = [(table, table.fields) for table in g._tables()]
     for table, fields in saved:
         table.fields = dict(fields)
     try:
         yield
     finally:
+        g._nodes, g._relations = nodes, relations
         for table, fields in saved:
             table.fields = fields
 

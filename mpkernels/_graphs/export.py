@@ -10,7 +10,8 @@ from torch import Tensor
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import endpoints
-from mpkernels._graphs.storage import Table
+from mpkernels._graphs.slicing import merged_adjacency
+from mpkernels._graphs.storage import Table, missing
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -72,21 +73,36 @@ def to_networkx(
 ) -> Any:
     """The graph as a ``networkx.MultiDiGraph``, with the named fields as attributes.
 
-    Each edge has its id in ``eid_attr``. ``ntype_attr`` and ``etype_attr`` are only for graphs
-    of several types.
+    Each edge has its id in ``eid_attr``. Several types are numbered as by ``to_homogeneous``, and
+    named in ``ntype_attr`` and ``etype_attr``. A type may then lack a field.
     """
     import networkx  # not a dependency
 
-    relation = g._relation(None)
-    nodes = _records(g._node_table(None), node_attrs)
-    edges = _records(relation.edges, edge_attrs)
-    src, dst = relation.adjacency.src.tolist(), relation.adjacency.dst.tolist()
+    typed, places = not g.is_homogeneous, range(len(g._nodes))
+    node_marks = [{ntype_attr: name} if typed else {} for name in g.ntypes]
+    edge_marks = [{etype_attr: etype} if typed else {} for etype in g.canonical_etypes]
+    nodes = _records(g._nodes, node_marks, node_attrs or ())
+    edges = _records([relation.edges for relation in g._relations], edge_marks, edge_attrs or ())
+    adjacency = merged_adjacency(g, g._relations, places, places)
+    src, dst = adjacency.src.tolist(), adjacency.dst.tolist()
     result = networkx.MultiDiGraph()
     result.add_nodes_from(enumerate(nodes))
     result.add_edges_from((src[i], dst[i], {eid_attr: i} | data) for i, data in enumerate(edges))
     return result
 
 
-def _records(table: Table, names: Sequence[str] | None) -> list[dict[str, Tensor]]:
-    columns = {name: table.read(name).clone().unbind() for name in names or ()}
-    return [{name: rows[i] for name, rows in columns.items()} for i in range(table.rows.total)]
+def _records(
+    tables: Sequence[Table], marks: Sequence[dict[str, Any]], names: Sequence[str]
+) -> list[dict[str, Any]]:
+    """For each row, its table's mark and its values of the named fields."""
+    present = {name: None for table in tables for name in table.fields}
+    if lacking := [name for name in names if name not in present]:
+        raise missing(f"{tables[0].kind} field", lacking[0], present)
+    records = []
+    for table, mark in zip(tables, marks, strict=True):
+        columns = {n: table.fields[n].clone().unbind() for n in names if n in table.fields}
+        records += [
+            mark | {name: rows[i] for name, rows in columns.items()}
+            for i in range(table.rows.total)
+        ]
+    return records

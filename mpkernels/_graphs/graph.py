@@ -13,16 +13,27 @@ from mpkernels._errors import DGLError, not_offered
 from mpkernels._graphs import (
     copies,
     export,
+    fields,
+    formats,
+    line_graph,
     message_passing,
+    mutation,
     neighbours,
+    partial_passing,
     pickling,
+    printing,
     processes,
     queries,
+    renumbering,
     schema,
+    simple,
+    slicing,
+    subgraphs,
     transforms,
+    typed_passing,
     views,
 )
-from mpkernels._graphs.storage import Canonical, Relation, Table, describe
+from mpkernels._graphs.storage import Canonical, Relation, Table
 
 EdgeType = str | Canonical | None
 
@@ -30,7 +41,7 @@ EdgeType = str | Canonical | None
 class DGLGraph:
     """A directed multigraph, or a batch of them, with tensor fields on its nodes and edges.
 
-    Make one with ``graph``, ``from_scipy``, ``from_networkx``, ``rand_graph`` or ``batch``.
+    Make one with ``graph``, ``heterograph``, ``create_block``, ``from_scipy`` or their kin.
     """
 
     __module__ = "mpkernels"  # the name that pickles hold
@@ -102,6 +113,7 @@ class DGLGraph:
     get_ntype_id_from_dst = schema.get_ntype_id_from_dst
     get_etype_id = schema.get_etype_id
     metagraph = schema.metagraph
+    __getitem__ = slicing.relation_slice
 
     ndata = property(views.ndata)
     srcdata = property(views.srcdata)
@@ -111,6 +123,10 @@ class DGLGraph:
     srcnodes = property(views.srcnodes)
     dstnodes = property(views.dstnodes)
     edges = property(views.edges)
+    node_attr_schemes = fields.node_attr_schemes
+    edge_attr_schemes = fields.edge_attr_schemes
+    set_n_initializer = fields.set_n_initializer
+    set_e_initializer = fields.set_e_initializer
 
     batch_size = property(queries.batch_size)
     batch_num_nodes = queries.batch_num_nodes
@@ -139,6 +155,14 @@ class DGLGraph:
     update_all = message_passing.update_all
     apply_edges = message_passing.apply_edges
     apply_nodes = message_passing.apply_nodes
+    filter_nodes = message_passing.filter_nodes
+    filter_edges = message_passing.filter_edges
+    multi_update_all = typed_passing.multi_update_all
+    send_and_recv = partial_passing.send_and_recv
+    pull = partial_passing.pull
+    push = partial_passing.push
+    prop_nodes = partial_passing.prop_nodes
+    prop_edges = partial_passing.prop_edges
 
     local_scope = copies.local_scope
     clone = local_var = __copy__ = copies.clone
@@ -148,9 +172,33 @@ class DGLGraph:
     int = copies.as_int32
     long = copies.as_int64
 
+    create_formats_ = formats.create_formats_
+    pin_memory_ = formats.pin_memory_
+    unpin_memory_ = formats.unpin_memory_
+    is_pinned = formats.is_pinned
+    record_stream = formats.record_stream
+    formats = formats.formats
+
     add_self_loop = transforms.add_self_loop
     remove_self_loop = transforms.remove_self_loop
     reverse = transforms.reverse
+    to_simple = simple.to_simple
+    line_graph = line_graph.line_graph
+    reorder_graph = renumbering.reorder_graph
+
+    add_nodes = mutation.add_nodes_in_place
+    add_edges = mutation.add_edges_in_place
+    remove_nodes = mutation.remove_nodes_in_place
+    remove_edges = mutation.remove_edges_in_place
+
+    subgraph = subgraphs.node_subgraph
+    edge_subgraph = subgraphs.edge_subgraph
+    in_subgraph = subgraphs.in_subgraph
+    out_subgraph = subgraphs.out_subgraph
+    khop_in_subgraph = subgraphs.khop_in_subgraph
+    khop_out_subgraph = subgraphs.khop_out_subgraph
+    node_type_subgraph = subgraphs.node_type_subgraph
+    edge_type_subgraph = subgraphs.edge_type_subgraph
 
     adj_external = export.adj_external
     adj_tensors = export.adj_tensors
@@ -158,20 +206,7 @@ class DGLGraph:
 
     __getstate__ = pickling.get_state
     __setstate__ = pickling.set_state
-
-    def __repr__(self) -> str:
-        facts = [f"num_nodes={self.num_nodes()}", f"num_edges={self.num_edges()}"]
-        if self.batch_size != 1:
-            facts.append(f"batch_size={self.batch_size}")
-        if self.idtype != torch.int64:
-            facts.append(f"idtype={self.idtype}")
-        if self.device.type != "cpu":
-            facts.append(f"device='{self.device}'")
-        lines = [", ".join(facts)]
-        for table in self._tables():
-            if fields := [f"{name!r}: {describe(value)}" for name, value in table.fields.items()]:
-                lines.append(f"{table.kind[0]}data={{{', '.join(fields)}}}")
-        return "Graph(" + ",\n      ".join(lines) + ")"
+    __repr__ = printing.summary
 
     if not TYPE_CHECKING:  # or type checkers would accept any name
 

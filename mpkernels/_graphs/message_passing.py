@@ -1,61 +1,69 @@
-"""``update_all``, ``apply_edges`` and ``apply_nodes``, with builtins and Python functions."""
+"""``update_all``, ``apply_*`` and ``filter_*``, with builtins and Python functions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._graphs import queries
+from mpkernels._errors import DGLError
+from mpkernels._graphs import typed_passing
+from mpkernels._graphs.messages import (
+    EdgeFunction,
+    NodeFunction,
+    ReduceFunction,
+    applied,
+    messages,
+    received,
+)
 from mpkernels._graphs.neighbours import selected_edges
-from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch, call, reduce_by_degree
-from mpkernels._graphs.storage import Fields, Relation, missing
-from mpkernels.function import BuiltinFunction, _Message, _Reduce
-from mpkernels.ops._messages import Operand, compute
+from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch, call
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.storage import describe
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
-
-EdgeFunction = BuiltinFunction | Callable[[EdgeBatch], Mapping[str, Tensor]]
-NodeFunction = Callable[[NodeBatch], Mapping[str, Tensor]]
 
 
 def update_all(
     g: DGLGraph,
     message_func: EdgeFunction,
-    reduce_func: BuiltinFunction | NodeFunction,
+    reduce_func: ReduceFunction,
     apply_node_func: NodeFunction | None = None,
     etype: EdgeType = None,
 ) -> None:
     """Sends a message along every edge, and reduces those that reach each node into its fields.
 
     Two builtins run as one kernel, which stores no messages. ``apply_node_func`` sees the
-    reduced fields beside the node's own, and then only what it returns is stored.
+    reduced fields beside the node's own, and then only what it returns is stored. Without
+    ``etype``, the messages of all edge types are reduced together.
     """
-    relation = g._relation(etype)
-    destinations = g._nodes[relation.dst]
-    if isinstance(reduce_func, _Reduce):
-        fields = {reduce_func.out_field: _reduce(g, relation, message_func, reduce_func)}
-    else:
-        messages = _messages(g, relation, message_func, None)
-        fields = reduce_by_degree(g, relation, reduce_func, messages)
+    if etype is None and len(g._relations) > 1:
+        typed_passing.update_all_types(g, message_func, reduce_func, apply_node_func)
+        return
+    relation = g._relations[0] if etype is None else g._relation(etype)
+    table = g._nodes[relation.dst]
+    fields = received(g, relation, message_func, reduce_func)
     if apply_node_func is not None:
-        reduced = destinations.like(destinations.rows, destinations.fields | fields)
-        fields = call(apply_node_func, "node", NodeBatch(reduced, None, g.idtype), reduced)
-    destinations.fields.update(fields)
+        fields = applied(g, table, fields, apply_node_func)
+    table.fields.update(fields)
 
 
 def apply_edges(g: DGLGraph, func: EdgeFunction, edges: Any = ALL, etype: EdgeType = None) -> None:
     """Computes edge fields from the fields of the edges and of their two ends.
 
     ``edges`` may be some edge ids, or a tuple of sources and destinations. The other edges keep
-    their values, or get zeros in a new field.
+    their values, or get zeros in a new field. Without ``etype``, a builtin runs on all edge types.
     """
-    relation = g._relation(etype)
+    if etype is None and len(g._relations) > 1:
+        typed_passing.apply_edges_of_all_types(g, func, edges)
+        return
+    relation = g._relations[0] if etype is None else g._relation(etype)
     ids = None if is_all(edges) else selected_edges(g, relation, edges)
-    relation.edges.write(_messages(g, relation, func, ids), ids)
+    relation.edges.write(messages(g, relation, func, ids), ids)
 
 
 def apply_nodes(g: DGLGraph, func: NodeFunction, v: Any = ALL, ntype: str | None = None) -> None:
@@ -64,41 +72,43 @@ def apply_nodes(g: DGLGraph, func: NodeFunction, v: Any = ALL, ntype: str | None
     The other nodes keep their values, or get zeros in a new field.
     """
     table = g._node_table(ntype)
-    ids = None if is_all(v) else queries.rows_of(table, v)
+    ids = None if is_all(v) else rows_of(table, v)
     table.write(call(func, "node", NodeBatch(table, ids, g.idtype), table), ids)
 
 
-def _reduce(g: DGLGraph, relation: Relation, message: EdgeFunction, reduce: _Reduce) -> Tensor:
-    name = reduce.msg_field
-    if isinstance(message, _Message):
-        if name != message.out_field:
-            raise missing("message", name, [message.out_field])
-        operands = _operands(g, relation, message, None)
-        return compute(relation.adjacency, message._op, reduce.name, *operands)
-    messages = _messages(g, relation, message, None)
-    if name not in messages:
-        raise missing("message", name, messages)
-    return compute(relation.adjacency, "copy", reduce.name, ("e", messages[name], name))
+def filter_nodes(
+    g: DGLGraph,
+    predicate: Callable[[NodeBatch], Tensor],
+    nodes: Any = ALL,
+    ntype: str | None = None,
+) -> Tensor:
+    """Those of ``nodes`` that pass ``predicate``, which gets what a node function does."""
+    table = g._node_table(ntype)
+    ids = None if is_all(nodes) else rows_of(table, nodes)
+    return _passing(predicate, NodeBatch(table, ids, g.idtype), ids, g.idtype)
 
 
-def _messages(g: DGLGraph, relation: Relation, func: EdgeFunction, ids: Tensor | None) -> Fields:
-    """What ``func`` gives for the edges ``ids``, or for all."""
+def filter_edges(
+    g: DGLGraph, predicate: Callable[[EdgeBatch], Tensor], edges: Any = ALL, etype: EdgeType = None
+) -> Tensor:
+    """Those of ``edges`` that pass ``predicate``, which gets what a message function does."""
+    relation = g._relation(etype)
+    ids = None if is_all(edges) else selected_edges(g, relation, edges)
     adjacency = relation.adjacency if ids is None else relation.adjacency.select(ids)
-    if isinstance(func, _Message):
-        operands = _operands(g, relation, func, ids)
-        return {func.out_field: compute(adjacency, func._op, None, *operands)}
-    return call(func, "message", EdgeBatch(g, relation, adjacency, ids), relation.edges)
+    with g.local_scope():
+        return _passing(predicate, EdgeBatch(g, relation, adjacency, ids), ids, g.idtype)
 
 
-def _operands(
-    g: DGLGraph, relation: Relation, message: _Message, ids: Tensor | None
-) -> list[Operand]:
-    operands = []
-    for side, name in message._operands:
-        if side == "e":
-            value = relation.edges.read(name)
-            value = value if ids is None else value.index_select(0, ids)
-        else:
-            value = g._nodes[relation.src if side == "u" else relation.dst].read(name)
-        operands.append((side, value, name))
-    return operands
+def _passing(
+    predicate: Any, batch: NodeBatch | EdgeBatch, ids: Tensor | None, idtype: torch.dtype
+) -> Tensor:
+    if not callable(predicate):
+        raise DGLError(f"expected a predicate function, but got {predicate!r:.80}")
+    mask = predicate(batch)
+    if not isinstance(mask, Tensor) or mask.shape != (len(batch),):
+        found = describe(mask) if isinstance(mask, Tensor) else type(mask).__name__
+        raise DGLError(
+            f"a predicate must return a tensor of shape ({len(batch)},), but got {found}"
+        )
+    places = mask.nonzero().squeeze(1)
+    return (places if ids is None else ids[places]).to(idtype)

@@ -1,4 +1,4 @@
-"""The edges at some nodes, and between them. They are read off the CSRs, at the answer's cost."""
+"""The edges at some nodes, and between them. With its index built, a query costs by its answer."""
 
 from __future__ import annotations
 
@@ -44,14 +44,14 @@ def has_nodes(g: DGLGraph, vid: Any, ntype: str | None = None) -> Any:
     if (ids < 0).any():
         raise DGLError(f"node ids must be at least 0, but found {int(ids.min())}")
     found = ids < g._node_table(ntype).rows.total
-    return bool(found) if _is_single(vid) else found
+    return bool(found) if isinstance(vid, Integral) else found
 
 
 def has_edges_between(g: DGLGraph, u: Any, v: Any, etype: EdgeType = None) -> Any:
     """Whether an edge leads from each of ``u`` to its ``v``. Two integers give one bool."""
     relation = g._relation(etype)
     _, starts, stops = _matches(relation.adjacency, *_pairs(g, relation, u, v))
-    return bool(stops > starts) if _is_single(u) and _is_single(v) else stops > starts
+    return bool(stops > starts) if _are_single(u, v) else stops > starts
 
 
 def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType = None) -> Any:
@@ -65,7 +65,7 @@ def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeTy
         ids, starts, stops = _matches(relation.adjacency, src, dst)
         return in_form(relation.adjacency, ids[ranges(starts, stops)], "all", g.idtype)
     ids = edges_between(relation.adjacency, src, dst)
-    return int(ids) if _is_single(u) and _is_single(v) else ids.to(g.idtype)
+    return int(ids) if _are_single(u, v) else ids.to(g.idtype)
 
 
 def is_multigraph(g: DGLGraph) -> bool:
@@ -136,12 +136,12 @@ def _has_parallel_edges(adjacency: Adjacency) -> bool:
     return len(pair_keys(adjacency.src, adjacency.dst).unique()) < adjacency.num_edges
 
 
+def _are_single(u: Any, v: Any) -> bool:
+    return isinstance(u, Integral) and isinstance(v, Integral)
+
+
 def _one_node(node: Any) -> Tensor:
     ids = as_integers(node, "node ids")
     if len(ids) != 1:
         raise DGLError(f"expected one node, but got {len(ids)}")
     return ids
-
-
-def _is_single(ids: Any) -> bool:
-    return isinstance(ids, Integral) or (isinstance(ids, Tensor) and ids.dim() == 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -17,6 +17,14 @@ from mpkernels.ops._messages import compute
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
+
+
+class Part(NamedTuple):
+    """Some of a relation's edges, and the nodes that receive along them. Both ascend."""
+
+    adjacency: Adjacency  # from all the sources to the places in ``receivers``
+    edges: Tensor
+    receivers: Tensor
 
 
 class _Gathered(MutableMapping[str, Tensor]):
@@ -137,33 +145,40 @@ def call(func: Any, role: str, batch: EdgeBatch | NodeBatch, table: Table) -> Fi
     return dict(fields)
 
 
-def reduce_by_degree(g: DGLGraph, relation: Relation, func: Any, messages: Fields) -> Fields:
-    """Runs a reduce function once for each in-degree. Nodes that get no message get zeros."""
-    table, adjacency = g._nodes[relation.dst], relation.adjacency
+def reduce_by_degree(
+    g: DGLGraph, relation: Relation, func: Any, messages: Fields, part: Part | None
+) -> Fields:
+    """Runs a reduce function once for each in-degree. Nodes with no message get initial rows."""
+    table, adjacency = g._nodes[relation.dst], (part or relation).adjacency
 
     def reduce(ids: Tensor, mailbox: Fields) -> Fields:
-        batch = NodeBatch(table, ids, g.idtype)
+        batch = NodeBatch(table, ids if part is None else part.receivers[ids], g.idtype)
         batch.mailbox.update(mailbox)
         return call(func, "reduce", batch, table)
 
-    def zeros(like: Tensor, *rows: int) -> Tensor:
-        return like.new_zeros((*rows, *like.shape[1:]))
+    def initial(name: str, like: Tensor) -> Tensor:
+        return table.initial_rows(name, like, 0, adjacency.num_dst)
 
     if adjacency.num_edges == 0:
+        if part is not None:  # the leaves of a tree keep what they have
+            return {}
         # Only the function knows which fields it makes, so it is asked with a stand-in message.
         first = torch.arange(min(adjacency.num_dst, 1), device=g.device)
+        stand_ins = {
+            name: m.new_zeros((len(first), 1, *m.shape[1:])) for name, m in messages.items()
+        }
         try:
-            sample = reduce(first, {name: zeros(m, len(first), 1) for name, m in messages.items()})
+            sample = reduce(first, stand_ins)
         except DGLError:
             raise
         except Exception as error:  # it may need a certain in-degree, or several nodes
             warnings.warn(
                 "no field was set: the graph has no edges, and given one stand-in message the "
                 f"reduce function raised {error!r}",
-                stacklevel=3,
+                stacklevel=4,
             )
             return {}
-        return {name: zeros(value, adjacency.num_dst) for name, value in sample.items()}
+        return {name: initial(name, value) for name, value in sample.items()}
 
     receivers, edges, shapes = adjacency.once(_buckets)
     # One gather for all buckets: each gather's gradient is as large as all the messages.
@@ -178,7 +193,7 @@ def reduce_by_degree(g: DGLGraph, relation: Relation, func: Any, messages: Field
         for i, ids in enumerate(receivers.split([count for count, _ in shapes]))
     ]
     return {
-        name: zeros(value, adjacency.num_dst).index_copy(0, receivers, value)
+        name: initial(name, value).index_copy(0, receivers, value)
         for name, value in _joined(results).items()
     }
 

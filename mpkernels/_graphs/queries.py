@@ -132,9 +132,11 @@ def edge_partitions(g: DGLGraph, counts: Any) -> list[Partition]:
 
 
 def _partitions(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Partition]:
+    if lacking := [table.name for table in tables if table not in counts]:
+        raise DGLError(f"every {tables[0].kind} type needs counts, but {lacking} got none")
     return [
         Partition.checked(
-            counts.get(table, ()), table.rows.total, table.rows.device, f"the {table.kind} counts"
+            counts[table], table.rows.total, table.rows.device, f"the {table.kind} counts"
         )
         for table in tables
     ]

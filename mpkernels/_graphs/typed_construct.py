@@ -64,6 +64,15 @@ def block_to_graph(block: DGLGraph) -> DGLGraph:
     return g
 
 
+def bipartite(
+    etype: Canonical, edges: Any, counts: tuple[int, int], idtype: torch.dtype | None
+) -> DGLGraph:
+    """A graph of one relation, with these many sources and destinations."""
+    if etype[0] == etype[2] and counts[0] != counts[1]:
+        raise DGLError(f"node type {etype[0]!r} cannot have both {counts[0]} and {counts[1]} nodes")
+    return heterograph({etype: edges}, dict(zip(etype[::2], counts, strict=True)), idtype)
+
+
 def _checked_counts(counts: Any, what: str) -> dict[str, int] | None:
     if counts is None:
         return None

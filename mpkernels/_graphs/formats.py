@@ -1,0 +1,104 @@
+"""How a graph is held: its sparse formats, pinned memory and CUDA streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, Csr, End
+from mpkernels._errors import DGLError
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+_GROUPED_BY: dict[str, End] = {"csr": "u", "csc": "v"}
+_FORMATS = ("coo", *_GROUPED_BY)
+_PINNED = "pinned"  # a fact of an adjacency, since an empty tensor never says that it is
+
+
+def formats(g: DGLGraph, formats: str | Sequence[str] | None = None) -> Any:
+    """Which of ``"coo"``, ``"csr"`` and ``"csc"`` exist; or, given some, a clone of the graph.
+
+    Naming formats restricts nothing: COO always exists, and the others are built when needed.
+    """
+    if formats is None:
+        absent = [
+            name
+            for name, end in _GROUPED_BY.items()
+            if any(end not in relation.adjacency.csrs for relation in g._relations)
+        ]
+        return {"created": [name for name in _FORMATS if name not in absent], "not created": absent}
+    names = formats if isinstance(formats, list | tuple) else [formats]
+    if not names or any(name not in _FORMATS for name in names):
+        raise DGLError(f"formats must be some of {_FORMATS}, but got {formats!r:.80}")
+    return g.clone()
+
+
+def create_formats_(g: DGLGraph) -> None:
+    """Builds CSR and CSC now, so that workers forked later share them."""
+    for relation in g._relations:
+        for end in _GROUPED_BY.values():
+            relation.adjacency.csr(end)
+
+
+def pin_memory_(g: DGLGraph) -> DGLGraph:
+    """Moves the structure and the fields to pinned memory, for faster copies to a GPU.
+
+    Fields that require a gradient stay the tensors that they are.
+    """
+    if g.device.type != "cpu":
+        raise DGLError(f"only a graph on the CPU can be pinned, but this one is on {g.device}")
+    if not torch.cuda.is_available():
+        raise DGLError("pinned memory needs CUDA, which is not available")
+    if not is_pinned(g):
+        _move(g, lambda tensor: tensor.pin_memory())
+        for relation in g._relations:
+            relation.adjacency.facts[_PINNED] = True
+    return g
+
+
+def unpin_memory_(g: DGLGraph) -> DGLGraph:
+    """Moves what is pinned back to ordinary memory."""
+    if is_pinned(g):
+        _move(g, lambda tensor: tensor.clone() if tensor.is_pinned() else tensor)
+    return g
+
+
+def is_pinned(g: DGLGraph) -> bool:
+    """Whether the structure is in pinned memory."""
+    return all(_PINNED in relation.adjacency.facts for relation in g._relations)
+
+
+def record_stream(g: DGLGraph, stream: Any) -> DGLGraph:
+    """Keeps the memory of the structure and the fields from reuse until ``stream`` is done."""
+    if g.device.type != "cuda":
+        raise DGLError(f"only a graph on a GPU has streams, but this one is on {g.device}")
+    tensors = [value for table in g._tables() for value in table.fields.values()]
+    for adjacency, *_ in g._relations:
+        tensors += [adjacency.src, adjacency.dst]
+        tensors += [ids for csr in adjacency.csrs.values() for ids in csr]
+    for tensor in tensors:
+        tensor.record_stream(stream)
+    return g
+
+
+def _move(g: DGLGraph, move: Callable[[Tensor], Tensor]) -> None:
+    """Copies first and swaps after, so that running out of memory changes nothing."""
+
+    def moved(old: Adjacency) -> Adjacency:
+        new = Adjacency(move(old.src), move(old.dst), old.num_src, old.num_dst)
+        new.csrs = {end: Csr(*map(move, csr)) for end, csr in old.csrs.items()}
+        return new
+
+    with torch.inference_mode(False):
+        relations = [r._replace(adjacency=moved(r.adjacency)) for r in g._relations]
+        fields = [
+            {name: move(value) for name, value in table.fields.items() if not value.requires_grad}
+            for table in g._tables()
+        ]
+    g._relations = relations
+    for table, new_fields in zip(g._tables(), fields, strict=True):
+        table.fields.update(new_fields)

@@ -1,0 +1,130 @@
+"""Typed graphs as homogeneous ones that keep each row's type in a field, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import checked_names
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.slicing import merged_adjacency, merged_table, origins
+from mpkernels._graphs.storage import ETYPE, NID, NTYPE, Canonical, Relation, Table
+
+
+def to_homogeneous(
+    G: DGLGraph,
+    ndata: Sequence[str] | None = None,
+    edata: Sequence[str] | None = None,
+    store_type: bool = True,
+    return_count: bool = False,
+) -> Any:
+    """One graph of all types in turn, with the listed fields. It is no batch.
+
+    Each row has its old id in ``NID`` or ``EID``, and with ``store_type`` its type's id in
+    ``NTYPE`` or ``ETYPE``. ``return_count`` adds lists of each type's node and edge counts.
+    """
+    g = checked_graph(G)
+
+    def merge(name: str, tables: Sequence[Table], names: Sequence[str] | None) -> Table:
+        names = () if names is None else names
+        table = merged_table(name, tables, checked_names(tables[0].kind, names))
+        types, ids = origins(tables)
+        table.fields[NID] = ids.to(g.idtype)
+        if store_type:
+            table.fields[NTYPE] = types
+        return table
+
+    groups = g._nodes, [relation.edges for relation in g._relations]
+    nodes, edges = merge("_N", groups[0], ndata), merge("_E", groups[1], edata)
+    places = range(len(g._nodes))
+    relation = Relation(merged_adjacency(g, g._relations, places, places), edges, 0, 0)
+    merged = DGLGraph._assemble([nodes], [relation], g.idtype)
+    if return_count:
+        return merged, *[[table.rows.total for table in tables] for tables in groups]
+    return merged
+
+
+def to_heterogeneous(
+    G: DGLGraph,
+    ntypes: Sequence[str],
+    etypes: Sequence[str],
+    ntype_field: str = NTYPE,
+    etype_field: str = ETYPE,
+    metagraph: Any = None,
+) -> DGLGraph:
+    """A typed graph from one whose two fields hold each row's place in ``ntypes`` or ``etypes``.
+
+    It has a relation for each kind of edge that occurs, or for each edge of ``metagraph``. The
+    other fields are divided, and each row has its old id in ``NID`` or ``EID``. It is no batch.
+    """
+    if not checked_graph(G).is_homogeneous:
+        raise DGLError(f"to_heterogeneous takes a homogeneous graph, not {G.canonical_etypes}")
+    if len(set(ntypes)) != len(ntypes):
+        raise DGLError(f"the node types must be distinct, but got {ntypes}")
+    nodes, (adjacency, edges, _, _) = G._nodes[0], G._relations[0]
+    node_names, node_types = _ranked(nodes, ntype_field, ntypes)
+    edge_names, edge_types = _ranked(edges, etype_field, etypes)
+
+    node_order, node_runs = _grouped(node_types, len(node_names))
+    local = torch.empty_like(node_order)
+    local[node_order] = torch.arange(len(local), device=G.device) - node_runs.spread(
+        node_runs.offsets
+    )
+
+    # Each (source type, edge type, destination type) as one number, which sorts as the names do.
+    radix = len(node_names) * len(edge_names)
+    keys = node_types[adjacency.src] * radix + edge_types * len(node_names)
+    kinds, edge_kinds = (keys + node_types[adjacency.dst]).unique(return_inverse=True)
+    edge_order, edge_runs = _grouped(edge_kinds, len(kinds))
+    found = {}
+    for kind, ids in zip(kinds.tolist(), edge_order.split(edge_runs.lengths), strict=True):
+        name, dst = divmod(kind % radix, len(node_names))
+        found[node_names[kind // radix], edge_names[name], node_names[dst]] = ids
+
+    node_ids = node_order.split(node_runs.lengths)
+    tables = [_part(nodes, *part, ntype_field) for part in zip(node_names, node_ids, strict=True)]
+    relations = []
+    for etype in _relation_types(list(found), metagraph, node_names):
+        ids = found.get(etype, edge_order[:0])
+        src, dst = node_names.index(etype[0]), node_names.index(etype[2])
+        with torch.inference_mode(False):
+            ends = local[adjacency.src[ids]].int(), local[adjacency.dst[ids]].int()
+        part = Adjacency(*ends, tables[src].rows.total, tables[dst].rows.total)
+        relations.append(Relation(part, _part(edges, etype[1], ids, etype_field), src, dst))
+    return DGLGraph._assemble(tables, relations, G.idtype)
+
+
+def _ranked(table: Table, field: str, names: Sequence[str]) -> tuple[list[str], Tensor]:
+    """The distinct names in order, and the place among them of each row's type."""
+    types = checked_ids(table.read(field), len(names), f"the {table.kind} types in {field!r}")[0]
+    places = {name: place for place, name in enumerate(sorted(set(names)))}
+    return list(places), types.new_tensor([places[n] for n in names], dtype=torch.int64)[types]
+
+
+def _grouped(groups: Tensor, count: int) -> tuple[Tensor, Partition]:
+    """The rows of each group in turn, and how many each has."""
+    lengths = groups.bincount(minlength=count).tolist()
+    return groups.argsort(stable=True), Partition(lengths, groups.device)
+
+
+def _part(table: Table, name: str, ids: Tensor, type_field: str) -> Table:
+    fields = {key: value[ids] for key, value in table.fields.items() if key != type_field}
+    return Table(table.kind, name, Partition([len(ids)], ids.device), fields | {NID: ids})
+
+
+def _relation_types(found: list[Canonical], metagraph: Any, ntypes: list[str]) -> list[Canonical]:
+    types = found
+    if metagraph is not None:
+        types = sorted((src, name, dst) for src, dst, name in metagraph.edges(keys=True))
+        if lacking := set(found) - set(types):
+            raise DGLError(f"some edges have the type {min(lacking)}, which the metagraph lacks")
+        if unknown := {name for etype in types for name in etype[::2]} - set(ntypes):
+            raise DGLError(f"the metagraph has the node type {min(unknown)!r}, but ntypes does not")
+    if not types:
+        raise DGLError("a graph with no edges shows no edge types: give a metagraph")
+    return types

@@ -1,0 +1,113 @@
+"""Message passing along some of the edges. Only the nodes that take part get new values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import check_count
+from mpkernels._graphs.messages import EdgeFunction, NodeFunction, ReduceFunction, applied, received
+from mpkernels._graphs.neighbours import edges_at, selected_edges
+from mpkernels._graphs.python_functions import Part
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.storage import Relation
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def send_and_recv(
+    g: DGLGraph,
+    edges: Any,
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None = None,
+    etype: EdgeType = None,
+) -> None:
+    """``update_all`` along ``edges``: ids, or a tuple of sources and destinations."""
+    relation = g._relation(etype)
+    part = _part(relation, selected_edges(g, relation, edges))
+    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+
+
+def pull(
+    g: DGLGraph,
+    v: Any,
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None = None,
+    etype: EdgeType = None,
+) -> None:
+    """``update_all`` for the nodes ``v``, along their in-edges."""
+    relation = g._relation(etype)
+    nodes = rows_of(g._nodes[relation.dst], v)
+    part = _part(relation, edges_at(relation.adjacency, "v", nodes), nodes)
+    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+
+
+def push(
+    g: DGLGraph,
+    u: Any,
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None = None,
+    etype: EdgeType = None,
+) -> None:
+    """``update_all`` along the out-edges of the nodes ``u``."""
+    relation = g._relation(etype)
+    part = _part(relation, edges_at(relation.adjacency, "u", rows_of(g._nodes[relation.src], u)))
+    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+
+
+def prop_nodes(
+    g: DGLGraph,
+    nodes_generator: Iterable[Any],
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None = None,
+    etype: EdgeType = None,
+) -> None:
+    """``pull`` for each group of nodes in turn."""
+    for nodes in nodes_generator:
+        pull(g, nodes, message_func, reduce_func, apply_node_func, etype)
+
+
+def prop_edges(
+    g: DGLGraph,
+    edges_generator: Iterable[Any],
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None = None,
+    etype: EdgeType = None,
+) -> None:
+    """``send_and_recv`` for each group of edges in turn."""
+    for edges in edges_generator:
+        send_and_recv(g, edges, message_func, reduce_func, apply_node_func, etype)
+
+
+def _part(relation: Relation, edges: Tensor, receivers: Tensor | None = None) -> Part:
+    check_count(len(edges), "edges")
+    with torch.inference_mode(False):
+        edges = edges.sort().values  # mailboxes and ties go by edge id
+        chosen = relation.adjacency.select(edges)
+        receivers = (chosen.dst if receivers is None else receivers).unique()
+        dst = torch.searchsorted(receivers, chosen.dst, out_int32=True)
+    return Part(Adjacency(chosen.src, dst, chosen.num_src, len(receivers)), edges, receivers)
+
+
+def _update(
+    g: DGLGraph,
+    relation: Relation,
+    part: Part,
+    message_func: EdgeFunction,
+    reduce_func: ReduceFunction,
+    apply_node_func: NodeFunction | None,
+) -> None:
+    if len(part.receivers):
+        table = g._nodes[relation.dst]
+        fields = received(g, relation, message_func, reduce_func, part)
+        table.write(applied(g, table, fields, apply_node_func, part.receivers), part.receivers)

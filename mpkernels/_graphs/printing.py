@@ -1,0 +1,55 @@
+"""A graph as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from mpkernels._graphs import schema
+from mpkernels._graphs.storage import Table, describe
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+
+def summary(g: DGLGraph) -> str:
+    """The counts, what is not as by default, and a line for each table that has fields."""
+    if g.is_block:
+        sources, destinations = schema.node_tables(g, "u"), schema.node_tables(g, "v")
+        groups = [
+            ("src_nodes", "srcdata", g.srctypes, sources),
+            ("dst_nodes", "dstdata", g.dsttypes, destinations),
+        ]
+    else:
+        groups = [("nodes", "ndata", g.ntypes, g._nodes)]
+    groups.append(("edges", "edata", g.canonical_etypes, [r.edges for r in g._relations]))
+    typed = len(set(g.ntypes)) > 1 or len(g._relations) > 1
+
+    facts, lines = [], []
+    for what, view, types, tables in groups:
+        counts = {key: table.rows.total for key, table in zip(types, tables, strict=True)}
+        facts.append(f"num_{what}={counts if typed else tables[0].rows.total}")
+        lines += _field_lines(
+            f"{what.replace('_', '')}[{{!r}}].data" if typed else view, types, tables
+        )
+    if g.batch_size != 1:
+        facts.append(f"batch_size={g.batch_size}")
+    if g.idtype != torch.int64:
+        facts.append(f"idtype={g.idtype}")
+    if g.device.type != "cpu":
+        facts.append(f"device='{g.device}'")
+    return (
+        f"{'Block' if g.is_block else 'Graph'}("
+        + ",\n      ".join([", ".join(facts), *lines])
+        + ")"
+    )
+
+
+def _field_lines(view: str, types: Sequence[Any], tables: Sequence[Table]) -> list[str]:
+    lines = []
+    for key, table in zip(types, tables, strict=True):
+        if fields := [f"{name!r}: {describe(value)}" for name, value in table.fields.items()]:
+            lines.append(f"{view.format(key)}={{{', '.join(fields)}}}")
+    return lines

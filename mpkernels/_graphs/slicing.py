@@ -1,0 +1,117 @@
+"""``g[etype]``: one relation as a graph, or several merged into one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import concat_fields, fields_to_concat
+from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+_ANY = slice(None)
+
+
+def relation_slice(g: DGLGraph, key: Any) -> DGLGraph:
+    """The graph of the edge types that match a name or a triple, in which ``:`` matches all.
+
+    One match shares its fields with ``g``, new ones too. Several are merged, with copies of the
+    fields that they all have, and each row's old type and id in ``NTYPE`` and ``NID``, or
+    ``ETYPE`` and ``EID``. The result is no batch.
+    """
+    places = _matching(g, key)
+    if len(places) > 1:
+        return _merged(g, places)
+    adjacency, edges, src, dst = g._relations[places[0]]
+    nodes = [_sharing(g._nodes[place]) for place in dict.fromkeys((src, dst))]
+    return g._assemble(nodes, [Relation(adjacency, _sharing(edges), 0, len(nodes) - 1)], g.idtype)
+
+
+def merged_adjacency(
+    g: DGLGraph, relations: Sequence[Relation], sources: Sequence[int], destinations: Sequence[int]
+) -> Adjacency:
+    """The edges of ``relations`` in turn, between the nodes of the listed types in turn."""
+
+    def starts(places: Sequence[int]) -> tuple[dict[int, int], int]:
+        *firsts, total = accumulate((g._nodes[place].rows.total for place in places), initial=0)
+        check_count(total, "nodes")
+        return dict(zip(places, firsts, strict=True)), total
+
+    (src_starts, num_src), (dst_starts, num_dst) = starts(sources), starts(destinations)
+    check_count(sum(relation.adjacency.num_edges for relation in relations), "edges")
+    with torch.inference_mode(False):
+        src = torch.cat([r.adjacency.src + src_starts[r.src] for r in relations])
+        dst = torch.cat([r.adjacency.dst + dst_starts[r.dst] for r in relations])
+    return Adjacency(src, dst, num_src, num_dst)
+
+
+def merged_table(name: str, tables: Sequence[Table], field_names: Iterable[str]) -> Table:
+    """The rows of ``tables`` in turn, with the named fields."""
+    kind, parts = tables[0].kind, fields_to_concat(tables)
+    fields = concat_fields(kind, parts, field_names, lambda i: f"type {tables[i].name!r}")
+    rows = Partition([sum(table.rows.total for table in tables)], tables[0].rows.device)
+    return Table(kind, name, rows, fields)
+
+
+def origins(tables: Sequence[Table]) -> tuple[Tensor, Tensor]:
+    """For each row of a merged table, which of ``tables`` it is from and its id there."""
+    runs = Partition([table.rows.total for table in tables], tables[0].rows.device)
+    ids = torch.arange(runs.total, device=runs.device) - runs.spread(runs.offsets)
+    return runs.owners.long(), ids
+
+
+def _matching(g: DGLGraph, key: Any) -> list[int]:
+    pattern = key if isinstance(key, tuple) else (_ANY, key, _ANY)
+    if len(pattern) == 3 and all(isinstance(part, str | slice) for part in pattern):
+        src, name, dst = pattern
+        places = [
+            place
+            for place, relation in enumerate(g._relations)
+            if name in (relation.edges.name, _ANY)
+            and src in (g._nodes[relation.src].name, _ANY)
+            and dst in (g._nodes[relation.dst].name, _ANY)
+        ]
+        if places:
+            return places
+    raise DGLError(f"no edge type matches {key!r:.80}; those that exist: {g.canonical_etypes}")
+
+
+def _sharing(table: Table) -> Table:
+    """A table of one member, whose very dict of fields is that of ``table``."""
+    rows = table.rows
+    if len(rows.lengths) != 1:
+        rows = Partition([rows.total], rows.device)
+    return table.like(rows, table.fields)
+
+
+def _merged(g: DGLGraph, places: list[int]) -> DGLGraph:
+    relations = [g._relations[place] for place in places]
+    sources = sorted({relation.src for relation in relations})
+    destinations = sorted({relation.dst for relation in relations})
+    sides = [sources] if sources == destinations else [sources, destinations]
+    nodes = [_combined(g._nodes, side, torch.int64) for side in sides]
+    edges = _combined([relation.edges for relation in g._relations], places, g.idtype)
+    adjacency = merged_adjacency(g, relations, sources, destinations)
+    return g._assemble(nodes, [Relation(adjacency, edges, 0, len(nodes) - 1)], g.idtype)
+
+
+def _combined(all_tables: Sequence[Table], places: list[int], dtype: torch.dtype) -> Table:
+    tables = [all_tables[place] for place in places]
+    first, *others = fields_to_concat(tables).values()
+    common = [name for name in first if all(name in fields for fields in others)]
+    merged = merged_table("+".join(sorted(table.name for table in tables)), tables, common)
+    which, ids = origins(tables)
+    marks: Fields = {NTYPE: which.new_tensor(places, dtype=dtype)[which], NID: ids.to(dtype)}
+    merged.fields |= marks
+    merged.end = tables[0].end
+    return merged
