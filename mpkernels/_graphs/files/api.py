@@ -1,0 +1,87 @@
+"""Saving and loading: what the arguments may be, and what a failure says."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from torch import Tensor
+
+from mpkernels._adjacency.ids import as_integers
+from mpkernels._errors import DGLError
+from mpkernels._graphs.files.atomic import Filename, replacing
+from mpkernels._graphs.files.container import GraphFile, write_file
+from mpkernels._graphs.files.records import FORMS
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+
+_BUFFER_SIZE = 2**16
+
+
+def save_graphs(
+    filename: Filename,
+    g_list: DGLGraph | Iterable[DGLGraph],
+    labels: Mapping[str, Tensor] | None = None,
+    formats: str | Sequence[str] | None = None,
+) -> None:
+    """Writes graphs with their fields, and any named tensors as ``labels``, in DGL's format.
+
+    ``formats`` names the sparse matrices to store, among ``"coo"``, ``"csr"`` and ``"csc"``.
+    A batch is stored as one graph, and bool as uint8. A failure leaves an old file as it was.
+    """
+    single = isinstance(g_list, DGLGraph) or not isinstance(g_list, Iterable)
+    graphs = [checked_graph(g) for g in ([g_list] if single else g_list)]
+    if any(g.is_block for g in graphs):
+        raise DGLError("a graph file cannot hold a block: convert it with block_to_graph")
+    if not isinstance(labels, Mapping | None):
+        raise DGLError(f"labels must be a dictionary of tensors, but got {type(labels)}")
+    forms = [formats] if isinstance(formats, str) else formats or ["coo"]
+    if any(form not in FORMS for form in forms):
+        raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
+    with _blaming("save", filename), replacing(filename) as file:
+        write_file(file, graphs, labels or {}, forms)
+
+
+def load_graphs(
+    filename: Filename, idx_list: Sequence[int] | None = None
+) -> tuple[list[DGLGraph], dict[str, Tensor]]:
+    """The graphs of a file that ``save_graphs`` or DGL wrote, on the CPU, and all its labels.
+
+    Only the graphs that ``idx_list`` names are read, in its order. If it is empty, all are.
+    """
+    indices = [] if idx_list is None else as_integers(idx_list, "idx_list").tolist()
+    with _opened(filename) as file:
+        if stray := [index for index in indices if not 0 <= index < len(file)]:
+            raise DGLError(f"idx_list holds {stray[0]}, but the file has {len(file)} graphs")
+        with _parsing():
+            return [file.graph(index) for index in indices or range(len(file))], file.labels()
+
+
+def load_labels(filename: Filename) -> dict[str, Tensor]:
+    """The labels of a graph file. No graph is read."""
+    with _opened(filename) as file, _parsing():
+        return file.labels()
+
+
+@contextmanager
+def _opened(filename: Filename) -> Iterator[GraphFile]:
+    with _blaming("load", filename), open(filename, "rb", _BUFFER_SIZE) as stream:
+        with _parsing():
+            file = GraphFile(stream)
+        yield file
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (DGLError, ValueError) as error:  # a name that is not UTF-8, or an impossible shape
+        raise DGLError(f"it is cut short, damaged or of another format ({error})") from error
+
+
+@contextmanager
+def _blaming(action: str, filename: Filename) -> Iterator[None]:
+    if not isinstance(filename, str | os.PathLike) or "://" in str(filename):
+        raise DGLError(f"filename must be the path of a local file, but got {filename!r:.80}")
+    try:
+        yield
+    except (DGLError, OSError) as error:
+        raise DGLError(f"Cannot {action} {filename}: {error}") from error

@@ -1,0 +1,227 @@
+"""The values that a file is made of: numbers, strings, lists and tensors, all little-endian."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Collection, Mapping
+from enum import IntEnum
+from io import BufferedIOBase
+from struct import Struct, pack, unpack
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.storage import Fields
+
+_Value = TypeVar("_Value")
+
+
+class Magic(IntEnum):
+    """The number that each kind of part starts with."""
+
+    FILE = 0xDD2E4FF046B4A13F
+    GRAPH = 0xDD589FBE35224ABF
+    METAGRAPH = 0xDD3C5FFE20046ABF
+    RELATION = 0xDD2E60F0F6B4A127
+    COO = 0xDD61FFD305DFF127
+    CSR = 0xDD6CD31205DFF127
+    TENSOR = 0xDD5E40F096B4A13F
+
+
+WORD = 8
+_NUMBER = Struct("<Q")
+_TENSOR = Struct("<Q8xQIBBH")  # magic, device, dimensions, then the type's code, bits and lanes
+_CPU = 1
+
+# Each type's code in DLPack, and the NumPy type that carries its bits.
+_TYPES = {
+    torch.int8: (0, "int8"),
+    torch.int16: (0, "int16"),
+    torch.int32: (0, "int32"),
+    torch.int64: (0, "int64"),
+    torch.uint8: (1, "uint8"),
+    torch.uint16: (1, "uint16"),
+    torch.uint32: (1, "uint32"),
+    torch.uint64: (1, "uint64"),
+    torch.float16: (2, "float16"),
+    torch.float32: (2, "float32"),
+    torch.float64: (2, "float64"),
+    torch.bfloat16: (4, "int16"),
+    torch.complex32: (5, "int32"),
+    torch.complex64: (5, "complex64"),
+    torch.complex128: (5, "complex128"),
+    torch.float8_e4m3fn: (10, "uint8"),
+    torch.float8_e4m3fnuz: (11, "uint8"),
+    torch.float8_e5m2: (12, "uint8"),
+    torch.float8_e5m2fnuz: (13, "uint8"),
+}
+_STORED_TYPES = {
+    (code, 8 * dtype.itemsize, 1): (dtype, np.dtype(carrier))
+    for dtype, (code, carrier) in _TYPES.items()
+}
+
+
+class Reader:
+    """Reads values from a stretch of a file. No length is believed unless it fits in there."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self._last_seen: dict[object, tuple[bytes, Any]] = {}
+        self.size = os.fstat(file.fileno()).st_size
+        self.position, self.end = 0, self.size
+
+    def enter(self, start: int, end: int) -> None:
+        """Goes to ``start``, and reads no further than ``end`` from now on."""
+        if not 0 <= start <= end <= self.size:
+            raise DGLError(f"a part runs from byte {start} to {end}, but there are {self.size}")
+        self.position, self.end = self._file.seek(start), end
+
+    def finish(self) -> None:
+        """Raises unless the stretch has been read to its end."""
+        if self.position != self.end:
+            raise DGLError(f"a part ends at byte {self.position}, in place of {self.end}")
+
+    def raw(self, size: int) -> bytes:
+        self._require(size)
+        data = self._file.read(size)
+        self._advance(len(data), size)
+        return data
+
+    def number(self) -> int:
+        return _NUMBER.unpack(self.raw(WORD))[0]
+
+    def numbers(self, count: int) -> tuple[int, ...]:
+        data = self.raw(count * WORD)
+        return unpack(f"<{count}Q", data)
+
+    def magic(self, expected: Magic) -> None:
+        if self.number() != expected:
+            raise _absent(expected, self.position - WORD)
+
+    def string(self) -> str:
+        return self.raw(self.number()).decode()
+
+    def many(self, read: Callable[[Reader], _Value]) -> list[_Value]:
+        count = self.number()
+        self._require(count * WORD)  # no item is shorter
+        return [read(self) for _ in range(count)]
+
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        size = math.prod(shape) * dtype.itemsize
+        self._require(size)
+        array = np.empty(shape, dtype)
+        self._advance(self._file.readinto(array.data) if size else 0, size)
+        return array
+
+    def tensor(self) -> Tensor:
+        magic, _, dims, code, bits, lanes = _TENSOR.unpack(self.raw(_TENSOR.size))
+        if magic != Magic.TENSOR:
+            raise _absent(Magic.TENSOR, self.position - _TENSOR.size)
+        if (code, bits, lanes) not in _STORED_TYPES:
+            raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
+        if dims > 64:
+            raise DGLError(f"a tensor has {dims} dimensions")
+        dtype, carrier = _STORED_TYPES[code, bits, lanes]
+        sizes = self.numbers(dims + 1)
+        shape, size = sizes[:-1], sizes[-1]
+        if math.prod(shape) * carrier.itemsize != size:
+            raise DGLError(f"a tensor of {dtype} with shape {shape} has {size} bytes")
+        tensor = torch.from_numpy(self.array(shape, carrier))
+        return tensor if tensor.dtype == dtype else tensor.view(dtype)
+
+    def fields(self) -> Fields:
+        pairs = self.many(lambda reader: (reader.string(), reader.tensor()))
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
+            raise DGLError(f"a name comes twice among the tensors {[name for name, _ in pairs]}")
+        return fields
+
+    def repeated(self, read: Callable[[Reader], _Value]) -> _Value:
+        """``read(self)``, or its last result if the same bytes come again.
+
+        Most of a small graph's bytes describe its types, and are those of the graph before it.
+        """
+        start = self.position
+        if read in self._last_seen:
+            data, value = self._last_seen[read]
+            if len(data) <= self.end - start and self.raw(len(data)) == data:
+                return value
+            self.enter(start, self.end)
+        value = read(self)
+        size = self.position - start
+        self.enter(start, self.end)
+        self._last_seen[read] = self.raw(size), value
+        return value
+
+    def _require(self, size: int) -> None:
+        if size > self.end - self.position:
+            raise DGLError(
+                f"{size} bytes are needed at byte {self.position}, "
+                f"but {self.end - self.position} are left"
+            )
+
+    def _advance(self, got: int, wanted: int) -> None:
+        if got != wanted:
+            raise DGLError("the file shrank while it was read")
+        self.position += got
+
+
+def _absent(part: Magic, position: int) -> DGLError:
+    return DGLError(f"the mark of a {part.name.lower()} is missing at byte {position}")
+
+
+class Writer:
+    """Writes the values that a ``Reader`` reads."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self.position = 0
+
+    def raw(self, data: bytes | memoryview) -> None:
+        self.position += self._file.write(data)
+
+    def numbers(self, *values: int) -> None:
+        self.raw(pack(f"<{len(values)}Q", *values))
+
+    def string(self, value: str) -> None:
+        data = value.encode()
+        self.raw(_NUMBER.pack(len(data)) + data)
+
+    def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
+        self.numbers(len(values))
+        for value in values:
+            write(value)
+
+    def tensor(self, value: Tensor) -> None:
+        dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
+        code, carrier = _TYPES[dtype]
+        self.raw(_TENSOR.pack(Magic.TENSOR, _CPU, value.dim(), code, 8 * dtype.itemsize, 1))
+        self.numbers(*value.shape, value.nbytes)
+        if value.dtype != (bits := getattr(torch, carrier)):
+            value = value.resolve_conj().resolve_neg().view(bits)
+        self.raw(np.ascontiguousarray(value.numpy(force=True)).data)
+
+    def fields(self, fields: Mapping[str, Tensor]) -> None:
+        self.numbers(len(fields))
+        for name, value in fields.items():
+            _check_field(name, value)
+            self.string(name)
+            self.tensor(value)
+
+
+def _check_field(name: object, value: object) -> None:
+    if not isinstance(name, str):
+        problem = "its name is not a string"
+    elif not isinstance(value, Tensor):
+        problem = f"it is a {type(value).__name__}, not a tensor"
+    elif value.layout != torch.strided or value.is_nested or value.is_meta:
+        problem = "it is not a dense tensor with data"
+    elif value.dtype not in _TYPES and value.dtype != torch.bool:
+        problem = f"the format has no {value.dtype}"
+    else:
+        return
+    raise DGLError(f"{name!r} cannot be stored, since {problem}")

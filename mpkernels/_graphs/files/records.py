@@ -1,0 +1,148 @@
+"""One graph of a file: its types, a matrix for each relation, and its fields."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from io import BytesIO
+from typing import NamedTuple
+
+import torch
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.files.encoding import Magic, Reader, Writer
+from mpkernels._graphs.files.matrices import from_csr, read_ids, read_matrix, write_matrix
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.storage import Fields, Kind, Relation, Table
+
+FORMS = ("coo", "csr", "csc")
+_BIT_SET = 1 << 32  # marks a set of forms with a bit for each, where early files numbered one
+_HOST = torch.device("cpu")
+
+
+class _Metagraph(NamedTuple):
+    num_types: int
+    ends: tuple[tuple[int, int], ...]  # each relation's source and destination type
+
+
+def read_graph_v1(reader: Reader) -> DGLGraph:
+    offsets, sources, edge_ids = read_ids(reader), read_ids(reader), read_ids(reader)
+    num_nodes = max(offsets.numel() - 1, 0)
+    adjacency = from_csr(offsets, sources, edge_ids, num_nodes, num_nodes).reversed()
+    nodes = _table("node", "_U", num_nodes, reader.fields())  # DGL's name for these
+    edges = _table("edge", "_E", adjacency.num_edges, reader.fields())
+    return DGLGraph._assemble([nodes], [Relation(adjacency, edges, 0, 0)], torch.int64)
+
+
+def read_graph_v2(reader: Reader) -> DGLGraph:
+    num_types, ends = reader.repeated(_read_graph_start)
+    stored = reader.many(_read_relation)
+    counts = reader.many(Reader.number)
+    node_fields, edge_fields = reader.many(Reader.fields), reader.many(Reader.fields)
+    ntypes, etypes = reader.repeated(_read_type_names)
+    _check_one_each("node", num_types, counts, node_fields, ntypes)
+    _check_one_each("edge", len(ends), stored, edge_fields, etypes)
+    if len(set(ntypes)) < num_types or len(set(zip(ends, etypes, strict=True))) < len(ends):
+        raise DGLError(f"a type comes twice among {ntypes} or {etypes}")
+
+    nodes = [_table("node", *parts) for parts in zip(ntypes, counts, node_fields, strict=True)]
+    relations = []
+    for name, (src, dst), (adjacency, _), fields in zip(
+        etypes, ends, stored, edge_fields, strict=True
+    ):
+        if (adjacency.num_src, adjacency.num_dst) != (counts[src], counts[dst]):
+            raise DGLError(
+                f"the matrix of {name!r} is {adjacency.num_src} x {adjacency.num_dst}, "
+                f"but its ends have {counts[src]} and {counts[dst]} nodes"
+            )
+        table = _table("edge", name, adjacency.num_edges, fields)
+        relations.append(Relation(adjacency, table, src, dst))
+    return DGLGraph._assemble(nodes, relations, idtype=stored[0][1])
+
+
+def _read_graph_start(reader: Reader) -> _Metagraph:
+    reader.magic(Magic.GRAPH)
+    return _read_metagraph(reader)
+
+
+def _read_metagraph(reader: Reader) -> _Metagraph:
+    reader.magic(Magic.METAGRAPH)
+    types, _ = read_matrix(reader, "csr")
+    if types.num_src != types.num_dst or not types.num_edges:
+        raise DGLError("a metagraph is empty or not square")
+    ends = zip(types.src.tolist(), types.dst.tolist(), strict=True)
+    return _Metagraph(types.num_src, tuple(ends))
+
+
+def _read_relation(reader: Reader) -> tuple[Adjacency, torch.dtype]:
+    reader.magic(Magic.RELATION)
+    stored, _allowed = map(_forms, reader.numbers(2))
+    matrices = []
+    for form in stored:
+        reader.repeated(_read_metagraph)  # of this relation alone, so it tells nothing new
+        matrices.append(read_matrix(reader, form))
+    return matrices[0]
+
+
+def _read_type_names(reader: Reader) -> tuple[list[str], list[str]]:
+    return reader.many(Reader.string), reader.many(Reader.string)
+
+
+@lru_cache
+def _forms(code: int) -> tuple[str, ...]:
+    if _BIT_SET < code < _BIT_SET + 2 ** len(FORMS):
+        return tuple(form for bit, form in enumerate(FORMS) if code >> bit & 1)
+    if code > len(FORMS):
+        raise DGLError(f"{code:#x} is not the code of a sparse format")
+    return (FORMS[code - 1],) if code else FORMS
+
+
+def _check_one_each(kind: Kind, num_types: int, *lists: Sequence[object]) -> None:
+    for entries in lists:
+        if len(entries) != num_types:
+            raise DGLError(f"a list has {len(entries)} entries for {num_types} {kind} types")
+
+
+def _table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
+    check_count(count, f"{kind}s")
+    table = Table(kind, name, Partition([count], _HOST), {})
+    table.write(fields)
+    return table
+
+
+def write_graph(writer: Writer, g: DGLGraph, forms: Collection[str]) -> None:
+    """Writes version 2, with a matrix in each of ``forms`` for each relation."""
+
+    def write_relation(relation: Relation) -> None:
+        writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
+        last = int(relation.src != relation.dst)
+        for form in FORMS:
+            if form in forms:
+                writer.raw(_encoded(_Metagraph(last + 1, ((0, last),))))
+                write_matrix(writer, relation.adjacency, form, g.idtype)
+
+    nodes, edges = g._nodes, [relation.edges for relation in g._relations]
+    ends = tuple((relation.src, relation.dst) for relation in g._relations)
+    writer.numbers(Magic.GRAPH)
+    writer.raw(_encoded(_Metagraph(len(nodes), ends)))
+    writer.many(write_relation, g._relations)
+    writer.many(writer.numbers, [table.rows.total for table in nodes])
+    for tables in (nodes, edges):
+        writer.many(writer.fields, [table.fields for table in tables])
+    for tables in (nodes, edges):
+        writer.many(writer.string, [table.name for table in tables])
+
+
+def _code(forms: Collection[str]) -> int:
+    return _BIT_SET + sum(1 << bit for bit, form in enumerate(FORMS) if form in forms)
+
+
+@lru_cache
+def _encoded(metagraph: _Metagraph) -> bytes:
+    num_types, ends = metagraph
+    src, dst = torch.tensor(ends, dtype=torch.int32, device=_HOST).T.contiguous()
+    writer = Writer(buffer := BytesIO())
+    writer.numbers(Magic.METAGRAPH)
+    write_matrix(writer, Adjacency(src, dst, num_types, num_types), "csr", torch.int64)
+    return buffer.getvalue()
