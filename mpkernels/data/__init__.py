@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels.data import utils
+from mpkernels.data._base import DGLDataset
 from mpkernels.data._karate import KarateClubDataset
 from mpkernels.data._planetoid import CiteseerGraphDataset, CoraGraphDataset, PubmedGraphDataset
 from mpkernels.data._tolokers import TolokersDataset
@@ -11,10 +13,12 @@ from mpkernels.data._tu import TUDataset
 __all__ = [
     "CiteseerGraphDataset",
     "CoraGraphDataset",
+    "DGLDataset",
     "KarateClubDataset",
     "PubmedGraphDataset",
     "TUDataset",
     "TolokersDataset",
+    "utils",
 ]
 
 if not _TYPE_CHECKING:

@@ -1,12 +1,15 @@
 """Where raw files live, how they get there, and what to say when they cannot be read."""
 
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.files.atomic import Filename, replacing
+from mpkernels.data._download import download, pooch
 
 Folder = str | os.PathLike[str]
 
@@ -22,7 +25,7 @@ def fetch(url: str, dataset: str, raw_dir: Folder | None) -> Path:
         path = Path(root).expanduser().absolute() / relative
         if path.exists() or _can_create(path):
             return _download_if_missing(url, path)
-    return _download_if_missing(url, _pooch().os_cache("mpkernels") / relative)
+    return _download_if_missing(url, pooch().os_cache("mpkernels") / relative)
 
 
 @contextmanager
@@ -36,24 +39,35 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def get_download_dir() -> str:
+    """The folder for users' own data sets: `DGL_DOWNLOAD_DIR`, or else `~/.dgl`. It is made."""
+    folder = os.environ.get("DGL_DOWNLOAD_DIR") or str(Path.home() / ".dgl")
+    makedirs(folder)
+    return folder
+
+
+def makedirs(path: Folder) -> None:
+    """Makes a folder and those above it, where they are missing."""
+    Path(path).expanduser().mkdir(parents=True, exist_ok=True)
+
+
+def save_info(path: Filename, info: Any) -> None:
+    """Pickles `info`. A failure leaves an old file as it was."""
+    with replacing(path) as file:
+        pickle.dump(info, file)
+
+
+def load_info(path: Filename) -> Any:
+    """What `save_info` wrote. A pickle can run code, so load only files that you trust."""
+    with open(path, "rb") as file, reading(Path(path)):
+        return pickle.load(file)
+
+
 def _download_if_missing(url: str, path: Path) -> Path:
     if not path.exists():
-        try:
-            _pooch().retrieve(url, known_hash=None, fname=path.name, path=path.parent)
-        except OSError as error:
-            raise DGLError(
-                f"Cannot download {url} ({error}). Fetch it another way and save it as {path}"
-            ) from error
+        download(url, path, retries=1)
     return path
 
 
 def _can_create(path: Path) -> bool:
     return os.access(next(folder for folder in path.parents if folder.exists()), os.W_OK)
-
-
-def _pooch() -> ModuleType:
-    try:
-        import pooch
-    except ImportError as error:
-        raise DGLError("Downloading data sets needs pooch: pip install pooch") from error
-    return pooch

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from mpkernels._graphs.construct import graph
-from mpkernels._graphs.transforms import to_bidirected
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading
+from mpkernels.transforms import to_bidirected
 
 URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
 
