@@ -1,20 +1,63 @@
 """Finding and renumbering a part of a graph, at a cost that follows the part and not the whole."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, End
+
+
+class Edges(NamedTuple):
+    """Some edges of an adjacency: their ids, and their ends as private int32 tensors."""
+
+    ids: Tensor
+    src: Tensor
+    dst: Tensor
+
+    @classmethod
+    def by_id(cls, adjacency: Adjacency, ids: Tensor) -> Edges:
+        return cls(ids, adjacency.src.index_select(0, ids), adjacency.dst.index_select(0, ids))
+
+    @classmethod
+    def at(cls, adjacency: Adjacency, end: End, nodes: Tensor) -> Edges:
+        """Those whose ``end`` is each of ``nodes`` in turn. They are read off the CSR in runs."""
+        offsets, neighbours, edge_ids = adjacency.csr(end)
+        stops = offsets[1:].index_select(0, nodes)
+        degrees = (stops - offsets.index_select(0, nodes)).int()
+        owners = torch.repeat_interleave(degrees)
+        places = (stops - degrees.cumsum(0)).index_select(0, owners)
+        places += torch.arange(places.shape[0], device=places.device)
+        near, far = nodes.index_select(0, owners).int(), neighbours.index_select(0, places)
+        return cls(edge_ids.index_select(0, places), *((near, far) if end == "u" else (far, near)))
+
+    def where(self, mask: Tensor) -> Edges:
+        places = mask.nonzero().squeeze(1)
+        return Edges(*[column.index_select(0, places) for column in self])
+
+    def between(self, num_src: int, num_dst: int) -> Adjacency:
+        ends = self.src, self.dst
+        if torch.is_inference_mode_enabled():  # A graph must be usable in training afterwards.
+            with torch.inference_mode(False):
+                ends = self.src.clone(), self.dst.clone()
+        return Adjacency(*ends, num_src, num_dst)
+
+    def renumbered(self, sources: Numbering, destinations: Numbering) -> Adjacency:
+        """These edges between the new ids, which all of their ends must have."""
+        moved = Edges(self.ids, sources.of(self.src), destinations.of(self.dst))
+        return moved.between(sources.ids.shape[0], destinations.ids.shape[0])
 
 
 def first_seen(parts: Sequence[Tensor], count: int) -> Tensor:
     """The distinct ids among ``parts``, all below ``count``, in the order of first appearance."""
     ids = torch.cat(list(parts)).long()
-    places = torch.arange(len(ids), device=ids.device)
+    places = torch.arange(ids.shape[0], device=ids.device)
     # Never filled, since only the slots that are written get read.
     first = places.new_empty(count).scatter_reduce_(0, ids, places, "amin", include_self=False)
-    return ids[first.index_select(0, ids) == places].int()
+    return ids.masked_select(first.index_select(0, ids) == places).int()
 
 
 def complement(ids: Tensor, count: int) -> Tensor:
@@ -34,26 +77,21 @@ class Numbering:
 
     def __init__(self, ids: Tensor, count: int) -> None:
         self.ids = ids
-        places = torch.arange(len(ids), dtype=torch.int32, device=ids.device)
+        places = torch.arange(ids.shape[0], dtype=torch.int32, device=ids.device)
         self._table = places.new_empty(count).index_copy_(0, ids.long(), places)
 
     def of(self, nodes: Tensor) -> Tensor:
         """The new ids of ``nodes``, which must all have one."""
-        with torch.inference_mode(False):
-            return self._table.index_select(0, nodes)
+        return self._table.index_select(0, nodes)
 
     def has(self, nodes: Tensor) -> Tensor:
         """Whether each of ``nodes`` has a new id."""
-        if not len(self.ids):
+        if not self.ids.shape[0]:
             return torch.zeros_like(nodes, dtype=torch.bool)
-        return self.ids.index_select(0, self.of(nodes).clamp_(0, len(self.ids) - 1)) == nodes
+        return self.ids.index_select(0, self.of(nodes).clamp_(0, self.ids.shape[0] - 1)) == nodes
 
-    def repeated(self) -> Tensor:
-        """The ids that were given more than once."""
-        return self.ids[self.of(self.ids) != torch.arange(len(self.ids), device=self.ids.device)]
-
-
-def renumbered(adjacency: Adjacency, sources: Numbering, destinations: Numbering) -> Adjacency:
-    """The same edges between the new ids, which all of their ends must have."""
-    src, dst = sources.of(adjacency.src), destinations.of(adjacency.dst)
-    return Adjacency(src, dst, len(sources.ids), len(destinations.ids))
+    def repeated(self) -> int | None:
+        """An id that was given more than once, if there is one."""
+        found = self.of(self.ids)
+        places = torch.arange(found.shape[0], dtype=torch.int32, device=found.device)
+        return None if found.equal(places) else int(self.ids[found != places][0])

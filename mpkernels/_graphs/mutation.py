@@ -15,9 +15,9 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import MAX_COUNT, as_integer, check_count, checked_ids
 from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.selection import Numbering, complement
+from mpkernels._adjacency.selection import Edges, Numbering, complement
 from mpkernels._errors import DGLError
-from mpkernels._graphs.pieces import edges_among, piece
+from mpkernels._graphs.pieces import edges_among, edges_by_id, piece
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.rewiring import refuse_block, unbatched
 from mpkernels._graphs.storage import Relation, Table, describe
@@ -132,7 +132,8 @@ def remove_edges_in_place(
     table = g._relation(etype).edges
     removed = rows_of(table, eids)
     if len(removed):
-        _shrink(g, None, _kept([r.edges for r in g._relations], table, removed), store_ids)
+        kept = _kept([relation.edges for relation in g._relations], table, removed)
+        _shrink(g, None, edges_by_id(g, kept), store_ids)
 
 
 def _new_ends(ids: Any, device: torch.device, what: str) -> tuple[Tensor, int]:
@@ -190,12 +191,14 @@ def _kept(tables: Sequence[Table], table: Table, removed: Tensor) -> list[Tensor
 
 
 def _shrink(
-    g: DGLGraph, nodes: list[Numbering] | None, edges: list[Tensor], store_ids: bool
+    g: DGLGraph, nodes: list[Numbering] | None, edges: list[Edges], store_ids: bool
 ) -> None:
     """Swaps in a piece of the graph, in which each member of a batch keeps what it had."""
     rest = piece(g, nodes, edges, store_ids)
-    kept = [None] * len(g._nodes) if nodes is None else [numbering.ids for numbering in nodes]
-    for old, new, ids in zip(g._tables(), rest._tables(), [*kept, *edges], strict=True):
+    kept: list[Tensor | None] = [part.ids for part in (*(nodes or ()), *edges)]
+    if nodes is None:
+        kept = [None] * len(g._nodes) + kept
+    for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
         if ids is None:
             new.rows = old.rows
         elif (members := len(old.rows.lengths)) != 1:

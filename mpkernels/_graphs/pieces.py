@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.selection import Numbering, first_seen, renumbered
+from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
-from mpkernels._graphs.neighbours import edges_at
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.rewiring import unbatched
 from mpkernels._graphs.storage import NID, Table
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def piece(
-    g: DGLGraph, nodes: Sequence[Numbering] | None, edges: Sequence[Tensor], store_ids: bool
+    g: DGLGraph, nodes: Sequence[Numbering] | None, edges: Sequence[Edges], store_ids: bool
 ) -> DGLGraph:
     """The chosen edges of each relation, among the chosen nodes of each type. It is no batch.
 
@@ -33,11 +32,12 @@ def piece(
     else:
         tables = [take(t, chosen.ids, idtype) for t, chosen in zip(g._nodes, nodes, strict=True)]
     relations = []
-    for relation, ids in zip(g._relations, edges, strict=True):
-        adjacency = relation.adjacency.select(ids)
-        if nodes is not None:
-            adjacency = renumbered(adjacency, nodes[relation.src], nodes[relation.dst])
-        table = take(relation.edges, ids, idtype)
+    for relation, kept in zip(g._relations, edges, strict=True):
+        if nodes is None:
+            adjacency = kept.between(relation.adjacency.num_src, relation.adjacency.num_dst)
+        else:
+            adjacency = kept.renumbered(nodes[relation.src], nodes[relation.dst])
+        table = take(relation.edges, kept.ids, idtype)
         relations.append(relation._replace(adjacency=adjacency, edges=table))
     return g._assemble(tables, relations, g.idtype)
 
@@ -47,31 +47,38 @@ def take(table: Table, ids: Tensor, idtype: torch.dtype | None) -> Table:
     fields = {name: value.index_select(0, ids) for name, value in table.fields.items()}
     if idtype is not None:
         fields[NID] = ids.to(idtype, copy=True)
-    return table.like(Partition([len(ids)], ids.device), fields)
+    return table.like(Partition([ids.shape[0]], ids.device), fields)
 
 
-def edges_among(g: DGLGraph, nodes: Sequence[Numbering]) -> list[Tensor]:
-    """The ids of each relation's edges that have both ends among ``nodes``, source by source."""
+def edges_among(g: DGLGraph, nodes: Sequence[Numbering]) -> list[Edges]:
+    """Each relation's edges that have both ends among ``nodes``, source by source."""
     edges = []
     for relation in g._relations:
-        leaving = edges_at(relation.adjacency, "u", nodes[relation.src].ids)
-        ends = relation.adjacency.dst.index_select(0, leaving)
-        edges.append(leaving[nodes[relation.dst].has(ends)])
+        leaving = Edges.at(relation.adjacency, "u", nodes[relation.src].ids)
+        edges.append(leaving.where(nodes[relation.dst].has(leaving.dst)))
     return edges
+
+
+def edges_by_id(g: DGLGraph, ids: Sequence[Tensor]) -> list[Edges]:
+    return [Edges.by_id(r.adjacency, rows) for r, rows in zip(g._relations, ids, strict=True)]
+
+
+def no_ids(g: DGLGraph) -> Tensor:
+    return torch.empty(0, dtype=torch.int32, device=g.device)
 
 
 def chosen_nodes(g: DGLGraph, nodes: Any, masks: bool = False) -> list[Tensor]:
     """A user's nodes, alone or by type, as checked ids for each node table."""
     by_type = nodes if isinstance(nodes, Mapping) else {None: nodes}
     chosen = {g._node_table(ntype): ids for ntype, ids in by_type.items()}
-    return [_ids(table, chosen.get(table, ()), masks) for table in g._nodes]
+    return [_ids(t, chosen[t], masks) if t in chosen else no_ids(g) for t in g._nodes]
 
 
-def chosen_edges(g: DGLGraph, edges: Any) -> list[Tensor]:
-    """A user's edges or masks, alone or by type, as checked ids for each relation."""
+def chosen_edges(g: DGLGraph, edges: Any) -> list[Edges]:
+    """A user's edges or masks, alone or by type, checked and for each relation."""
     by_type = edges if isinstance(edges, Mapping) else {None: edges}
     chosen = {g._relation(etype).edges: ids for etype, ids in by_type.items()}
-    return [_ids(r.edges, chosen.get(r.edges, ()), masks=True) for r in g._relations]
+    return edges_by_id(g, [_ids(r.edges, chosen.get(r.edges, ()), True) for r in g._relations])
 
 
 def _ids(table: Table, selection: Any, masks: bool) -> Tensor:
@@ -88,8 +95,8 @@ def _ids(table: Table, selection: Any, masks: bool) -> Tensor:
 def distinct(table: Table, ids: Tensor, what: str) -> Numbering:
     """Numbers a user's checked ids in the order given, which must name no row twice."""
     numbering = Numbering(ids, table.rows.total)
-    if len(repeated := numbering.repeated()):
-        raise DGLError(f"{what} must not repeat, but {table.kind} {int(repeated[0])} does")
+    if (repeated := numbering.repeated()) is not None:
+        raise DGLError(f"{what} must not repeat, but {table.kind} {repeated} does")
     return numbering
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import End
-from mpkernels._adjacency.selection import Numbering, renumbered
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.selection import Edges, Numbering
 from mpkernels._errors import DGLError
 from mpkernels._graphs.pieces import (
     as_they_appear,
     chosen_nodes,
     distinct,
-    edges_among,
+    no_ids,
     piece,
     take,
 )
@@ -60,6 +60,11 @@ def compact_graphs(
     return [_compacted(g, nodes, copy_ndata, copy_edata) for g in graphs]
 
 
+def _all(adjacency: Adjacency) -> Edges:
+    ids = torch.arange(adjacency.num_edges, device=adjacency.device)
+    return Edges(ids, adjacency.src, adjacency.dst)
+
+
 def _node_set(g: DGLGraph) -> str:
     counts = {table.name: table.rows.total for table in g._nodes}
     return f"the nodes {counts} with {g.idtype} ids on {g.device}"
@@ -72,7 +77,7 @@ def _compacted(g: DGLGraph, nodes: list[Numbering], copy_ndata: bool, copy_edata
     ]
     relations = [
         r._replace(
-            adjacency=renumbered(r.adjacency, nodes[r.src], nodes[r.dst]),
+            adjacency=_all(r.adjacency).renumbered(nodes[r.src], nodes[r.dst]),
             edges=unbatched(r.edges, copy_edata),
         )
         for r in g._relations
@@ -92,18 +97,21 @@ def to_block(
     """
     refuse_block(g, "to_block")
     destinations = _destinations(g, dst_nodes)
-    counts = [r.adjacency.num_edges if len(destinations[r.dst].ids) else 0 for r in g._relations]
-    edges = piece(g, None, [torch.arange(n, device=g.device) for n in counts], store_ids=True)
-    leading = [chosen.ids if include_dst_in_src else chosen.ids[:0] for chosen in destinations]
-    sources = _sources(edges, src_nodes, leading)
+    edges = [
+        _all(r.adjacency) if len(destinations[r.dst].ids) else Edges.by_id(r.adjacency, no_ids(g))
+        for r in g._relations
+    ]
+    leading = [chosen.ids if include_dst_in_src else no_ids(g) for chosen in destinations]
+    sources = _sources(g, edges, src_nodes, leading)
     relations = []
-    for r in edges._relations:
+    for r, kept in zip(g._relations, edges, strict=True):
         if dst_nodes is not None:
-            _check_covers(destinations[r.dst], r.adjacency.dst, "dst_nodes")
+            _check_covers(destinations[r.dst], kept.dst, "dst_nodes")
         if src_nodes is not None:
-            _check_covers(sources[r.src], r.adjacency.src, "src_nodes")
-        adjacency = renumbered(r.adjacency, sources[r.src], destinations[r.dst])
-        relations.append(r._replace(adjacency=adjacency, dst=len(sources) + r.dst))
+            _check_covers(sources[r.src], kept.src, "src_nodes")
+        adjacency = kept.renumbered(sources[r.src], destinations[r.dst])
+        table = take(r.edges, kept.ids, g.idtype)
+        relations.append(r._replace(adjacency=adjacency, edges=table, dst=len(sources) + r.dst))
     return g._assemble(_side(g, "u", sources) + _side(g, "v", destinations), relations, g.idtype)
 
 
@@ -122,12 +130,14 @@ def _destinations(g: DGLGraph, dst_nodes: Any) -> list[Numbering]:
     return [distinct(table, rows, "dst_nodes") for table, rows in zip(g._nodes, ids, strict=True)]
 
 
-def _sources(g: DGLGraph, src_nodes: Any, leading: list[Tensor]) -> list[Numbering]:
+def _sources(
+    g: DGLGraph, edges: list[Edges], src_nodes: Any, leading: list[Tensor]
+) -> list[Numbering]:
     """The sources of a block, which start with the nodes ``leading`` of each type."""
     if src_nodes is None:
         ends = [[ids] for ids in leading]
-        for relation in g._relations:
-            ends[relation.src].append(relation.adjacency.src)
+        for relation, kept in zip(g._relations, edges, strict=True):
+            ends[relation.src].append(kept.src)
         return list(map(as_they_appear, g._nodes, ends))
     ids = chosen_nodes(g, src_nodes)
     if not all(rows[: len(first)].equal(first) for rows, first in zip(ids, leading, strict=True)):
@@ -136,8 +146,9 @@ def _sources(g: DGLGraph, src_nodes: Any, leading: list[Tensor]) -> list[Numberi
 
 
 def _check_covers(nodes: Numbering, ends: Tensor, what: str) -> None:
-    if len(absent := ends[~nodes.has(ends)]):
-        raise DGLError(f"{what} must hold that end of every edge, but lacks node {int(absent[0])}")
+    if not (present := nodes.has(ends)).all():
+        absent = int(ends[~present][0])
+        raise DGLError(f"{what} must hold that end of every edge, but lacks node {absent}")
 
 
 def reorder_graph(
@@ -161,13 +172,11 @@ def reorder_graph(
         )
     nodes = _node_order(g, node_permute_algo, permute_config)
     if edge_permute_algo == "custom":
-        edges = _permutation(relation.edges, permute_config, "edges_perm").ids
-    elif edge_permute_algo == "dst" and node_permute_algo is None:
-        edges = relation.adjacency.csr("v").edge_ids
+        order = _permutation(relation.edges, permute_config, "edges_perm")
+        edges = Edges.by_id(relation.adjacency, order.ids)
     else:
-        [edges] = edges_among(g, [nodes])
-        if edge_permute_algo == "dst":
-            edges = edges[nodes.of(relation.adjacency.dst[edges]).argsort(stable=True)]
+        end: End = "u" if edge_permute_algo == "src" else "v"
+        edges = Edges.at(relation.adjacency, end, nodes.ids)
     return piece(g, [nodes], [edges], store_ids)
 
 

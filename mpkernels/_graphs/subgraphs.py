@@ -9,15 +9,15 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import End
 from mpkernels._adjacency.ids import as_integer
-from mpkernels._adjacency.selection import Numbering, first_seen
+from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
-from mpkernels._graphs.neighbours import edges_at
 from mpkernels._graphs.pieces import (
     as_they_appear,
     chosen_edges,
     chosen_nodes,
     distinct,
     edges_among,
+    no_ids,
     piece,
 )
 from mpkernels._graphs.rewiring import refuse_block, unbatched
@@ -78,7 +78,7 @@ def in_subgraph(
     """The ``edge_subgraph`` of the edges that end at ``nodes``, node by node and then by id."""
     refuse_block(graph, "in_subgraph")
     ids = chosen_nodes(graph, nodes)
-    edges = [edges_at(r.adjacency, "v", ids[r.dst]) for r in graph._relations]
+    edges = [Edges.at(r.adjacency, "v", ids[r.dst]) for r in graph._relations]
     return _of_edges(graph, edges, relabel_nodes, store_ids).to(output_device)
 
 
@@ -93,7 +93,7 @@ def out_subgraph(
     """The ``edge_subgraph`` of the edges that start at ``nodes``, node by node and then by id."""
     refuse_block(graph, "out_subgraph")
     ids = chosen_nodes(graph, nodes)
-    edges = [edges_at(r.adjacency, "u", ids[r.src]) for r in graph._relations]
+    edges = [Edges.at(r.adjacency, "u", ids[r.src]) for r in graph._relations]
     return _of_edges(graph, edges, relabel_nodes, store_ids).to(output_device)
 
 
@@ -158,13 +158,13 @@ def edge_type_subgraph(
     return _of_relations(graph, relations).to(output_device)
 
 
-def _of_edges(g: DGLGraph, edges: list[Tensor], relabel: bool, store_ids: bool) -> DGLGraph:
+def _of_edges(g: DGLGraph, edges: list[Edges], relabel: bool, store_ids: bool) -> DGLGraph:
     if not relabel:
         return piece(g, None, edges, store_ids)
-    ends = [[ids] for ids in chosen_nodes(g, {})]
-    for relation, ids in zip(g._relations, edges, strict=True):
-        ends[relation.src].append(relation.adjacency.src.index_select(0, ids))
-        ends[relation.dst].append(relation.adjacency.dst.index_select(0, ids))
+    ends = [[no_ids(g)] for _ in g._nodes]
+    for relation, kept in zip(g._relations, edges, strict=True):
+        ends[relation.src].append(kept.src)
+        ends[relation.dst].append(kept.dst)
     return piece(g, list(map(as_they_appear, g._nodes, ends)), edges, store_ids)
 
 
@@ -197,8 +197,8 @@ def _within(g: DGLGraph, end: End, seeds: list[Tensor], hops: int) -> list[Tenso
         found = [[ids] for ids in reached]
         for r in g._relations:
             here, there = (r.src, r.dst) if end == "u" else (r.dst, r.src)
-            far_ends = r.adjacency.dst if end == "u" else r.adjacency.src
-            found[there].append(far_ends[edges_at(r.adjacency, end, frontier[here])])
+            edges = Edges.at(r.adjacency, end, frontier[here])
+            found[there].append(edges.dst if end == "u" else edges.src)
         before, reached = reached, list(map(first_seen, found, counts))
         frontier = [new[len(old) :] for old, new in zip(before, reached, strict=True)]
         if not any(map(len, frontier)):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Csr
-from mpkernels._backends.traversal import Visits, breadth_first, depth_first
+from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.rewiring import only_relation
