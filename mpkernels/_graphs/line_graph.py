@@ -1,0 +1,48 @@
+"""The graph of a graph's edges."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import check_count
+from mpkernels._graphs.rewiring import homogeneous_parts, only_relation
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph
+
+
+def line_graph(g: DGLGraph, backtracking: bool = True, shared: bool = False) -> DGLGraph:
+    """A node for each edge of ``g``, and an edge to each other one that starts where it ends.
+
+    Without ``backtracking``, ``u → v`` does not lead to ``v → u``. With ``shared``, the edge
+    fields become node fields. Edges are sorted by source and destination. It is no batch.
+    """
+    adjacency, edges, _, _ = only_relation(g, "line_graph")
+    count = adjacency.num_edges
+    with torch.inference_mode(False):
+        lines = Adjacency(*_successive_edges(adjacency, backtracking), count, count)
+    return g._assemble(*homogeneous_parts(lines, dict(edges.fields) if shared else {}), g.idtype)
+
+
+def _successive_edges(adjacency: Adjacency, backtracking: bool) -> tuple[Tensor, Tensor]:
+    """Pairs each edge with the whole CSR row of its destination."""
+    offsets, neighbours, edge_ids = adjacency.csr("u")
+    stops = offsets[1:].index_select(0, adjacency.dst)
+    counts = stops - offsets.index_select(0, adjacency.dst)
+    total = int(counts.sum())
+    check_count(total, "the edges of a line graph")
+
+    first = torch.repeat_interleave(counts.int(), output_size=total)
+    places = (stops - counts.cumsum(0)).int().index_select(0, first)
+    places += torch.arange(total, dtype=torch.int32, device=adjacency.device)
+    second = edge_ids.index_select(0, places)
+    if backtracking:
+        wanted = first != second
+    else:
+        wanted = adjacency.src.index_select(0, first) != neighbours.index_select(0, places)
+    kept = wanted.nonzero().squeeze(1)
+    return first.index_select(0, kept), second.index_select(0, kept)

@@ -1,0 +1,90 @@
+"""What transforms share: checks on a graph's kind, and the parts of a graph with new edges."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.storage import Fields, Relation, Table
+
+if TYPE_CHECKING:
+    from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def refuse_block(g: DGLGraph, caller: str) -> None:
+    if g.is_block:
+        raise DGLError(f"{caller} does not take a block: see block_to_graph")
+
+
+def square_relation(g: DGLGraph, etype: EdgeType, caller: str) -> Relation:
+    """The edges of type ``etype``, which must have the same nodes at both ends."""
+    refuse_block(g, caller)
+    relation = g._relation(etype)
+    if relation.src != relation.dst:
+        raise DGLError(
+            f"{caller} needs edges within one node type, but {g._canonical(relation)} is bipartite"
+        )
+    return relation
+
+
+def only_relation(g: DGLGraph, caller: str) -> Relation:
+    """The edges of a graph that must be homogeneous."""
+    if not g.is_homogeneous:
+        raise DGLError(
+            f"{caller} needs a homogeneous graph, but this one has {len(g._nodes)} node types and "
+            f"{len(g._relations)} edge types: see to_homogeneous"
+        )
+    return g._relations[0]
+
+
+def connect(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Adjacency:
+    src, dst = checked_ids(src, num_src, "edges")[0], checked_ids(dst, num_dst, "edges")[0]
+    return Adjacency(src, dst, num_src, num_dst)
+
+
+def joined(first: Adjacency, second: Adjacency) -> Adjacency:
+    """The edges of one and then of the other, between the same nodes."""
+    src, dst = torch.cat([first.src, second.src]), torch.cat([first.dst, second.dst])
+    return connect(src, dst, first.num_src, first.num_dst)
+
+
+def self_loops(nodes: Table) -> Adjacency:
+    ids = torch.arange(nodes.rows.total, dtype=torch.int32, device=nodes.rows.device)
+    return connect(ids, ids, len(ids), len(ids))
+
+
+def new_relation(name: str, adjacency: Adjacency, src: int, dst: int, fields: Fields) -> Relation:
+    """Edges that are not divided among the members of a batch."""
+    rows = Partition([adjacency.num_edges], adjacency.device)
+    return Relation(adjacency, Table("edge", name, rows, fields), src, dst)
+
+
+def rewired(relation: Relation, adjacency: Adjacency, fields: Fields) -> Relation:
+    """Other edges, under the same type."""
+    rows = Partition([adjacency.num_edges], adjacency.device)
+    return relation._replace(adjacency=adjacency, edges=relation.edges.like(rows, fields))
+
+
+def homogeneous_parts(adjacency: Adjacency, ndata: Fields) -> tuple[list[Table], list[Relation]]:
+    rows = Partition([adjacency.num_src], adjacency.device)
+    return [Table("node", "_N", rows, ndata)], [new_relation("_E", adjacency, 0, 0, {})]
+
+
+def unbatched(table: Table, keep_fields: bool = True) -> Table:
+    rows = Partition([table.rows.total], table.rows.device)
+    return table.like(rows, dict(table.fields) if keep_fields else {})
+
+
+def unbatched_relation(relation: Relation) -> Relation:
+    return relation._replace(edges=unbatched(relation.edges))
+
+
+def single_graph(g: DGLGraph, relations: list[Relation], copy_ndata: bool = True) -> DGLGraph:
+    """The nodes of ``g`` with other edges. It is no batch."""
+    return g._with([unbatched(table, copy_ndata) for table in g._nodes], relations)

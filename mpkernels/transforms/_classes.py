@@ -1,0 +1,210 @@
+"""Transforms as objects, for a data set's ``transform`` argument."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.rewiring import (
+    joined,
+    new_relation,
+    refuse_block,
+    rewired,
+    self_loops,
+    single_graph,
+    unbatched_relation,
+)
+from mpkernels._graphs.storage import Canonical, Relation, Table
+
+
+class BaseTransform:
+    """A function from a graph to a graph, with its settings. Subclasses define ``__call__``."""
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class Compose(BaseTransform):
+    """Applies each of ``transforms`` to what the one before it gave."""
+
+    def __init__(self, transforms: Sequence[Callable[[DGLGraph], DGLGraph]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        for transform in self.transforms:
+            g = transform(g)
+        return g
+
+    def __repr__(self) -> str:
+        lines = ",\n".join(f"  {transform}" for transform in self.transforms)
+        return f"{type(self).__name__}([\n{lines}\n])"
+
+
+class AddSelfLoop(BaseTransform):
+    """``add_self_loop``, on each edge type that stays within one node type.
+
+    The old self-loops go first, unless ``allow_duplicate`` is set. With ``new_etypes``, each node
+    type also gets an edge type ``"self"`` that has only self-loops.
+    """
+
+    def __init__(
+        self,
+        allow_duplicate: bool = False,
+        new_etypes: bool = False,
+        edge_feat_names: Sequence[str] | None = None,
+        fill_data: float | str | None = 1.0,
+    ) -> None:
+        self.allow_duplicate = allow_duplicate
+        self.new_etypes = new_etypes
+        self.edge_feat_names = edge_feat_names
+        self.fill_data = fill_data
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        refuse_block(g, "AddSelfLoop")
+        g = g.clone() if self.allow_duplicate else RemoveSelfLoop()(g)
+        for etype in _square_types(g):
+            g = g.add_self_loop(self.edge_feat_names, self.fill_data, etype)
+        if not self.new_etypes:
+            return g
+        loops = [new_relation("self", self_loops(n), i, i, {}) for i, n in enumerate(g._nodes)]
+        return _with_sorted_types(g, [*map(unbatched_relation, g._relations), *loops])
+
+
+class RemoveSelfLoop(BaseTransform):
+    """``remove_self_loop``, on each edge type that stays within one node type."""
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        refuse_block(g, "RemoveSelfLoop")
+        g = g.clone()
+        for etype in _square_types(g):
+            g = g.remove_self_loop(etype)
+        return g
+
+
+class AddReverse(BaseTransform):
+    """Adds the reverse of every edge. The result is no batch.
+
+    Those of ``(a, r, b)`` get the new type ``(b, "rev_" + r, a)``. If ``a`` is ``b`` they join the
+    old edges instead, unless ``sym_new_etype`` is set. With ``copy_edata`` they get the old edges'
+    fields, and otherwise none, or zeros where they join.
+    """
+
+    def __init__(self, copy_edata: bool = False, sym_new_etype: bool = False) -> None:
+        self.copy_edata = copy_edata
+        self.sym_new_etype = sym_new_etype
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        refuse_block(g, "AddReverse")
+        return _with_sorted_types(g, [new for old in g._relations for new in self._both_ways(old)])
+
+    def _both_ways(self, relation: Relation) -> list[Relation]:
+        adjacency, edges, src, dst = relation
+        if src != dst or self.sym_new_etype:
+            fields = dict(edges.fields) if self.copy_edata else {}
+            turned = new_relation(f"rev_{edges.name}", adjacency.reversed(), dst, src, fields)
+            return [unbatched_relation(relation), turned]
+        fields = {
+            name: torch.cat([x, x if self.copy_edata else torch.zeros_like(x)])
+            for name, x in edges.fields.items()
+        }
+        return [rewired(relation, joined(adjacency, adjacency.reversed()), fields)]
+
+
+class ToSimple(BaseTransform):
+    """``to_simple``, with the edge fields kept."""
+
+    def __init__(self, return_counts: str | None = "count", aggregator: str = "arbitrary") -> None:
+        self.return_counts = return_counts
+        self.aggregator = aggregator
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        return g.to_simple(self.return_counts, copy_edata=True, aggregator=self.aggregator)
+
+
+class _Drop(BaseTransform):
+    def __init__(self, p: float = 0.5) -> None:
+        if not 0 <= p <= 1:
+            raise DGLError(f"p must be between 0 and 1, but got {p}")
+        self.p = p
+
+    def _draw(self, count: int) -> Tensor:
+        """The ids to drop. They are drawn on the CPU, so a seed gives the same on any device."""
+        return torch.full((count,), float(self.p), device="cpu").bernoulli().nonzero().squeeze(1)
+
+
+class DropEdge(_Drop):
+    """Drops each edge with the chance ``p``, drawn from torch. A batch stays a batch."""
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        g = g.clone()
+        for etype in g.canonical_etypes if self.p else ():
+            g.remove_edges(self._draw(g.num_edges(etype)), etype)
+        return g
+
+
+class DropNode(_Drop):
+    """Drops each node, and its edges, with the chance ``p``. The others are numbered afresh."""
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        refuse_block(g, "DropNode")
+        g = g.clone()
+        for ntype in g.ntypes if self.p else ():
+            g.remove_nodes(self._draw(g.num_nodes(ntype)), ntype)
+        return g
+
+
+class RowFeatNormalizer(BaseTransform):
+    """Divides the named fields by their sums over the last dimension, where those pass 1.
+
+    With ``subtract_min``, the least value of the whole field is taken off first. It sets the
+    fields of the graph that it is given, and returns that graph. Among several types, it passes
+    over those that lack a field.
+    """
+
+    def __init__(
+        self,
+        subtract_min: bool = False,
+        node_feat_names: Sequence[str] | None = None,
+        edge_feat_names: Sequence[str] | None = None,
+    ) -> None:
+        self.subtract_min = subtract_min
+        self.node_feat_names = node_feat_names or []
+        self.edge_feat_names = edge_feat_names or []
+
+    def row_normalize(self, feat: Tensor) -> Tensor:
+        """One field, normalised."""
+        if self.subtract_min and feat.numel():
+            feat = feat - feat.min()
+        return feat / feat.sum(-1, keepdim=True).clamp(min=1)
+
+    def __call__(self, g: DGLGraph) -> DGLGraph:
+        edges = [relation.edges for relation in g._relations]
+        chosen = _holders(g._nodes, self.node_feat_names) + _holders(edges, self.edge_feat_names)
+        # All are read before any is set, so that an error changes nothing.
+        results = [self.row_normalize(table.read(name)) for table, name in chosen]
+        for (table, name), result in zip(chosen, results, strict=True):
+            table.write({name: result})
+        return g
+
+
+def _holders(tables: Sequence[Table], names: Sequence[str]) -> list[tuple[Table, str]]:
+    return [(t, name) for name in names for t in tables if len(tables) == 1 or name in t.fields]
+
+
+def _square_types(g: DGLGraph) -> list[Canonical]:
+    return [g._canonical(relation) for relation in g._relations if relation.src == relation.dst]
+
+
+def _with_sorted_types(g: DGLGraph, relations: list[Relation]) -> DGLGraph:
+    """The nodes of ``g`` with these edge types, in the order that ``heterograph`` gives them."""
+    relations = sorted(relations, key=g._canonical)
+    for first, second in pairwise(map(g._canonical, relations)):
+        if first == second:
+            raise DGLError(f"cannot add the edge type {first}, which the graph has already")
+    return single_graph(g, relations)

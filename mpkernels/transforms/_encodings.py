@@ -1,0 +1,140 @@
+"""Positional encodings: features that say where in its graph a node is."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.ids import as_integer
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.rewiring import only_relation
+from mpkernels._graphs.storage import Table, describe
+from mpkernels.transforms._matrices import as_matrix
+
+_SMALL = 128
+"""Up to this many nodes, dense products cost less than SciPy's overhead for sparse ones."""
+
+_DENSE_SOLVER = 512
+"""Up to this many nodes, a dense eigensolver is the faster."""
+
+
+def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tensor:
+    """For each node, the chances that a walk from it is back after 1, 2, ... ``k`` steps.
+
+    A step takes each out-edge in proportion to the field ``eweight_name``, or evenly. The result
+    is float32, of shape ``(num_nodes, k)``.
+    """
+    adjacency, edges, _, _ = only_relation(g, "random_walk_pe")
+    k, count = _checked_width(k), adjacency.num_src
+    step = as_matrix(adjacency, None if eweight_name is None else _weights(edges, eweight_name))
+    totals = np.bincount(step.row, step.data, count)
+    step.data /= np.where(totals == 0, np.inf, totals)[step.row]
+    step = step.toarray() if count <= _SMALL else step.tocsr()
+
+    # The diagonal of a product is cheaper than the product, so powers up to k / 2 are enough.
+    chances, lower, upper = [step.diagonal()], step, step
+    for steps in range(2, k + 1):
+        if steps % 2:
+            upper = _in_cheaper_form(step @ lower)
+        else:
+            lower = upper
+        chances.append((lower * upper.T).sum(axis=1))
+    return _as_field(np.stack(chances, axis=1), g)
+
+
+def _weights(edges: Table, name: str) -> np.ndarray:
+    field = edges.read(name)
+    if field.numel() != len(field):
+        raise DGLError(f"{name!r} must hold one weight for each edge, but is {describe(field)}")
+    return field.detach().to("cpu", torch.float64).flatten().numpy()
+
+
+def _in_cheaper_form(matrix: Any) -> Any:
+    filled = not isinstance(matrix, np.ndarray) and 16 * matrix.nnz > matrix.shape[0] ** 2
+    return matrix.toarray() if filled else matrix
+
+
+def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = False) -> Any:
+    """The eigenvectors of the normalised Laplacian for its ``k`` least eigenvalues but the first.
+
+    They are float32 columns of unit length, whose signs are drawn from ``numpy.random``. With
+    ``return_eigval``, the eigenvalues come back too. If there are too few nodes, the rest are
+    zeros and their eigenvalues NaN, with a warning unless ``padding`` is set. The graph should
+    have each edge both ways: otherwise these are the real parts.
+    """
+    adjacency = only_relation(g, "lap_pe").adjacency
+    k, count = _checked_width(k), adjacency.num_src
+    if k >= count and not padding:
+        warnings.warn(f"{count} nodes are too few for k={k}, so the rest is padding", stacklevel=2)
+    matrix = as_matrix(adjacency)
+    scale = np.bincount(matrix.col, minlength=count).clip(min=1) ** -0.5
+    matrix.data *= scale[matrix.row] * scale[matrix.col]
+
+    # The Laplacian is the identity less this matrix.
+    values, vectors = _top_eigenpairs(matrix, k + 1)
+    order = np.argsort(-values.real, kind="stable")[1 : k + 1]
+    encoding, eigenvalues = np.zeros((count, k)), np.full(k, np.nan)
+    signs = np.where(np.random.rand(len(order)) > 0.5, 1, -1)
+    encoding[:, : len(order)] = vectors.real[:, order] * signs
+    eigenvalues[: len(order)] = 1 - values.real[order]
+    field = _as_field(encoding, g)
+    return (field, _as_field(eigenvalues, g)) if return_eigval else field
+
+
+def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At least the ``count`` greatest eigenvalues, with their vectors, in any order."""
+    if matrix.shape[0] <= max(_DENSE_SOLVER, 4 * count):
+        dense = matrix.toarray()
+        return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
+
+    from scipy.sparse.linalg import eigs  # slow to import, and few programs need it
+
+    matrix = matrix.tocsr()
+    if (matrix != matrix.T).nnz:
+        start = np.random.default_rng(0).standard_normal(matrix.shape[0])
+        return eigs(matrix, count, which="LR", v0=start, ncv=max(4 * count, 40), tol=1e-8)
+    return _top_symmetric_eigenpairs(matrix, count)
+
+
+def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Lanczos iteration, for a sparse matrix whose eigenvalues lie between -1 and 1.
+
+    One run can miss copies of a repeated eigenvalue, such as the one that each connected
+    component adds. So it searches again beside what it has, until nothing greater turns up.
+    """
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    size, generator = matrix.shape[0], np.random.default_rng(0)
+    values, vectors = np.empty(0), np.empty((size, 0))
+
+    def shifted_remainder(x: np.ndarray) -> np.ndarray:
+        """Eigenvalues that are in hand become 0, and the others rise by 2."""
+        return matrix @ x + 2 * x - vectors @ ((values + 2) * (x @ vectors))
+
+    remainder = LinearOperator(matrix.shape, shifted_remainder, dtype=np.float64)
+
+    def search(wanted: int) -> tuple[np.ndarray, np.ndarray]:
+        start, room = generator.standard_normal(size), max(4 * wanted, 40)
+        found, directions = eigsh(remainder, wanted, which="LA", v0=start, ncv=room, tol=1e-8)
+        return found - 2, directions
+
+    values, vectors = search(count)
+    while True:
+        (value,), vector = search(1)
+        least = values.argmin()
+        if value < values[least] + 1e-7:
+            return values, vectors
+        values[least], vectors[:, least] = value, vector[:, 0]
+
+
+def _checked_width(k: int) -> int:
+    if as_integer(k, "k") < 1:
+        raise DGLError(f"k must be at least 1, but got {k}")
+    return int(k)
+
+
+def _as_field(array: np.ndarray, g: DGLGraph) -> Tensor:
+    return torch.from_numpy(array).to(g.device, torch.float32)

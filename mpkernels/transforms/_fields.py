@@ -1,0 +1,41 @@
+"""Fields in other number types, and weights for edges."""
+
+import torch
+from torch import Tensor
+
+from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+
+def norm_by_dst(g: DGLGraph, etype: EdgeType = None) -> Tensor:
+    """For each edge, one over the in-degree of its destination, as float32."""
+    adjacency = g._relation(etype).adjacency
+    return adjacency.degrees("v").float().reciprocal().index_select(0, adjacency.dst)
+
+
+def to_float(g: DGLGraph) -> DGLGraph:
+    """A clone whose floating-point fields are float32."""
+    return _with_floats_as(g, torch.float32)
+
+
+def to_double(g: DGLGraph) -> DGLGraph:
+    """A clone whose floating-point fields are float64."""
+    return _with_floats_as(g, torch.float64)
+
+
+def to_half(g: DGLGraph) -> DGLGraph:
+    """A clone whose floating-point fields are float16."""
+    return _with_floats_as(g, torch.float16)
+
+
+def to_bfloat16(g: DGLGraph) -> DGLGraph:
+    """A clone whose floating-point fields are bfloat16."""
+    return _with_floats_as(g, torch.bfloat16)
+
+
+def _with_floats_as(g: DGLGraph, dtype: torch.dtype) -> DGLGraph:
+    g = g.clone()
+    for table in g._tables():
+        table.write(
+            {name: x.to(dtype) for name, x in table.fields.items() if x.is_floating_point()}
+        )
+    return g

@@ -1,0 +1,157 @@
+"""Graphs from each point's nearest neighbours."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mpkernels._adjacency.ids import as_integer, check_count
+from mpkernels._adjacency.partition import Partition
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.rewiring import connect, homogeneous_parts
+from mpkernels.ops._messages import check_choice
+from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
+
+_ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")
+
+
+def knn_graph(
+    x: Tensor,
+    k: int,
+    algorithm: str = "bruteforce-blas",
+    dist: str = "euclidean",
+    exclude_self: bool = False,
+) -> DGLGraph:
+    """The graph with an edge to each point from each of the ``k`` nearest to it.
+
+    ``x`` has a row for each point or, with one more dimension in front, gives a batch of graphs.
+    Edges are sorted by destination, and then nearest first. A point is its own nearest, unless
+    ``exclude_self`` is set. ``dist`` is ``"euclidean"`` or ``"cosine"``. The points' number
+    and dimension choose how to search, and no search is approximate: any ``algorithm`` but the
+    default only asks for float64, in which near ties survive a matrix product.
+    """
+    points = checked_points(x, (2, 3))
+    sets = Partition([x.shape[-2]] * math.prod(x.shape[:-2]), x.device)
+    return _knn_graph(points.flatten(0, -2), k, sets, algorithm, dist, exclude_self)
+
+
+def segmented_knn_graph(
+    x: Tensor,
+    k: int,
+    segs: Any,
+    algorithm: str = "bruteforce-blas",
+    dist: str = "euclidean",
+    exclude_self: bool = False,
+) -> DGLGraph:
+    """A batch of ``knn_graph``, for consecutive sets of points whose sizes are ``segs``."""
+    points = checked_points(x, (2,))
+    sets = Partition.checked(segs, len(x), x.device, "segs")
+    return _knn_graph(points, k, sets, algorithm, dist, exclude_self)
+
+
+def _knn_graph(
+    points: Tensor, k: int, sets: Partition, algorithm: str, dist: str, exclude_self: bool
+) -> DGLGraph:
+    check_choice("algorithm", algorithm, _ALGORITHMS)
+    check_choice("dist", dist, ("euclidean", "cosine"))
+    skipped = int(bool(exclude_self))
+    if (k := as_integer(k, "k")) + skipped < 1:
+        raise DGLError(f"k must be at least {1 - skipped}, but got {k}")
+    if k > (most := min(filter(None, sets.lengths)) - skipped):
+        warnings.warn(f"a point set has too few points for k={k}, so k={most}", stacklevel=3)
+        k = most
+    count = len(points)
+    check_count(count * k, "edges")
+
+    points = points.detach() if algorithm == "bruteforce-blas" else points.detach().double()
+    if dist == "cosine":
+        points = functional.normalize(points, dim=1)
+    search = _search_tree if suits_tree(points, max(sets.lengths)) else _search_all_pairs
+    src = search(points, sets, k + skipped)[:, skipped:].flatten()
+    dst = torch.arange(count, dtype=torch.int32, device=points.device)[:, None].expand(count, k)
+    nodes, relations = homogeneous_parts(connect(src, dst.flatten(), count, count), {})
+    nodes[0].rows = sets
+    relations[0].edges.rows = Partition([size * k for size in sets.lengths], sets.device)
+    return DGLGraph._assemble(nodes, relations, torch.int64)
+
+
+def _search_tree(points: Tensor, sets: Partition, k: int) -> Tensor:
+    """For each point, the ids of the ``k`` nearest in its own set, starting with itself."""
+    points = points.double()
+    if len(sets.lengths) > 1:  # one more coordinate holds the sets apart, so one tree serves all
+        gap = 4 * points.shape[1] * points.abs().max() + 1
+        points = torch.cat([points, gap * sets.owners[:, None]], 1)
+    tree = kd_tree(points)
+    # In the tree's own order, each query finds in the cache what the last one read.
+    found = tree.query(tree.data[tree.indices], k, workers=torch.get_num_threads())[1]
+    own, nearest = torch.from_numpy(tree.indices), torch.from_numpy(found).view(-1, k)
+    # A copy of a point may have come before it, and then they trade places.
+    nearest = torch.where(nearest == own[:, None], nearest[:, :1], nearest)
+    nearest[:, 0] = own
+    return torch.empty_like(nearest).index_copy_(0, own, nearest)
+
+
+def _search_all_pairs(points: Tensor, sets: Partition, k: int) -> Tensor:
+    """As ``_search_tree``. Sets of about one size are padded, and searched together."""
+    starts = sets.offsets[:-1]
+    if len(set(sets.lengths)) == 1:
+        clouds = points.unflatten(0, (len(starts), -1))
+        return _search_clouds(clouds, k).add_(starts[:, None, None]).flatten(0, 1)
+
+    nearest = points.new_empty((len(points), k), dtype=torch.int64)
+    sizes = sets.offsets.diff()
+    for longest in {size.bit_length(): size for size in sorted(sets.lengths) if size}.values():
+        chosen = (sizes <= longest) & (sizes >= 2 ** (longest.bit_length() - 1))
+        first, size = starts[chosen, None], sizes[chosen, None]
+        places = torch.arange(longest, device=points.device)
+        ids, real = first + places % size, places < size
+        found = _search_clouds(points[ids], k, real) + first[:, None]
+        nearest.index_copy_(0, ids[real], found[real])
+    return nearest
+
+
+def _search_clouds(clouds: Tensor, k: int, real: Tensor | None = None) -> Tensor:
+    """Ranks the ``real`` points ``y`` for each ``x`` by ``|y|² - 2 x·y``, some rows at a time."""
+    count, size, _ = clouds.shape
+    clouds = clouds - clouds.mean(1, keepdim=True)  # far from 0, the terms would cancel
+    norms = (clouds * clouds).sum(2)
+    if real is not None:
+        norms = norms.where(real, math.inf)
+    rows = max(block_size(clouds) // size, 64)
+    together = max(rows // size, 1)
+
+    blocks = []
+    scores = clouds.new_empty(0)  # out= reuses the memory, and keeps autocast away
+    for some, their_norms in zip(clouds.split(together), norms.split(together), strict=True):
+        for row in range(0, size, rows):
+            queries = some[:, row : row + rows]
+            torch.baddbmm(their_norms[:, None], queries, some.mT, alpha=-2, out=scores.resize_(0))
+            scores.diagonal(row, 1, 2).fill_(-math.inf)
+            blocks.append(_lowest(scores, k).flatten(0, 1))
+    return torch.cat(blocks).view(count, size, k)
+
+
+def _lowest(scores: Tensor, k: int) -> Tensor:
+    """The places of the ``k`` lowest scores in each row, lowest first.
+
+    They lie in the ``k`` groups of scores with the lowest minima. Minima are vectorised and
+    ``topk`` is not, so two short runs of it beat a long one.
+    """
+    size = scores.shape[2]
+    members = math.isqrt(size // k)
+    if members < 3:
+        return scores.topk(k, largest=False).indices
+    groups = size // members
+    grouped = members * groups
+    minima = scores[..., :grouped].unflatten(2, (members, groups)).amin(2)
+    best = minima.topk(k, largest=False, sorted=False).indices
+    strides = torch.arange(0, grouped, groups, device=scores.device)
+    places = (best.unsqueeze(2) + strides[:, None]).flatten(2)
+    if grouped < size:
+        rest = torch.arange(grouped, size, device=scores.device)
+        places = torch.cat([places, rest.expand(*scores.shape[:2], -1)], 2)
+    return places.gather(2, scores.gather(2, places).topk(k, largest=False).indices)

@@ -1,0 +1,62 @@
+"""Graphs whose edges stand for paths: products of adjacency matrices."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from mpkernels._adjacency.ids import MAX_COUNT, as_integer
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._graphs.rewiring import (
+    homogeneous_parts,
+    new_relation,
+    only_relation,
+    refuse_block,
+    unbatched,
+)
+from mpkernels.transforms._matrices import as_adjacency, as_matrix
+
+
+def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
+    """The graph with an edge for each walk of ``k`` edges, from its start to its end.
+
+    It is no batch.
+    """
+    import scipy.sparse  # slow to import, and few programs need it
+
+    adjacency = only_relation(g, "khop_graph").adjacency
+    if as_integer(k, "k") < 0:
+        raise DGLError(f"k must not be negative, but got {k}")
+    # Counted in floats, which cannot wrap round.
+    walks = (scipy.sparse.coo_matrix(as_matrix(adjacency)) ** int(k)).tocoo()
+    if (total := walks.data.sum()) > MAX_COUNT:
+        raise DGLError(f"there are {total:.3g} walks of {k} edges, but at most {MAX_COUNT} fit")
+    hops = as_adjacency(walks, g.device, walks.data.astype(np.int64))
+    ndata = dict(g._nodes[0].fields) if copy_ndata else {}
+    return g._assemble(*homogeneous_parts(hops, ndata), g.idtype)
+
+
+def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGraph:
+    """The graph with one edge wherever a walk along the edge types in ``metapath`` leads.
+
+    It has the node types at the two ends, with their fields. Edges are sorted by source and
+    destination. It is no batch.
+    """
+    refuse_block(g, "metapath_reachable_graph")
+    if isinstance(metapath, str) or not len(metapath):
+        raise DGLError(f"metapath must list one or more edge types, but got {metapath!r}")
+    steps = [g._relation(etype) for etype in metapath]
+    for before, after in pairwise(steps):
+        if before.dst != after.src:
+            raise DGLError(
+                f"in a metapath, {g._canonical(after)} cannot follow {g._canonical(before)}"
+            )
+    matrices = [as_matrix(a, np.ones(a.num_edges, bool)).tocsr() for a, _, _, _ in steps]
+    reached = as_adjacency(reduce(operator.matmul, matrices).sorted_indices().tocoo(), g.device)
+    start, end = g._nodes[steps[0].src], g._nodes[steps[-1].dst]
+    nodes = sorted({start, end}, key=lambda table: table.name)
+    relation = new_relation("_E", reached, nodes.index(start), nodes.index(end), {})
+    return g._assemble([unbatched(table) for table in nodes], [relation], g.idtype)

@@ -1,0 +1,45 @@
+"""What the graphs of point clouds share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+
+BLOCK = 2**20
+"""How many distances the CPU holds at a time: few enough to stay in its cache."""
+
+
+def block_size(points: Tensor) -> int:
+    return BLOCK if points.is_cpu else 64 * BLOCK
+
+
+def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
+    """Coordinates in float32 or float64, whose squared distances cannot overflow."""
+    if not isinstance(x, Tensor) or x.is_complex():
+        found = x.dtype if isinstance(x, Tensor) else type(x).__name__
+        raise DGLError(f"x must be a tensor of real coordinates, but got {found}")
+    if x.dim() not in dims:
+        allowed = " or ".join(map(str, dims))
+        raise DGLError(f"x must have {allowed} dimensions, but has shape {tuple(x.shape)}")
+    if not x.numel():
+        raise DGLError(f"x is an empty point set, of shape {tuple(x.shape)}")
+    points = x.to(
+        torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else torch.float64
+    )
+    limit = (torch.finfo(points.dtype).max / (16 * x.shape[-1])) ** 0.5
+    if not (largest := float(points.detach().abs().max())) < limit:
+        raise DGLError(f"coordinates must be finite and below {limit:.1g}, but found {largest:g}")
+    return points
+
+
+def suits_tree(points: Tensor, set_size: int) -> bool:
+    """Whether a k-d tree beats trying all pairs, as it does for many points in few dimensions."""
+    return points.is_cpu and set_size >= 400 and points.shape[-1] <= 4
+
+
+def kd_tree(points: Tensor) -> Any:
+    from scipy.spatial import KDTree  # slow to import, and few programs need it
+
+    return KDTree(points.detach().numpy(), leafsize=24, balanced_tree=False)

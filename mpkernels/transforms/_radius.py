@@ -1,0 +1,81 @@
+"""Graphs from the points within a distance of each other."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.queries import key_pairs, pair_keys
+from mpkernels._graphs.rewiring import connect, homogeneous_parts
+from mpkernels.ops._messages import check_choice
+from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
+
+_COMPUTE_MODES = (
+    "donot_use_mm_for_euclid_dist",
+    "use_mm_for_euclid_dist",
+    "use_mm_for_euclid_dist_if_necessary",
+)
+
+
+def radius_graph(
+    x: Tensor,
+    r: float,
+    p: float = 2,
+    self_loop: bool = False,
+    compute_mode: str = "donot_use_mm_for_euclid_dist",
+    get_distances: bool = False,
+) -> Any:
+    """The graph with edges both ways between the rows of ``x`` that are at most ``r`` apart.
+
+    Distance is the ``p``-norm, and ``compute_mode`` goes to ``torch.cdist`` where no k-d tree is
+    used. Edges are sorted by source and destination. With ``get_distances``, their lengths come
+    back too, with shape ``(num_edges, 1)`` and a gradient to ``x``.
+    """
+    points = checked_points(x, (2,))
+    check_choice("compute_mode", compute_mode, _COMPUTE_MODES)
+    if not (r > 0 and p >= 0):
+        raise DGLError(f"r must be above 0 and p at least 0, but got r={r} and p={p}")
+    if p >= 1 and suits_tree(points, len(points)):
+        src, dst = _search_tree(points.detach(), float(r), p, self_loop)
+    else:
+        src, dst = _search_all_pairs(points.detach(), float(r), p, self_loop, compute_mode)
+    g = DGLGraph._assemble(*homogeneous_parts(connect(src, dst, len(x), len(x)), {}), torch.int64)
+    if not get_distances:
+        return g
+    lengths = _distances(points, src, dst, p).unsqueeze(1)
+    return g, lengths.to(x.dtype) if x.is_floating_point() else lengths
+
+
+def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
+    offsets = points.index_select(0, src) - points.index_select(0, dst)
+    if not offsets.requires_grad:
+        return offsets.norm(p, dim=1)
+    apart = offsets.any(1)  # a norm's second derivative at 0 is NaN, which would spread
+    return offsets.where(apart[:, None], 1).norm(p, dim=1) * apart
+
+
+def _search_tree(points: Tensor, r: float, p: float, self_loop: bool) -> tuple[Tensor, Tensor]:
+    # The tree computes in float64. Pairs at the very edge are for the points' own type to decide.
+    pairs = kd_tree(points).query_pairs(r * (1 + 1e-5), p, output_type="ndarray")
+    low, high = torch.from_numpy(pairs).unbind(1)
+    near = _distances(points, low, high, p) <= r
+    low, high = low[near], high[near]
+    loops = torch.arange(len(points) if self_loop else 0, device=points.device)
+    keys = pair_keys(torch.cat([low, high, loops]), torch.cat([high, low, loops]))
+    return key_pairs(keys.sort().values)
+
+
+def _search_all_pairs(
+    points: Tensor, r: float, p: float, self_loop: bool, compute_mode: str
+) -> tuple[Tensor, Tensor]:
+    rows, blocks = math.ceil(block_size(points) / len(points)), []
+    for row in range(0, len(points), rows):
+        near = torch.cdist(points[row : row + rows], points, p, compute_mode) <= r
+        near.diagonal(row).fill_(bool(self_loop))
+        blocks.append(near.nonzero())
+        blocks[-1][:, 0] += row
+    src, dst = torch.cat(blocks).unbind(1)
+    return src, dst

@@ -1,0 +1,108 @@
+"""Positional encodings, beside real DGL and beside dense algebra in float64."""
+
+import numpy as np
+import pytest
+import torch
+
+import mpkernels as mp
+from tests.graphs.twins import HOMOGENEOUS, twins
+
+
+def laplacian(g):
+    scale = g.in_degrees().double().clamp(min=1).rsqrt()
+    return torch.eye(len(scale)) - scale[:, None] * g.adj_external().to_dense() * scale
+
+
+def ring(library, size):
+    nodes = torch.arange(size)
+    return library.to_bidirected(library.graph((nodes, nodes.roll(1))))
+
+
+@pytest.mark.parametrize("name", HOMOGENEOUS[:4])
+@pytest.mark.filterwarnings("ignore:.*too few")
+@pytest.mark.parametrize("padding", [False, True])
+def test_eigenvalues_and_padding_are_dgls(dgl, name, padding):
+    ours, theirs = twins(name, dgl)
+    (got, got_values), (want, want_values) = (
+        lib.lap_pe(lib.add_reverse_edges(g), 10, padding, True)
+        for lib, g in ((mp, ours), (dgl, theirs))
+    )
+    torch.testing.assert_close(got_values, want_values, equal_nan=True)
+    torch.testing.assert_close(got.norm(dim=0), want.norm(dim=0))
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_eigenvectors_are_dgls_up_to_sign(dgl, both_ways):
+    ends = tuple(torch.randint(9, (2, 60)))  # parallel edges keep the eigenvalues apart
+
+    def encoding(lib):
+        g = lib.graph(ends)
+        return lib.lap_pe(lib.add_reverse_edges(g) if both_ways else g, 8)
+
+    got, want = encoding(mp), encoding(dgl)
+    torch.testing.assert_close(got * (got * want).sum(0).sign(), want)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: mp.to_bidirected(mp.graph(tuple(torch.randint(600, (2, 3000))))),
+        lambda: mp.batch([mp.to_bidirected(mp.graph(tuple(torch.randint(9, (2, 30)))))] * 70),
+        lambda: ring(mp, 520),
+        lambda: mp.graph(([], []), num_nodes=600),
+    ],
+    ids=["random", "many components", "double eigenvalues", "no edges"],
+)
+def test_the_sparse_solver_misses_no_eigenvalue(make):
+    g = make()
+    vectors, values = (x.double() for x in mp.lap_pe(g, 6, return_eigval=True))
+    close = {"atol": 1e-6, "rtol": 0}
+    torch.testing.assert_close(values, torch.linalg.eigvalsh(laplacian(g))[1:7], **close)
+    torch.testing.assert_close(laplacian(g) @ vectors, vectors * values, **close)
+    torch.testing.assert_close(vectors.T @ vectors, torch.eye(6).double(), **close)
+
+
+def test_a_large_directed_graph_gives_real_parts():
+    g = mp.knn_graph(torch.rand(520, 2), 8, exclude_self=True)
+    want = torch.linalg.eigvals(laplacian(g)).real.sort().values[1:4]
+    torch.testing.assert_close(mp.lap_pe(g, 3, return_eigval=True)[1], want.float())
+
+
+def test_signs_follow_numpys_seed():
+    def encoding(seed):
+        np.random.seed(seed)
+        return mp.lap_pe(ring(mp, 20), 12)
+
+    assert torch.equal(encoding(0), encoding(0))
+    assert not torch.equal(encoding(0), encoding(1))
+    assert torch.equal(encoding(0).abs(), encoding(1).abs())
+
+
+def test_padding_that_was_not_asked_for_warns():
+    with pytest.warns(UserWarning, match="3 nodes are too few for k=3"):
+        mp.lap_pe(ring(mp, 3), 3)
+    assert mp.lap_pe(mp.graph(([], [])), 2, padding=True).shape == (0, 2)
+
+
+@pytest.mark.parametrize("size", [9, 150])
+def test_weighted_walks_are_dgls_on_a_simple_graph(dgl, size):
+    weights = torch.rand(2 * size, 1)
+    ours, theirs = ring(mp, size), ring(dgl, size)
+    ours.edata["w"], theirs.edata["w"] = weights.double(), weights
+    torch.testing.assert_close(mp.random_walk_pe(ours, 9, "w"), dgl.random_walk_pe(theirs, 9, "w"))
+    assert torch.equal(ours.edata["w"], weights.double())
+
+
+def test_parallel_edges_count_once_each_in_a_weighted_walk():
+    g = mp.graph(([0, 0, 0], [0, 0, 1]))
+    g.edata["w"] = torch.tensor([1.0, 2.0, 1.0])
+    assert mp.random_walk_pe(g, 2, "w").tolist() == [[3 / 4, 9 / 16], [0, 0]]
+
+
+def test_bad_walks():
+    g = ring(mp, 3)
+    g.edata["w"] = torch.ones(6, 2)
+    with pytest.raises(mp.DGLError, match="one weight for each edge"):
+        mp.random_walk_pe(g, 2, "w")
+    with pytest.raises(mp.DGLError, match="at least 1"):
+        mp.random_walk_pe(g, 0)
