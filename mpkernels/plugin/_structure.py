@@ -1,0 +1,60 @@
+"""Our adjacencies of DGL's graphs.
+
+They are kept on an ``index``, the structure object of a DGL graph. DGL never changes one: a
+mutation makes a new index, which starts with nothing cached. Pickles leave the cache out.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._graphs.real_dgl import edges_of
+
+
+class Relation:
+    """One edge type, in the form that our ops take for a graph."""
+
+    __slots__ = ("_adjacency",)
+
+    _adjacency: Adjacency  # unset until a kernel needs it
+
+
+def _cached(index: Any, etype: int) -> Relation:
+    return index._cache.setdefault(("mpkernels", etype), Relation())
+
+
+def one_relation(original: Callable[[Any, int], Any], index: Any, etype: int) -> Any:
+    """DGL slices a fresh index out of the graph for each ``update_all``. It shares the cache."""
+    part = original(index, etype)
+    part._cache["mpkernels", 0] = _cached(index, int(etype))
+    return part
+
+
+def relation_of(index: Any, etype: int = 0) -> Relation:
+    relation = _cached(index, etype)
+    if not hasattr(relation, "_adjacency"):
+        (src, dst), types = edges_of(index, etype), end_types(index, etype)
+        src, num_src = checked_ids(src, index.num_nodes(types["u"]), "source ids")
+        dst, num_dst = checked_ids(dst, index.num_nodes(types["v"]), "destination ids")
+        relation._adjacency = Adjacency(src, dst, num_src, num_dst)
+    return relation
+
+
+def end_types(index: Any, etype: int) -> dict[End, int]:
+    src, dst = index.metagraph.find_edge(etype)
+    return {"u": src, "v": dst}
+
+
+def joined(index: Any, etypes: tuple[int, ...], end: End) -> Adjacency:
+    """The edges of relations that share a node type at ``end``, as loops on the node there."""
+    key = "mpkernels", etypes, end
+    if key not in index._cache:
+        parts = [relation_of(index, etype)._adjacency for etype in etypes]
+        check_count(sum(part.num_edges for part in parts), "edges")
+        with torch.inference_mode(False):
+            nodes = torch.cat([part.src if end == "u" else part.dst for part in parts])
+        index._cache[key] = Adjacency(nodes, nodes, parts[0].count(end), parts[0].count(end))
+    return index._cache[key]
