@@ -1,12 +1,16 @@
-"""``python -m mpkernels info`` says what the kernels would run on."""
+"""``python -m mpkernels``: ``info`` says what the kernels would run on; ``run`` runs DGL code."""
 
 import argparse
+import os
+import sys
 from collections.abc import Callable
+from typing import NoReturn
 
 import torch
 
 from mpkernels._backends import cpu
 from mpkernels._backends.cuda import compiler
+from mpkernels.compat._name import hand_down
 
 
 def _cards() -> str:
@@ -19,7 +23,7 @@ def _cards() -> str:
 
 
 _FACTS: dict[str, Callable[[], object]] = {
-    "instruction set": lambda: cpu._isa.name,
+    "instruction set": lambda: cpu.runtime.isa.name,
     "threads": torch.get_num_threads,
     "torch": lambda: torch.__version__,
     "NVRTC": lambda: ".".join(map(str, compiler.nvrtc_version())),
@@ -28,16 +32,44 @@ _FACTS: dict[str, Callable[[], object]] = {
 }
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m mpkernels")
-    parser.add_argument("command", choices=["info"], help="say what the kernels would run on")
-    parser.parse_args(arguments)
+def _info() -> None:
     for name, find in _FACTS.items():
         try:
             value = find()
         except Exception as error:  # A broken set-up is what this is run on.
             value = f"unavailable. {error}"
         print(f"{name}: {value}")
+
+
+def _run(program: list[str]) -> NoReturn:
+    """A fresh interpreter takes over this process, so the program starts as ``python`` starts it.
+
+    It may thus set ``OMP_NUM_THREADS`` and the like before torch is imported.
+    """
+    options = sys.orig_argv[1 : -len(sys.argv) - 1]  # those before `-m mpkernels`
+    hand_down()
+    os.execv(sys.executable, [sys.executable, *options, *program])
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(prog="python -m mpkernels")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="say what the kernels would run on")
+    run = commands.add_parser(
+        "run",
+        help="run a program in which `import dgl` gives mpkernels",
+        usage="%(prog)s (script.py | -m module) [ARGS ...]",
+    )
+    if arguments[:1] != ["run"] or arguments[1:] in (["-h"], ["--help"]):
+        parser.parse_args(arguments)
+        _info()
+    elif not arguments[1:]:
+        run.error("name a script, or a module after -m")
+    elif sys.flags.ignore_environment:
+        run.error("the name is handed down in PYTHONPATH, which Python's -E and -I ignore")
+    else:
+        _run(arguments[1:])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,54 @@
+import contextlib
+import os
+import sys
+from unittest import mock
+
+import pytest
+
+from mpkernels import compat
+
+
+def _take_out_dgl():
+    names = [name for name in sys.modules if name.partition(".")[0] == "dgl"]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+@contextlib.contextmanager
+def _without_dgl():
+    real = _take_out_dgl()
+    with (
+        mock.patch.dict(os.environ),
+        mock.patch.object(sys, "path", list(sys.path)),
+        mock.patch.object(sys, "meta_path", list(sys.meta_path)),
+    ):
+        try:
+            yield
+        finally:
+            _take_out_dgl()
+            sys.modules.update(real)
+
+
+@contextlib.contextmanager
+def _aliased():
+    with _without_dgl():
+        compat.install()
+        yield sys.modules["dgl"]
+
+
+@pytest.fixture
+def without_dgl():
+    """Nothing has the name ``dgl`` yet, and whatever takes it gives it back after the test."""
+    with _without_dgl():
+        yield
+
+
+@pytest.fixture
+def aliased():
+    """A context in which we have the name ``dgl``. It can be entered beside real DGL."""
+    return _aliased
+
+
+@pytest.fixture
+def alias():
+    with _aliased() as module:
+        yield module

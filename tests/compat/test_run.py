@@ -1,0 +1,101 @@
+"""``python -m mpkernels run``, and the children of a process that has the name ``dgl``."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mpkernels.__main__ import main
+
+ROOT = Path(__file__).parents[2]
+
+LOADER = """
+import dgl
+import torch
+
+class Graphs(torch.utils.data.Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, i):
+        return dgl.graph(([0], [i + 1])), dgl.graph.__module__.partition(".")[0]
+
+def load():
+    loader = dgl.dataloading.GraphDataLoader(
+        Graphs(), batch_size=2, num_workers=1, multiprocessing_context="spawn"
+    )
+    for batch, names in loader:
+        print(batch.batch_num_nodes().tolist(), *names)
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Writes ``program.py`` into an empty folder, and runs the interpreter there."""
+
+    def run(program, *arguments, status=0):
+        (tmp_path / "program.py").write_text(program)
+        path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done.stdout.splitlines()
+
+    return run
+
+
+def test_a_script_starts_as_under_python(python, tmp_path):
+    program = """
+import sys
+print(__name__, sys.argv, sys.path[0], sys.flags.optimize, "torch" in sys.modules)
+import dgl
+print(dgl.graph.__module__.partition(".")[0])
+sys.exit(3)
+"""
+    command = "-O", "-m", "mpkernels", "run", "program.py", "-h", "--", "a b"
+    assert python(program, *command, status=3) == [
+        f"__main__ ['program.py', '-h', '--', 'a b'] {tmp_path.resolve()} 1 False",
+        "mpkernels",
+    ]
+
+
+def test_the_workers_of_torchrun_have_the_name(python):
+    program = "import os, dgl; print(os.environ['RANK'], dgl.graph.__module__.partition('.')[0])"
+    # One node whose store is on a free port of this machine.
+    options = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    command = "-m", "mpkernels", "run", "-m", "torch.distributed.run", *options, "program.py"
+    assert python(program, *command) == ["0 mpkernels"]
+
+
+def test_install_reaches_spawned_workers_and_importing_does_not_install(python, tmp_path):
+    (tmp_path / "library.py").write_text(LOADER)
+    program = """
+import os, sys
+
+if __name__ == "__main__":
+    before = list(sys.path), os.environ["PYTHONPATH"]
+    import mpkernels.compat, mpkernels.plugin
+    print("dgl" in sys.modules, (sys.path, os.environ["PYTHONPATH"]) == before)
+    mpkernels.compat.install()
+    import library
+    library.load()
+"""
+    assert python(program, "program.py") == ["False True", "[2, 3] mpkernels mpkernels"]
+
+
+@pytest.mark.parametrize("arguments", [[], ["run"], ["walk"], ["info", "more"]])
+def test_a_wrong_command_gets_the_usage(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "usage: python -m mpkernels" in capsys.readouterr().err
+
+
+def test_an_interpreter_that_would_ignore_the_name_is_refused(python):
+    assert python("print('ran')", "-E", "-m", "mpkernels", "run", "program.py", status=2) == []
