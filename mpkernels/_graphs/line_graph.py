@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._graphs.rewiring import homogeneous_parts, only_relation
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def line_graph(g: DGLGraph, backtracking: bool = True, shared: bool = False) -> 
     """
     adjacency, edges, _, _ = only_relation(g, "line_graph")
     count = adjacency.num_edges
-    with torch.inference_mode(False):
+    with outside_inference():
         lines = Adjacency(*_successive_edges(adjacency, backtracking), count, count)
     return g._assemble(*homogeneous_parts(lines, dict(edges.fields) if shared else {}), g.idtype)
 

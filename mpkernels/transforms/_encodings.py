@@ -20,6 +20,9 @@ _SMALL = 128
 _DENSE_SOLVER = 512
 """Up to this many nodes, a dense eigensolver is the faster."""
 
+_DENSE_LIMIT = 4096
+"""Up to this many nodes, it can still stand in for a sparse one that fails."""
+
 
 def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tensor:
     """For each node, the chances that a walk from it is back after 1, 2, ... ``k`` steps.
@@ -86,17 +89,23 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
 
 def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """At least the ``count`` greatest eigenvalues, with their vectors, in any order."""
-    if matrix.shape[0] <= max(_DENSE_SOLVER, 4 * count):
-        dense = matrix.toarray()
-        return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
+    size = matrix.shape[0]
+    if size > max(_DENSE_SOLVER, 4 * count):
+        from scipy.sparse import linalg  # slow to import, and few programs need it
 
-    from scipy.sparse.linalg import eigs  # slow to import, and few programs need it
-
-    matrix = matrix.tocsr()
-    if (matrix != matrix.T).nnz:
-        start = np.random.default_rng(0).standard_normal(matrix.shape[0])
-        return eigs(matrix, count, which="LR", v0=start, ncv=max(4 * count, 40), tol=1e-8)
-    return _top_symmetric_eigenpairs(matrix, count)
+        matrix = matrix.tocsr()
+        if not (matrix != matrix.T).nnz:
+            return _top_symmetric_eigenpairs(matrix, count)
+        start, room = np.random.default_rng(0).standard_normal(size), max(4 * count, 40)
+        try:
+            return linalg.eigs(matrix, count, which="LR", v0=start, ncv=room, maxiter=300, tol=1e-8)
+        except linalg.ArpackNoConvergence:  # as on a long one-way path or cycle
+            if size > _DENSE_LIMIT:
+                raise DGLError(
+                    "lap_pe did not converge on a graph with one-way edges: see to_bidirected"
+                ) from None
+    dense = matrix.toarray()
+    return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
 
 
 def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

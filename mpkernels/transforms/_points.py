@@ -5,14 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.tracing import in_transform
 from mpkernels._errors import DGLError
-
-BLOCK = 2**20
-"""How many distances the CPU holds at a time: few enough to stay in its cache."""
 
 
 def block_size(points: Tensor) -> int:
-    return BLOCK if points.is_cpu else 64 * BLOCK
+    """How many distances to hold at a time: on the CPU, few enough to stay in its cache."""
+    return 2**20 if points.is_cpu else 2**26
 
 
 def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
@@ -36,7 +35,8 @@ def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
 
 def suits_tree(points: Tensor, set_size: int) -> bool:
     """Whether a k-d tree beats trying all pairs, as it does for many points in few dimensions."""
-    return points.is_cpu and set_size >= 400 and points.shape[-1] <= 4
+    readable = points.is_cpu and not in_transform()  # torch.func hides the memory from SciPy
+    return readable and set_size >= 400 and points.shape[-1] <= 4
 
 
 def kd_tree(points: Tensor) -> Any:

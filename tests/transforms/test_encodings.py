@@ -68,6 +68,14 @@ def test_a_large_directed_graph_gives_real_parts():
     torch.testing.assert_close(mp.lap_pe(g, 3, return_eigval=True)[1], want.float())
 
 
+def test_the_dense_solver_stands_in_while_it_can(monkeypatch):
+    path = mp.graph((torch.arange(519), torch.arange(1, 520)))
+    assert mp.lap_pe(path, 2, return_eigval=True)[1].tolist() == [1, 1]
+    monkeypatch.setattr("mpkernels.transforms._encodings._DENSE_LIMIT", 519)
+    with pytest.raises(mp.DGLError, match="did not converge"):
+        mp.lap_pe(path, 2)
+
+
 def test_signs_follow_numpys_seed():
     def encoding(seed):
         np.random.seed(seed)

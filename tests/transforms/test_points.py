@@ -113,6 +113,16 @@ def test_distances_have_gradients_of_two_orders(self_loop):
     assert torch.autograd.gradgradcheck(lengths, x)
 
 
+def test_graphs_can_be_built_under_torch_func():
+    def energy(x):
+        src, dst = mp.knn_graph(x, 3).edges()
+        lengths = mp.radius_graph(x, 0.3, get_distances=True)[1]
+        return (x[src] - x[dst]).square().sum() + lengths.sum()
+
+    x = cloud(450, 3).requires_grad_()
+    torch.testing.assert_close(torch.func.grad(energy)(x), torch.autograd.grad(energy(x), x)[0])
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
