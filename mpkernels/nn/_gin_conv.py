@@ -1,11 +1,20 @@
-"""The graph isomorphism layer of Xu, Hu, Leskovec and Jegelka."""
+"""The graph isomorphism layer of Xu, Hu, Leskovec and Jegelka, and its form for edge features."""
 
 import torch
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
+from mpkernels.nn._checks import check_rows
+from mpkernels.nn._shared import (
+    Features,
+    Transform,
+    check_no_message,
+    finish,
+    reduce_neighbours,
+    split_features,
+)
 from mpkernels.ops._messages import check_choice
 
 
@@ -33,22 +42,56 @@ class GINConv(nn.Module):
         self.apply_func = apply_func
         self._aggregator_type = aggregator_type
         self.activation = activation
-        eps = torch.tensor([init_eps], dtype=torch.float32)
-        self.eps = nn.Parameter(eps) if learn_eps else nn.Buffer(eps)
+        self.eps = _eps(init_eps, learn_eps)
 
     def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         """Maps a row for each source to a row for each destination.
 
         ``edge_weight`` scales each message.
         """
-        src, dst = split_features(graph, feat)
-        if src.shape[1:] != dst.shape[1:]:
-            raise DGLError(
-                "sources and destinations need rows of one shape, "
-                f"but feat has shapes {tuple(src.shape)} and {tuple(dst.shape)}"
-            )
+        src, dst = _alike_features(graph, feat)
         received = reduce_neighbours(graph, self._aggregator_type, src, edge_weight)
         return finish(received.addcmul(dst, 1 + self.eps), self.apply_func, self.activation)
 
     def extra_repr(self) -> str:
         return f"aggregator_type={self._aggregator_type!r}"
+
+
+class GINEConv(nn.Module):
+    """``out[v] = apply_func((1 + eps) * x[v] + sum over e = u→v of relu(x[u] + edge_feat[e]))``.
+
+    Args:
+        apply_func: Usually a small multilayer perceptron.
+        init_eps: The first value of ``eps``.
+        learn_eps: Whether ``eps`` is a parameter. If not, it is a buffer.
+    """
+
+    def __init__(
+        self, apply_func: Transform | None = None, init_eps: float = 0, learn_eps: bool = False
+    ) -> None:
+        super().__init__()
+        self.apply_func = apply_func
+        self.eps = _eps(init_eps, learn_eps)
+
+    def forward(self, graph: DGLGraph, node_feat: Features, edge_feat: Tensor) -> Tensor:
+        """Maps rows of one width, for the sources and the edges, to a row for each destination."""
+        check_no_message(self)
+        src, dst = _alike_features(graph, node_feat)
+        check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
+        received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
+        return finish(received.addcmul(dst, 1 + self.eps), self.apply_func)
+
+
+def _eps(value: float, learned: bool) -> Tensor:
+    eps = torch.tensor([value], dtype=torch.float32)
+    return nn.Parameter(eps) if learned else nn.Buffer(eps)
+
+
+def _alike_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
+    src, dst = split_features(graph, feat)
+    if src.shape[1:] != dst.shape[1:]:
+        raise DGLError(
+            "sources and destinations need rows of one shape, "
+            f"but feat has shapes {tuple(src.shape)} and {tuple(dst.shape)}"
+        )
+    return src, dst

@@ -13,7 +13,7 @@ from mpkernels.nn._shared import (
     degree_scale,
     finish,
     reduce_neighbours,
-    split_features,
+    source_features,
 )
 from mpkernels.ops._messages import check_choice
 
@@ -72,7 +72,7 @@ class GraphConv(NeedsInEdges):
 
         ``edge_weight`` scales each message. The degrees in ``c`` still count edges.
         """
-        src, _ = split_features(graph, feat)
+        src = source_features(graph, feat)
         if weight is None:
             weight = self.weight
         elif self.weight is not None:

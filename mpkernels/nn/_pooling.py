@@ -1,10 +1,27 @@
 """Readouts as layers: one row for each graph of a batch."""
 
+import torch
 from torch import Tensor, nn
 
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.readout import readout_nodes
-from mpkernels.nn._checks import check_rows
+from mpkernels._graphs.readout import topk_nodes
+from mpkernels.nn._checks import check_rows, check_width
+from mpkernels.nn._shared import Transform, check_shape
+from mpkernels.ops._messages import compute
+from mpkernels.ops._softmax import softmax
+
+
+def _members(graph: DGLGraph, feat: Tensor) -> Adjacency:
+    """An edge from each node, and so from each row of ``feat``, to its graph."""
+    rows = checked_graph(graph)._node_table(None).rows
+    check_rows("feat", feat, rows.total, "nodes")
+    return rows.segments
+
+
+def _weighted_sum(members: Adjacency, feat: Tensor, weights: Tensor) -> Tensor:
+    return compute(members, "mul", "sum", ("e", feat, "feat"), ("e", weights, "weights"))
 
 
 class _Pooling(nn.Module):
@@ -12,10 +29,7 @@ class _Pooling(nn.Module):
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, ...]`` to ``[batch_size, ...]``. A graph with no nodes gives 0."""
-        check_rows("feat", feat, checked_graph(graph).num_nodes(), "nodes")
-        graph = graph.local_var()  # local_scope would show the field to other threads
-        graph.ndata["feat"] = feat
-        return readout_nodes(graph, "feat", op=self._reducer)
+        return compute(_members(graph, feat), "copy", self._reducer, ("e", feat, "feat"))
 
 
 class SumPooling(_Pooling):
@@ -34,3 +48,101 @@ class MaxPooling(_Pooling):
     """The elementwise maximum of each graph's node features."""
 
     _reducer = "max"
+
+
+class SortPooling(nn.Module):
+    """Sorts each node's features, and joins the ``k`` rows of a graph that end highest."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__()
+        self.k = k
+
+    def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
+        """Maps ``[nodes, width]`` to ``[batch_size, k * width]``. Zeros pad a small graph."""
+        check_rows("feat", feat, checked_graph(graph).num_nodes(), "nodes")
+        graph = graph.local_var()  # local_scope would show the field to other threads
+        graph.ndata["feat"] = feat
+        # Only the chosen rows need sorting.
+        graph.ndata["peak"] = feat.detach().amax(-1, keepdim=True)
+        places = topk_nodes(graph, "peak", self.k, sortby=0)[1]
+        rows = graph._node_table(None).rows
+        chosen = rows.offsets[:-1, None] + places
+        padded = nn.functional.pad(feat, (0, 0, 0, 1))
+        return padded[chosen.where(chosen < rows.offsets[1:, None], -1)].sort()[0].flatten(1)
+
+
+class WeightAndSum(nn.Module):
+    """The sum of each graph's node features, each row times a learned gate between 0 and 1."""
+
+    def __init__(self, in_feats: int) -> None:
+        super().__init__()
+        self.in_feats = in_feats
+        self.atom_weighting = nn.Sequential(nn.Linear(in_feats, 1), nn.Sigmoid())
+
+    def forward(self, g: DGLGraph, feats: Tensor) -> Tensor:
+        """Maps ``[nodes, in_feats]`` to ``[batch_size, in_feats]``."""
+        members = _members(g, feats)
+        check_width(feats, self.in_feats)
+        return _weighted_sum(members, feats, self.atom_weighting(feats))
+
+
+class GlobalAttentionPooling(nn.Module):
+    """The sum of ``feat_nn(feat)`` over each graph, weighted by a softmax of ``gate_nn(feat)``.
+
+    Args:
+        gate_nn: Gives one score for each node.
+        feat_nn: Gives the rows to sum. Without it they are the features themselves.
+    """
+
+    def __init__(self, gate_nn: Transform, feat_nn: Transform | None = None) -> None:
+        super().__init__()
+        self.gate_nn, self.feat_nn = gate_nn, feat_nn
+
+    def forward(
+        self, graph: DGLGraph, feat: Tensor, get_attention: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """Gives a row for each graph, and with ``get_attention`` the weights, ``[nodes, 1]``."""
+        members = _members(graph, feat)
+        scores = self.gate_nn(feat)
+        if scores.shape[-1] != 1:
+            raise DGLError(f"gate_nn must give one score a node, but gave {tuple(scores.shape)}")
+        attention = softmax(members, scores)
+        values = feat if self.feat_nn is None else self.feat_nn(feat)
+        out = _weighted_sum(members, values, attention)
+        # The backward pass needs the attention as it is, so the caller gets a copy.
+        return (out, attention.clone()) if get_attention else out
+
+
+class Set2Set(nn.Module):
+    """The readout of Vinyals and others: an LSTM attends to each graph's nodes several times.
+
+    Args:
+        input_dim: The width of the input. The output is twice as wide.
+        n_iters: How often it attends.
+        n_layers: The depth of the LSTM.
+    """
+
+    def __init__(self, input_dim: int, n_iters: int, n_layers: int) -> None:
+        super().__init__()
+        self.input_dim, self.output_dim = input_dim, 2 * input_dim
+        self.n_iters, self.n_layers = n_iters, n_layers
+        self.lstm = nn.LSTM(self.output_dim, input_dim, n_layers)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Gives the LSTM torch's default weights."""
+        self.lstm.reset_parameters()
+
+    def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
+        """Gives each graph's last query, and beside it the answer."""
+        members = _members(graph, feat)
+        check_shape("feat", feat, members.num_edges, "nodes", self.input_dim)
+        out, state = feat.new_zeros(members.num_dst, self.output_dim), None
+        for _ in range(self.n_iters):
+            (query,), state = self.lstm(out[None], state)
+            scores = compute(members, "dot", None, ("e", feat, "feat"), ("v", query, "query"))
+            out = torch.cat([query, _weighted_sum(members, feat, softmax(members, scores))], 1)
+        return out
+
+    def extra_repr(self) -> str:
+        return f"n_iters={self.n_iters}"

@@ -1,19 +1,24 @@
 """The steps that the convolutions have in common."""
 
 from collections.abc import Callable
+from typing import TypeGuard, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_in_degrees, check_rows
+from mpkernels.nn._checks import check_in_degrees, check_rows, check_width
+from mpkernels.ops._messages import compute
 
 Features = Tensor | tuple[Tensor, Tensor]
 """One tensor for all nodes, or one for the sources and one for the destinations."""
 
 Transform = Callable[[Tensor], Tensor]
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 class NeedsInEdges(nn.Module):
@@ -45,6 +50,55 @@ def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
     return src, dst
 
 
+def source_features(graph: DGLGraph, feat: Features) -> Tensor:
+    """For a layer that reads only the sources, so that one tensor serves on a bipartite graph."""
+    if isinstance(feat, tuple):
+        return split_features(graph, feat)[0]
+    check_rows("feat", feat, checked_graph(graph).num_src_nodes(), "source nodes")
+    return feat
+
+
+def check_node_features(graph: DGLGraph, feat: Tensor, name: str = "feat") -> None:
+    """For a layer whose edges must start and end among the same nodes."""
+    relation = checked_graph(graph)._relation(None)
+    if relation.src != relation.dst:
+        raise DGLError("the layer needs one set of nodes, but got a block or a bipartite graph")
+    check_rows(name, feat, relation.adjacency.num_src, "nodes")
+
+
+def check_shape(name: str, tensor: Tensor, count: int, unit: str, width: int) -> None:
+    check_rows(name, tensor, count, unit)
+    if tensor.shape[1:] != (width,):
+        raise DGLError(f"{name} needs rows of width {width}, but has shape {tuple(tensor.shape)}")
+
+
+def check_fits(feat: Tensor, module: object) -> None:
+    """Checks the width of ``module``'s input, unless a user has put in one that does not say it."""
+    if isinstance(module, nn.Sequential):
+        module = module[0]
+    if type(module) is nn.Linear:
+        check_width(feat, module.in_features)
+
+
+def check_no_message(layer: nn.Module) -> None:
+    """Some of DGL's layers call a method ``message``, which a subclass may have replaced."""
+    if hasattr(type(layer), "message"):
+        raise DGLError(
+            f"{type(layer).__name__} defines message, which the fused forward that it inherits "
+            "never calls. Give it a forward of its own"
+        )
+
+
+def is_plain(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
+    """Whether a layer may work with ``module``'s parameters instead of calling it."""
+    return type(module) is kind and not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
+
+
 def destination_rows(graph: DGLGraph, src: Tensor) -> Tensor:
     """The destinations' part of a tensor over the sources. In a block they come first."""
     return src[: graph.num_dst_nodes()] if graph.is_block else src
@@ -58,6 +112,12 @@ def reduce_neighbours(
         return ops.gspmm(graph, "copy_lhs", reducer, src, None)
     check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
     return ops.gspmm(graph, "mul", reducer, src, edge_weight)
+
+
+def look_up(table: Tensor, checked_ids: Tensor) -> Tensor:
+    """``table[checked_ids]``, with a gradient that is summed in a fixed order."""
+    loops = Adjacency(checked_ids, checked_ids, len(table), len(table))
+    return compute(loops, "copy", None, ("v", table, "table"))
 
 
 def degree_scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:

@@ -1,0 +1,78 @@
+"""The E(n)-equivariant layer of Satorras, Hoogeboom and Welling."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mpkernels import ops
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._shared import check_no_message, check_node_features, check_shape, is_plain
+
+
+class EGNNConv(nn.Module):
+    """Updates features ``h`` and coordinates ``x``, in step with any rotation or shift of ``x``.
+
+    The message along ``u→v`` is ``m = edge_mlp([h[u], h[v], |x[u] - x[v]|², edge_feat])``. Then
+    ``h[v] = node_mlp([h[v], sum of m])``, and ``x[v]`` moves by the mean of ``coord_mlp(m)`` times
+    the unit vector towards ``x[u]``.
+
+    Args:
+        in_size: The width of the nodes' input.
+        hidden_size: The width of the messages, and of each perceptron's inside.
+        out_size: The width of the nodes' output.
+        edge_feat_size: The width of the edges' input.
+    """
+
+    def __init__(
+        self, in_size: int, hidden_size: int, out_size: int, edge_feat_size: int = 0
+    ) -> None:
+        super().__init__()
+        self.in_size, self.hidden_size = in_size, hidden_size
+        self.out_size, self.edge_feat_size = out_size, edge_feat_size
+
+        def perceptron(inputs: int, outputs: int, bias: bool = True) -> nn.Sequential:
+            first = nn.Linear(inputs, hidden_size)
+            return nn.Sequential(first, nn.SiLU(), nn.Linear(hidden_size, outputs, bias))
+
+        self.edge_mlp = perceptron(2 * in_size + 1 + edge_feat_size, hidden_size).append(nn.SiLU())
+        self.node_mlp = perceptron(in_size + hidden_size, out_size)
+        self.coord_mlp = perceptron(hidden_size, 1, bias=False)
+
+    def forward(
+        self,
+        graph: DGLGraph,
+        node_feat: Tensor,
+        coord_feat: Tensor,
+        edge_feat: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Gives ``[nodes, out_size]``, and new coordinates in the shape of ``coord_feat``."""
+        check_no_message(self)
+        check_node_features(graph, coord_feat, "coord_feat")
+        check_shape("coord_feat", coord_feat, len(coord_feat), "nodes", coord_feat.shape[-1])
+        check_shape("node_feat", node_feat, len(coord_feat), "nodes", self.in_size)
+        offsets = ops.u_sub_v(graph, coord_feat, coord_feat)
+        squares = on_edges = offsets.square().sum(1, keepdim=True)
+        if self.edge_feat_size:
+            if edge_feat is None:
+                raise DGLError(f"a layer with edge_feat_size={self.edge_feat_size} needs edge_feat")
+            check_shape("edge_feat", edge_feat, len(offsets), "edges", self.edge_feat_size)
+            on_edges = torch.cat([squares, edge_feat], 1)
+
+        messages = self._messages(graph, node_feat, on_edges)
+        # A self-loop has no direction, and the root has no derivative at 0.
+        steps = self.coord_mlp(messages) * squares.masked_fill(squares == 0, 1).rsqrt()
+        features = self.node_mlp(torch.cat([node_feat, ops.copy_e_sum(graph, messages)], 1))
+        return features, coord_feat + ops.copy_e_mean(graph, steps * offsets)
+
+    def _messages(self, graph: DGLGraph, h: Tensor, on_edges: Tensor) -> Tensor:
+        mlp = self.edge_mlp
+        if not (is_plain(mlp, nn.Sequential) and is_plain(first := mlp[0], nn.Linear)):
+            return mlp(torch.cat([ops.copy_u(graph, h), ops.copy_v(graph, h), on_edges], 1))
+        # The first layer is a sum over its inputs, and two of them depend on one node each.
+        src, dst, edge = first.weight.split([self.in_size, self.in_size, on_edges.shape[1]], 1)
+        out = ops.u_add_v(graph, F.linear(h, src), F.linear(h, dst, first.bias))
+        out = out.addmm_(on_edges.to(out.dtype), edge.T.to(out.dtype))
+        for step in list(mlp)[1:]:
+            out = step(out)
+        return out

@@ -1,0 +1,129 @@
+"""Layers that hold a module for each type of node or edge."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.storage import missing
+from mpkernels.ops._messages import check_choice
+
+_Key = TypeVar("_Key")
+_ByNodeType = Mapping[str, Tensor]
+
+_AGGREGATES: dict[str, Callable[[list[Tensor]], Tensor]] = {
+    "sum": lambda parts: reduce(torch.add, parts),
+    "mean": lambda parts: reduce(torch.add, parts) / len(parts),
+    "max": lambda parts: torch.stack(parts).max(0).values,
+    "min": lambda parts: torch.stack(parts).min(0).values,
+    "stack": lambda parts: torch.stack(parts, 1),
+}
+
+
+def _module(modules: nn.ModuleDict, *keys: object) -> nn.Module:
+    """The module for the first of ``keys`` that has one. A tuple is stored as its text."""
+    for key in keys:
+        if str(key) in modules:
+            return modules[str(key)]
+    raise missing("module for the type", keys[0], modules)
+
+
+class HeteroGraphConv(nn.Module):
+    """Runs a layer on each relation, and combines the results that reach the same node type.
+
+    Args:
+        mods: A layer for each edge type, by its name or its canonical triple. Each is told to
+            accept nodes that no edge enters, since another relation may reach them.
+        aggregate: ``"sum"``, ``"mean"``, ``"max"``, ``"min"``, ``"stack"`` (along dimension 1), or
+            a function of the list of results and the node type.
+    """
+
+    def __init__(
+        self,
+        mods: Mapping[Any, nn.Module],
+        aggregate: str | Callable[[list[Tensor], str], Tensor] = "sum",
+    ) -> None:
+        super().__init__()
+        if not callable(aggregate):
+            check_choice("aggregate", aggregate, tuple(_AGGREGATES))
+        self.mods = nn.ModuleDict({str(etype): layer for etype, layer in mods.items()})
+        self.agg_fn = aggregate
+        for layer in mods.values():
+            if callable(allow := getattr(layer, "set_allow_zero_in_degree", None)):
+                allow(True)
+
+    def forward(
+        self,
+        g: DGLGraph,
+        inputs: _ByNodeType | tuple[_ByNodeType, _ByNodeType],
+        mod_args: Mapping[str, tuple[Any, ...]] | None = None,
+        mod_kwargs: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> dict[str, Tensor]:
+        """Maps features by node type, or a pair of such for sources and destinations, to new ones.
+
+        A relation that lacks features at either end is left out, and so is a node type that no
+        relation reaches. ``mod_args`` and ``mod_kwargs`` hold more arguments by edge type's name.
+        """
+        results: dict[str, list[Tensor]] = {ntype: [] for ntype in checked_graph(g).dsttypes}
+        sources, destinations = inputs if isinstance(inputs, tuple) else (inputs, inputs)
+        if g.is_block and not isinstance(inputs, tuple):
+            destinations = {t: x[: g.num_dst_nodes(t)] for t, x in sources.items() if t in results}
+        for relation in g.canonical_etypes:
+            src, name, dst = relation
+            if src not in sources or dst not in destinations:
+                if src in sources and not (g.is_block or isinstance(inputs, tuple)):
+                    raise missing("input for the node type", dst, destinations)
+                continue
+            args, kwargs = (mod_args or {}).get(name, ()), (mod_kwargs or {}).get(name, {})
+            layer, feat = _module(self.mods, relation, name), (sources[src], destinations[dst])
+            results[dst].append(layer(g[relation], feat, *args, **kwargs))
+        return {ntype: self._combine(parts, ntype) for ntype, parts in results.items() if parts}
+
+    def _combine(self, parts: list[Tensor], ntype: str) -> Tensor:
+        if callable(self.agg_fn):
+            return self.agg_fn(parts, ntype)
+        if self.agg_fn == "sum" and len(parts) == 1:
+            return parts[0].clone()  # A user's layer may have saved it, or handed its input back.
+        return _AGGREGATES[self.agg_fn](parts)
+
+
+class HeteroLinear(nn.Module):
+    """A dense layer for each key of ``in_size``, from that width to ``out_size``."""
+
+    def __init__(self, in_size: Mapping[Any, int], out_size: int, bias: bool = True) -> None:
+        super().__init__()
+        self.linears = nn.ModuleDict(
+            {str(key): nn.Linear(width, out_size, bias) for key, width in in_size.items()}
+        )
+
+    def forward(self, feat: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
+        """Applies each key's layer to its rows."""
+        return {key: _module(self.linears, key)(rows) for key, rows in feat.items()}
+
+
+class HeteroEmbedding(nn.Module):
+    """A table for each key of ``num_embeddings``, with that many rows of ``embedding_dim``."""
+
+    def __init__(self, num_embeddings: Mapping[Any, int], embedding_dim: int) -> None:
+        super().__init__()
+        self.raw_keys = {str(key): key for key in num_embeddings}
+        self.embeds = nn.ModuleDict(
+            {str(key): nn.Embedding(rows, embedding_dim) for key, rows in num_embeddings.items()}
+        )
+
+    @property
+    def weight(self) -> dict[Any, Tensor]:
+        """Each key's whole table."""
+        return {key: self.embeds[text].weight for text, key in self.raw_keys.items()}
+
+    def reset_parameters(self) -> None:
+        """Draws Glorot-uniform tables. A new layer has torch's standard normal ones."""
+        for table in self.weight.values():
+            nn.init.xavier_uniform_(table)
+
+    def forward(self, input_ids: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
+        """Looks up each key's ids in its table."""
+        return {key: _module(self.embeds, key)(ids) for key, ids in input_ids.items()}

@@ -1,0 +1,102 @@
+"""The heterogeneous graph transformer of Hu, Dong, Wang and Sun."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels.nn._checks import check_rows
+from mpkernels.nn._shared import check_no_message, check_shape, destination_rows, look_up
+from mpkernels.nn._typed_edges import split_by_type
+from mpkernels.nn._typed_linear import TypedLinear
+from mpkernels.ops._attention import dot_attention
+from mpkernels.ops._matmul import checked_types, multiply_runs
+
+
+class HGTConv(nn.Module):
+    """HGT: attention whose projections depend on the types of the nodes and of the edge.
+
+    Along an edge of type ``t``, a head's key is multiplied by ``relation_att[head][t]`` and
+    ``relation_pri[head][t]``, and its value by ``relation_msg[head][t]``. What a node receives is
+    projected once more, and mixed with its input by ``sigmoid(skip[its type])``.
+
+    Args:
+        in_size: The width of the input.
+        head_size: The width of one head's output.
+        num_heads: How many heads attend independently.
+        num_ntypes: The number of node types.
+        num_etypes: The number of edge types.
+        dropout: The rate of dropout before the mix.
+        use_norm: Whether a layer norm comes last.
+    """
+
+    def __init__(
+        self,
+        in_size: int,
+        head_size: int,
+        num_heads: int,
+        num_ntypes: int,
+        num_etypes: int,
+        dropout: float = 0.2,
+        use_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        self.in_size, self.head_size, self.num_heads = in_size, head_size, num_heads
+        self.sqrt_d, self.use_norm = math.sqrt(head_size), use_norm
+        width = num_heads * head_size
+        self.linear_k, self.linear_q, self.linear_v, self.linear_a = (
+            TypedLinear(size, width, num_ntypes) for size in (in_size, in_size, in_size, width)
+        )
+        self.relation_pri = nn.ParameterList(torch.ones(num_etypes) for _ in range(num_heads))
+        self.relation_att, self.relation_msg = (
+            nn.ModuleList(TypedLinear(head_size, head_size, num_etypes) for _ in range(num_heads))
+            for _ in range(2)
+        )
+        self.skip = nn.Parameter(torch.ones(num_ntypes))
+        self.drop = nn.Dropout(dropout)
+        if use_norm:
+            self.norm = nn.LayerNorm(width)
+        if in_size != width:
+            self.residual_w = nn.Parameter(nn.init.xavier_uniform_(torch.empty(in_size, width)))
+
+    def forward(
+        self, g: DGLGraph, x: Tensor, ntype: Tensor, etype: Tensor, *, presorted: bool = False
+    ) -> Tensor:
+        """Maps ``[sources, in_size]`` to ``[destinations, num_heads * head_size]``.
+
+        Nodes sorted by type are faster. The layer sees that itself, whatever ``presorted`` says.
+        """
+        check_no_message(self)
+        check_shape("x", x, checked_graph(g).num_src_nodes(), "source nodes", self.in_size)
+        ntype = checked_types(ntype, len(self.skip), x, "ntype")
+        own, own_type = destination_rows(g, x), destination_rows(g, ntype)
+        check_rows("x", own, g.num_dst_nodes(), "destination nodes")
+
+        keys, values = self.linear_k(x, ntype), self.linear_v(x, ntype)
+        received = self._attend(g, etype, self.linear_q(own, own_type), keys, values)
+        out = self.drop(self.linear_a(received, own_type))
+        if own.shape != out.shape:
+            own = own @ self.residual_w
+        out = own.addcmul(out - own, look_up(self.skip.sigmoid()[:, None], own_type))
+        return self.norm(out) if self.use_norm else out
+
+    def _attend(self, g: DGLGraph, etype: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """A source makes one key and one value for each type of edge that leaves it."""
+        priors = torch.stack(list(self.relation_pri), 1)[:, :, None, None]
+        types = checked_types(etype, len(priors), g._adjacency.src, "etype")
+        edges = split_by_type(g._adjacency, "u", types, len(priors))
+        k, v = (
+            multiply_runs(edges.copies.spread(rows), matrices, edges.copies.runs)
+            for rows, matrices in (
+                (k, _blocks(self.relation_att) * priors),
+                (v, _blocks(self.relation_msg)),
+            )
+        )
+        q, k, v = (rows.unflatten(1, (self.num_heads, self.head_size)) for rows in (q, k, v))
+        return dot_attention(edges, q, k, v, scale=1 / self.sqrt_d).flatten(1)
+
+
+def _blocks(heads: nn.ModuleList) -> Tensor:
+    """For each edge type, the heads' matrices as the blocks of one."""
+    return torch.stack([head.W for head in heads], 1)

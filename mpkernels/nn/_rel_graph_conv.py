@@ -1,0 +1,127 @@
+"""The relational graph convolution of Schlichtkrull and others."""
+
+import torch
+from torch import Tensor, nn
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels.nn._checks import check_rows
+from mpkernels.nn._shared import Transform, check_no_message, check_shape, finish, look_up
+from mpkernels.nn._typed_edges import split_by_type
+from mpkernels.nn._typed_linear import TypedLinear
+from mpkernels.ops._matmul import checked_types, multiply_runs
+from mpkernels.ops._messages import compute
+
+
+class RelGraphConv(nn.Module):
+    """R-GCN: ``out[v] = sum over e = u→v of norm[e] * feat[u] @ weight[etypes[e]]``.
+
+    Then come the layer norm, the bias, ``feat[v] @ loop_weight``, the activation and dropout.
+
+    Args:
+        in_feat: The width of the input.
+        out_feat: The width of the output.
+        num_rels: The number of edge types.
+        regularizer: ``"basis"`` or ``"bdd"``, as in ``TypedLinear``.
+        num_bases: What the regularizer needs. The default is ``num_rels``.
+        bias: Whether to learn a bias.
+        activation: Applied before dropout.
+        self_loop: Whether to add a projection of the node's own features.
+        dropout: The rate of dropout on the output.
+        layer_norm: Whether to normalise the sum of the messages.
+    """
+
+    def __init__(
+        self,
+        in_feat: int,
+        out_feat: int,
+        num_rels: int,
+        regularizer: str | None = None,
+        num_bases: int | None = None,
+        bias: bool = True,
+        activation: Transform | None = None,
+        self_loop: bool = True,
+        dropout: float = 0.0,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        if regularizer is not None and num_bases is None:
+            num_bases = num_rels
+        self.linear_r = TypedLinear(in_feat, out_feat, num_rels, regularizer, num_bases)
+        self.bias, self.self_loop, self.layer_norm = bias, self_loop, layer_norm
+        self.activation = activation
+        if bias:
+            self.h_bias = nn.Parameter(torch.zeros(out_feat))
+        if layer_norm:
+            self.layer_norm_weight = nn.LayerNorm(out_feat)
+        if self_loop:
+            self.loop_weight = nn.Parameter(torch.empty(in_feat, out_feat))
+            nn.init.xavier_uniform_(self.loop_weight, nn.init.calculate_gain("relu"))
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(
+        self,
+        g: DGLGraph,
+        feat: Tensor,
+        etypes: Tensor,
+        norm: Tensor | None = None,
+        *,
+        presorted: bool = False,
+    ) -> Tensor:
+        """Maps ``[sources, in_feat]`` to ``[destinations, out_feat]``.
+
+        ``norm`` is ``[edges]``, ``[edges, 1]`` or ``[edges, out_feat]``. The order of the edges
+        does not matter, so neither does ``presorted``.
+        """
+        check_no_message(self)
+        adjacency, linear = checked_graph(g)._adjacency, self.linear_r
+        check_shape("feat", feat, adjacency.num_src, "source nodes", linear.in_size)
+        types = checked_types(etypes, linear.num_types, adjacency.src, "etypes")
+        if norm is not None:
+            check_rows("norm", norm, adjacency.num_edges, "edges")
+            norm = norm[:, None] if norm.dim() == 1 else norm
+            if norm.shape[1:] != (1,):
+                check_shape("norm", norm, len(norm), "edges", linear.out_size)
+
+        out = self._receive(adjacency, feat, types, norm)
+        if self.layer_norm:
+            out = self.layer_norm_weight(out)
+        if self.bias:
+            out = out + self.h_bias
+        if self.self_loop:
+            own = feat[: adjacency.num_dst]
+            check_rows("feat", own, adjacency.num_dst, "destination nodes")
+            out = out.addmm(own, self.loop_weight)
+        return self.dropout(finish(out, self.activation))
+
+    def _receive(
+        self, adjacency: Adjacency, feat: Tensor, types: Tensor, norm: Tensor | None
+    ) -> Tensor:
+        """Weights commute with sums, so a weight meets a node once, however many its edges."""
+        linear = self.linear_r
+        if norm is not None and norm.shape[1] != 1:  # It scales what the weights give.
+            _, copies, split = split_by_type(adjacency, "u", types, linear.num_types)
+            sent = multiply_runs(copies.spread(feat), linear._matrices(), copies.runs)
+            return _sum(split, sent, norm)
+        _, copies, split = split_by_type(adjacency, "v", types, linear.num_types)
+        if linear.regularizer == "basis" and len(linear.W) * adjacency.num_dst < split.num_dst:
+            return self._through_bases(adjacency, feat, types, norm)
+        received = _sum(split, feat, norm)
+        return copies.collect(multiply_runs(received, linear._matrices(), copies.runs))
+
+    def _through_bases(
+        self, adjacency: Adjacency, feat: Tensor, types: Tensor, norm: Tensor | None
+    ) -> Tensor:
+        """One sum for each basis, where those are fewer than a node's types."""
+        linear = self.linear_r
+        shares = look_up(linear.coeff, types)
+        shares = shares if norm is None else shares * norm
+        return _sum(adjacency, feat[:, None], shares[:, :, None]).flatten(1) @ linear.W.flatten(
+            0, 1
+        )
+
+
+def _sum(adjacency: Adjacency, feat: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return compute(adjacency, "copy", "sum", ("u", feat, "feat"))
+    return compute(adjacency, "mul", "sum", ("u", feat, "feat"), ("e", weight, "norm"))

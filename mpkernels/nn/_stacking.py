@@ -1,0 +1,67 @@
+"""Ways to combine several layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels.ops._messages import check_choice
+
+
+class Sequential(nn.Sequential):
+    """Calls each layer with a graph and with all that the layer before it gave."""
+
+    def forward(self, graph: DGLGraph | Sequence[DGLGraph], *feats: Any) -> Any:  # type: ignore[override]
+        """``graph`` is one for all layers, or a list with one for each."""
+        graphs = graph if isinstance(graph, list | tuple) else [checked_graph(graph)] * len(self)
+        if len(graphs) != len(self):
+            raise DGLError(f"there are {len(self)} layers, but a list of {len(graphs)} graphs")
+        out = feats
+        for layer, own_graph in zip(self, graphs, strict=True):
+            out = layer(own_graph, *out) if isinstance(out, tuple) else layer(own_graph, out)
+        return out
+
+
+class JumpingKnowledge(nn.Module):
+    """Combines the outputs of a network's layers, as Xu and others do.
+
+    Args:
+        mode: ``"cat"`` joins them, ``"max"`` takes their maximum, and ``"lstm"`` their mean,
+            weighted by the attention of a two-way LSTM.
+        in_feats: For ``"lstm"``, the width of each output.
+        num_layers: For ``"lstm"``, the number of outputs.
+    """
+
+    def __init__(
+        self, mode: str = "cat", in_feats: int | None = None, num_layers: int | None = None
+    ) -> None:
+        super().__init__()
+        check_choice("mode", mode, ("cat", "max", "lstm"))
+        self.mode = mode
+        if mode == "lstm":
+            if in_feats is None or num_layers is None:
+                raise DGLError("the mode 'lstm' needs in_feats and num_layers")
+            hidden = num_layers * in_feats // 2
+            self.lstm = nn.LSTM(in_feats, hidden, batch_first=True, bidirectional=True)
+            self.att = nn.Linear(2 * hidden, 1)
+
+    def reset_parameters(self) -> None:
+        """Draws torch's default weights."""
+        if self.mode == "lstm":
+            self.lstm.reset_parameters()
+            self.att.reset_parameters()
+
+    def forward(self, feat_list: list[Tensor]) -> Tensor:
+        """Maps a ``[nodes, width]`` for each layer to one tensor."""
+        if self.mode == "cat":
+            return torch.cat(feat_list, -1)
+        if self.mode == "max":
+            return torch.stack(feat_list).max(0).values
+        stacked = torch.stack(feat_list, 1)
+        return (stacked * self.att(self.lstm(stacked)[0]).softmax(1)).sum(1)
+
+    def extra_repr(self) -> str:
+        return f"mode={self.mode!r}"

@@ -1,0 +1,50 @@
+"""Edges that have types, arranged so that a type's weight meets a node once, not once an edge."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.partition import Partition
+from mpkernels.ops._matmul import ByType
+
+
+class TypedEdges(NamedTuple):
+    """Each node at one end, split into a copy for each type of edge that it has."""
+
+    types: Tensor
+    copies: ByType
+    adjacency: Adjacency  # The same edges, with the copies at that end.
+
+    @property
+    def _adjacency(self) -> Adjacency:
+        """What ops ask of a graph."""
+        return self.adjacency
+
+
+def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEdges:
+    """Splits the nodes at ``end``, given checked ``types``.
+
+    The graph keeps the last result, since each layer and each epoch tends to bring the same types.
+    """
+    key = (split_by_type, end, count)
+    kept = adjacency.facts.get(key)
+    if kept is None or not torch.equal(kept.types, types):
+        with torch.inference_mode(False):
+            kept = adjacency.facts[key] = _split(adjacency, end, types, count)
+    return kept
+
+
+def _split(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEdges:
+    src, dst, total = adjacency.src, adjacency.dst, adjacency.count(end)
+    keys = types.long() * total + (src if end == "u" else dst)
+    keys, places = keys.unique(return_inverse=True)
+    starts = torch.searchsorted(keys, total * torch.arange(count + 1, device=keys.device))
+    nodes = (keys % max(total, 1)).int()
+    runs = Partition(starts.diff().tolist(), keys.device)
+    if end == "u":
+        split = Adjacency(places.int(), dst, len(keys), adjacency.num_dst)
+    else:
+        split = Adjacency(src, places.int(), adjacency.num_src, len(keys))
+    return TypedEdges(types, ByType(runs, Adjacency(nodes, nodes, total, total)), split)
