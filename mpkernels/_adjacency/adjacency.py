@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.handle import Handled, behind
+from mpkernels._adjacency.tracing import (
+    built_to_last,
+    in_transform,
+    is_traced,
+    outside_inference,
+    unwrapped,
+)
 from mpkernels._backends import backend_for
+from mpkernels._errors import DGLError
 
 End = Literal["u", "v"]
 Side = Literal["u", "v", "e"]
@@ -23,31 +32,30 @@ class Csr(NamedTuple):
     edge_ids: Tensor  # int32
 
 
-class Adjacency:
+class Adjacency(Handled):
     """An immutable list of edges from ``num_src`` sources to ``num_dst`` destinations.
 
     ``src`` and ``dst`` are contiguous int32 tensors that are in range and that no user holds:
     see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "csrs",
-        "device",
-        "dst",
-        "facts",
-        "num_dst",
-        "num_edges",
-        "num_src",
-        "src",
-    )
-
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
+        self._set_counts((num_src, num_dst, src.shape[0]), src.device)
+        if is_traced():
+            self._given = torch.ops.mpkernels.adjacency(src, dst, num_src, num_dst)
+        elif in_transform():
+            src, dst = unwrapped(src), unwrapped(dst)
         self.src, self.dst = src, dst
-        self.num_src, self.num_dst, self.num_edges = num_src, num_dst, src.shape[0]
-        self.device = src.device
+
+    def _set_counts(self, counts: Sequence[int], device: torch.device) -> None:
+        self.num_src, self.num_dst, self.num_edges = counts
+        self.device = device
         self.csrs: dict[End, Csr] = {}
         self.facts: dict[object, Any] = {}
+
+    @property
+    def counts(self) -> list[int]:
+        return [self.num_src, self.num_dst, self.num_edges]
 
     def count(self, side: Side) -> int:
         """How many rows a field on this side has."""
@@ -57,9 +65,7 @@ class Adjacency:
         """The edges with a row for each source (``"u"``) or each destination (``"v"``)."""
         csr = self.csrs.get(end)
         if csr is None:
-            # The cache outlives the call, so it must be usable in training.
-            with torch.inference_mode(False):
-                csr = self.csrs.setdefault(end, self._build_csr(end))
+            csr = self.csrs.setdefault(end, built_to_last(self._build_csr, end))
         return csr
 
     def _build_csr(self, end: End) -> Csr:
@@ -72,8 +78,7 @@ class Adjacency:
         The result must not refer to this adjacency, which would then be in a cycle.
         """
         if find not in self.facts:
-            with torch.inference_mode(False):
-                self.facts.setdefault(find, find(self))
+            self.facts.setdefault(find, built_to_last(find, self))
         return self.facts[find]
 
     def pairing_order(self) -> End | None:
@@ -89,11 +94,13 @@ class Adjacency:
         return "u" if src > dst + len(sample) // 2 else "v"
 
     def degrees(self, end: End) -> Tensor:
+        if is_traced():
+            return torch.ops.mpkernels.degrees(self.handle, self.counts, self.device, end)
         return self.csr(end).offsets.diff()
 
     def select(self, edge_ids: Tensor) -> Adjacency:
         """Some of the edges, in the given order, between the same nodes."""
-        with torch.inference_mode(False):
+        with outside_inference():
             src, dst = self.src.index_select(0, edge_ids), self.dst.index_select(0, edge_ids)
         return Adjacency(src, dst, self.num_src, self.num_dst)
 
@@ -104,13 +111,62 @@ class Adjacency:
             # A kernel on the host would read a copy that is still under way.
             return ids.to(device, non_blocking=non_blocking and device.type != "cpu")
 
-        with torch.inference_mode(False):
-            moved = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
-            moved.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
-        return moved
+        def moved() -> Adjacency:
+            copy = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
+            copy.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
+            return copy
+
+        return built_to_last(moved)
 
     def reversed(self) -> Adjacency:
         """Every edge turned round. The CSRs built so far are shared."""
+        if is_traced():
+            handle = torch.ops.mpkernels.reversed(self.handle, self.counts, self.device)
+            return StandIn(handle, (self.num_dst, self.num_src, self.num_edges), self.device)
         flipped = Adjacency(self.dst, self.src, self.num_dst, self.num_src)
         flipped.csrs = {("v" if end == "u" else "u"): csr for end, csr in self.csrs.items()}
         return flipped
+
+
+class Deferred(Adjacency):
+    """An adjacency that finds its ids only when they are first read."""
+
+    src = property(lambda self: self._end("u"))
+    dst = property(lambda self: self._end("v"))
+
+    def _end(self, end: End) -> Tensor:
+        if is_traced():
+            return torch.ops.mpkernels.ends(self.handle, self.counts, self.device, end)
+        if end not in self.facts:
+            self.facts.setdefault(end, built_to_last(self._build_end, end))
+        return self.facts[end]
+
+    def _build_end(self, end: End) -> Tensor:
+        raise NotImplementedError
+
+
+class StandIn(Deferred):
+    """All that a tracer knows of an adjacency. If it outlives the trace, it finds the real one."""
+
+    def __init__(self, handle: Tensor, counts: Sequence[int], device: torch.device) -> None:
+        self._set_counts(counts, device)
+        self._given = handle
+
+    def _build_end(self, end: End) -> Tensor:
+        real = adjacency_behind(self.handle, self.counts, self.device)
+        return real.src if end == "u" else real.dst
+
+    def _build_csr(self, end: End) -> Csr:
+        return adjacency_behind(self.handle, self.counts, self.device).csr(end)
+
+
+def adjacency_behind(handle: Tensor, counts: Sequence[int], device: torch.device) -> Adjacency:
+    """The adjacency or the partition's segments that ``handle`` stands for, of the traced sizes."""
+    found = behind(handle)
+    adjacency = found if isinstance(found, Adjacency) else found.segments
+    if adjacency.counts != list(counts) or adjacency.device != device:
+        raise DGLError(
+            f"This program expects {list(counts)} sources, destinations and edges on {device}, "
+            f"but the graph has {adjacency.counts} on {adjacency.device}"
+        )
+    return adjacency

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, End
+from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred, End
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._backends import backend_for
@@ -32,14 +32,13 @@ def _shifts(ids: Partition, edges: Partition) -> Tensor:
     return edges.spread(ids.offsets.int())
 
 
-class Concatenation(Adjacency):
+class Concatenation(Deferred):
     """Adjacencies side by side, with node and edge ids shifted past those of earlier parts.
 
     Its CSR is the concat of the parts' CSRs. Parts that lack one are sorted together and keep
-    their share, so no later batch sorts them again.
+    their share, so no later batch sorts them again. A model that only aggregates reads nothing
+    but the CSRs, so the ids are joined on first use.
     """
-
-    __slots__ = ("_edges", "_ends", "_nodes", "_parts")
 
     def __init__(self, members: Sequence[Adjacency]) -> None:
         parts: list[Adjacency] = []
@@ -51,22 +50,13 @@ class Concatenation(Adjacency):
         edges = Partition([part.num_edges for part in parts], device)
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
-        self.num_src, self.num_dst, self.num_edges = sources.total, destinations.total, edges.total
-        self.device, self.csrs, self.facts = device, {}, {}
+        self._set_counts((sources.total, destinations.total, edges.total), device)
         self._parts: list[Adjacency] = parts
         self._nodes, self._edges = {"u": sources, "v": destinations}, edges
-        self._ends: dict[End, Tensor] = {}
 
-    # Joined on first use, since a model that only aggregates reads nothing but the CSRs.
-    src = property(lambda self: self._end("u"))
-    dst = property(lambda self: self._end("v"))
-
-    def _end(self, end: End) -> Tensor:
-        if end not in self._ends:
-            with torch.inference_mode(False):
-                ids = [part.src if end == "u" else part.dst for part in self._parts]
-                self._ends.setdefault(end, self._concat_ids(ids, self._nodes[end]))
-        return self._ends[end]
+    def _build_end(self, end: End) -> Tensor:
+        ids = [part.src if end == "u" else part.dst for part in self._parts]
+        return self._concat_ids(ids, self._nodes[end])
 
     def _build_csr(self, end: End) -> Csr:
         unsorted = [part for part in self._parts if end not in part.csrs]

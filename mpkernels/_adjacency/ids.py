@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.tracing import is_traced, outside_inference
 from mpkernels._errors import DGLError
 
 MAX_COUNT = 2**31 - 1
@@ -30,11 +31,12 @@ def as_integers(values: Any, what: str) -> Tensor:
         except (TypeError, ValueError) as error:
             raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
     integral = not (values.is_floating_point() or values.is_complex() or values.dtype == torch.bool)
-    if values.numel() and not integral:
+    if not integral and values.numel():
         raise DGLError(f"{what} must be integers, but got {values.dtype}")
     if values.dim() > 1:
         raise DGLError(f"{what} must have one dimension, but got shape {tuple(values.shape)}")
-    return (values if values.dtype == torch.int32 else values.long()).reshape(-1)
+    ids = values if values.dtype in (torch.int32, torch.int64) else values.long()
+    return ids if ids.dim() else ids.reshape(1)
 
 
 def as_integer(value: Any, what: str) -> int:
@@ -51,6 +53,8 @@ def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
     no later edit by the caller can reach.
     """
     ids = as_integers(ids, what)
+    if count is not None and is_traced():
+        return torch.ops.mpkernels.checked_ids(ids, count, what), count
     check_count(ids.numel(), what)
     lowest, highest = map(int, ids.aminmax()) if ids.numel() else (0, -1)
     if count is None:
@@ -59,7 +63,7 @@ def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
     if lowest < 0 or highest >= count:
         culprit = lowest if lowest < 0 else highest
         raise DGLError(f"{what} must be at least 0 and below {count}, but found {culprit}")
-    with torch.inference_mode(False):
+    with outside_inference():
         return ids.to(torch.int32, memory_format=torch.contiguous_format, copy=True), count
 
 

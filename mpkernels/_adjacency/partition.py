@@ -9,26 +9,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, StandIn
+from mpkernels._adjacency.handle import Handled
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.segments import segments
+from mpkernels._adjacency.tracing import built_to_last, is_traced
 from mpkernels._errors import DGLError
 
 
-class Partition:
+class Partition(Handled):
     """Immutable, consecutive runs of rows.
 
     The lengths stay on the host, so reading them never waits for a device. Their tensor forms
-    are built on first use.
+    are built on first use. A traced program that reads ``lengths`` serves only those lengths,
+    but ``count``, ``total`` and the tensors tie it to nothing.
     """
 
-    __slots__ = ("_offsets", "_owners", "_segments", "device", "lengths", "total")
+    _offsets: Tensor | None = None
+    _owners: Tensor | None = None
+    _segments: Adjacency | None = None
 
     def __init__(self, lengths: list[int], device: torch.device) -> None:
-        self.lengths, self.total, self.device = lengths, sum(lengths), device
-        self._offsets: Tensor | None = None
-        self._owners: Tensor | None = None
-        self._segments: Adjacency | None = None
+        if torch.compiler.is_dynamo_compiling():
+            torch._dynamo.graph_break()  # Only a partition that really exists has a handle.
+        self.lengths, self.count, self.total = lengths, len(lengths), sum(lengths)
+        self.device = device
 
     @classmethod
     def checked(cls, values: Any, total: int, device: torch.device, what: str) -> Partition:
@@ -43,25 +48,30 @@ class Partition:
     @property
     def offsets(self) -> Tensor:
         """The first row of each run, and then the total."""
+        if is_traced():
+            return torch.nn.functional.pad(self.segments.degrees("v").cumsum(0), (1, 0))
         if self._offsets is None:
             # NumPy reads a list several times faster than torch does.
             offsets = np.array(list(accumulate(self.lengths, initial=0)), np.int64)
-            with torch.inference_mode(False):
-                self._offsets = torch.from_numpy(offsets).to(self.device)
+            self._offsets = built_to_last(lambda: torch.from_numpy(offsets).to(self.device))
         return self._offsets
 
     @property
     def owners(self) -> Tensor:
         """The run of each row."""
+        if is_traced():
+            return self.segments.dst
         if self._owners is None:
-            with torch.inference_mode(False):
-                lengths = self.offsets.diff().int()
-                self._owners = torch.repeat_interleave(lengths, output_size=self.total)
+            self._owners = built_to_last(
+                lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total)
+            )
         return self._owners
 
     @property
     def segments(self) -> Adjacency:
         """An edge from each row to its run."""
+        if is_traced():
+            return StandIn(self.handle, (self.total, self.count, self.total), self.device)
         if self._segments is None:
             self._segments = segments(self.offsets.diff(), self.total)
         return self._segments
@@ -73,3 +83,14 @@ class Partition:
     def span(self, run: int) -> slice:
         start = sum(self.lengths[:run])
         return slice(start, start + self.lengths[run])
+
+
+class PartitionStandIn(Partition):
+    """All that a tracer knows of a partition."""
+
+    def __init__(self, handle: Tensor, count: int, total: int, device: torch.device) -> None:
+        self._given, self.count, self.total, self.device = handle, count, total, device
+
+    @property
+    def lengths(self) -> list[int]:  # type: ignore[override]
+        raise DGLError("An exported program cannot split or join batches: do it beforehand")

@@ -44,7 +44,10 @@ class Contraction(NamedTuple):
 
 def has_memory(tensor: Tensor) -> bool:
     """Fake tensors, wrappers such as ``MaskedTensor`` and torch's lazy zeros have none."""
-    return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
+    try:
+        return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
+    except RuntimeError:  # a field that was set inside a transform, and is still wrapped
+        return False
 
 
 def check_memory(tensor: Tensor) -> None:

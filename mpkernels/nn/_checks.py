@@ -1,8 +1,10 @@
 """What the layers demand of their arguments."""
 
+import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
+from mpkernels._adjacency.tracing import is_traced
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 
@@ -26,7 +28,26 @@ def check_width(feat: Tensor, width: int) -> None:
 
 def check_in_degrees(graph: DGLGraph) -> None:
     """Refuses nodes that receive nothing, since their output would ignore their input."""
-    node = graph._adjacency.once(_first_without_in_edges)
+    adjacency = graph._adjacency
+    if is_traced():
+        # Compilers drop an op whose result is not used, but keep an assertion.
+        passed = _check_when_run(adjacency.handle, adjacency.counts, adjacency.device)
+        torch._assert_async(passed, "the graph has 0-in-degree nodes")
+    else:
+        _check_in_degrees(adjacency)
+
+
+@torch.library.custom_op("mpkernels::check_in_degrees", mutates_args=())
+def _check_when_run(handle: Tensor, counts: list[int], device: torch.device) -> Tensor:
+    _check_in_degrees(adjacency_behind(handle, counts, device))
+    return handle.new_ones(1, dtype=torch.bool)
+
+
+_check_when_run.register_fake(lambda handle, *_: handle.new_empty(1, dtype=torch.bool))
+
+
+def _check_in_degrees(adjacency: Adjacency) -> None:
+    node = adjacency.once(_first_without_in_edges)
     if node is not None:
         raise DGLError(
             f"the graph has 0-in-degree nodes, such as node {node}, which get no "

@@ -1,5 +1,6 @@
 """From operands as users give them to a contraction: checks, broadcasting and types."""
 
+import math
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Side
+from mpkernels._adjacency.tracing import is_traced
 from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
 from mpkernels._errors import DGLError
 from mpkernels.ops._contract import contract
@@ -56,7 +58,8 @@ def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Opera
     for operand in operands:
         check_operand(adjacency, *operand)
     (lhs_side, lhs, lhs_name), (rhs_side, rhs, rhs_name) = operands[0], operands[-1]
-    spec = _contraction(op, reducer, lhs_side, lhs.shape[1:], rhs_side, rhs.shape[1:])
+    plan = _contraction if is_traced() else _kept_contraction  # Symbolic sizes have no hash.
+    spec = plan(op, reducer, lhs_side, lhs.shape[1:], rhs_side, rhs.shape[1:])
     if spec is None:
         raise DGLError(
             f"{lhs_name!r} of shape {tuple(lhs.shape)} and {rhs_name!r} of shape "
@@ -67,12 +70,11 @@ def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Opera
     if op == "copy" and lhs.dtype not in KERNEL_TYPES:
         return _copy_other_type(adjacency, reducer, operands[0])
 
-    dtype = _common_type(op, operands)
+    dtype = _autocast_type(spec, lhs, rhs) or _common_type(op, operands)
     out = contract(spec, adjacency, lhs.to(dtype), rhs.to(dtype))
     return out.to(_float_type(dtype)) if reducer == "mean" else out
 
 
-@lru_cache(maxsize=1024)
 def _contraction(
     op: str, reducer: str | None, lhs_side: Side, lhs: Shape, rhs_side: Side, rhs: Shape
 ) -> Contraction | None:
@@ -86,8 +88,24 @@ def _contraction(
     return Contraction("mul" if op == "dot" else op, reducer or "sum", terms, *slots, out)
 
 
+_kept_contraction = lru_cache(maxsize=1024)(_contraction)
+
+
 def _float_type(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def _autocast_type(spec: Contraction, lhs: Tensor, rhs: Tensor) -> torch.dtype | None:
+    """The type of an operand that autocast made narrow, if promoting it would copy the messages."""
+    device, width = lhs.device.type, math.prod(spec.terms)
+    if not (torch.is_autocast_enabled(device) and width > 1):
+        return None
+    pairs = (spec.lhs, lhs), (spec.rhs, rhs)
+    large = [x.dtype for slot, x in pairs if slot.side == "e" and math.prod(slot.shape) == width]
+    narrow = torch.get_autocast_dtype(device)
+    return (
+        narrow if large == [narrow] and {lhs.dtype, rhs.dtype} == {narrow, torch.float32} else None
+    )
 
 
 def _common_type(op: str, operands: tuple[Operand, ...]) -> torch.dtype:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.tracing import is_traced
 from mpkernels._errors import DGLError
 from mpkernels.ops._derivatives import BINARY_OPS
 from mpkernels.ops._messages import check_choice, check_field, compute
@@ -14,8 +15,6 @@ from mpkernels.ops._messages import check_choice, check_field, compute
 
 class _Pairs(Adjacency):
     """Edges that serve a single call."""
-
-    __slots__ = ()
 
     def pairing_order(self) -> None:
         return None
@@ -35,12 +34,12 @@ def sampled_op(
     """
     check_choice("op", op, BINARY_OPS)
     src, dst = _rows(left, left_index, "left"), _rows(right, right_index, "right")
-    if len(src) != len(dst):
+    if src.shape != dst.shape:
         raise DGLError(f"The left side has {len(src)} rows to pair up, but the right {len(dst)}")
     if left.device != right.device:
         raise DGLError(f"'left' is on {left.device}, but 'right' is on {right.device}")
     return compute(
-        _Pairs(src, dst, len(left), len(right)),
+        _Pairs(src, dst, left.shape[0], right.shape[0]),
         op,
         None,
         ("e" if left_index is None else "u", left, "left"),
@@ -50,7 +49,9 @@ def sampled_op(
 
 def _rows(tensor: Tensor, index: Any, name: str) -> Tensor:
     check_field(tensor, name)
+    rows = tensor.shape[0]
     if index is not None:
-        return checked_ids(index, len(tensor), f"{name}_index")[0].to(tensor.device)
-    check_count(len(tensor), f"the rows of {name!r}")
-    return torch.arange(len(tensor), dtype=torch.int32, device=tensor.device)
+        return checked_ids(index, rows, f"{name}_index")[0].to(tensor.device)
+    if not is_traced():  # It would limit a symbolic size.
+        check_count(rows, f"the rows of {name!r}")
+    return torch.arange(rows, dtype=torch.int32, device=tensor.device)

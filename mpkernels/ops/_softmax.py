@@ -1,5 +1,6 @@
 """Softmax over each node's edges."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -7,27 +8,32 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
+from mpkernels._adjacency.tracing import in_forward_mode, is_traced
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
-from mpkernels.ops._contract import check_unchanged, is_tracked
 from mpkernels.ops._messages import adjacency_of, check_choice, check_operand, compute
-from mpkernels.ops._tracing import untraceable
+from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 
 
-def edge_softmax(graph: Any, logits: Tensor, eids: Any = ALL, norm_by: str = "dst") -> Tensor:
+def edge_softmax(graph: Any, logits: Any, eids: Any = ALL, norm_by: str = "dst") -> Any:
     """The softmax of ``logits`` over the edges that share a destination, or a source.
 
     Each column is normalised on its own. With ``eids``, only those edges take part, and
     ``logits`` has a row for each of them. A node whose scores are all ``-inf`` gets zeros.
+    On a typed graph, ``logits`` and the result are dictionaries by edge type.
     """
     check_choice("norm_by", norm_by, ("dst", "src"))
+    by_type = not isinstance(logits, Tensor) and isinstance(logits, Mapping)  # the cheap test first
+    if by_type and hasattr(graph, "_softmax_across_types"):
+        return graph._softmax_across_types(logits, eids, norm_by)
     adjacency = adjacency_of(graph)
     if not is_all(eids):
         chosen = checked_ids(eids, adjacency.num_edges, "eids")[0].to(adjacency.device)
         adjacency = adjacency.select(chosen)
     if norm_by == "src":
-        adjacency.csr("u")  # Built here, it stays with the graph.
+        if not is_traced():
+            adjacency.csr("u")  # Built here, it stays with the graph.
         adjacency = adjacency.reversed()
     return softmax(adjacency, logits, "logits")
 
@@ -36,31 +42,64 @@ def softmax(adjacency: Adjacency, scores: Tensor, name: str = "scores") -> Tenso
     check_operand(adjacency, "e", scores, name)
     if scores.dtype not in FLOAT_TYPES:
         raise DGLError(f"A softmax takes one of {FLOAT_TYPES}, but {name!r} is {scores.dtype}")
-    return _Softmax.apply(adjacency, scores) if is_tracked(scores) else _launch(adjacency, scores)
+    return _SOFTMAX(adjacency, None, scores, None)[0]
 
 
-@untraceable
-def _launch(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None) -> Tensor:
-    backend = backend_for(adjacency.device)
-    if not values.numel():
-        return values.new_empty(values.shape)
-    return backend.softmax(adjacency, values, gradient)
+class _Softmax(Primitive):
+    """The softmax of ``values``; or, given its output and that one's gradient, the scores'.
 
+    The second form serves only where nothing will differentiate it.
+    """
 
-class _Softmax(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, adjacency: Adjacency, scores: Tensor) -> Tensor:
-        out = _launch(adjacency, scores)
-        ctx.adjacency = adjacency
-        ctx.save_for_backward(out)
-        return out
+    def launch(self, adjacency: Adjacency, _: None, values: Tensor, grad: Tensor | None) -> Tensors:
+        backend = backend_for(adjacency.device)
+        if not values.numel():
+            return (values.new_empty(values.shape),)
+        return (backend.softmax(adjacency, values, grad),)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        adjacency, (out,) = ctx.adjacency, ctx.saved_tensors
+    def record(self, adjacency: Adjacency, _: None, values: Tensor, grad: Tensor | None) -> Tensors:
+        return (_op(values, grad, adjacency.handle, adjacency.counts),)
+
+    def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
+        ctx.save_for_backward(*outputs)
+        if in_forward_mode():
+            ctx.save_for_forward(*outputs)
+
+    def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
+        adjacency, out, grad = ctx.adjacency, saved[0], grads[0]
         check_unchanged(out, grad.shape, grad)
-        if not torch.is_grad_enabled():
-            return None, _launch(adjacency, out, grad)
+        if not torch.is_grad_enabled() and not in_forward_mode():
+            return self(adjacency, None, out, grad)[0], None
         # What the fused kernel computes, in steps that can be differentiated again.
         mean = compute(adjacency, "mul", "sum", ("e", out, "out"), ("e", grad, "grad"))
-        return None, out * compute(adjacency, "sub", None, ("e", grad, "grad"), ("v", mean, "mean"))
+        return out * compute(adjacency, "sub", None, ("e", grad, "grad"), ("v", mean, "mean")), None
+
+    def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
+        """The Jacobian is symmetric."""
+        return (self.backward(ctx, (True,), saved, tangents)[0],)
+
+    def vmap(
+        self, size: int, dims: Sequence[int | None], adjacency: Any, _: None, *tensors: Any
+    ) -> tuple[Tensors, int]:
+        """One call, in which the batch is more columns."""
+
+        def folded(tensor: Any, dim: int | None) -> Any:
+            if tensor is not None and dim is None:
+                tensor, dim = tensor.expand(size, *tensor.shape), 0
+            return None if tensor is None else tensor.movedim(dim, 1)
+
+        return self(adjacency, None, *map(folded, tensors, dims)), 1
+
+
+_SOFTMAX = _Softmax()
+
+
+@torch.library.custom_op("mpkernels::softmax", mutates_args=())
+def _op(values: Tensor, grad: Tensor | None, handle: Tensor, counts: list[int]) -> Tensor:
+    adjacency = adjacency_for(handle, counts, ("e", values))
+    check_unchanged(grad, values.shape, values)
+    return _SOFTMAX.launch(adjacency, None, values, grad)[0]
+
+
+_op.register_fake(lambda values, *_: values.new_empty(values.shape))
+_SOFTMAX.differentiates(_op, 2, lambda *_: None)

@@ -1,0 +1,67 @@
+"""The registered ops through which a traced program makes and reads a graph's structure.
+
+Each result is a fresh tensor, since a compiler may write over it.
+"""
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency import ids, segments
+from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
+
+
+def _fake_handle(*_: object) -> Tensor:
+    return torch.empty(1, dtype=torch.int64, device="cpu")
+
+
+@torch.library.custom_op("mpkernels::adjacency", mutates_args=())
+def _adjacency(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Tensor:
+    sources, destinations = _checked_ids(src, num_src, "ids"), _checked_ids(dst, num_dst, "ids")
+    return Adjacency(sources, destinations, num_src, num_dst).handle
+
+
+@torch.library.custom_op("mpkernels::reversed", mutates_args=())
+def _reversed(handle: Tensor, counts: list[int], device: torch.device) -> Tensor:
+    adjacency = adjacency_behind(handle, counts, device)
+    adjacency.csr("u"), adjacency.csr("v")  # Built here, they stay with the graph.
+    return adjacency.reversed().handle
+
+
+@torch.library.custom_op("mpkernels::segments", mutates_args=())
+def _segments(lengths: Tensor, total: int, device: torch.device) -> Tensor:
+    return segments.checked_segments(lengths, total, device).handle
+
+
+for _maker in (_adjacency, _reversed, _segments):
+    _maker.register_fake(_fake_handle)
+
+
+@torch.library.custom_op("mpkernels::checked_ids", mutates_args=())
+def _checked_ids(values: Tensor, count: int, what: str) -> Tensor:
+    return ids.checked_ids(values, count, what)[0]
+
+
+@_checked_ids.register_fake
+def _(values: Tensor, count: int, what: str) -> Tensor:
+    return values.new_empty(values.shape, dtype=torch.int32)
+
+
+@torch.library.custom_op("mpkernels::ends", mutates_args=())
+def _ends(handle: Tensor, counts: list[int], device: torch.device, end: str) -> Tensor:
+    adjacency = adjacency_behind(handle, counts, device)
+    return (adjacency.src if end == "u" else adjacency.dst).clone()
+
+
+@_ends.register_fake
+def _(handle: Tensor, counts: list[int], device: torch.device, end: str) -> Tensor:
+    return torch.empty(counts[2], dtype=torch.int32, device=device)
+
+
+@torch.library.custom_op("mpkernels::degrees", mutates_args=())
+def _degrees(handle: Tensor, counts: list[int], device: torch.device, end: str) -> Tensor:
+    return adjacency_behind(handle, counts, device).degrees("u" if end == "u" else "v")
+
+
+@_degrees.register_fake
+def _(handle: Tensor, counts: list[int], device: torch.device, end: str) -> Tensor:
+    return torch.empty(counts[0 if end == "u" else 1], dtype=torch.int64, device=device)
