@@ -23,20 +23,24 @@ function(compile_for target isa)
 endfunction()
 
 nanobind_add_module(_mpkernels NOMINSIZE NB_SUPPRESS_WARNINGS
+  csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
+  csrc/cpu/attention.cpp
   csrc/cpu/contraction.cpp
   csrc/cpu/instruction_sets.cpp
   csrc/cpu/layout.cpp
   csrc/cpu/route.cpp
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
-  csrc/cpu/tasks.cpp)
+  csrc/cpu/tasks.cpp
+  csrc/cpu/traversal.cpp)
 compile_for(_mpkernels baseline)
 target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
 
 function(add_kernels isa)
   add_library(${isa} OBJECT
     csrc/cpu/kernels/aggregate.cpp
+    csrc/cpu/kernels/attention.cpp
     csrc/cpu/kernels/edgewise.cpp
     csrc/cpu/kernels/softmax.cpp)
   compile_for(${isa} ${isa} ${ARGN})

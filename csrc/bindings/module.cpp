@@ -1,43 +1,38 @@
 // The extension module. It takes addresses and sizes, checks none of them, and knows no torch.
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/tuple.h>
+
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
 
+#include "bindings/addresses.h"
 #include "cpu/concat.h"
 #include "cpu/contraction.h"
 #include "cpu/route.h"
 #include "cpu/softmax.h"
 #include "cpu/sort.h"
+#include "cpu/traversal.h"
 
-namespace nb = nanobind;
 using namespace mpk;
 
 namespace {
 
-using Address = uintptr_t;
-using WalkTuple = std::tuple<Address, int64_t, int64_t>;
-using OperandTuple = std::tuple<Address, Address, int64_t, int64_t, int64_t>;
 using ShapesTuple = std::tuple<Shape, Shape, Shape, Shape>;
-
-template <class T>
-T* pointer(Address address) {
-  return reinterpret_cast<T*>(address);
-}
-
-Walk unpack(const WalkTuple& walk) {
-  const auto [offsets, num_rows, num_edges] = walk;
-  return {pointer<int64_t>(offsets), num_rows, num_edges};
-}
-
-Operand unpack(const OperandTuple& operand) {
-  const auto [data, index, edge_stride, row_stride, bytes] = operand;
-  return {pointer<void>(data), pointer<int32_t>(index), edge_stride, row_stride, bytes};
-}
+using SearchTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t>;
 
 Shapes unpack(const ShapesTuple& shapes) {
   const auto& [terms, a, b, out] = shapes;
   return {terms, a, b, out};
+}
+
+Search unpack(const SearchTuple& search) {
+  const auto [offsets, neighbours, edge_ids, num_nodes, sources, num_sources] = search;
+  return {pointer<int64_t>(offsets),  pointer<int32_t>(neighbours),
+          pointer<int32_t>(edge_ids), num_nodes,
+          pointer<int32_t>(sources),  num_sources};
+}
+
+// How many visits a traversal makes is known only afterwards, so the caller cannot allocate them.
+nb::bytes pack(const std::vector<Visit>& visits) {
+  return nb::bytes(visits.data(), visits.size() * sizeof(Visit));
 }
 
 // Faulting in fresh memory by 4 KiB pages can cost more than the kernel that fills it.
@@ -52,7 +47,6 @@ void advise_huge_pages([[maybe_unused]] Address start, [[maybe_unused]] size_t b
 }  // namespace
 
 NB_MODULE(_mpkernels, module) {
-  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
   nb::set_leak_warnings(false);  // Plans sit in caches until the interpreter ends.
 
   nb::enum_<DType>(module, "DType")
@@ -133,5 +127,13 @@ NB_MODULE(_mpkernels, module) {
       },
       WithoutGil());
 
+  module.def("breadth_first", [](SearchTuple search, Address waits) {
+    return pack(breadth_first(unpack(search), pointer<int32_t>(waits)));
+  });
+  module.def("depth_first", [](SearchTuple search, bool with_reverse, bool with_nontree) {
+    return pack(depth_first(unpack(search), with_reverse, with_nontree));
+  });
+
+  bind_attention(module);
   module.def("advise_huge_pages", advise_huge_pages);
 }

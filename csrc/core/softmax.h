@@ -10,10 +10,10 @@ struct SoftmaxState {
   V peak = splat<V>(LimitsOf<V>::kLowest);
   V total = {};  // the sum of all weights
 
-  // e^(score - peak), and 0 rather than NaN while every score is -inf.
-  MPK_INLINE V weight(V score) const {
-    return exp_nonpositive(score - (peak == LimitsOf<V>::kLowest ? V{} : peak));
-  }
+  // The peak, or 0 while every score is -inf, so that their weights are 0 rather than NaN.
+  MPK_INLINE V origin() const { return peak == LimitsOf<V>::kLowest ? V{} : peak; }
+
+  MPK_INLINE V weight(V score) const { return exp_nonpositive(score - origin()); }
 
   MPK_INLINE V normalize(V weight) const { return weight / (total == 0 ? splat<V>(1) : total); }
 

@@ -1,7 +1,9 @@
 #include "cpu/kernels.h"
 
-#define MPK_INSTRUCTION_SET(isa, bytes) \
-  InstructionSet { #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_softmax }
+#define MPK_INSTRUCTION_SET(isa, bytes)                                                          \
+  InstructionSet {                                                                               \
+    #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_softmax, isa::pick_attention \
+  }
 
 namespace mpk {
 

@@ -2,6 +2,7 @@
 // loops in kernels/, which are built for each instruction set. Only plain data crosses it.
 #pragma once
 
+#include "cpu/attention_call.h"
 #include "cpu/dispatch.h"
 #include "cpu/layout.h"
 #include "cpu/operand.h"
@@ -75,7 +76,8 @@ using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);
 #define MPK_DECLARE_KERNELS                          \
   KernelChoice pick_edgewise(const KernelRequest&);  \
   KernelChoice pick_aggregate(const KernelRequest&); \
-  SoftmaxKernel pick_softmax(DType, bool backward);
+  SoftmaxKernel pick_softmax(DType, bool backward);  \
+  AttentionKernels pick_attention(DType, Score);
 
 struct InstructionSet {
   const char* name;
@@ -83,6 +85,7 @@ struct InstructionSet {
   KernelChoice (*pick_edgewise)(const KernelRequest&);
   KernelChoice (*pick_aggregate)(const KernelRequest&);
   SoftmaxKernel (*pick_softmax)(DType, bool backward);
+  AttentionKernels (*pick_attention)(DType, Score);
 };
 
 // Those that this processor runs, best first.

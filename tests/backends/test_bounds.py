@@ -1,6 +1,7 @@
 """Vector loads stay inside their tensors: each one here touches a page that cannot be read."""
 
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from mpkernels import ops
 from tests.backends.fences import fenced
 from tests.ops import cases
+from tests.ops.attention import EXTRAS, SCORES, Attending
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
 
@@ -37,3 +39,13 @@ def test_no_read_outside_a_tensor(device, width, dtype, at_end):
         case.check_softmax(fence(case.field("e", (width,), dtype)), layout=fence)
     flags = case.field("u", (width,)) > 0
     cases.assert_same(ops.copy_u(case.graph, fence(flags)), flags[case.src])
+
+
+@pytest.mark.parametrize("at_end", [True, False])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 2, 5), (5, 17, 4), (17, 4, 35)], ids=str)
+def test_attention_stays_within_its_inputs(instruction_set, shape, dtype, at_end):
+    fence = partial(fenced, at_end=at_end)
+    for score in SCORES:
+        attending = Attending(cases.small("cpu"), score, EXTRAS)
+        attending.check(*map(fence, attending.inputs(*shape, dtype)), layout=fence)

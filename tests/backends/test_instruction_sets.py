@@ -46,7 +46,9 @@ def run_with(instruction_set, code):
 
 
 def test_the_environment_forces_one():
-    result = run_with("baseline", "from mpkernels._backends import cpu; print(cpu._isa.name)")
+    result = run_with(
+        "baseline", "from mpkernels._backends import cpu; print(cpu.runtime.isa.name)"
+    )
     assert result.stdout.strip() == "baseline", result.stderr
 
 

@@ -28,7 +28,9 @@ def cases():
     for (out, heads), residual, bias in itertools.product([(3, 2), (5, 1)], YES_NO, YES_NO):
         options = {"residual": residual, "bias": bias, "allow_zero_in_degree": True}
         yield "GATConv", (5, out, heads), options
-    yield "GATConv", (5, 3, 2, 0.3, 0.3, 0.1, True, PReLU(), True), {}
+        yield "GATv2Conv", (5, out, heads), options | {"share_weights": heads == 1}
+    for name in ("GATConv", "GATv2Conv"):  # Attention's dropout draws other numbers than DGL's.
+        yield name, (5, 3, 2, 0.3, 0.0, 0.1, True, PReLU(), True), {}
     for kind, learn in itertools.product(("sum", "mean", "max"), YES_NO):
         yield "GINConv", (Linear(5, 3), kind, 0.3, learn, torch.tanh), {}
     yield "GINConv", (), {}
@@ -94,6 +96,8 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(twins, name, args,
 @pytest.mark.parametrize("paired", YES_NO)
 @pytest.mark.parametrize(("name", "args", "options"), CASES)
 def test_outputs_and_gradients(dgl, twins, graphs, name, args, options, paired, weighted):
+    if weighted and name == "GATv2Conv":
+        pytest.skip("takes no edge weights")
     feat = leaf(NODES, 5)
     if paired:
         feat = (feat, leaf(NODES, 5))
@@ -111,6 +115,8 @@ def test_outputs_and_gradients(dgl, twins, graphs, name, args, options, paired, 
         ("SAGEConv", ((5, 7), 3, "mean"), {}),
         ("SAGEConv", ((5, 7), 3, "pool"), {}),
         ("GATConv", ((5, 7), 3, 2), {"residual": True, "allow_zero_in_degree": True}),
+        ("GATv2Conv", ((5, 7), 3, 2), {"share_weights": True, "allow_zero_in_degree": True}),
+        ("DotGatConv", ((5, 7), 3, 2), {"allow_zero_in_degree": True}),
     ],
 )
 def test_sources_and_destinations_of_different_widths(twins, graphs, name, args, options):
@@ -134,6 +140,26 @@ def test_gat_returns_its_attention(twins, graphs):
     assert_same_behaviour(layers, graphs, leaf(NODES, 5), **options)
 
 
+@pytest.mark.parametrize("get_attention", YES_NO)
+@pytest.mark.parametrize("on_block", YES_NO)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("GATConv", {"residual": True}),
+        ("GATv2Conv", {"residual": True}),
+        ("GATv2Conv", {"share_weights": True}),
+        ("DotGatConv", {}),
+    ],
+)
+def test_attention_layers(dgl, twins, graphs, name, options, on_block, get_attention):
+    if on_block:
+        edges = graphs[0].edges()
+        graphs = [lib.create_block(edges, NODES, NODES - 1) for lib in (mpkernels, dgl)]
+    layers = twins(name, 5, 3, 2, allow_zero_in_degree=True, **options)
+    assert_close(layers[0].state_dict(), layers[1].state_dict(), rtol=0, atol=0)
+    assert_same_behaviour(layers, graphs, leaf(NODES, 5), get_attention=get_attention)
+
+
 @pytest.mark.parametrize("name", ["SumPooling", "AvgPooling", "MaxPooling"])
 def test_pooling(twins, graphs, dgl, name):
     batches = [
@@ -143,7 +169,9 @@ def test_pooling(twins, graphs, dgl, name):
     assert_same_behaviour(twins(name), batches, leaf(2 * NODES + 3, 5))
 
 
-@pytest.mark.parametrize("name", ["GraphConv", "SAGEConv", "GATConv", "GINConv"])
+@pytest.mark.parametrize(
+    "name", ["GraphConv", "SAGEConv", "GATConv", "GATv2Conv", "DotGatConv", "GINConv"]
+)
 def test_signatures(dgl, name):
     def arguments(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]

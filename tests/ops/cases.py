@@ -45,7 +45,7 @@ def assert_same(actual, expected):
     torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
 
 
-def assert_near(actual, expected, what, *, rounded_once):
+def assert_near(actual, expected, what, *, rounded_once, slack=2):
     """Close to the oracle's answer, for the type of ``actual``."""
     dtype, rtol, atol = actual.dtype, 0, 0
     if dtype.is_floating_point:
@@ -54,7 +54,7 @@ def assert_near(actual, expected, what, *, rounded_once):
         # A sum's error goes with the size of its terms, even where they cancel.
         finite = expected.detach().nan_to_num(0, 0, 0).abs()
         scale = max(1, float(finite.max())) if finite.numel() else 1
-        atol = scale * (error if rounded_once else max(error, 2 * rtol))
+        atol = scale * (error if rounded_once else max(error, slack * rtol))
         actual, expected = actual.double(), expected.double()
     torch.testing.assert_close(
         actual.detach().cpu(),
@@ -66,7 +66,7 @@ def assert_near(actual, expected, what, *, rounded_once):
     )
 
 
-def compare(ours, plain, operands, dtype, *, layout=lambda gradient: gradient):
+def compare(ours, plain, operands, dtype, *, layout=lambda gradient: gradient, slack=2):
     """``ours`` gives ``dtype``, and has the values and gradients that ``plain`` has in float64."""
     inputs = [x.detach().requires_grad_(x.is_floating_point()) for x in operands]
     exact = [x.detach().cpu() for x in operands]
@@ -86,7 +86,7 @@ def compare(ours, plain, operands, dtype, *, layout=lambda gradient: gradient):
     expected.backward(incoming.cpu().double())
     for place, (x, y) in enumerate(zip(inputs, exact, strict=True)):
         if x.requires_grad:
-            assert_near(x.grad, y.grad, f"gradient {place}", rounded_once=False)
+            assert_near(x.grad, y.grad, f"gradient {place}", rounded_once=False, slack=slack)
 
 
 class Case:

@@ -10,6 +10,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from mpkernels import ops
 from tests.ops import cases
+from tests.ops.attention import SCORES, Attending
 
 NODES, EDGES, WIDTH = 50, 8000, 64
 # Less than a byte for each element of each message, so a mask or a half-precision copy counts.
@@ -90,3 +91,12 @@ def test_a_result_is_freed_without_the_collector(case, op):
         assert [reference() for reference in references] == [None, None]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_attention_allocates_nothing_for_each_edge_but_the_gradient_of_its_bias(case, score):
+    for extras in ([], ["bias"]):
+        attending = Attending(case, score, extras)
+        fields = attending.inputs(WIDTH, 2, 2)
+        asked_for = [x.nbytes for x in fields if len(x) == EDGES]
+        assert large_allocations(partial(attending.run, dropout=0.5), fields) == asked_for

@@ -1,0 +1,152 @@
+#include "cpu/attention.h"
+
+#include <omp.h>
+
+#include <memory>
+#include <stdexcept>
+
+#include "core/attention.h"
+#include "core/softmax.h"
+
+namespace mpk {
+namespace {
+
+struct alignas(64) Scratch {
+  char bytes[kAttentionScratchBytes];
+};
+
+// Calls visit<T, Wide<T>>() for a float type.
+template <class Visit>
+void with_float(DType dtype, Visit visit) {
+  with_type(dtype, [&]<class T>() {
+    if constexpr (Floating<Wide<T>>) visit.template operator()<T, Wide<T>>();
+  });
+}
+
+int threads_for(const Attention& call, int threads) {
+  const int64_t columns = call.heads * (call.score_width + call.value_width);
+  return mpk::threads_for(call.walk.num_edges * (4 + columns / 8), threads);
+}
+
+void run(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
+         int threads) {
+  threads = std::min<int64_t>(threads, std::ssize(schedule.tasks));
+  const std::unique_ptr<Scratch[]> scratch(new Scratch[threads]);
+  parallel_for(std::ssize(schedule.tasks), threads, [&](int64_t i) {
+    kernel(call, schedule.tasks[i], i, &scratch[threads > 1 ? omp_get_thread_num() : 0]);
+  });
+}
+
+// Each piece took its softmax alone. Its sums now shrink to its share of the whole row's.
+template <class S>
+void merge_states(const AttentionPass& call, const Hub& hub) {
+  const int64_t heads = call.heads, width = call.value_width;
+  for (int64_t head = 0; head < heads; ++head) {
+    const auto state_of = [&](int64_t piece) {
+      const S* saved = static_cast<S*>(call.piece_states) + 2 * heads * piece + head;
+      return SoftmaxState<S>{saved[0], saved[heads]};
+    };
+    SoftmaxState<S> whole;
+    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
+      whole.merge(state_of(piece));
+    }
+    S* saved = static_cast<S*>(call.state) + 2 * heads * hub.row + head;
+    saved[0] = whole.peak, saved[heads] = whole.total;
+    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
+      const S share = whole.normalize(state_of(piece).total * whole.weight(state_of(piece).peak));
+      S* sums = static_cast<S*>(call.values.pieces) + (piece * heads + head) * width;
+      for (int64_t i = 0; i < width; ++i) sums[i] *= share;
+    }
+  }
+}
+
+template <class T>
+void merge_sums(const RowSums& sums, const Hub& hub) {
+  if (!sums.out.data) return;
+  const int64_t width = sums.out.row_stride;
+  Wide<T>* first = static_cast<Wide<T>*>(sums.pieces) + hub.first_piece * width;
+  for (int64_t piece = 1; piece < hub.end_piece - hub.first_piece; ++piece) {
+    for (int64_t i = 0; i < width; ++i) first[i] += first[piece * width + i];
+  }
+  T* out = static_cast<T*>(sums.out.data) + hub.row * width;
+  for (int64_t i = 0; i < width; ++i) out[i] = narrow<T>(first[i]);
+}
+
+}  // namespace
+
+AttentionPlan::AttentionPlan(const InstructionSet& isa, DType dtype, Score score)
+    : dtype_(dtype), kernels_(isa.pick_attention(dtype, score)) {
+  if (!kernels_.forward) throw std::invalid_argument("attention takes floats");
+}
+
+void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* state,
+                            int threads) const {
+  const Schedule schedule(inputs.walk, kAttentionTaskSize);
+  threads = threads_for(inputs, threads);
+  with_float(dtype_, [&]<class T, class S>() {
+    std::vector<S> sums(schedule.num_pieces * out.row_stride);
+    std::vector<S> states(schedule.num_pieces * 2 * inputs.heads);
+    AttentionPass call{inputs};
+    call.values = {out, sums.data()};
+    call.state = state, call.piece_states = states.data();
+    run(kernels_.forward, call, schedule, threads);
+    parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
+      merge_states<S>(call, schedule.hubs[i]);
+      merge_sums<T>(call.values, schedule.hubs[i]);
+    });
+  });
+}
+
+void AttentionPlan::prepare(const Attention& inputs, const Operand& out, const Operand& gradient,
+                            void* state, void* notes, int threads) const {
+  AttentionPass call{inputs};
+  call.walk = {nullptr, 0, inputs.walk.num_rows};
+  call.result = {out.data, nullptr, out.row_stride, 0, 0};
+  call.gradient = gradient;
+  call.state = state, call.notes.data = notes;
+  run(kernels_.prepare, call, Schedule(call.walk, kAttentionTaskSize), threads_for(call, threads));
+}
+
+void AttentionPlan::backward(const Attention& inputs, const Operand& gradient, const Operand& notes,
+                             const AttentionGradients& gradients, int threads) const {
+  const Schedule schedule(inputs.walk, kAttentionTaskSize);
+  threads = threads_for(inputs, threads);
+  with_float(dtype_, [&]<class T, class S>() {
+    const int64_t vector_size = inputs.vector ? inputs.heads * inputs.score_width : 0;
+    std::vector<S> own_sums(schedule.num_pieces * gradients.own.row_stride);
+    std::vector<S> value_sums(schedule.num_pieces * gradients.values.row_stride);
+    std::vector<S> vector_sums(schedule.tasks.size() * vector_size);
+    AttentionPass call{inputs};
+    call.gradient = gradient, call.notes = notes;
+    call.own_gradient = {gradients.own, own_sums.data()};
+    call.values = {gradients.values, value_sums.data()};
+    call.bias_gradient = gradients.bias, call.weight_gradient = gradients.weight;
+    call.vector_gradients = vector_sums.data();
+    run(kernels_.backward, call, schedule, threads);
+    parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
+      merge_sums<T>(call.own_gradient, schedule.hubs[i]);
+      merge_sums<T>(call.values, schedule.hubs[i]);
+    });
+    if (!gradients.vector) return;
+    for (size_t start = 0; start < vector_sums.size(); start += vector_size) {
+      for (int64_t i = 0; i < vector_size; ++i) gradients.vector[i] += vector_sums[start + i];
+    }
+  });
+}
+
+void draw_dropout(uint64_t seed, uint32_t threshold, int64_t edges, int64_t heads, uint8_t* kept,
+                  int threads) {
+  const Dropout dropout{seed, threshold};
+  const Schedule schedule({nullptr, 0, edges}, kMaxTaskSize);
+  parallel_for(std::ssize(schedule.tasks), threads_for(edges * heads, threads), [&](int64_t i) {
+    const uint32_t begin = schedule.tasks[i].begin, count = schedule.tasks[i].end - begin;
+    for (uint32_t head = 0; head < heads; ++head) {
+      uint32_t draws[kMaxTaskSize];
+#pragma omp simd
+      for (uint32_t j = 0; j < count; ++j) draws[j] = dropout.keeps(begin + j, head);
+      for (uint32_t j = 0; j < count; ++j) kept[(begin + j) * heads + head] = draws[j];
+    }
+  });
+}
+
+}  // namespace mpk

@@ -1,0 +1,69 @@
+"""What every native call needs: an instruction set, threads, memory and addresses."""
+
+import os
+from typing import Any
+
+import _mpkernels as native
+import torch
+from torch import Tensor
+
+from mpkernels._backends.contraction import KERNEL_TYPES, Contraction, Shape, check_memory
+from mpkernels._backends.walk import Walk
+from mpkernels._errors import DGLError
+
+# An address, the address of an index, the strides by edge and by row, and a size: see operand.h.
+Operand = tuple[int, int, int, int, int]
+ABSENT: Operand = (0, 0, 0, 0, 0)
+
+_CPU = torch.device("cpu")
+DTYPES = {dtype: native.DType[str(dtype).removeprefix("torch.")] for dtype in KERNEL_TYPES}
+_INSTRUCTION_SETS = {isa.name: isa for isa in native.instruction_sets()}
+_HUGE_OUTPUT_BYTES = 4 << 20
+_forked = False
+
+
+def instruction_sets() -> list[str]:
+    """The builds of the kernels that this processor runs, best first."""
+    return list(_INSTRUCTION_SETS)
+
+
+def use(name: str) -> None:
+    global isa
+    if name not in _INSTRUCTION_SETS:
+        raise DGLError(f"MPKERNELS_ISA must be one of {instruction_sets()} here, not {name!r}")
+    isa = _INSTRUCTION_SETS[name]
+
+
+def _note_fork() -> None:
+    """A forked child inherits OpenMP's pool without its threads, and would wait for them."""
+    global _forked
+    _forked = True
+    torch.set_num_threads(1)  # Checking ids and copying strided inputs is torch's work.
+
+
+def threads() -> int:
+    return 1 if _forked else torch.get_num_threads()
+
+
+isa: Any
+use(os.environ.get("MPKERNELS_ISA") or instruction_sets()[0])
+os.register_at_fork(after_in_child=_note_fork)
+
+
+def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
+        check_memory(tensor)
+    if tensor.nbytes >= _HUGE_OUTPUT_BYTES:
+        native.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+class HostWalk(Walk):
+    __slots__ = ()
+
+    def operand(self, side: str, tensor: Tensor) -> Operand:
+        return *self.address(side, tensor), tensor.nbytes
+
+    def operands(self, spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[Operand, Operand]:
+        return self.operand(spec.lhs.side, lhs), self.operand(spec.rhs.side, rhs)

@@ -1,0 +1,87 @@
+"""What the attention layers have in common: both ends' features, projected into heads."""
+
+from torch import Tensor, nn
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_width
+from mpkernels.nn._shared import Features, NeedsInEdges, Transform, destination_rows, split_features
+
+
+class AttentionLayer(NeedsInEdges):
+    """Has one projection ``fc``, or the two ``fc_src`` and ``fc_dst``."""
+
+    def __init__(
+        self,
+        in_feats: int | tuple[int, int],
+        out_feats: int,
+        num_heads: int,
+        allow_zero_in_degree: bool,
+    ) -> None:
+        super().__init__()
+        widths = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
+        self._in_src_feats, self._in_dst_feats = widths
+        self._num_heads, self._out_feats = num_heads, out_feats
+        self._allow_zero_in_degree = allow_zero_in_degree
+
+    def _add_projections(self, separate: bool) -> None:
+        width = self._num_heads * self._out_feats
+        if separate:
+            self.fc_src = nn.Linear(self._in_src_feats, width, bias=False)
+            self.fc_dst = nn.Linear(self._in_dst_feats, width, bias=False)
+        else:
+            self.fc = nn.Linear(self._in_src_feats, width, bias=False)
+
+    def _residual(self, bias: bool) -> nn.Module:
+        width = self._num_heads * self._out_feats
+        if self._in_dst_feats == width:
+            return nn.Identity()
+        return nn.Linear(self._in_dst_feats, width, bias=bias)
+
+    @staticmethod
+    def _draw(*parts: nn.Module | Tensor | None) -> None:
+        """Glorot-normal values for parameters and the weights of projections; zeros for biases."""
+        for part in parts:
+            if isinstance(part, nn.Linear) and part.bias is not None:
+                nn.init.zeros_(part.bias)
+            if isinstance(part, nn.Linear | Tensor):
+                weight = part if isinstance(part, Tensor) else part.weight
+                nn.init.xavier_normal_(weight, nn.init.calculate_gain("relu"))
+
+    def _project(
+        self, graph: DGLGraph, feat: Features, drop: Transform | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The destinations' input after ``drop``, and the sources' and destinations' heads."""
+        src, dst = split_features(graph, feat)
+        check_width(src, self._in_src_feats)
+        check_width(dst, self._in_dst_feats)
+        if src.shape[1:-1] != dst.shape[1:-1]:
+            raise DGLError(
+                "the sources' and destinations' features may differ in rows and width only, "
+                f"but have shapes {tuple(src.shape)} and {tuple(dst.shape)}"
+            )
+        self._check_in_degrees(graph)
+        if drop is not None:
+            src = drop(src)
+            dst = drop(dst) if isinstance(feat, tuple) else destination_rows(graph, src)
+        fc_src, fc_dst = (self.fc, self.fc) if hasattr(self, "fc") else (self.fc_src, self.fc_dst)
+        z_src = self._heads(fc_src(src))
+        if isinstance(feat, tuple) or fc_dst is not fc_src:
+            return dst, z_src, self._heads(fc_dst(dst))
+        return dst, z_src, destination_rows(graph, z_src)
+
+    def _heads(self, flat: Tensor) -> Tensor:
+        return flat.unflatten(-1, (self._num_heads, self._out_feats))
+
+    @staticmethod
+    def _unflatten(
+        result: Tensor | tuple[Tensor, Tensor], like: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """The kernels take the dimensions between rows and heads as further heads."""
+        out, attention = result if isinstance(result, tuple) else (result, None)
+        heads = like.shape[1:-1]
+        return out.unflatten(1, heads), None if attention is None else attention.unflatten(1, heads)
+
+
+def dropout_rate(dropout: nn.Dropout) -> float:
+    return dropout.p if dropout.training else 0.0

@@ -1,0 +1,177 @@
+"""Score, softmax and weighted sum as one op, which stores nothing for each edge."""
+
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, Side
+from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.contraction import FLOAT_TYPES
+from mpkernels._errors import DGLError
+from mpkernels.ops._attend import attend, attend_in_steps
+from mpkernels.ops._messages import adjacency_of, check_field, check_operand
+
+
+def dot_attention(
+    graph: Any,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+    dropout: float = 0.0,
+    get_attention: bool = False,
+) -> Any:
+    """Each destination's sum of ``v`` over its in-edges, weighted by the softmax of ``q · k``.
+
+    Args:
+        graph: The edges to attend along.
+        q: ``[destinations, heads, width]``.
+        k: ``[sources, heads, width]``.
+        v: ``[sources, heads, value width]``.
+        scale: Multiplies the dot product. The default is ``1 / sqrt(width)``.
+        bias: ``[edges, heads]`` or ``[edges]``, added to the scores. ``-inf`` masks an edge.
+        edge_weight: Shaped like ``bias``. It multiplies the weights after the softmax.
+        dropout: The rate at which weights are dropped, whether in training or not.
+        get_attention: Whether to return the weights too, as ``[edges, heads, 1]``. Only this
+            stores anything for each edge.
+
+    Returns:
+        ``[destinations, heads, value width]``, with zeros where no edge enters.
+    """
+    adjacency = adjacency_of(graph)
+    _check_heads(adjacency, q, k, v)
+    scale = max(q.shape[2], 1) ** -0.5 if scale is None else _number("scale", scale)
+    spec = Attention("dot", scale, 0.0, _rate(dropout))
+    return _run(spec, adjacency, Inputs(q, k, v, None, bias, edge_weight), get_attention)
+
+
+def gat_attention(
+    graph: Any,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    negative_slope: float = 0.2,
+    bias: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+    dropout: float = 0.0,
+    get_attention: bool = False,
+) -> Any:
+    """As ``dot_attention``, with GAT's score ``leaky_relu(q + k)``.
+
+    ``q`` and ``k`` hold one number a head: ``[nodes, heads]`` or ``[nodes, heads, 1]``.
+    """
+    adjacency = adjacency_of(graph)
+    q, k = _one_number_a_head("q", q), _one_number_a_head("k", k)
+    _check_heads(adjacency, q, k, v)
+    spec = Attention("gat", 1.0, _number("negative_slope", negative_slope), _rate(dropout))
+    return _run(spec, adjacency, Inputs(q, k, v, None, bias, edge_weight), get_attention)
+
+
+def gatv2_attention(
+    graph: Any,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    attn: Tensor,
+    *,
+    negative_slope: float = 0.2,
+    bias: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+    dropout: float = 0.0,
+    get_attention: bool = False,
+) -> Any:
+    """As ``dot_attention``, with GATv2's score ``attn · leaky_relu(q + k)``.
+
+    ``attn`` is ``[heads, width]`` or ``[1, heads, width]``.
+    """
+    adjacency = adjacency_of(graph)
+    _check_heads(adjacency, q, k, v)
+    check_field(attn, "attn")
+    if attn.shape not in (q.shape[1:], (1, *q.shape[1:])) or attn.device != q.device:
+        raise DGLError(
+            f"'attn' must have the shape {tuple(q.shape[1:])} of a row of 'q' and be on "
+            f"{q.device}, but has shape {tuple(attn.shape)} and is on {attn.device}"
+        )
+    spec = Attention("gatv2", 1.0, _number("negative_slope", negative_slope), _rate(dropout))
+    inputs = Inputs(q, k, v, attn.reshape(q.shape[1:]), bias, edge_weight)
+    return _run(spec, adjacency, inputs, get_attention)
+
+
+def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: bool) -> Any:
+    dtype = _common_type(inputs)
+    q, k, v, vector, bias, weight = (None if x is None else x.to(dtype) for x in inputs)
+    assert q is not None and k is not None and v is not None
+    if not q.shape[2]:  # Kernels read at least one column, and zeros score as no columns do.
+        q, k = torch.nn.functional.pad(q, (0, 1)), torch.nn.functional.pad(k, (0, 1))
+        vector = None if vector is None else torch.nn.functional.pad(vector, (0, 1))
+    bias = _per_edge_and_head(adjacency, "bias", bias, q.shape[1])
+    weight = _per_edge_and_head(adjacency, "edge_weight", weight, q.shape[1])
+    # From torch's generator, so that manual_seed, checkpointing and CUDA graphs work.
+    seed = torch.randint(2**63 - 1, (), device=q.device) if spec.dropout else None
+    run = attend_in_steps if get_attention else attend
+    return run(spec, adjacency, Inputs(q, k, v, vector, bias, weight), seed)
+
+
+def _check_heads(adjacency: Adjacency, q: Tensor, k: Tensor, v: Tensor) -> None:
+    operands: tuple[tuple[Side, Tensor, str], ...] = (("v", q, "q"), ("u", k, "k"), ("u", v, "v"))
+    for operand in operands:
+        check_operand(adjacency, *operand)
+    if q.dim() != 3 or v.dim() != 3 or q.shape[1:] != k.shape[1:] or q.shape[1] != v.shape[1]:
+        raise DGLError(
+            "'q', 'k' and 'v' must be [nodes, heads, width] with the same heads, and 'q' and 'k' "
+            f"of one width, but have shapes {tuple(q.shape)}, {tuple(k.shape)} and {tuple(v.shape)}"
+        )
+
+
+def _one_number_a_head(name: str, field: Tensor) -> Tensor:
+    check_field(field, name)
+    if field.dim() < 2 or field.shape[2:] not in ((), (1,)):
+        raise DGLError(
+            f"{name!r} must be [nodes, heads] or [nodes, heads, 1], not {tuple(field.shape)}"
+        )
+    return field.unsqueeze(2) if field.dim() == 2 else field
+
+
+def _per_edge_and_head(
+    adjacency: Adjacency, name: str, field: Tensor | None, heads: int
+) -> Tensor | None:
+    if field is None:
+        return None
+    check_operand(adjacency, "e", field, name)
+    if field.shape[1:] not in ((), (1,), (heads,), (1, 1), (heads, 1)):
+        raise DGLError(
+            f"{name!r} needs one number for each edge, or for each edge and each of the "
+            f"{heads} heads, but has shape {tuple(field.shape)}"
+        )
+    return (field.unsqueeze(1) if field.dim() == 1 else field.flatten(1)).expand(-1, heads)
+
+
+def _common_type(inputs: Inputs) -> torch.dtype:
+    dtype = inputs.q.dtype
+    for name, field in zip(("q", "k", "v", "attn", "bias", "edge_weight"), inputs, strict=True):
+        if field is None:
+            continue
+        check_field(field, name)
+        counts = name == "edge_weight" and not (field.is_floating_point() or field.is_complex())
+        if field.dtype not in FLOAT_TYPES and not counts:
+            raise DGLError(f"Attention takes one of {FLOAT_TYPES}, but {name!r} is {field.dtype}")
+        dtype = torch.promote_types(dtype, field.dtype)
+    return dtype
+
+
+def _number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        raise DGLError(f"{name} must be a Python number, but got {type(value).__name__}")
+    return float(value)
+
+
+def _rate(dropout: float) -> float:
+    if not 0 <= _number("dropout", dropout) <= 1:
+        raise DGLError(f"dropout must be between 0 and 1, but got {dropout}")
+    return float(dropout)
