@@ -6,6 +6,7 @@ import typing as _typing
 from mpkernels import dataloading, function, init, nn, ops, transforms
 from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
+from mpkernels._graphs import pytree as _pytree  # noqa: F401  registers graphs for torch.export
 from mpkernels._graphs.batching import batch, slice_batch, unbatch
 from mpkernels._graphs.construct import graph
 from mpkernels._graphs.export import to_networkx

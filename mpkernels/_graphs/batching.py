@@ -133,7 +133,7 @@ def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:
 
 
 def _check_member_counts(partitions: list[Partition]) -> None:
-    counts = [len(rows.lengths) for rows in partitions]
+    counts = [rows.count for rows in partitions]
     if min(counts) != max(counts):
         raise DGLError(
             f"the node counts and the edge counts are for different numbers of members: {counts}"

@@ -132,9 +132,3 @@ def by_edge_id(edge_ids: Any, count: int) -> Tensor:
     if len(ids) != count or (ids.diff() == 0).any():
         raise DGLError(f"edge ids must hold each number below {count} exactly once")
     return order
-
-
-def __getattr__(name: str) -> Any:  # until data/_karate.py imports it from its new place
-    if name != "from_networkx":
-        raise AttributeError(name)
-    return __import__("mpkernels").from_networkx

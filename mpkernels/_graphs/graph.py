@@ -158,6 +158,7 @@ class DGLGraph:
     filter_nodes = message_passing.filter_nodes
     filter_edges = message_passing.filter_edges
     multi_update_all = typed_passing.multi_update_all
+    _softmax_across_types = typed_passing.softmax_across_types  # what ops ask of a typed graph
     send_and_recv = partial_passing.send_and_recv
     pull = partial_passing.pull
     push = partial_passing.push

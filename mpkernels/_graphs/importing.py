@@ -10,7 +10,7 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._graphs.construct import Device, by_edge_id, graph
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import Fields
+from mpkernels._graphs.storage import Canonical, Fields
 from mpkernels._graphs.typed_construct import bipartite
 
 
@@ -42,7 +42,7 @@ def bipartite_from_scipy(
 ) -> DGLGraph:
     """As ``from_scipy``, with a node of ``utype`` for each row and of ``vtype`` for each column."""
     entries = _entries(sp_mat, "bipartite_from_scipy")
-    g = bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
+    g = _bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
     return _weighted(g, entries, eweight_name).to(device)
 
 
@@ -99,11 +99,18 @@ def bipartite_from_networkx(
     if strays := [(u, v) for u, v, _ in edges if u not in src or v not in dst]:
         raise DGLError(f"edge {strays[0]} does not lead from bipartite=0 to bipartite=1")
     ends = [src[u] for u, _, _ in edges], [dst[v] for _, v, _ in edges]
-    g = bipartite((utype, etype, vtype), ends, (len(src), len(dst)), idtype)
+    g = _bipartite((utype, etype, vtype), ends, (len(src), len(dst)), idtype)
     g.srcdata.update(_fields([nx_graph.nodes[n] for n in src], "node", u_attrs, g.device))
     g.dstdata.update(_fields([nx_graph.nodes[n] for n in dst], "node", v_attrs, g.device))
     g.edata.update(_fields([data for _, _, data in edges], "edge", e_attrs, g.device))
     return g.to(device)
+
+
+def _bipartite(
+    etype: Canonical, edges: Any, counts: tuple[int, int], idtype: torch.dtype | None
+) -> DGLGraph:
+    """Here DGL puts the source type first, as a slice does, whatever the names."""
+    return bipartite(etype, edges, counts, idtype)[etype]
 
 
 def _entries(matrix: Any, caller: str) -> Any:

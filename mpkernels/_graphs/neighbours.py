@@ -50,8 +50,8 @@ def has_nodes(g: DGLGraph, vid: Any, ntype: str | None = None) -> Any:
 def has_edges_between(g: DGLGraph, u: Any, v: Any, etype: EdgeType = None) -> Any:
     """Whether an edge leads from each of ``u`` to its ``v``. Two integers give one bool."""
     relation = g._relation(etype)
-    _, starts, stops = _matches(relation.adjacency, *_pairs(g, relation, u, v))
-    return bool(stops > starts) if _are_single(u, v) else stops > starts
+    _, found = _first_matches(relation.adjacency, *_pairs(g, relation, u, v))
+    return bool(found) if _are_single(u, v) else found
 
 
 def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType = None) -> Any:
@@ -62,7 +62,8 @@ def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeTy
     relation = g._relation(etype)
     src, dst = _pairs(g, relation, u, v)
     if return_uv:
-        ids, starts, stops = _matches(relation.adjacency, src, dst)
+        (keys, ids), wanted = relation.adjacency.once(_sorted_pairs), pair_keys(src, dst)
+        starts, stops = (torch.searchsorted(keys, wanted, side=side) for side in ("left", "right"))
         return in_form(relation.adjacency, ids[ranges(starts, stops)], "all", g.idtype)
     ids = edges_between(relation.adjacency, src, dst)
     return int(ids) if _are_single(u, v) else ids.to(g.idtype)
@@ -85,17 +86,20 @@ def selected_edges(g: DGLGraph, relation: Relation, edges: Any) -> Tensor:
 def edges_at(adjacency: Adjacency, end: End, nodes: Tensor) -> Tensor:
     """The ids of the edges whose ``end`` is each of the checked ``nodes`` in turn."""
     offsets, _, ids = adjacency.csr(end)
-    return ids[ranges(offsets[nodes], offsets[1:][nodes])]
+    if len(nodes) == 1:  # programs that walk a graph node by node
+        node = int(nodes)
+        return ids[slice(*offsets[node : node + 2].tolist())].clone()
+    starts, stops = offsets.index_select(0, nodes), offsets[1:].index_select(0, nodes)
+    return ids.index_select(0, ranges(starts, stops))
 
 
 def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
     """The lowest id of an edge from each checked source to its destination."""
-    ids, starts, stops = _matches(adjacency, src, dst)
-    absent = (starts == stops).nonzero()
-    if len(absent):
-        u, v = (int(ends[absent[0]]) for ends in torch.broadcast_tensors(src, dst))
+    places, found = _first_matches(adjacency, src, dst)
+    if not found.all():
+        u, v = (int(ends[~found][0]) for ends in torch.broadcast_tensors(src, dst))
         raise DGLError(f"there is no edge from node {u} to node {v}")
-    return ids[starts]
+    return adjacency.once(_sorted_pairs)[1].index_select(0, places)
 
 
 def ranges(starts: Tensor, stops: Tensor) -> Tensor:
@@ -120,16 +124,17 @@ def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Ten
     return src, dst
 
 
-def _matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Edge ids, and the start and the stop of each pair's edges among them."""
-    keys, ids = adjacency.once(_sorted_pairs)
-    wanted = pair_keys(src, dst)
-    return ids, torch.searchsorted(keys, wanted), torch.searchsorted(keys, wanted, right=True)
+def _first_matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pair would stand among the sorted pairs, and whether it does."""
+    keys, wanted = adjacency.once(_sorted_pairs)[0], pair_keys(src, dst)
+    places = torch.searchsorted(keys, wanted)
+    return places, keys.index_select(0, places) == wanted
 
 
 def _sorted_pairs(adjacency: Adjacency) -> tuple[Tensor, Tensor]:
+    """The edges' keys in order, with one beyond all pairs to end a search, and their ids."""
     keys, ids = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)
-    return keys, ids.int()
+    return torch.cat([keys, keys.new_full((1,), torch.iinfo(keys.dtype).max)]), ids.int()
 
 
 def _has_parallel_edges(adjacency: Adjacency) -> bool:

@@ -59,10 +59,19 @@ def set_state(g: DGLGraph, state: State) -> None:
         device = state["relations"][0]["ids"].device
         nodes = [_table("node", part, device) for part in state["nodes"]]
         relations = [_relation(part, nodes, device) for part in state["relations"]]
+        _check_ends(nodes, relations)
         g._nodes, g._relations, g._idtype = nodes, relations, checked_idtype(state["idtype"])
         g.__dict__.update(state["attributes"])
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DGLError(f"this pickled graph is damaged: {error!r}") from error
+
+
+def _check_ends(nodes: list[Table], relations: list[Relation]) -> None:
+    ends = [table.end for table in nodes]
+    in_order = ends == ["u"] * ends.count("u") + ["v"] * ends.count("v")
+    forward = all((ends[r.src], ends[r.dst]) == ("u", "v") for r in relations)
+    if any(end is not None for end in ends) and not (in_order and forward):
+        raise ValueError(f"the node types of a block have the ends {ends}")
 
 
 def _table(kind: Kind, state: State, device: torch.device) -> Table:

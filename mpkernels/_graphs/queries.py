@@ -93,7 +93,7 @@ def _degrees(g: DGLGraph, end: End, selection: Any, etype: EdgeType) -> Tensor |
 
 def batch_size(g: DGLGraph) -> int:
     """How many graphs this one is a batch of: 1 if it is not a batch."""
-    return len(g._nodes[0].rows.lengths)
+    return g._nodes[0].rows.count
 
 
 def batch_num_nodes(g: DGLGraph, ntype: str | None = None) -> Tensor:

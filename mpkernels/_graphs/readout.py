@@ -148,7 +148,7 @@ def _softmax(table: Table, feat: str) -> Tensor:
 
 
 def _broadcast(table: Table, values: Tensor) -> Tensor:
-    members = len(table.rows.lengths)
+    members = table.rows.count
     if not isinstance(values, Tensor):
         raise DGLError(f"graph_feat must be a tensor, but got {type(values).__name__}")
     if values.shape[:1] != (members,):

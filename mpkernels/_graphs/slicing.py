@@ -89,7 +89,7 @@ def _matching(g: DGLGraph, key: Any) -> list[int]:
 def _sharing(table: Table) -> Table:
     """A table of one member, whose very dict of fields is that of ``table``."""
     rows = table.rows
-    if len(rows.lengths) != 1:
+    if rows.count != 1:
         rows = Partition([rows.total], rows.device)
     return table.like(rows, table.fields)
 

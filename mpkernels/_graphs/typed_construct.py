@@ -95,7 +95,8 @@ def _build(
     for etype in _sorted_types(data):
         types = list(zip(ends, etype[::2], strict=True))
         try:
-            edges = EdgeList.checked(data[etype], *[_limit(given[end], n) for end, n in types])
+            num_src, num_dst = (_limit(given[end], name) for end, name in types)
+            edges = EdgeList.checked(data[etype], num_src, num_dst)
         except DGLError as error:
             raise DGLError(f"in edge type {etype}: {error}") from None
         for ntype, count in zip(types, (edges.num_src, edges.num_dst), strict=True):

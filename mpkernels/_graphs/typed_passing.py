@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import is_all
 from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import concat_fields
 from mpkernels._graphs.messages import (
     EdgeFunction,
     NodeFunction,
@@ -20,8 +21,11 @@ from mpkernels._graphs.messages import (
     messages,
     received,
 )
-from mpkernels._graphs.storage import Fields, Relation, Table, describe
+from mpkernels._graphs.slicing import merged_adjacency
+from mpkernels._graphs.storage import Canonical, Fields, Relation, Table, describe
 from mpkernels.function import _Message, _Reduce
+from mpkernels.ops._messages import check_operand
+from mpkernels.ops._softmax import softmax
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -73,7 +77,10 @@ def multi_update_all(
             or cross_reducer == "stack"
         ):
             for name, value in fields.items():
-                by_name.setdefault(name, []).append(value)
+                values = by_name.setdefault(name, [])
+                values.append(value)
+                if cross_reducer == "sum":  # as they come, or many edge types would crowd memory
+                    by_name[name] = [_crossed(table, name, values, "sum")]
         else:  # a Python function that had nothing to reduce has no say beside others
             fallbacks.setdefault(table, {}).update(fields)
 
@@ -93,8 +100,11 @@ def update_all_types(
     apply_node_func: NodeFunction | None,
 ) -> None:
     """``update_all`` as if the edges of all types that reach a node were of one."""
-    builtin = isinstance(message_func, _Message) and isinstance(reduce_func, _Reduce)
-    if not builtin or reduce_func.name == "mean":
+    if (
+        not isinstance(message_func, _Message)
+        or not isinstance(reduce_func, _Reduce)
+        or reduce_func.name == "mean"
+    ):
         raise DGLError(
             "over several edge types update_all takes builtins, and reduces by sum, max or min: "
             "give an etype, or use multi_update_all"
@@ -102,11 +112,13 @@ def update_all_types(
     name, updates = reduce_func.out_field, {}
     for place in dict.fromkeys(relation.dst for relation in g._relations):
         table, relations = g._nodes[place], [r for r in g._relations if r.dst == place]
-        values = [received(g, r, message_func, reduce_func)[name] for r in relations]
+        # One result at a time: with many edge types, all of them would crowd memory.
+        values = _alike(
+            table, name, (received(g, r, message_func, reduce_func)[name] for r in relations)
+        )
         if reduce_func.name == "sum":
-            value = _crossed(table, name, values, "sum")
+            value = reduce(operator.add, values)
         else:
-            _check_shapes(table, name, values)
             value = _extreme(relations, values, reduce_func.name)
         updates[table] = applied(g, table, {name: value}, apply_node_func)
     for table, fields in updates.items():
@@ -121,6 +133,33 @@ def apply_edges_of_all_types(g: DGLGraph, func: EdgeFunction, edges: Any) -> Non
     results = [messages(g, relation, func, None) for relation in g._relations]
     for relation, fields in zip(g._relations, results, strict=True):
         relation.edges.fields.update(fields)
+
+
+def softmax_across_types(
+    g: DGLGraph, logits: Mapping[Any, Tensor], eids: Any, norm_by: str
+) -> dict[Canonical, Tensor]:
+    """``edge_softmax`` for a dict by edge type: a node's edges of all those types share one."""
+    if not is_all(eids):
+        raise DGLError("with scores by edge type, edge_softmax takes no eids")
+    scores = {g.get_etype_id(etype): value for etype, value in logits.items()}
+    groups: dict[int, list[int]] = {}
+    for place, value in scores.items():
+        adjacency, edges, src, dst = g._relations[place]
+        check_operand(adjacency, "e", value, f"logits of {edges.name}")
+        groups.setdefault(dst if norm_by == "dst" else src, []).append(place)
+
+    weights: dict[int, Tensor] = {}
+    for places in groups.values():
+        parts = {place: {"logits": scores[place]} for place in places}
+        joined = concat_fields("edge", parts, ["logits"], lambda i: f"type {g.etypes[i]!r}")
+        relations = [g._relations[place] for place in places]
+        everywhere = range(len(g._nodes))
+        merged = merged_adjacency(g, relations, everywhere, everywhere)
+        out = softmax(merged if norm_by == "dst" else merged.reversed(), joined["logits"], "logits")
+        weights.update(
+            zip(places, out.split([r.adjacency.num_edges for r in relations]), strict=True)
+        )
+    return {g._canonical(g._relations[place]): weights[place] for place in scores}
 
 
 def _checked_steps(g: DGLGraph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]:
@@ -142,26 +181,27 @@ def _crossed(table: Table, name: str, values: list[Tensor], how: CrossReducer) -
         value = how(values)
         table.check(name, value, table.rows.total)
         return value
-    _check_shapes(table, name, values)
-    return _CROSS_REDUCERS[how](values)
+    return _CROSS_REDUCERS[how](list(_alike(table, name, values)))
 
 
-def _check_shapes(table: Table, name: str, values: list[Tensor]) -> None:
-    for value in values[1:]:
-        if value.shape != values[0].shape:
+def _alike(table: Table, name: str, values: Iterable[Tensor]) -> Iterator[Tensor]:
+    previous = None
+    for value in values:
+        if previous is not None and value.shape != previous.shape:
             raise DGLError(
-                f"field {name!r} of node type {table.name!r} gets {describe(values[0])} "
+                f"field {name!r} of node type {table.name!r} gets {describe(previous)} "
                 f"along one edge type, but {describe(value)} along another"
             )
+        previous = value
+        yield value
 
 
-def _extreme(relations: list[Relation], values: list[Tensor], reducer: str) -> Tensor:
+def _extreme(relations: list[Relation], values: Iterator[Tensor], reducer: str) -> Tensor:
     """The maximum or minimum over the relations that reach each node. Ties go to the first."""
-    shape = (len(values[0]), *[1] * (values[0].dim() - 1))
+    best = next(values)
+    shape = (best.shape[0], *[1] * (best.dim() - 1))
     reached, *others = [(r.adjacency.degrees("v") > 0).view(shape) for r in relations]
-    best = values[0]
-    for value, arrives in zip(values[1:], others, strict=True):
-        better = value > best if reducer == "max" else value < best
-        wins = arrives & (~reached | better | (value.isnan() & ~best.isnan()))
-        best, reached = value.where(wins, best), reached | arrives
+    for value, arrives in zip(values, others, strict=True):
+        holds = (best >= value if reducer == "max" else best <= value) | best.isnan()
+        best, reached = best.where((holds & reached) | ~arrives, value), reached | arrives
     return best

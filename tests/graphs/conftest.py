@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import mpkernels as mp
+from tests.graphs import twins
 
 
 @pytest.fixture
@@ -29,19 +30,4 @@ def members(device):
 
 @pytest.fixture
 def assert_same_graph():
-    """Compares two graphs, ours or DGL's, through the public API."""
-
-    def compare(got, want):
-        def facts(graph):
-            return {
-                "nodes": graph.nodes(),
-                "edges": graph.edges("all"),
-                "batch": (graph.batch_num_nodes().long(), graph.batch_num_edges().long()),
-                "ndata": dict(graph.ndata),
-                "edata": dict(graph.edata),
-            }
-
-        assert got.idtype == want.idtype
-        torch.testing.assert_close(facts(got), facts(want))
-
-    return compare
+    return twins.assert_same_graph

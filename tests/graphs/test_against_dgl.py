@@ -9,6 +9,7 @@ import scipy.sparse
 import torch
 
 import mpkernels as mp
+from tests.graphs.twins import after, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant checks")
 
@@ -23,11 +24,6 @@ def build(lib, sizes, idtype):
         g.edata.update(w=torch.randn(num_edges, 3), b=torch.rand(num_edges, 1))
         graphs.append(g)
     return lib.batch(graphs) if len(graphs) > 1 else graphs[0]
-
-
-def after(g, method, *args):
-    getattr(g, method)(*args)
-    return g
 
 
 def message(edges):
@@ -108,36 +104,21 @@ CALLS = {
 }
 
 
-@pytest.fixture
-def assert_same(assert_same_graph):
-    def compare(got, want):
-        if isinstance(got, mp.DGLGraph):
-            assert_same_graph(got, want)
-        elif isinstance(got, list | tuple):
-            for pair in zip(got, want, strict=True):
-                compare(*pair)
-        else:
-            assert type(got) is type(want)
-            torch.testing.assert_close(got, want)
-
-    return compare
-
-
 @pytest.mark.parametrize("idtype", [torch.int32, torch.int64], ids=str)
 @pytest.mark.parametrize("sizes", [[(7, 20)], [(3, 9), (8, 4), (2, 3)]], ids=["one", "batch"])
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_results(dgl, assert_same, call, sizes, idtype):
+def test_results(dgl, call, sizes, idtype):
     assert_same(*(call(lib, build(lib, sizes, idtype)) for lib in (mp, dgl)))
 
 
 @pytest.mark.parametrize("fmt", ["coo", "csr", "csc"])
-def test_from_scipy(dgl, assert_same, fmt):
+def test_from_scipy(dgl, fmt):
     matrix = scipy.sparse.random(9, 9, 0.3, fmt, random_state=0)
     assert_same(mp.from_scipy(matrix, "w"), dgl.from_scipy(matrix, "w"))
 
 
 @pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
-def test_from_networkx(dgl, assert_same, kind):
+def test_from_networkx(dgl, kind):
     source = kind()
     for u, v in (torch.randint(9, (40, 2)) * 7).tolist():
         source.add_edge(u, v, w=np.array([u, v / 2]), count=u + v)
@@ -162,7 +143,7 @@ def test_signatures(dgl):
     owners = [(mp, dgl, 0), (mp.DGLGraph, dgl.DGLGraph, 1), (mp.transforms, dgl.transforms, 0)]
     for ours, theirs, skip in owners:
         for name, function in inspect.getmembers(ours, inspect.isfunction):
-            if name[0] != "_" and name not in ("nodes", "edges"):  # DGL's are callable views
+            if name[0] != "_" and name not in ("from_dgl", "to_dgl"):
                 assert parameters(function, skip) == parameters(getattr(theirs, name), skip), name
     loaders = mp.dataloading.GraphDataLoader, dgl.dataloading.GraphDataLoader
     assert parameters(loaders[0].__init__, 1) == parameters(loaders[1].__init__, 1)

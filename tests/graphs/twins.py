@@ -4,6 +4,9 @@
 the edge field ``w`` of width 1, in every type.
 """
 
+from collections.abc import Mapping
+
+import numpy as np
 import torch
 
 import mpkernels as mp
@@ -72,6 +75,7 @@ CATALOGUE = {
     ),
 }
 HOMOGENEOUS = ["homogeneous", "int32", "batched", "no_edges", "empty"]
+WITH_EDGES = [name for name in CATALOGUE if name not in ("empty", "no_edges")]
 BLOCKS = ["block", "typed_block"]
 GRAPHS = [name for name in CATALOGUE if name not in BLOCKS]
 
@@ -112,3 +116,28 @@ def assert_same_graph(got, want, batch=True, **tolerances):
 
     assert types(got) == types(want)
     torch.testing.assert_close(tensors(got), tensors(want), **tolerances)
+
+
+def assert_same(got, want):
+    """Equal graphs, tensors or plain values, of the same types and in the same containers."""
+    if isinstance(got, mp.DGLGraph):
+        assert_same_graph(got, want)
+    elif isinstance(got, Mapping):
+        assert set(got) == set(want)
+        for key in got:
+            assert_same(got[key], want[key])
+    elif isinstance(got, list | tuple):
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair)
+    else:
+        assert type(got) is type(want)
+        if isinstance(got, torch.Tensor | np.ndarray):
+            torch.testing.assert_close(got, want)
+        else:
+            assert got == want
+
+
+def after(g, method, *args, **kwargs):
+    """``g``, once a method has changed it."""
+    getattr(g, method)(*args, **kwargs)
+    return g
