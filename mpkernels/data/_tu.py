@@ -3,7 +3,8 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -84,15 +85,20 @@ def _read_tables(path: Path, name: str) -> Tables:
             if (file := f"{name}_{table}.txt") in members:
                 dtype = np.float64 if table.endswith("attributes") else np.int64
                 with io.TextIOWrapper(archive.open(members[file]), "utf-8-sig") as text:
-                    try:
-                        tables[table] = torch.from_numpy(
-                            np.loadtxt(text, dtype, delimiter=",", ndmin=2)
-                        )
-                    except ValueError as error:
-                        raise ValueError(f"in {file}, {str(error).rstrip('.')}") from error
+                    tables[table] = _matrix(text, dtype, file)
             elif table in ("A", "graph_indicator"):
                 raise ValueError(f"it holds no {file}")
     return tables
+
+
+def _matrix(text: Iterable[str], dtype: type, file: str) -> torch.Tensor:
+    lines = filter(str.strip, text)
+    try:
+        if (first := next(lines, None)) is None:
+            raise ValueError("there are no lines")
+        return torch.from_numpy(np.loadtxt(chain([first], lines), dtype, delimiter=",", ndmin=2))
+    except ValueError as error:
+        raise ValueError(f"in {file}, {str(error).rstrip('.')}") from error
 
 
 def _targets(tables: Tables) -> tuple[torch.Tensor, int | None]:
@@ -108,6 +114,8 @@ def _targets(tables: Tables) -> tuple[torch.Tensor, int | None]:
 def _split(tables: Tables, num_graphs: int) -> list[DGLGraph]:
     """Cut the one big graph that the tables describe into its members."""
     owner = _ids(tables, "graph_indicator", num_graphs)[:, 0]
+    if tables["A"].shape[1] != 2:
+        raise ValueError(f"a line of A must hold 2 ids, but holds {tables['A'].shape[1]}")
     src, dst = _ids(tables, "A", len(owner)).T
     if len(crossing := (owner[src] != owner[dst]).nonzero()):
         raise ValueError(f"line {int(crossing[0]) + 1} of A joins two different graphs")

@@ -42,7 +42,7 @@ def test_transform_survives_pickling(root):
     assert [g.num_edges() for g, _ in dataset] == [7, 1, 5]
 
 
-@pytest.mark.parametrize(("start", "line_end"), [("", "\r\n"), ("", "\r"), ("\ufeff", "\n\n")])
+@pytest.mark.parametrize(("start", "line_end"), [("", "\r\n"), ("", "\r"), ("\ufeff", "\n \n")])
 def test_tables_saved_by_another_editor(start, line_end, root):
     tiny.write_tu(root)
     expected = contents(TUDataset("TINY"))
@@ -56,6 +56,8 @@ def test_tables_saved_by_another_editor(start, line_end, root):
         ({"A": None}, r"holds no TINY_A\.txt"),
         ({"graph_labels": None}, "neither graph_labels nor graph_attributes"),
         ({"A": "1, 2\n2, x\n"}, r"TINY_A\.txt, could not convert string ' x'"),
+        ({"A": "\n"}, r"TINY_A\.txt, there are no lines"),
+        ({"A": "1, 2, 1\n"}, "a line of A must hold 2 ids, but holds 3"),
         ({"A": "1, 8\n"}, "A holds the id 8, outside 1 to 7"),
         ({"A": "0, 1\n"}, "A holds the id 0, outside 1 to 7"),
         ({"A": "1, 2\n3, 4\n"}, "line 2 of A joins two different graphs"),
