@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from io import BufferedReader, FileIO
 
 from torch import Tensor
 
@@ -27,13 +28,12 @@ def save_graphs(
     ``formats`` names the sparse matrices to store, among ``"coo"``, ``"csr"`` and ``"csc"``.
     A batch is stored as one graph, and bool as uint8. A failure leaves an old file as it was.
     """
-    single = isinstance(g_list, DGLGraph) or not isinstance(g_list, Iterable)
-    graphs = [checked_graph(g) for g in ([g_list] if single else g_list)]
+    graphs = [checked_graph(g) for g in (g_list if isinstance(g_list, Iterable) else [g_list])]
     if any(g.is_block for g in graphs):
         raise DGLError("a graph file cannot hold a block: convert it with block_to_graph")
     if not isinstance(labels, Mapping | None):
         raise DGLError(f"labels must be a dictionary of tensors, but got {type(labels)}")
-    forms = [formats] if isinstance(formats, str) else formats or ["coo"]
+    forms = (formats,) if isinstance(formats, str) else tuple(formats or ["coo"])
     if any(form not in FORMS for form in forms):
         raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
     with _blaming("save", filename), replacing(filename) as file:
@@ -63,7 +63,7 @@ def load_labels(filename: Filename) -> dict[str, Tensor]:
 
 @contextmanager
 def _opened(filename: Filename) -> Iterator[GraphFile]:
-    with _blaming("load", filename), open(filename, "rb", _BUFFER_SIZE) as stream:
+    with _blaming("load", filename), BufferedReader(FileIO(filename), _BUFFER_SIZE) as stream:
         with _parsing():
             file = GraphFile(stream)
         yield file

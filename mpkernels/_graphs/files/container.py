@@ -1,6 +1,6 @@
 """A whole file: a header, the labels, the graphs, and an index of where each graph starts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from io import BufferedIOBase
 
 import numpy as np
@@ -72,14 +72,14 @@ def _read_list(reader: Reader, count: int) -> np.ndarray:
     """A list with a number for each graph."""
     if (length := reader.number()) != count:
         raise DGLError(f"its index has {length} entries for {count} graphs")
-    return reader.array((count,), np.dtype(np.int64))
+    return reader.array((count,), np.dtype(np.int64), count * WORD)
 
 
 def write_file(
     file: BufferedIOBase,
     graphs: Sequence[DGLGraph],
     labels: Mapping[str, Tensor],
-    forms: Collection[str],
+    forms: tuple[str, ...],
 ) -> None:
     writer = Writer(file)
     writer.numbers(Magic.FILE, _VERSION, _VERSION, len(graphs))

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from enum import IntEnum
+from functools import lru_cache
 from io import BufferedIOBase
 from struct import Struct, pack, unpack
 from typing import Any, TypeVar
@@ -33,9 +34,9 @@ class Magic(IntEnum):
 
 
 WORD = 8
-_NUMBER = Struct("<Q")
 _TENSOR = Struct("<Q8xQIBBH")  # magic, device, dimensions, then the type's code, bits and lanes
 _CPU = 1
+_MAX_DIMENSIONS = 64
 
 # Each type's code in DLPack, and the NumPy type that carries its bits.
 _TYPES = {
@@ -59,10 +60,6 @@ _TYPES = {
     torch.float8_e5m2: (12, "uint8"),
     torch.float8_e5m2fnuz: (13, "uint8"),
 }
-_STORED_TYPES = {
-    (code, 8 * dtype.itemsize, 1): (dtype, np.dtype(carrier))
-    for dtype, (code, carrier) in _TYPES.items()
-}
 
 
 class Reader:
@@ -70,7 +67,7 @@ class Reader:
 
     def __init__(self, file: BufferedIOBase) -> None:
         self._file = file
-        self._last_seen: dict[object, tuple[bytes, Any]] = {}
+        self._recent: dict[object, list[tuple[bytes, Any]]] = {}
         self.size = os.fstat(file.fileno()).st_size
         self.position, self.end = 0, self.size
 
@@ -86,92 +83,96 @@ class Reader:
             raise DGLError(f"a part ends at byte {self.position}, in place of {self.end}")
 
     def raw(self, size: int) -> bytes:
-        self._require(size)
-        data = self._file.read(size)
-        self._advance(len(data), size)
+        if size > self.end - self.position or len(data := self._file.read(size)) < size:
+            raise self._too_short(size)
+        self.position += size
         return data
 
     def number(self) -> int:
-        return _NUMBER.unpack(self.raw(WORD))[0]
+        return int.from_bytes(self.raw(WORD), "little")
 
     def numbers(self, count: int) -> tuple[int, ...]:
-        data = self.raw(count * WORD)
-        return unpack(f"<{count}Q", data)
+        return unpack(f"<{count}Q", self.raw(count * WORD))
 
-    def magic(self, expected: Magic) -> None:
-        if self.number() != expected:
-            raise _absent(expected, self.position - WORD)
+    def marked(self, magic: Magic, count: int = 0) -> tuple[int, ...]:
+        """The ``count`` numbers after the mark of a part."""
+        numbers = self.numbers(1 + count)
+        if numbers[0] != magic:
+            raise _unmarked(magic)
+        return numbers[1:]
 
     def string(self) -> str:
         return self.raw(self.number()).decode()
 
     def many(self, read: Callable[[Reader], _Value]) -> list[_Value]:
         count = self.number()
-        self._require(count * WORD)  # no item is shorter
+        if count * WORD > self.end - self.position:  # no item is shorter than that
+            raise self._too_short(count * WORD)
         return [read(self) for _ in range(count)]
 
-    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        size = math.prod(shape) * dtype.itemsize
-        self._require(size)
+    def array(self, shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
+        """The next ``size`` bytes, which are those of an array of that shape and type."""
+        if size > self.end - self.position:
+            raise self._too_short(size)
         array = np.empty(shape, dtype)
-        self._advance(self._file.readinto(array.data) if size else 0, size)
+        if size and self._file.readinto(array.data) < size:
+            raise self._too_short(size)
+        self.position += size
         return array
 
     def tensor(self) -> Tensor:
-        magic, _, dims, code, bits, lanes = _TENSOR.unpack(self.raw(_TENSOR.size))
-        if magic != Magic.TENSOR:
-            raise _absent(Magic.TENSOR, self.position - _TENSOR.size)
-        if (code, bits, lanes) not in _STORED_TYPES:
-            raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
-        if dims > 64:
-            raise DGLError(f"a tensor has {dims} dimensions")
-        dtype, carrier = _STORED_TYPES[code, bits, lanes]
-        sizes = self.numbers(dims + 1)
-        shape, size = sizes[:-1], sizes[-1]
+        dtype, carrier, sizes = _decode_tensor_header(self.raw(_TENSOR.size))
+        numbers = sizes.unpack(self.raw(sizes.size))
+        shape, size = numbers[:-1], numbers[-1]
         if math.prod(shape) * carrier.itemsize != size:
             raise DGLError(f"a tensor of {dtype} with shape {shape} has {size} bytes")
-        tensor = torch.from_numpy(self.array(shape, carrier))
-        return tensor if tensor.dtype == dtype else tensor.view(dtype)
+        tensor = torch.from_numpy(self.array(shape, carrier, size))
+        return tensor if tensor.dtype is dtype else tensor.view(dtype)
 
     def fields(self) -> Fields:
-        pairs = self.many(lambda reader: (reader.string(), reader.tensor()))
-        fields = dict(pairs)
-        if len(fields) < len(pairs):
-            raise DGLError(f"a name comes twice among the tensors {[name for name, _ in pairs]}")
+        fields: Fields = {}
+        for _ in range(self.number()):
+            if (name := self.string()) in fields:
+                raise DGLError(f"there are two tensors called {name!r}")
+            fields[name] = self.tensor()
         return fields
 
     def repeated(self, read: Callable[[Reader], _Value]) -> _Value:
-        """``read(self)``, or its last result if the same bytes come again.
+        """``read(self)``, or a recent result if the same bytes come again.
 
         Most of a small graph's bytes describe its types, and are those of the graph before it.
         """
-        start = self.position
-        if read in self._last_seen:
-            data, value = self._last_seen[read]
+        start, recent = self.position, self._recent.get(read, [])
+        for data, value in recent:
             if len(data) <= self.end - start and self.raw(len(data)) == data:
                 return value
             self.enter(start, self.end)
         value = read(self)
         size = self.position - start
         self.enter(start, self.end)
-        self._last_seen[read] = self.raw(size), value
+        self._recent[read] = [(self.raw(size), value), *recent[:3]]
         return value
 
-    def _require(self, size: int) -> None:
-        if size > self.end - self.position:
-            raise DGLError(
-                f"{size} bytes are needed at byte {self.position}, "
-                f"but {self.end - self.position} are left"
-            )
-
-    def _advance(self, got: int, wanted: int) -> None:
-        if got != wanted:
-            raise DGLError("the file shrank while it was read")
-        self.position += got
+    def _too_short(self, size: int) -> DGLError:
+        return DGLError(f"{size} bytes are needed at byte {self.position}, but fewer are left")
 
 
-def _absent(part: Magic, position: int) -> DGLError:
-    return DGLError(f"the mark of a {part.name.lower()} is missing at byte {position}")
+@lru_cache
+def _decode_tensor_header(header: bytes) -> tuple[torch.dtype, np.dtype, Struct]:
+    """A tensor's type, the type's carrier, and the layout of the shape and size that follow."""
+    magic, _, dims, code, bits, lanes = _TENSOR.unpack(header)
+    if magic != Magic.TENSOR:
+        raise _unmarked(Magic.TENSOR)
+    if dims > _MAX_DIMENSIONS:
+        raise DGLError(f"a tensor has {dims} dimensions")
+    for dtype, (its_code, carrier) in _TYPES.items():
+        if (code, bits, lanes) == (its_code, 8 * dtype.itemsize, 1):
+            return dtype, np.dtype(carrier), Struct(f"<{dims + 1}Q")
+    raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
+
+
+def _unmarked(part: Magic) -> DGLError:
+    return DGLError(f"the mark of a {part.name.lower()} is missing")
 
 
 class Writer:
@@ -189,7 +190,7 @@ class Writer:
 
     def string(self, value: str) -> None:
         data = value.encode()
-        self.raw(_NUMBER.pack(len(data)) + data)
+        self.raw(pack("<Q", len(data)) + data)
 
     def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
         self.numbers(len(values))
@@ -199,11 +200,12 @@ class Writer:
     def tensor(self, value: Tensor) -> None:
         dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
         code, carrier = _TYPES[dtype]
-        self.raw(_TENSOR.pack(Magic.TENSOR, _CPU, value.dim(), code, 8 * dtype.itemsize, 1))
-        self.numbers(*value.shape, value.nbytes)
-        if value.dtype != (bits := getattr(torch, carrier)):
+        if value.dtype is not (bits := getattr(torch, carrier)):
             value = value.resolve_conj().resolve_neg().view(bits)
-        self.raw(np.ascontiguousarray(value.numpy(force=True)).data)
+        array = value.numpy(force=True)
+        self.raw(_TENSOR.pack(Magic.TENSOR, _CPU, array.ndim, code, 8 * array.itemsize, 1))
+        self.numbers(*array.shape, array.nbytes)
+        self.raw(np.ascontiguousarray(array).data)
 
     def fields(self, fields: Mapping[str, Tensor]) -> None:
         self.numbers(len(fields))

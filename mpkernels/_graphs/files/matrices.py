@@ -14,8 +14,7 @@ _NO_EDGE_IDS = torch.empty(0, dtype=torch.int64, device="cpu")
 
 def read_matrix(reader: Reader, form: str) -> tuple[Adjacency, torch.dtype]:
     """The edges in the order of their ids, and the type that the ids were stored in."""
-    reader.magic(Magic.COO if form == "coo" else Magic.CSR)
-    num_columns, num_rows = reader.numbers(2)
+    num_columns, num_rows = reader.marked(Magic.COO if form == "coo" else Magic.CSR, 2)
     rows, columns, edge_ids = read_ids(reader), read_ids(reader), read_ids(reader)
     reader.raw(2 if form == "coo" else 1)  # whether the ids are sorted, which we do not trust
     if form != "coo":
@@ -35,7 +34,7 @@ def read_ids(reader: Reader) -> Tensor:
 
 
 def _from_coo(rows: Tensor, columns: Tensor, num_rows: int, num_columns: int) -> Adjacency:
-    if rows.shape != columns.shape:
+    if rows.numel() != columns.numel():
         raise DGLError(f"a matrix has {len(rows)} row ids, but {len(columns)} column ids")
     src, _ = checked_ids(rows, num_rows, "row ids")
     dst, _ = checked_ids(columns, num_columns, "column ids")
@@ -51,21 +50,22 @@ def from_csr(
         raise DGLError(f"a matrix of {num_rows} rows has {len(starts)} offsets")
     if starts[0] != 0 or starts[-1] != num_edges or (starts[1:] < starts[:-1]).any():
         raise DGLError(f"the offsets of a matrix do not rise from 0 to {num_edges}")
-    rows = np.arange(num_rows).repeat(starts[1:] - starts[:-1])
+    rows = np.arange(num_rows, dtype=starts.dtype).repeat(starts[1:] - starts[:-1])
     if edge_ids.numel():
-        order = _inverse(edge_ids.numpy(), num_edges)
-        rows, columns = rows[order], torch.from_numpy(columns.numpy()[order])
+        rows, entries = _in_id_order(edge_ids.numpy(), rows, columns.numpy())
+        columns = torch.from_numpy(entries)
     return _from_coo(torch.from_numpy(rows), columns, num_rows, num_columns)
 
 
-def _inverse(edge_ids: np.ndarray, num_edges: int) -> np.ndarray:
-    """Where each edge stands in the matrix."""
-    positions = np.full(num_edges, -1)
-    if len(edge_ids) == num_edges and edge_ids.min() >= 0 and edge_ids.max() < num_edges:
-        positions[edge_ids] = np.arange(num_edges)
-        if positions.min() >= 0:
-            return positions
-    raise DGLError(f"the edge ids of a matrix are not each of its {num_edges} edges once")
+def _in_id_order(
+    edge_ids: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    if len(edge_ids) == len(rows) and edge_ids.min() >= 0 and edge_ids.max() < len(rows):
+        new_rows, new_columns = np.full_like(rows, -1), np.empty_like(columns)
+        new_rows[edge_ids], new_columns[edge_ids] = rows, columns
+        if new_rows.min() >= 0:
+            return new_rows, new_columns
+    raise DGLError(f"the edge ids of a matrix are not each of its {len(rows)} edges once")
 
 
 def write_matrix(writer: Writer, adjacency: Adjacency, form: str, idtype: torch.dtype) -> None:

@@ -1,6 +1,6 @@
 """One graph of a file: its types, a matrix for each relation, and its fields."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
 from typing import NamedTuple
@@ -62,12 +62,12 @@ def read_graph_v2(reader: Reader) -> DGLGraph:
 
 
 def _read_graph_start(reader: Reader) -> _Metagraph:
-    reader.magic(Magic.GRAPH)
+    reader.marked(Magic.GRAPH)
     return _read_metagraph(reader)
 
 
 def _read_metagraph(reader: Reader) -> _Metagraph:
-    reader.magic(Magic.METAGRAPH)
+    reader.marked(Magic.METAGRAPH)
     types, _ = read_matrix(reader, "csr")
     if types.num_src != types.num_dst or not types.num_edges:
         raise DGLError("a metagraph is empty or not square")
@@ -76,10 +76,9 @@ def _read_metagraph(reader: Reader) -> _Metagraph:
 
 
 def _read_relation(reader: Reader) -> tuple[Adjacency, torch.dtype]:
-    reader.magic(Magic.RELATION)
-    stored, _allowed = map(_forms, reader.numbers(2))
+    stored, _allowed = reader.marked(Magic.RELATION, 2)
     matrices = []
-    for form in stored:
+    for form in _forms(stored):
         reader.repeated(_read_metagraph)  # of this relation alone, so it tells nothing new
         matrices.append(read_matrix(reader, form))
     return matrices[0]
@@ -93,9 +92,9 @@ def _read_type_names(reader: Reader) -> tuple[list[str], list[str]]:
 def _forms(code: int) -> tuple[str, ...]:
     if _BIT_SET < code < _BIT_SET + 2 ** len(FORMS):
         return tuple(form for bit, form in enumerate(FORMS) if code >> bit & 1)
-    if code > len(FORMS):
+    if not 1 <= code <= len(FORMS):
         raise DGLError(f"{code:#x} is not the code of a sparse format")
-    return (FORMS[code - 1],) if code else FORMS
+    return (FORMS[code - 1],)
 
 
 def _check_one_each(kind: Kind, num_types: int, *lists: Sequence[object]) -> None:
@@ -106,12 +105,13 @@ def _check_one_each(kind: Kind, num_types: int, *lists: Sequence[object]) -> Non
 
 def _table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
     check_count(count, f"{kind}s")
-    table = Table(kind, name, Partition([count], _HOST), {})
-    table.write(fields)
+    table = Table(kind, name, Partition([count], _HOST), fields)
+    for field, value in fields.items():
+        table.check(field, value, count)
     return table
 
 
-def write_graph(writer: Writer, g: DGLGraph, forms: Collection[str]) -> None:
+def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
     """Writes version 2, with a matrix in each of ``forms`` for each relation."""
 
     def write_relation(relation: Relation) -> None:
@@ -134,7 +134,8 @@ def write_graph(writer: Writer, g: DGLGraph, forms: Collection[str]) -> None:
         writer.many(writer.string, [table.name for table in tables])
 
 
-def _code(forms: Collection[str]) -> int:
+@lru_cache
+def _code(forms: tuple[str, ...]) -> int:
     return _BIT_SET + sum(1 << bit for bit, form in enumerate(FORMS) if form in forms)
 
 
