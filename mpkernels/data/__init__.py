@@ -9,6 +9,7 @@ from mpkernels.data._karate import KarateClubDataset
 from mpkernels.data._planetoid import CiteseerGraphDataset, CoraGraphDataset, PubmedGraphDataset
 from mpkernels.data._tolokers import TolokersDataset
 from mpkernels.data._tu import TUDataset
+from mpkernels.data._wn18rr import WN18RRDataset
 
 __all__ = [
     "CiteseerGraphDataset",
@@ -18,6 +19,7 @@ __all__ = [
     "PubmedGraphDataset",
     "TUDataset",
     "TolokersDataset",
+    "WN18RRDataset",
     "utils",
 ]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mpkernels.data import _planetoid, _tolokers, _tu
+from mpkernels.data import _planetoid, _tolokers, _tu, _wn18rr
 
 REAL_ROOT = os.environ.get("MPKERNELS_DATA")
 
@@ -28,7 +28,8 @@ def server(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         server.folder, server.served, server.bytes_before_hanging_up = folder, [], None
         url = f"http://127.0.0.1:{server.server_port}"
-        for module, name in ((_planetoid, "cora"), (_tolokers, "tolokers"), (_tu, "TINY")):
+        folders = {_planetoid: "cora", _tolokers: "tolokers", _tu: "TINY", _wn18rr: "WN18RR"}
+        for module, name in folders.items():
             monkeypatch.setattr(module, "URL", f"{url}/{name}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
