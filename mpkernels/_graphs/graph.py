@@ -11,6 +11,7 @@ import torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError, not_offered
 from mpkernels._graphs import (
+    all_types,
     copies,
     export,
     fields,
@@ -158,7 +159,7 @@ class DGLGraph:
     filter_nodes = message_passing.filter_nodes
     filter_edges = message_passing.filter_edges
     multi_update_all = typed_passing.multi_update_all
-    _softmax_across_types = typed_passing.softmax_across_types  # what ops ask of a typed graph
+    _softmax_across_types = all_types.edge_softmax  # what ops ask of a typed graph
     send_and_recv = partial_passing.send_and_recv
     pull = partial_passing.pull
     push = partial_passing.push

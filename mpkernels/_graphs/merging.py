@@ -9,6 +9,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import checked_names
 from mpkernels._graphs.graph import DGLGraph, checked_graph
@@ -92,7 +93,7 @@ def to_heterogeneous(
     for etype in _relation_types(list(found), metagraph, node_names):
         ids = found.get(etype, edge_order[:0])
         src, dst = node_names.index(etype[0]), node_names.index(etype[2])
-        with torch.inference_mode(False):
+        with outside_inference():
             ends = local[adjacency.src[ids]].int(), local[adjacency.dst[ids]].int()
         part = Adjacency(*ends, tables[src].rows.total, tables[dst].rows.total)
         relations.append(Relation(part, _part(edges, etype[1], ids, etype_field), src, dst))

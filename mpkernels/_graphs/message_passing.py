@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import DGLError
-from mpkernels._graphs import typed_passing
+from mpkernels._graphs import all_types
 from mpkernels._graphs.messages import (
     EdgeFunction,
     NodeFunction,
@@ -42,7 +42,7 @@ def update_all(
     ``etype``, the messages of all edge types are reduced together.
     """
     if etype is None and len(g._relations) > 1:
-        typed_passing.update_all_types(g, message_func, reduce_func, apply_node_func)
+        all_types.update_all(g, message_func, reduce_func, apply_node_func)
         return
     relation = g._relations[0] if etype is None else g._relation(etype)
     table = g._nodes[relation.dst]
@@ -59,7 +59,7 @@ def apply_edges(g: DGLGraph, func: EdgeFunction, edges: Any = ALL, etype: EdgeTy
     their values, or get zeros in a new field. Without ``etype``, a builtin runs on all edge types.
     """
     if etype is None and len(g._relations) > 1:
-        typed_passing.apply_edges_of_all_types(g, func, edges)
+        all_types.apply_edges(g, func, edges)
         return
     relation = g._relations[0] if etype is None else g._relation(etype)
     ids = None if is_all(edges) else selected_edges(g, relation, edges)

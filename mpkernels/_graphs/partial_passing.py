@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._graphs.messages import EdgeFunction, NodeFunction, ReduceFunction, applied, received
 from mpkernels._graphs.neighbours import edges_at, selected_edges
 from mpkernels._graphs.python_functions import Part
@@ -91,7 +92,7 @@ def prop_edges(
 
 def _part(relation: Relation, edges: Tensor, receivers: Tensor | None = None) -> Part:
     check_count(len(edges), "edges")
-    with torch.inference_mode(False):
+    with outside_inference():
         edges = edges.sort().values  # mailboxes and ties go by edge id
         chosen = relation.adjacency.select(edges)
         receivers = (chosen.dst if receivers is None else receivers).unique()

@@ -95,6 +95,7 @@ class EdgeBatch:
         self.canonical_etype = g._canonical(relation)
         self._table, self._ids, self._idtype = relation.edges, ids, g.idtype
         self._adjacency = adjacency
+        self._graph = g  # private in DGL too, but matgl reads it
 
     def edges(self) -> tuple[Tensor, Tensor, Tensor]:
         """The sources, destinations and ids of these edges."""

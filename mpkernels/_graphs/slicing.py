@@ -12,6 +12,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields, fields_to_concat
 from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
@@ -49,7 +50,7 @@ def merged_adjacency(
 
     (src_starts, num_src), (dst_starts, num_dst) = starts(sources), starts(destinations)
     check_count(sum(relation.adjacency.num_edges for relation in relations), "edges")
-    with torch.inference_mode(False):
+    with outside_inference():
         src = torch.cat([r.adjacency.src + src_starts[r.src] for r in relations])
         dst = torch.cat([r.adjacency.dst + dst_starts[r.dst] for r in relations])
     return Adjacency(src, dst, num_src, num_dst)

@@ -1,31 +1,23 @@
-"""Messages along several edge types, and how their results meet at a node type."""
+"""``multi_update_all``: each edge type with its own functions, and how their results meet."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import is_all
 from mpkernels._errors import DGLError
-from mpkernels._graphs.fields import concat_fields
 from mpkernels._graphs.messages import (
-    EdgeFunction,
     NodeFunction,
-    ReduceFunction,
     applied,
-    messages,
     received,
 )
-from mpkernels._graphs.slicing import merged_adjacency
-from mpkernels._graphs.storage import Canonical, Fields, Relation, Table, describe
-from mpkernels.function import _Message, _Reduce
-from mpkernels.ops._messages import check_operand
-from mpkernels.ops._softmax import softmax
+from mpkernels._graphs.storage import Fields, Table, describe
+from mpkernels.function import _Reduce
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -93,75 +85,6 @@ def multi_update_all(
         table.fields.update(fields)
 
 
-def update_all_types(
-    g: DGLGraph,
-    message_func: EdgeFunction,
-    reduce_func: ReduceFunction,
-    apply_node_func: NodeFunction | None,
-) -> None:
-    """``update_all`` as if the edges of all types that reach a node were of one."""
-    if (
-        not isinstance(message_func, _Message)
-        or not isinstance(reduce_func, _Reduce)
-        or reduce_func.name == "mean"
-    ):
-        raise DGLError(
-            "over several edge types update_all takes builtins, and reduces by sum, max or min: "
-            "give an etype, or use multi_update_all"
-        )
-    name, updates = reduce_func.out_field, {}
-    for place in dict.fromkeys(relation.dst for relation in g._relations):
-        table, relations = g._nodes[place], [r for r in g._relations if r.dst == place]
-        # One result at a time: with many edge types, all of them would crowd memory.
-        values = _alike(
-            table, name, (received(g, r, message_func, reduce_func)[name] for r in relations)
-        )
-        if reduce_func.name == "sum":
-            value = reduce(operator.add, values)
-        else:
-            value = _extreme(relations, values, reduce_func.name)
-        updates[table] = applied(g, table, {name: value}, apply_node_func)
-    for table, fields in updates.items():
-        table.fields.update(fields)
-
-
-def apply_edges_of_all_types(g: DGLGraph, func: EdgeFunction, edges: Any) -> None:
-    if not isinstance(func, _Message) or not is_all(edges):
-        raise DGLError(
-            "over several edge types apply_edges takes a builtin and all edges: give an etype"
-        )
-    results = [messages(g, relation, func, None) for relation in g._relations]
-    for relation, fields in zip(g._relations, results, strict=True):
-        relation.edges.fields.update(fields)
-
-
-def softmax_across_types(
-    g: DGLGraph, logits: Mapping[Any, Tensor], eids: Any, norm_by: str
-) -> dict[Canonical, Tensor]:
-    """``edge_softmax`` for a dict by edge type: a node's edges of all those types share one."""
-    if not is_all(eids):
-        raise DGLError("with scores by edge type, edge_softmax takes no eids")
-    scores = {g.get_etype_id(etype): value for etype, value in logits.items()}
-    groups: dict[int, list[int]] = {}
-    for place, value in scores.items():
-        adjacency, edges, src, dst = g._relations[place]
-        check_operand(adjacency, "e", value, f"logits of {edges.name}")
-        groups.setdefault(dst if norm_by == "dst" else src, []).append(place)
-
-    weights: dict[int, Tensor] = {}
-    for places in groups.values():
-        parts = {place: {"logits": scores[place]} for place in places}
-        joined = concat_fields("edge", parts, ["logits"], lambda i: f"type {g.etypes[i]!r}")
-        relations = [g._relations[place] for place in places]
-        everywhere = range(len(g._nodes))
-        merged = merged_adjacency(g, relations, everywhere, everywhere)
-        out = softmax(merged if norm_by == "dst" else merged.reversed(), joined["logits"], "logits")
-        weights.update(
-            zip(places, out.split([r.adjacency.num_edges for r in relations]), strict=True)
-        )
-    return {g._canonical(g._relations[place]): weights[place] for place in scores}
-
-
 def _checked_steps(g: DGLGraph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]:
     if not isinstance(etype_dict, Mapping):
         raise DGLError(f"etype_dict must be a dict by edge type, but got {etype_dict!r:.80}")
@@ -181,27 +104,10 @@ def _crossed(table: Table, name: str, values: list[Tensor], how: CrossReducer) -
         value = how(values)
         table.check(name, value, table.rows.total)
         return value
-    return _CROSS_REDUCERS[how](list(_alike(table, name, values)))
-
-
-def _alike(table: Table, name: str, values: Iterable[Tensor]) -> Iterator[Tensor]:
-    previous = None
-    for value in values:
-        if previous is not None and value.shape != previous.shape:
+    for value in values[1:]:
+        if value.shape != values[0].shape:
             raise DGLError(
-                f"field {name!r} of node type {table.name!r} gets {describe(previous)} "
+                f"field {name!r} of node type {table.name!r} gets {describe(values[0])} "
                 f"along one edge type, but {describe(value)} along another"
             )
-        previous = value
-        yield value
-
-
-def _extreme(relations: list[Relation], values: Iterator[Tensor], reducer: str) -> Tensor:
-    """The maximum or minimum over the relations that reach each node. Ties go to the first."""
-    best = next(values)
-    shape = (best.shape[0], *[1] * (best.dim() - 1))
-    reached, *others = [(r.adjacency.degrees("v") > 0).view(shape) for r in relations]
-    for value, arrives in zip(values, others, strict=True):
-        holds = (best >= value if reducer == "max" else best <= value) | best.isnan()
-        best, reached = best.where((holds & reached) | ~arrives, value), reached | arrives
-    return best
+    return _CROSS_REDUCERS[how](values)

@@ -92,6 +92,29 @@ def test_all_edge_types_are_as_one(device, reducer):
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (got, want)))
 
 
+def test_the_merged_relations_are_kept_and_follow_a_mutation():
+    def degrees(graph):
+        graph.ndata["one"] = {name: torch.ones(graph.num_nodes(name)) for name in graph.ntypes}
+        graph.update_all(fn.copy_u("one", "m"), fn.sum("m", "degree"))
+        return graph.ndata["degree"]["game"].tolist()
+
+    g = CATALOGUE["typed"](mp)
+    before = g.clone()
+    assert degrees(g) == [3, 2, 3]
+    kept = dict(g["makes"]._adjacency.facts)
+    assert (degrees(g), g["makes"]._adjacency.facts) == ([3, 2, 3], kept)
+    g.add_edges([0], [1], etype="plays")
+    assert (degrees(g), degrees(before)) == ([3, 3, 3], [3, 2, 3])
+
+
+def test_a_relation_without_edges_needs_no_fields():
+    g, want = CATALOGUE["typed"](mp), CATALOGUE["typed"](mp)
+    del g.edges["bores"].data["w"], g.nodes["game"].data["h"]
+    g.update_all(*functions(mp, "builtins"))
+    want.update_all(*functions(mp, "builtins"), etype="follows")
+    assert_same(g.ndata["out"]["user"], want.ndata["out"]["user"])
+
+
 def test_a_node_function_after_all_edge_types():
     g, want = CATALOGUE["typed"](mp), CATALOGUE["typed"](mp)
     g.update_all(*functions(mp, "builtins"), apply)
@@ -217,8 +240,9 @@ REFUSED = {
     "takes builtins": lambda g: g.update_all(message, STEP[1]),
     "sum, max or min": lambda g: g.update_all(STEP[0], fn.mean("m", "h")),
     "a builtin and all edges": lambda g: g.apply_edges(STEP[0], [0]),
+    "no message 'other'": lambda g: g.update_all(STEP[0], fn.sum("other", "h")),
     "no node field 'only'": lambda g: g.apply_edges(fn.copy_u("only", "w")),
-    r"'h' of node type 'game' gets float32\[3, 2\]": lambda g: g.update_all(*STEP),
+    r"\[2, 2\] in type 'studio', but float32\[4, 1\]": lambda g: g.update_all(*STEP),
     "along one edge type": lambda g: g.multi_update_all(dict.fromkeys(g.etypes, STEP), "sum"),
     "cross_reducer must be": lambda g: g.multi_update_all({"plays": STEP}, "prod"),
     "'plays' needs": lambda g: g.multi_update_all({"plays": STEP[:1]}, "sum"),
