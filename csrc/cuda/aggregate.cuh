@@ -94,7 +94,7 @@ MPK_INLINE void aggregate(const Call& call) {
 
 template <class Out, template <class> class Reduce>
 MPK_INLINE void merge_pieces(const Call& call) {
-  for_each_hub_column(call, [&](const Piece& hub, int64 column) {
+  for_each_hub_column(call, call.layout.width, [&](const Piece& hub, int64 column) {
     auto state = Reduce<Wide<Out>>::start(call.offsets[hub.row]);
     for_each_slot(hub, [&](int64 slot) {
       const int64 i = slot * call.layout.width + column;

@@ -1,18 +1,33 @@
-// The one argument of every kernel. It is packed field by field in _backends/cuda/call.py, so
-// each field is eight bytes wide.
+// A kernel has one argument. It is packed field by field in _backends/cuda, so each field is eight
+// bytes wide.
 #pragma once
 
 #include "core/value.h"
 
 #ifdef __CUDA_ARCH__
 #define MPK_UNROLL _Pragma("unroll")
+#define MPK_PRAGMA(text) _Pragma(#text)
+#define MPK_UNROLL_BY(count) MPK_PRAGMA(unroll count)
 #else
 #define MPK_UNROLL
+#define MPK_UNROLL_BY(count)
 #endif
 
 namespace mpk::inline MPK_TARGET {
 
 using int64 = long long;
+
+// The edges in the order of a walk, and the shape of the groups of lanes that share them out.
+struct Work {
+  const int64* offsets;  // null if the edges form one long row
+  int64 num_rows, num_edges;
+  const int* edge_ids;  // null if positions are ids
+
+  int64 edge_bits, column_bits, depth_bits;  // a group has 2^bits lanes for each
+  int64 columns, tiles;                      // and it takes so many groups to cover the columns
+
+  MPK_INLINE int edge_id(int64 k) const { return edge_ids ? edge_ids[k] : static_cast<int>(k); }
+};
 
 // The k-th edge of a walk, in row r, uses the elements from r * row_stride + i * edge_stride on,
 // where i is index[k], or k itself if there is no index.
@@ -64,27 +79,17 @@ struct Dimensions {
 // What follows from types and shapes alone. A column, or a step of depth, is one lane's load.
 struct Layout {
   int64 width;  // of an output row, in elements
-  int64 columns, depth;
-  int64 column_bits, depth_bits;  // a group has 2^bits lanes for each
-  int64 tiles;                    // how many groups it takes to cover the columns
-  int64 winner_step;              // from one element of a load to the next
+  int64 depth;
+  int64 winner_step;  // from one element of a load to the next
   Dimensions kept, summed;
 };
 
-struct Call {
-  // The edges in the order of a walk, as rows. Without offsets they form one long row.
-  const int64* offsets;
-  int64 num_rows, num_edges;
-  const int* edge_ids;  // null if positions are ids
-
+struct Call : Work {
   Operand a, b, out;
   Operand winners;     // edge ids, which max and min write and their derivatives read
   void* piece_values;  // a row of unfinished results for each slot: see `Piece`
   int* piece_winners;
-  int64 edge_bits;  // a group has 2^bits lanes for its edges
   Layout layout;
-
-  MPK_INLINE int edge_id(int64 k) const { return edge_ids ? edge_ids[k] : static_cast<int>(k); }
 };
 
 }  // namespace mpk::inline MPK_TARGET

@@ -8,9 +8,6 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// Loads for this many edges are issued before any is used, to hide their latency.
-constexpr int kEdgesInFlight = 4;
-
 // How an operand fills a pack, which lies along the innermost dimension of the terms.
 enum class Access { dense, broadcast, absent };
 

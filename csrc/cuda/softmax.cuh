@@ -107,7 +107,7 @@ MPK_INLINE void softmax(const Call& call) {
 // Leaves each hub's state in the slot of its first piece.
 template <class S>
 MPK_INLINE void merge_softmax(const Call& call) {
-  for_each_hub_column(call, [&](const Piece& hub, int64 column) {
+  for_each_hub_column(call, call.layout.width, [&](const Piece& hub, int64 column) {
     auto* states = static_cast<SoftmaxState<S>*>(call.piece_values) + column;
     SoftmaxState<S> state;
     for_each_slot(hub, [&](int64 slot) { state.merge(states[slot * call.layout.width]); });

@@ -10,28 +10,31 @@ namespace mpk::inline MPK_TARGET {
 
 constexpr int kPieceEdges = 256;
 
+// Loads for this many edges are issued before any is used, to hide their latency.
+constexpr int kEdgesInFlight = 4;
+
 // A thread's place in its group, which is a power of two of a warp's lanes: edges x columns x
 // depth.
 struct Lane {
-  MPK_INLINE explicit Lane(const Call& call)
-      : depth_lanes(1 << call.layout.depth_bits),
-        edge_lanes(1 << call.edge_bits),
-        lanes_per_edge(depth_lanes << call.layout.column_bits) {
-    const Layout& layout = call.layout;
+  MPK_INLINE explicit Lane(const Work& work)
+      : depth_lanes(1 << work.depth_bits),
+        edge_lanes(1 << work.edge_bits),
+        lanes_per_edge(depth_lanes << work.column_bits) {
     int64 rest = static_cast<int64>(blockIdx.x) * blockDim.x + threadIdx.x;
     const auto take = [&](int64 bits) {
       const int digit = rest & ((1 << bits) - 1);
       rest >>= bits;
       return digit;
     };
-    depth = take(layout.depth_bits);
-    column = take(layout.column_bits);
-    edge = take(call.edge_bits);
-    item = layout.tiles == 1 ? rest : rest / layout.tiles;
-    column += (rest - item * layout.tiles) << layout.column_bits;
+    depth = take(work.depth_bits);
+    column = take(work.column_bits);
+    edge = take(work.edge_bits);
+    item = work.tiles == 1 ? rest : rest / work.tiles;
+    column += (rest - item * work.tiles) << work.column_bits;
     // Spare lanes repeat the last column, since their group's shuffles wait for them.
-    writes = depth == 0 && column < layout.columns;
-    if (column >= layout.columns) column = layout.columns - 1;
+    spare = column >= work.columns;
+    writes = depth == 0 && !spare;
+    if (spare) column = work.columns - 1;
   }
 
   // Combines values along the depth. All the lanes that work on this edge must call it.
@@ -64,7 +67,7 @@ struct Lane {
   int depth_lanes, edge_lanes, lanes_per_edge;
   int depth, edge;
   int64 item, column;
-  bool writes;
+  bool spare, writes;
 };
 
 struct Plus {
@@ -74,7 +77,7 @@ struct Plus {
   }
 };
 
-MPK_INLINE int64 count_cuts(const Call& call) { return (call.num_edges - 1) / kPieceEdges; }
+MPK_INLINE int64 count_cuts(const Work& work) { return (work.num_edges - 1) / kPieceEdges; }
 
 // A whole row, or a part of a hub. Cut c lies before edge (c + 1) * kPieceEdges. Of a hub's pieces,
 // the first has the slot 2c of the cut that ends it, and each other the slot 2c + 1 of the cut that
@@ -85,32 +88,33 @@ struct Piece {
   int64 slot = -1, first_slot = -1, last_slot = -1;  // of this piece, and of its hub's
 
   MPK_INLINE bool whole() const { return slot < 0; }
+  MPK_INLINE int cuts() const { return (last_slot - first_slot + 1) / 2; }  // of its hub
 
   // Cuts come first, so that the longest pieces start early.
-  static MPK_INLINE Piece of_item(const Call& call, int64 item) {
-    const int64 cuts = count_cuts(call);
-    if (item < cuts) return after_cut(call, item);
-    return item - cuts < call.num_rows ? first_of_row(call, item - cuts) : Piece{};
+  static MPK_INLINE Piece of_item(const Work& work, int64 item) {
+    const int64 cuts = count_cuts(work);
+    if (item < cuts) return after_cut(work, item);
+    return item - cuts < work.num_rows ? first_of_row(work, item - cuts) : Piece{};
   }
 
-  static MPK_INLINE Piece first_of_row(const Call& call, int64 row) {
-    const int64 begin = call.offsets[row], end = call.offsets[row + 1];
+  static MPK_INLINE Piece first_of_row(const Work& work, int64 row) {
+    const int64 begin = work.offsets[row], end = work.offsets[row + 1];
     if (end - begin <= kPieceEdges) return {row, begin, end};
     const int64 first_cut = begin / kPieceEdges, last_cut = (end - 1) / kPieceEdges - 1;
     const int64 slot = 2 * first_cut;
     return {row, begin, (first_cut + 1) * kPieceEdges, slot, slot, 2 * last_cut + 1};
   }
 
-  static MPK_INLINE Piece after_cut(const Call& call, int64 cut) {
+  static MPK_INLINE Piece after_cut(const Work& work, int64 cut) {
     const int64 position = (cut + 1) * kPieceEdges;
-    int64 row = 0, after = call.num_rows;
+    int64 row = 0, after = work.num_rows;
     while (after - row > 1) {
       const int64 middle = (row + after) / 2;
-      (call.offsets[middle] <= position ? row : after) = middle;
+      (work.offsets[middle] <= position ? row : after) = middle;
     }
-    Piece piece = first_of_row(call, row);
+    Piece piece = first_of_row(work, row);
     if (piece.whole() || piece.begin == position) return {};
-    const int64 row_end = call.offsets[row + 1];
+    const int64 row_end = work.offsets[row + 1];
     piece.begin = position;
     piece.end = position + kPieceEdges < row_end ? position + kPieceEdges : row_end;
     piece.slot = 2 * cut + 1;
@@ -118,22 +122,25 @@ struct Piece {
   }
 };
 
-// The second pass gives a warp to each cut. That of a hub's first cut calls merge(hub, column).
+// The second pass gives a warp to each cut. Those of a hub's cuts share out its columns, and call
+// merge(hub, column).
 template <class Merge>
-MPK_INLINE void for_each_hub_column(const Call& call, Merge merge) {
+MPK_INLINE void for_each_hub_column(const Work& work, int64 width, Merge merge) {
   const int64 cut = (static_cast<int64>(blockIdx.x) * blockDim.x + threadIdx.x) / 32;
-  if (cut >= count_cuts(call)) return;
-  const Piece hub = Piece::after_cut(call, cut);
-  if (hub.first_slot != 2 * cut) return;
-  for (int64 column = threadIdx.x % 32; column < call.layout.width; column += 32)
-    merge(hub, column);
+  if (cut >= count_cuts(work)) return;
+  const Piece hub = Piece::after_cut(work, cut);
+  if (hub.whole()) return;
+  const int64 first = (cut - hub.first_slot / 2) * 32 + threadIdx.x % 32;
+  for (int64 column = first; column < width; column += hub.cuts() * 32) merge(hub, column);
 }
 
 // Visits the slots of a hub's pieces in the order of their edges.
 template <class Visit>
 MPK_INLINE void for_each_slot(const Piece& hub, Visit visit) {
   visit(hub.first_slot);
-  for (int64 slot = hub.first_slot + 1; slot <= hub.last_slot; slot += 2) visit(slot);
+  // Only a counted loop unrolls without branches, so that the loads of several slots overlap.
+  MPK_UNROLL_BY(8)
+  for (int i = 0, cuts = hub.cuts(); i < cuts; ++i) visit(hub.first_slot + 1 + 2 * i);
 }
 
 }  // namespace mpk::inline MPK_TARGET

@@ -12,15 +12,18 @@ import torch
 
 from mpkernels import _backends, ops
 from mpkernels._backends import cuda
+from mpkernels._backends.attention import Attention
 from mpkernels._backends.cuda import compiler, driver
 from mpkernels._backends.cuda.source import Kernel
 from tests.ops import cases
+from tests.ops.attention import SCORES, Attending
 
 CPU = torch.device("cpu")
 BUILTINS = ["copy_u", *(f"u_{op}_e" for op in cases.OPERATORS)]
 ROW = (16,)
 # A weight for the whole row, on either side; one for each head; one for each column; an odd width.
 BROADCASTS = [(ROW, (1,)), ((1,), ROW), ((4, 8), (4, 1)), ((4, 8), (1, 8)), ((3,), (3,))]
+ATTENTION = {"attend", "merge_attention", "attend_backward", "merge_gradients", "dropout_scales"}
 
 
 @contextmanager
@@ -63,6 +66,16 @@ def common_launches(dtype):
     return launches(dtype, copies + weighted + scores)
 
 
+def attention_launches(dtype, score, width):
+    """GATv2's keys are its values, as in its layer."""
+    with recording() as launched:
+        attending = Attending(cases.star(600, CPU), score)
+        q, k, v, *vector = attending.inputs(2, width, width, dtype)
+        both_ways(attending.run, q, k, k if vector else v, *vector)
+        cuda.dropout_scales(Attention(score, 1.0, 0.0, 0.5), torch.tensor(1), 1, 1, dtype)
+    return launched
+
+
 @cache
 def log_of(kernel, architecture):
     compiled = compiler.compile_kernel(kernel, architecture)
@@ -81,6 +94,12 @@ def families(kernels):
     return {kernel.function.partition("<")[0] for kernel in kernels}
 
 
+def assert_in_registers(logs):
+    for kernel, log in logs.items():
+        local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", log)
+        assert set(local_memory) == {"0"}, f"{kernel.function}\n{log}"
+
+
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
 def test_every_operator_and_reducer(dtype):
     calls = itertools.product(BUILTINS, cases.ENDINGS, [(ROW, ROW)])
@@ -91,9 +110,19 @@ def test_every_operator_and_reducer(dtype):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 def test_hot_kernels_stay_in_registers(dtype):
-    for kernel, log in compile_all(common_launches(dtype), 90).items():
-        local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", log)
-        assert set(local_memory) == {"0"}, f"{kernel.function}\n{log}"
+    assert_in_registers(compile_all(common_launches(dtype), 90))
+
+
+@pytest.mark.parametrize("dtype", cases.FLOATS, ids=str)
+@pytest.mark.parametrize("score", SCORES)
+def test_every_score_stays_in_registers(score, dtype):
+    logs = compile_all(attention_launches(dtype, score, 16), 90)
+    assert families(logs) == ATTENTION
+    assert_in_registers(logs)
+
+
+def test_an_odd_head_in_slices_stays_in_registers_on_the_oldest_architecture():
+    assert_in_registers(compile_all(attention_launches(torch.float16, "gatv2", 1433), 75))
 
 
 def test_the_oldest_architecture():
@@ -102,7 +131,9 @@ def test_the_oldest_architecture():
     assert all("sm_75" in log for log in logs.values())
 
 
-def test_the_argument_has_the_size_that_the_driver_copies():
-    (size,) = {len(arguments) for arguments in common_launches(torch.float32).values()}
-    check = f"[](Call) {{ static_assert(sizeof(Call) == {size}); }}"
-    compiler.compile_kernel(Kernel("cuda/call.cuh", check), 90)
+def test_each_argument_has_the_size_that_the_driver_copies():
+    launched = common_launches(torch.float32) | attention_launches(torch.float32, "dot", 16)
+    sizes = {(kernel.header, kernel.argument, len(packed)) for kernel, packed in launched.items()}
+    for header, argument, size in sizes:
+        check = f"[](Argument) {{ static_assert(sizeof(Argument) == {size}); }}"
+        compiler.compile_kernel(Kernel(header, check, argument), 90)

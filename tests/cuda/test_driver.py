@@ -147,6 +147,18 @@ def test_every_result_is_checked(fake, name):
     assert fake.launches[-1][2][0] == 2
 
 
+@pytest.mark.parametrize("name", ["cuModuleLoadData", "cuLaunchKernel"])
+def test_a_failure_names_the_kernel_and_the_card(fake, name):
+    fake.failing = name
+    with pytest.raises(DGLError, match=r"launch some on cuda:1\. .*CUDA_ERROR_UNKNOWN"):
+        driver.launch(SECOND, KERNEL, 1, ARGUMENTS)
+
+
+def test_a_kernel_chooses_the_size_of_its_blocks(fake):
+    driver.launch(FIRST, KERNEL._replace(block_threads=64), 7, ARGUMENTS)
+    assert fake.launches[0][2] == [7, 1, 1, 64, 1, 1, 0]
+
+
 def test_an_old_card(fake):
     fake.capabilities[0] = (7, 0)
     with pytest.raises(DGLError, match=r"capability 7\.0, and the kernels need 7\.5"):

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from mpkernels._backends.cuda.source import BLOCK_THREADS, Kernel
+from mpkernels._backends.cuda.source import Kernel
 from tests.cuda.emulator.machine import Emulator, LaunchError
 
 pytestmark = [pytest.mark.emulated, pytest.mark.skipif(sys.platform != "linux", reason="Linux")]
@@ -30,7 +30,7 @@ def run(tmp_path):
     def run(body, blocks=3, layout="P"):
         (tmp_path / "cuda").mkdir(exist_ok=True)
         (tmp_path / KERNEL.header).write_text(HEADER.replace("BODY", body))
-        out = torch.zeros(3 * BLOCK_THREADS, dtype=torch.int32)
+        out = torch.zeros(3 * KERNEL.block_threads, dtype=torch.int32)
         arguments = struct.pack(layout, out.data_ptr())
         Emulator(tmp_path, tmp_path).launch(out.device, KERNEL, blocks, arguments)
         return out.tolist()
@@ -46,7 +46,7 @@ def test_groups_of_a_warp_diverge_and_exit_on_their_own(run):
         sum += __shfl_xor_sync(15u << (lane & 28), sum, 3);
       out[i] = sum;
     """
-    turns = [i % 32 // 4 for i in range(3 * BLOCK_THREADS)]
+    turns = [i % 32 // 4 for i in range(3 * KERNEL.block_threads)]
     assert run(body) == [(i + (i ^ 3)) * 2 ** (n - 1) if n else 0 for i, n in enumerate(turns)]
 
 

@@ -7,6 +7,8 @@ import torch
 
 import mpkernels
 from mpkernels import DGLError, ops
+from mpkernels._backends import cpu, cuda
+from mpkernels._backends.attention import Attention
 from tests.ops import cases
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -20,6 +22,13 @@ def step(g, x):
     x = x.detach().requires_grad_()
     weights = ops.edge_softmax(g, ops.u_dot_v(g, x, x) / 64)
     h = ops.u_mul_e_sum(g, x, weights) + ops.copy_u_max(g, x) + ops.copy_u_mean(g, x)
+    heads = x.view(-1, 2, 8)
+    for attended in (
+        ops.dot_attention(g, heads, heads, heads, edge_weight=weights),
+        ops.gat_attention(g, heads[..., 0], heads[..., 1], heads, bias=weights),
+        ops.gatv2_attention(g, heads, heads, heads, heads[0]),
+    ):
+        h = h + attended.flatten(1)
     with g.local_scope():
         g.ndata["h"] = h
         loss = mpkernels.mean_nodes(g, "h").square().sum() + h.square().mean()
@@ -43,7 +52,8 @@ def prepared():
 
 def test_a_step_agrees_with_the_cpu(prepared):
     g, x, expected = prepared
-    torch.testing.assert_close(step(g.cpu(), x.cpu()), expected, check_device=False)
+    actual = step(g.cpu(), x.cpu())
+    torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-4, check_device=False)
 
 
 def test_kernels_run_on_the_current_stream(prepared):
@@ -71,15 +81,63 @@ def test_a_training_step_is_captured_and_replayed(prepared):
         cases.assert_same(trained, x)
 
 
+def dropping(g, x):
+    """An attention with dropout, and its gradient."""
+    x = x.detach().requires_grad_()
+    heads = x.view(-1, 2, 8)
+    out = ops.dot_attention(g, heads, heads, heads, dropout=0.5)
+    return out.detach(), *torch.autograd.grad(out.square().sum(), x)
+
+
+def test_each_replay_draws_new_dropout(prepared):
+    g, x, _ = prepared
+    dropping(g, x)
+    captured = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(captured):
+        results = dropping(g, x)
+
+    def replay():
+        captured.replay()
+        return [result.clone() for result in results]
+
+    torch.manual_seed(1)
+    first, second = replay(), replay()
+    assert not torch.equal(first[0], second[0])
+    # Eager calls take the same seeds from the generator, so each gradient fits its own draws.
+    torch.manual_seed(1)
+    assert_same_bits(dropping(g, x), first)
+    assert_same_bits(dropping(g, x), second)
+
+
+def test_a_seed_draws_as_on_the_cpu():
+    spec, seed = Attention("dot", 1.0, 0.0, 0.3), torch.tensor(2**62 + 12345)
+    cases.assert_same(
+        cuda.dropout_scales(spec, seed.cuda(), 1000, 3, torch.float32),
+        cpu.dropout_scales(spec, seed, 1000, 3, torch.float32),
+    )
+
+
+def test_attention_stores_nothing_for_each_edge():
+    g = cases.uniform(1000, 1_000_000, "cuda:0").graph
+    x = torch.randn(1000, 16, device="cuda:0")
+    dropping(g, x)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    dropping(g, x)
+    assert torch.cuda.max_memory_allocated() - before < 2 * g.num_edges()  # half a float each
+
+
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_a_prepared_graph_never_synchronises(prepared):
     g, x, _ = prepared
     step(g, x)
+    dropping(g, x)
     torch.cuda.set_sync_debug_mode("error")
     try:
         torch.cuda._sleep(10 * SPIN_CYCLES)
         spun = torch.cuda.current_stream().record_event()
         step(g, x)
+        dropping(g, x)
         # The debug mode sees only torch's own calls. This sees the driver's too.
         assert not spun.query()
     finally:

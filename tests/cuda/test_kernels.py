@@ -73,6 +73,11 @@ def test_hubs_merge_for_every_reducer_and_type(device, reducer, dtype):
     check(cases.hubs(600, device, num_nodes=9), "copy_u", reducer, (19,), dtype)
 
 
+@pytest.mark.parametrize("degree", [300, 600, 1100])
+def test_the_cuts_of_a_hub_share_out_its_columns(device, degree):
+    check(with_degrees([3, degree, 0], device), "copy_u", "sum", (99,))
+
+
 @pytest.mark.parametrize("shape", [(3,), (3, 8), (33, 3)], ids=str)
 @pytest.mark.parametrize("end", ["u", "v"])
 def test_dots_that_go_row_by_row(device, shape, end, monkeypatch):

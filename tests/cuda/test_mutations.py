@@ -8,11 +8,13 @@ import torch
 from mpkernels._backends.cuda import source
 from tests.cuda.emulator.fences import fence_allocations
 from tests.cuda.emulator.machine import Emulator, LaunchError
+from tests.cuda.test_attention_kernels import check_with_dropout, usual
 from tests.ops import cases
 
 pytestmark = pytest.mark.emulated
 
 WRONG = AssertionError, "not close"
+ATTENTION = "attention", None
 # The file, the text and its replacement, the builtin and reducer to run, and the failure.
 MUTATIONS = {
     "a shuffle names the whole warp": (
@@ -31,21 +33,17 @@ MUTATIONS = {
         WRONG,
     ),
     "a row too many is looked up": (
-        ("tasks.cuh", "< call.num_rows ?", "<= call.num_rows ?"),
+        ("tasks.cuh", "< work.num_rows ?", "<= work.num_rows ?"),
         ("copy_e", "sum"),
         (LaunchError, "illegal address"),
     ),
     "a result is never written": (
-        ("tasks.cuh", "depth == 0 && column <", "depth == 0 && column + 1 <"),
+        ("tasks.cuh", "depth == 0 && !spare", "depth == 0 && column + 1 < work.columns"),
         ("copy_e", None),
         (AssertionError, "nan"),
     ),
     "pieces merge backwards": (
-        (
-            "tasks.cuh",
-            "slot = hub.first_slot + 1; slot <= hub.last_slot; slot += 2",
-            "slot = hub.last_slot; slot > hub.first_slot; slot -= 2",
-        ),
+        ("tasks.cuh", "hub.first_slot + 1 + 2 * i", "hub.last_slot - 2 * i"),
         ("copy_e", "max"),
         WRONG,
     ),
@@ -58,12 +56,35 @@ MUTATIONS = {
         ("copy_e", "max"),
         WRONG,
     ),
+    "sums stay as they are when the peak rises": (
+        ("attention.cuh", "sums.scale(shrink);", ""),
+        ATTENTION,
+        (AssertionError, "values"),
+    ),
+    "a part of the warp leaves the loop early": (
+        ("heads.cuh", "lane.group_size(), 32, kWholeWarp", "32, 32, kWholeWarp"),
+        ATTENTION,
+        (LaunchError, "shuffle"),
+    ),
+    "dropout draws by position, not by edge id": (
+        ("heads.cuh", "call.edge_ids[position(turn, i)]", "position(turn, i)"),
+        ATTENTION,
+        (AssertionError, "values"),
+    ),
+    "the pass by source forgets the dropout": (
+        ("attention_backward.cuh", "= dropped * edges[i].weight", "= softmax * edges[i].weight"),
+        ATTENTION,
+        (AssertionError, "gradient 2"),
+    ),
 }
 
 
 def check(emulator, builtin, reducer):
     torch.manual_seed(0)
     with emulator.installed() as device:
+        if builtin == "attention":
+            # Rows short enough that a warp holds several.
+            return check_with_dropout(*usual(cases.uniform(9, 60, device)))
         case = cases.hubs(800, device, num_nodes=9)
         operands = case.operands(builtin, [(3,), (3,)])
         if builtin == "copy_e":

@@ -8,36 +8,38 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.cuda import driver
-from mpkernels._backends.cuda.layout import WARP_BITS, Layout
-from mpkernels._backends.cuda.source import BLOCK_THREADS, Kernel
+from mpkernels._backends.cuda.layout import WARP_BITS, Group, Layout
+from mpkernels._backends.cuda.source import Kernel
 from mpkernels._backends.walk import Operand, Walk
 
 PIECE_EDGES = 256  # kPieceEdges
 NO_OPERAND = (0, 0, 0, 0)
 _EDGES_IN_FLIGHT = 4  # kEdgesInFlight
-_FIELDS = struct.Struct("23q")
+_WORK, _CALL = struct.Struct("9q"), struct.Struct("18q")
 
 
 def count_cuts(num_edges: int) -> int:
     return (num_edges - 1) // PIECE_EDGES
 
 
-class Call:
-    """Operands are a, b, the output and the winners. Scratch is the pieces' values and winners."""
+def address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def launch(device: torch.device, kernel: Kernel, threads: int, arguments: bytes) -> None:
+    driver.launch(device, kernel, -(-threads // kernel.block_threads), arguments)
+
+
+class Work:
+    """``fields`` are those of the struct that extends it."""
 
     __slots__ = ("_arguments", "_device", "_threads", "cuts")
 
-    def __init__(
-        self,
-        device: torch.device,
-        walk: Walk,
-        layout: Layout,
-        operands: tuple[Operand, Operand, Operand, Operand],
-        scratch: tuple[Tensor | None, Tensor | None] = (None, None),
-    ) -> None:
+    def __init__(self, device: torch.device, walk: Walk, group: Group, fields: bytes) -> None:
         _, num_rows, num_edges = walk.rows
         self.cuts = count_cuts(num_edges)
-        edge_bits = WARP_BITS - layout.bits
+        bits = group.column_bits + group.depth_bits
+        edge_bits = WARP_BITS - bits
         if walk.end is None:
             items = -(-num_edges // (_EDGES_IN_FLIGHT << edge_bits))
         else:
@@ -46,19 +48,24 @@ class Call:
                 edge_bits, (num_edges // (2 * _EDGES_IN_FLIGHT * num_rows)).bit_length()
             )
             items = self.cuts + num_rows
-        self._device, self._threads = device, items * layout.tiles << (layout.bits + edge_bits)
-        a, b, out, winners = operands
-        pieces = [0 if tensor is None else tensor.data_ptr() for tensor in scratch]
-        fields = _FIELDS.pack(
-            *walk.rows, walk.indices["e"], *a, *b, *out, *winners, *pieces, edge_bits
-        )
-        self._arguments = fields + layout.packed
+        self._device, self._threads = device, items * group.tiles << (bits + edge_bits)
+        self._arguments = _WORK.pack(*walk.rows, walk.indices["e"], edge_bits, *group) + fields
 
     def launch_on_pieces(self, kernel: Kernel) -> None:
-        self._launch(kernel, self._threads)
+        launch(self._device, kernel, self._threads, self._arguments)
 
     def launch_on_cuts(self, kernel: Kernel) -> None:
-        self._launch(kernel, self.cuts << WARP_BITS)
+        launch(self._device, kernel, self.cuts << WARP_BITS, self._arguments)
 
-    def _launch(self, kernel: Kernel, threads: int) -> None:
-        driver.launch(self._device, kernel, -(-threads // BLOCK_THREADS), self._arguments)
+
+def call_of(
+    device: torch.device,
+    walk: Walk,
+    layout: Layout,
+    operands: tuple[Operand, Operand, Operand, Operand],
+    scratch: tuple[Tensor | None, Tensor | None] = (None, None),
+) -> Work:
+    """Operands are a, b, the output and the winners. Scratch is the pieces' values and winners."""
+    a, b, out, winners = operands
+    fields = _CALL.pack(*a, *b, *out, *winners, *map(address, scratch))
+    return Work(device, walk, layout.group, fields + layout.packed)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from mpkernels._backends.cuda import compiler
-from mpkernels._backends.cuda.source import BLOCK_THREADS, Kernel
+from mpkernels._backends.cuda.source import Kernel
 from mpkernels._errors import DGLError
 
 _MOST_BLOCKS = 2**31 - 1
@@ -22,7 +22,7 @@ class _Card(NamedTuple):
 
 
 def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) -> None:
-    """Queues ``kernel`` on the device's current stream. ``arguments`` is its packed ``Call``."""
+    """Queues ``kernel`` on the device's current stream. ``arguments`` is its packed struct."""
     if blocks == 0:
         return
     if blocks > _MOST_BLOCKS:
@@ -37,9 +37,10 @@ def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) 
         function = _function(index, kernel)
         # As a buffer this is an array of one pointer, to bytes that the driver copies at once.
         pointers = ctypes.c_char_p(arguments)
-        _checked(
-            api.cuLaunchKernel(function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, pointers, 0)
-        )
+        threads = kernel.block_threads
+        _checked(api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0))
+    except DGLError as error:
+        raise DGLError(f"Cannot launch {kernel.function} on cuda:{index}. {error}") from None
     finally:
         _checked(api.cuCtxPopCurrent())
 

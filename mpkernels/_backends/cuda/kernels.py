@@ -7,33 +7,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import (
-    Contraction,
-    Shape,
-    check_memory,
-    readable,
-    with_dense_rows,
-)
-from mpkernels._backends.cuda import variants
-from mpkernels._backends.cuda.call import NO_OPERAND, Call, count_cuts
+from mpkernels._backends.contraction import Contraction, readable, with_dense_rows
+from mpkernels._backends.cuda import memory, variants
+from mpkernels._backends.cuda.call import NO_OPERAND, call_of
 from mpkernels._backends.cuda.layout import Layout, layout_of
 from mpkernels._backends.walk import Operand, Walk, edgewise_order
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency
-
-
-def _empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device=like.device)
-    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
-        check_memory(tensor)
-    return tensor
-
-
-def _scratch(adjacency: Adjacency, width: int, dtype: torch.dtype, like: Tensor) -> Tensor | None:
-    """Two slots for each cut. Freed at once, it is safe: torch reuses it in stream order."""
-    cuts = count_cuts(adjacency.num_edges)
-    return _empty((2 * cuts, width), dtype, like) if cuts else None
 
 
 def _wide(dtype: torch.dtype) -> torch.dtype:
@@ -63,11 +44,11 @@ def edgewise(
     spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor, mask: Tensor | None = None
 ) -> Tensor:
     lhs, rhs = readable(lhs, rhs)
-    out = _empty((adjacency.num_edges, *spec.out.shape), lhs.dtype, lhs)
+    out = memory.empty((adjacency.num_edges, *spec.out.shape), lhs.dtype, lhs)
     walk = Walk(adjacency, edgewise_order(spec, adjacency))
     layout, message, a, b = _prepare(spec, walk, lhs, rhs, mask)
     winners = NO_OPERAND if mask is None else walk.address("v", mask)
-    call = Call(out.device, walk, layout, (a, b, walk.address("e", out), winners))
+    call = call_of(out.device, walk, layout, (a, b, walk.address("e", out), winners))
     call.launch_on_pieces(variants.edgewise(message))
     return out
 
@@ -85,18 +66,20 @@ def aggregate(
     end = spec.out.side
     assert end != "e"
     shape = (adjacency.count(end), *spec.out.shape)
-    out = _empty(shape, spec.result_type(lhs.dtype), lhs)
-    found = _empty(shape, torch.int32, lhs) if find_winners else None
+    out = memory.empty(shape, spec.result_type(lhs.dtype), lhs)
+    found = memory.empty(shape, torch.int32, lhs) if find_winners else None
     walk = Walk(adjacency, end)
     layout, message, a, b = _prepare(spec, walk, lhs, rhs, mask)
 
     given = found if mask is None else mask
     winners = NO_OPERAND if given is None else walk.address("v", given)
     scratch = (
-        _scratch(adjacency, layout.width, _wide(out.dtype), lhs),
-        _scratch(adjacency, layout.width, torch.int32, lhs) if find_winners else None,
+        memory.scratch(adjacency.num_edges, layout.width, _wide(out.dtype), lhs),
+        memory.scratch(adjacency.num_edges, layout.width, torch.int32, lhs)
+        if find_winners
+        else None,
     )
-    call = Call(out.device, walk, layout, (a, b, walk.address(end, out), winners), scratch)
+    call = call_of(out.device, walk, layout, (a, b, walk.address(end, out), winners), scratch)
     reduce, merge = variants.aggregate(message, out.dtype, spec.reducer)
     call.launch_on_pieces(reduce)
     if call.cuts:
@@ -117,14 +100,14 @@ def softmax(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None
     """The softmax of ``values``; or, given its output and that one's gradient, the scores'."""
     values = with_dense_rows(values, keep_broadcast=False)
     second = values if gradient is None else with_dense_rows(gradient, keep_broadcast=False)
-    out = _empty(values.shape, values.dtype, values)
+    out = memory.empty(values.shape, values.dtype, values)
     walk = Walk(adjacency, "v")
     a, b, row = walk.address("e", values), walk.address("e", second), values.shape[1:]
     aligned = _aligned(a, out.itemsize), _aligned(b, out.itemsize)
     layout = layout_of(row, (row, row, (), row), aligned)
 
-    states = _scratch(adjacency, 2 * layout.width, _wide(out.dtype), out)
-    call = Call(
+    states = memory.scratch(adjacency.num_edges, 2 * layout.width, _wide(out.dtype), out)
+    call = call_of(
         out.device, walk, layout, (a, b, walk.address("e", out), NO_OPERAND), (states, None)
     )
     scan, merge, finish = variants.softmax(out.dtype, layout.pack, gradient is not None)

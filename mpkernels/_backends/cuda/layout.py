@@ -20,13 +20,27 @@ class _Axis(NamedTuple):
     out: int
 
 
+class Group(NamedTuple):
+    """The lanes that work on one edge, as in ``Work`` of call.cuh."""
+
+    column_bits: int
+    depth_bits: int
+    columns: int
+    tiles: int
+
+    @classmethod
+    def of(cls, columns: int, depth_bits: int) -> "Group":
+        """The columns get the lanes that the depth leaves of a warp."""
+        column_bits = min(bits_for(columns), WARP_BITS - depth_bits)
+        return cls(column_bits, depth_bits, columns, -(-columns >> column_bits))
+
+
 class Layout(NamedTuple):
     """``Layout`` of call.cuh as bytes, and what the choice of a kernel and a grid depends on."""
 
     packed: bytes
     width: int
-    tiles: int
-    bits: int  # an edge takes 2**bits lanes
+    group: Group
     pack: int  # elements in a load
     dense: tuple[bool, bool]  # whether each operand has elements of its own along a pack
     summing: str
@@ -49,24 +63,19 @@ def layout_of(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int])
         raise DGLError(f"Shapes {shapes[0]} and {shapes[1]} broadcast in too many ways for a GPU")
     columns, depth = (math.prod(axis.size for axis in part) for part in (kept, summed))
     # Lanes go first to the innermost dimension, so that their loads coalesce.
-    if inner.out:
-        column_bits = min(_bits(columns), WARP_BITS)
-        depth_bits = min(_bits(depth), WARP_BITS - column_bits)
-    else:
-        depth_bits = min(_bits(depth), WARP_BITS)
-        column_bits = min(_bits(columns), WARP_BITS - depth_bits)
-    tiles, width = -(-columns >> column_bits), math.prod(shapes[-1])
+    free_bits = max(WARP_BITS - bits_for(columns), 0) if inner.out else WARP_BITS
+    group, width = Group.of(columns, min(bits_for(depth), free_bits)), math.prod(shapes[-1])
 
-    fields = [width, columns, depth, column_bits, depth_bits, tiles, inner.winners]
+    fields = [width, depth, inner.winners]
     for part in (kept, summed):
         fields += [len(part), *(field for axis in part for field in axis[:4])]
         fields += [0] * 4 * (_MOST_AXES - len(part))
     summing = "none" if not summed else "across_packs" if inner.out else "within_packs"
     packed = struct.pack(f"{len(fields)}q", *fields)
-    return Layout(packed, width, tiles, column_bits + depth_bits, pack, dense, summing)
+    return Layout(packed, width, group, pack, dense, summing)
 
 
-def _bits(count: int) -> int:
+def bits_for(count: int) -> int:
     return (count - 1).bit_length()
 
 

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import NamedTuple
 
-BLOCK_THREADS = 256
-
 _PACKAGE = Path(__file__).resolve().parents[2]
 # The folder that holds core/ and cuda/: inside the package in a wheel, beside it in a checkout.
 ROOT = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent / "csrc"
 
 
 class Kernel(NamedTuple):
-    """A function of one ``Call``. Both fields become source, so only our constants go in them."""
+    """A function of one struct. The names become source, so only our constants go in them."""
 
     header: str
     function: str
+    argument: str = "Call"
+    block_threads: int = 256
 
 
 def source_of(kernel: Kernel) -> str:
@@ -23,5 +23,6 @@ def source_of(kernel: Kernel) -> str:
     return (
         f'#include "{kernel.header}"\n'
         "using namespace mpk;\n"
-        f'extern "C" __global__ void kernel(const Call call) {{ {kernel.function}(call); }}\n'
+        f"using Argument = {kernel.argument};\n"
+        f'extern "C" __global__ void kernel(const Argument call) {{ {kernel.function}(call); }}\n'
     )

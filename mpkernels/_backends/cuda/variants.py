@@ -4,6 +4,7 @@ from functools import cache
 
 import torch
 
+from mpkernels._backends.cuda.heads import Heads
 from mpkernels._backends.cuda.source import Kernel
 
 _TYPES = {
@@ -24,6 +25,9 @@ _OPERATORS = {
     "rshift": "ShiftRight",
 }
 _REDUCERS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min"}
+_SCORES = {"dot": "DotScore", "gat": "GatScore", "gatv2": "GatV2Score"}
+# A block holds its many registers until its longest row is done, so attention's blocks are small.
+_ATTENTION_THREADS = 64
 
 
 @cache
@@ -61,3 +65,40 @@ def softmax(dtype: torch.dtype, pack: int, backward: bool) -> tuple[Kernel, Kern
         Kernel("cuda/softmax.cuh", f"merge_softmax<Wide<{_TYPES[dtype]}>>"),
         Kernel("cuda/softmax.cuh", f"softmax<{common}, true>"),
     )
+
+
+@cache
+def attention(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> tuple[Kernel, Kernel]:
+    """The kernel for the pieces, and the one that merges those of hubs."""
+    header, argument = "cuda/attention.cuh", "AttentionCall"
+    scan = f"attend<{_head(dtype, score, heads, tied)}>"
+    return (
+        Kernel(header, scan, argument, _ATTENTION_THREADS),
+        Kernel(header, f"merge_attention<{_TYPES[dtype]}>", argument),
+    )
+
+
+@cache
+def attention_backward(
+    dtype: torch.dtype, score: str, heads: Heads, tied: bool, by_source: bool
+) -> tuple[Kernel, Kernel]:
+    """As ``attention``, for one of the two passes."""
+    header, argument = "cuda/attention_backward.cuh", "GradientCall"
+    scan = f"attend_backward<{_head(dtype, score, heads, tied)}, {str(by_source).lower()}>"
+    return (
+        Kernel(header, scan, argument, _ATTENTION_THREADS),
+        Kernel(header, f"merge_gradients<{_TYPES[dtype]}>", argument),
+    )
+
+
+@cache
+def dropout_scales(dtype: torch.dtype) -> Kernel:
+    return Kernel("cuda/dropout.cuh", f"dropout_scales<{_TYPES[dtype]}>", "DropoutCall")
+
+
+def _head(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> str:
+    key, value = (
+        f"Share<{_TYPES[dtype]}, {', '.join(f'{number:d}' for number in share)}>"
+        for share in (heads.key, heads.value)
+    )
+    return f"Head<{_SCORES[score]}, {key}, {value}, {str(tied).lower()}>"

@@ -21,9 +21,9 @@ KERNEL_FLAGS = [
     *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-include", "device.h"),
 ]
 ENTRY = """
-extern "C" __global__ const int call_size = sizeof(Call);
+extern "C" __global__ const int call_size = sizeof(Argument);
 extern "C" __global__ void run_thread(const void* arguments) {
-  Call call;
+  Argument call;
   __builtin_memcpy(&call, arguments, sizeof call);
   kernel(call);
 }

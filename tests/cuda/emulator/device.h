@@ -16,6 +16,12 @@ extern ThreadIndex threadIdx, blockIdx, blockDim;
 void emulator_shuffle(unsigned mask, void* value, int size, int lane_xor);
 }
 
+// Without optimisation the host compiler contracts nothing.
+inline float __fadd_rn(float x, float y) { return x + y; }
+inline double __dadd_rn(double x, double y) { return x + y; }
+inline float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline double __fma_rn(double x, double y, double z) { return __builtin_fma(x, y, z); }
+
 #define EMULATOR_SHUFFLE(T)                                        \
   inline T __shfl_xor_sync(unsigned mask, T value, int lane_xor) { \
     emulator_shuffle(mask, &value, sizeof(T), lane_xor);           \

@@ -1,13 +1,13 @@
 """Makes a kernel fault as soon as it runs past the end of an output, of scratch or of a CSR."""
 
 from mpkernels._backends import cuda
-from mpkernels._backends.cuda import kernels
+from mpkernels._backends.cuda import memory
 from tests.backends.fences import fenced
 
 
 def fence_allocations(monkeypatch):
-    empty, sort_edges = kernels._empty, cuda.sort_edges
-    monkeypatch.setattr(kernels, "_empty", lambda *args: fenced(empty(*args), at_end=True))
+    empty, sort_edges = memory.empty, cuda.sort_edges
+    monkeypatch.setattr(memory, "empty", lambda *args: fenced(empty(*args), at_end=True))
     monkeypatch.setattr(
         cuda, "sort_edges", lambda *args: [fenced(ids, at_end=True) for ids in sort_edges(*args)]
     )

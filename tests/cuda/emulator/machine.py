@@ -38,7 +38,7 @@ class Emulator:
         if not 0 < blocks < 2**31:
             raise LaunchError(f"{kernel} was launched on {blocks} blocks")
         seed = next(self._seeds)
-        if error := self._run(library.run_thread, arguments, blocks, source.BLOCK_THREADS, seed):
+        if error := self._run(library.run_thread, arguments, blocks, kernel.block_threads, seed):
             raise LaunchError(f"{kernel}, {error.decode()}")
 
     @contextlib.contextmanager

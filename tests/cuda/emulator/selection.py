@@ -14,6 +14,11 @@ NEVER = [
 # Of these tests' cases, enough run that any so many parameters meet with all their values. The
 # first pattern that matches counts. Other tests, and all with --emulate-all, run every case.
 SAMPLED = {
+    "ops/test_attention.py::test_head_counts_and_widths": 1,
+    "ops/test_attention.py::test_types_with_edge_fields": 1,
+    "ops/test_attention.py::test_hubs": 1,
+    "ops/test_attention.py::test_second_derivatives": 1,
+    "ops/test_attention_dropout.py::test_values_and_gradients_use_one_draw": 1,
     "ops/test_builtins.py::*": 1,
     "ops/test_against_dgl.py::test_builtins": 1,
     "ops/test_derivatives.py::*": 1,

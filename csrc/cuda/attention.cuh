@@ -1,0 +1,82 @@
+// Score, softmax and weighted sum in one pass over each row, under a running peak.
+#pragma once
+
+#include "cuda/heads.cuh"
+
+namespace mpk::inline MPK_TARGET {
+
+// The total is kept apart from the peak, beside which its logarithm could vanish in rounding.
+template <class S>
+MPK_INLINE void save(const AttentionCall& call, int64 row, int head, const SoftmaxState<S>& state) {
+  call.saved<S>(row, 0, head) = state.peak;
+  call.saved<S>(row, 1, head) = state.normalize(1);
+}
+
+template <class Head>
+MPK_INLINE void attend(const AttentionCall& call) {
+  using S = typename Head::S;
+  const Head head(call);
+  const Lane& lane = head.lane;
+  SoftmaxState<S> state;
+  Sums<typename Head::Value> sums;
+
+  const auto larger = [](S x, S y) { return ValueTraits<S>::template unless_beaten<true>(x, y); };
+  const auto raise_peak = [&](S peak) {
+    const S former = state.peak;
+    state.peak = peak;
+    const S shrink = state.weight(former);
+    state.total *= shrink;
+    sums.scale(shrink);
+  };
+
+  for (int turn = 0, turns = head.count_turns(); turn < turns; ++turn) {
+    typename Head::Edge edges[Head::kEdges];
+    head.gather(turn, edges);
+    head.score(turn, edges);
+    S peak = state.peak;
+    MPK_UNROLL
+    for (const auto& edge : edges) peak = edge.real ? larger(peak, edge.score) : peak;
+    raise_peak(peak);
+    MPK_UNROLL
+    for (const auto& edge : edges) {
+      const S weight = state.weight(edge.score), factor = weight * edge.dropout * edge.weight;
+      if (!edge.real) continue;
+      state.total += weight;
+      sums.add([&](int j) { return factor * edge.value.values[j]; });
+    }
+  }
+
+  raise_peak(Lane::fold(state.peak, lane.lanes_per_edge, lane.group_size(), kWholeWarp, larger));
+  state.total = Lane::fold(state.total, lane.lanes_per_edge, lane.group_size(), kWholeWarp, Plus{});
+  const S inverse = state.normalize(1);
+  head.write(sums, call.piece_values, [&](int64 column, const S* pack) {
+    store<Head::Value::kPack>(call.out.at<typename Head::T>(head.row, column),
+                              [&](int j) { return pack[j] * inverse; });
+  });
+  if (!head.leads || lane.edge != 0) return;
+  if (head.piece.whole()) return save(call, head.row, head.index, state);
+  static_cast<SoftmaxState<S>*>(call.piece_states)[head.piece.slot * call.heads + head.index] =
+      state;
+}
+
+template <class T>
+MPK_INLINE void merge_attention(const AttentionCall& call) {
+  using S = Wide<T>;
+  const int64 width = call.heads * call.value_width;
+  for_each_hub_column(call, width, [&](const Piece& hub, int64 column) {
+    const int head = column / call.value_width;
+    const auto* states = static_cast<const SoftmaxState<S>*>(call.piece_states) + head;
+    const S* sums = static_cast<const S*>(call.piece_values) + column;
+    SoftmaxState<S> state;
+    S sum = 0;
+    for_each_slot(hub, [&](int64 slot) {
+      const SoftmaxState<S> former = state, piece = states[slot * call.heads];
+      state.merge(piece);
+      sum = sum * state.weight(former.peak) + sums[slot * width] * state.weight(piece.peak);
+    });
+    *call.out.at<T>(hub.row, column) = to_memory<T>(state.normalize(sum));
+    if (column == head * call.value_width) save(call, hub.row, head, state);
+  });
+}
+
+}  // namespace mpk::inline MPK_TARGET
