@@ -26,7 +26,7 @@ _cells: WeakValueDictionary[int, _Cell] = WeakValueDictionary()
 def _start_numbering() -> None:
     """At random, so that a handle from another process finds nothing here."""
     global _serials
-    _serials = itertools.count(secrets.randbits(62))
+    _serials = itertools.count(2**62 + secrets.randbits(61))  # above any address
 
 
 _serials: "itertools.count[int]"
@@ -42,8 +42,9 @@ class Handled:
     the object's ``__dict__``. It is kept outside that, or the two would form a cycle.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_made")
+    __slots__ = ("__dict__", "__weakref__", "_cell", "_made")
 
+    _cell: _Cell
     _made: Tensor
     _given: Tensor | None = None  # A tracer's handle, which comes from an op or an input.
 
@@ -57,17 +58,24 @@ class Handled:
 
     def __pos__(self) -> Tensor:
         if not hasattr(self, "_made"):
-            serial = next(_serials)
-            cell = _cells[serial] = _Cell("q", (serial,))
-            cell.kind, cell.state = type(self), self.__dict__
-            with torch.inference_mode(False):
-                self._made = torch.frombuffer(cell, dtype=torch.int64)
+            self._made = self._new_handle(next(_serials))
         return self._made
+
+    def unnumbered_handle(self) -> Tensor:
+        """For an op to return, whose value must follow from its inputs. It is found by address."""
+        return self._new_handle(0)
+
+    def _new_handle(self, serial: int) -> Tensor:
+        cell = _Cell("q", (serial,))
+        cell.kind, cell.state = type(self), self.__dict__
+        _cells[serial or cell.buffer_info()[0]] = cell
+        with torch.inference_mode(False):
+            return torch.frombuffer(cell, dtype=torch.int64)
 
 
 def behind(handle: Tensor) -> Any:
     """The object that ``handle`` stands for, with the same caches."""
-    cell = _cells.get(int(handle))
+    cell = _cells.get(int(handle) or handle.data_ptr())
     if cell is None:
         raise DGLError(
             "This program refers to a graph that is not in this process. "
@@ -75,4 +83,5 @@ def behind(handle: Tensor) -> Any:
         )
     found = object.__new__(cell.kind)
     found.__dict__, found._made = cell.state, handle
+    found._cell = cell  # The handle may be a copy, which keeps nothing alive.
     return found

@@ -17,19 +17,19 @@ def _fake_handle(*_: object) -> Tensor:
 @torch.library.custom_op("mpkernels::adjacency", mutates_args=())
 def _adjacency(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Tensor:
     sources, destinations = _checked_ids(src, num_src, "ids"), _checked_ids(dst, num_dst, "ids")
-    return Adjacency(sources, destinations, num_src, num_dst).handle
+    return Adjacency(sources, destinations, num_src, num_dst).unnumbered_handle()
 
 
 @torch.library.custom_op("mpkernels::reversed", mutates_args=())
 def _reversed(handle: Tensor, counts: list[int], device: torch.device) -> Tensor:
     adjacency = adjacency_behind(handle, counts, device)
     adjacency.csr("u"), adjacency.csr("v")  # Built here, they stay with the graph.
-    return adjacency.reversed().handle
+    return adjacency.reversed().unnumbered_handle()
 
 
 @torch.library.custom_op("mpkernels::segments", mutates_args=())
 def _segments(lengths: Tensor, total: int, device: torch.device) -> Tensor:
-    return segments.checked_segments(lengths, total, device).handle
+    return segments.checked_segments(lengths, total, device).unnumbered_handle()
 
 
 for _maker in (_adjacency, _reversed, _segments):

@@ -13,7 +13,7 @@ from mpkernels._adjacency.adjacency import Adjacency, StandIn
 from mpkernels._adjacency.handle import Handled
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.segments import segments
-from mpkernels._adjacency.tracing import built_to_last, is_traced
+from mpkernels._adjacency.tracing import built_to_last, is_traced, outside_inference
 from mpkernels._errors import DGLError
 
 
@@ -28,6 +28,7 @@ class Partition(Handled):
     _offsets: Tensor | None = None
     _owners: Tensor | None = None
     _segments: Adjacency | None = None
+    _sizes: Tensor | None = None
 
     def __init__(self, lengths: list[int], device: torch.device) -> None:
         if torch.compiler.is_dynamo_compiling():
@@ -76,6 +77,18 @@ class Partition(Handled):
             self._segments = segments(self.offsets.diff(), self.total)
         return self._segments
 
+    @property
+    def sizes(self) -> Tensor:
+        """``[count, total, 0]`` of nothing, for ``torch.export`` to make the two sizes symbolic."""
+        if self._sizes is None:
+            with (
+                outside_inference(),
+                torch._C._DisableTorchDispatch(),
+                torch._C._DisableFuncTorch(),
+            ):
+                self._sizes = torch.empty(self.count, self.total, 0, dtype=torch.int8, device="cpu")
+        return self._sizes
+
     def spread(self, values: Tensor) -> Tensor:
         """One value for each run, repeated for each of its rows."""
         return values.index_select(0, self.owners)
@@ -88,8 +101,10 @@ class Partition(Handled):
 class PartitionStandIn(Partition):
     """All that a tracer knows of a partition."""
 
-    def __init__(self, handle: Tensor, count: int, total: int, device: torch.device) -> None:
-        self._given, self.count, self.total, self.device = handle, count, total, device
+    def __init__(self, handle: Tensor, sizes: Tensor, device: torch.device) -> None:
+        self._given, self._sizes, self.device = handle, sizes, device
+        # A map over a graph's leaves may have put anything in their place.
+        self.count, self.total = sizes.shape[:2] if isinstance(sizes, Tensor) else (0, 0)
 
     @property
     def lengths(self) -> list[int]:  # type: ignore[override]

@@ -12,15 +12,20 @@ from torch.autograd import forward_ad
 from mpkernels._errors import DGLError
 
 _Result = TypeVar("_Result")
-_TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
+_MODES = torch._C._TorchDispatchModeKey
 
 
 def is_traced() -> bool:
-    """Whether this thread's calls are being recorded, which only registered ops survive."""
+    """Whether this thread's calls are recorded or faked, which only registered ops survive."""
     if torch.compiler.is_dynamo_compiling():
         return True
     modes = torch._C._len_torch_dispatch_stack()
-    return modes > 0 and any(map(torch._C._get_dispatch_mode, _TRACERS))
+    return modes > 0 and (is_recorded() or torch._C._get_dispatch_mode(_MODES.FAKE) is not None)
+
+
+def is_recorded() -> bool:
+    dynamo = torch.compiler.is_dynamo_compiling()
+    return dynamo or torch._C._get_dispatch_mode(_MODES.PROXY) is not None
 
 
 def in_transform() -> bool:
@@ -29,7 +34,29 @@ def in_transform() -> bool:
 
 
 def in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
+    if forward_ad._current_level >= 0:
+        return True
+    # A compiler replays a jvp without setting that level.
+    if not in_transform() or torch.compiler.is_dynamo_compiling():
+        return False
+    transforms = _functorch.get_interpreter_stack() or ()
+    return any(transform.key() == _functorch.TransformType.Jvp for transform in transforms)
+
+
+def sizes_differ(a: int, b: int) -> bool:
+    """``a != b``, for a size that no op of a traced program need take.
+
+    An equality would make the two one symbol, which Inductor leaves undefined if it picks that one.
+    """
+    return a < b or a > b
+
+
+def undone_later(change: Callable[..., None], *args: object) -> None:
+    """``change(*args)``, which Dynamo would refuse in a checkpoint for the effect that it has."""
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.utils._disable_side_effect_safety_checks_for_current_subtracer(change, *args)
+    else:
+        change(*args)
 
 
 def outside_inference() -> AbstractContextManager[object]:

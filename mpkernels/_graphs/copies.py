@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.tracing import undone_later
 from mpkernels._errors import DGLError
-from mpkernels._graphs.storage import Table
+from mpkernels._graphs.storage import Fields, Table
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -24,14 +25,17 @@ def local_scope(g: DGLGraph) -> Iterator[None]:
     """
     nodes, relations = g._nodes, g._relations
     saved = [(table, table.fields) for table in g._tables()]
-    for table, fields in saved:
-        table.fields = dict(fields)
+
+    def install(fields_of: list[tuple[Table, Fields]]) -> None:
+        g._nodes, g._relations = nodes, relations
+        for table, fields in fields_of:
+            table.fields = fields
+
+    undone_later(install, [(table, dict(fields)) for table, fields in saved])
     try:
         yield
     finally:
-        g._nodes, g._relations = nodes, relations
-        for table, fields in saved:
-            table.fields = fields
+        undone_later(install, saved)
 
 
 def clone(g: DGLGraph) -> DGLGraph:

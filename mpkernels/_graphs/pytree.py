@@ -1,9 +1,9 @@
-"""A graph as a tree of tensors and sizes, so that ``torch.export`` takes one as an input.
+"""A graph as a tree of tensors, so that ``torch.export`` takes one as an input.
 
 Its structure appears only as handles. No id leaves the graph, so none needs checking again.
 """
 
-import json
+from ast import literal_eval
 from typing import Any
 
 import torch
@@ -13,66 +13,69 @@ from torch.utils import _pytree as pytree
 from mpkernels._adjacency.adjacency import StandIn
 from mpkernels._adjacency.handle import behind
 from mpkernels._adjacency.partition import PartitionStandIn
-from mpkernels._adjacency.tracing import is_traced, unwrapped
+from mpkernels._adjacency.tracing import is_recorded, unwrapped
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Relation, Table
 
 _PARTS = ("tables", "adjacencies", "attributes")
 
+_Schema = tuple[str, str, tuple[Any, ...], tuple[Any, ...]]
+"""The id type, the device, the node types and the edge types."""
 
-def _flatten(g: DGLGraph) -> tuple[list[Any], str]:
+
+def _flatten(g: DGLGraph) -> tuple[list[Any], _Schema]:
     """The parts that may differ between graphs, and the schema, which may not."""
     tables = [
         {
-            "rows": (table.rows.handle, table.rows.count, table.rows.total),
+            "handle": table.rows.handle,
+            "sizes": table.rows.sizes,
             "fields": dict(sorted(table.fields.items(), key=lambda field: str(field[0]))),
             "initializers": dict(table.initializers or {}),
         }
         for table in g._tables()
     ]
-    schema = {
-        "idtype": str(g.idtype).removeprefix("torch."),
-        "device": str(g.device),
-        "nodes": [(table.name, table.end) for table in g._nodes],
-        "edges": [(edges.name, src, dst) for _, edges, src, dst in g._relations],
-    }
+    schema = (
+        str(g.idtype).removeprefix("torch."),
+        str(g.device),
+        tuple((table.name, table.end) for table in g._nodes),
+        tuple((edges.name, src, dst) for _, edges, src, dst in g._relations),
+    )
     adjacencies = [relation.adjacency.handle for relation in g._relations]
-    return [tables, adjacencies, dict(g.__dict__)], json.dumps(schema)
+    return [tables, adjacencies, dict(g.__dict__)], schema
 
 
-def _flatten_with_keys(g: DGLGraph) -> tuple[list[Any], str]:
+def _flatten_with_keys(g: DGLGraph) -> tuple[list[Any], _Schema]:
     parts, schema = _flatten(g)
     return list(zip(map(pytree.MappingKey, _PARTS), parts, strict=True)), schema
 
 
-def _unflatten(parts: Any, context: str) -> DGLGraph:
-    (tables, adjacencies, attributes), schema = parts, json.loads(context)
-    device, remaining = torch.device(schema["device"]), iter(tables)
+def _unflatten(parts: Any, schema: _Schema) -> DGLGraph:
+    (tables, adjacencies, attributes), (idtype, device_name, ntypes, etypes) = parts, schema
+    device, remaining = torch.device(device_name), iter(tables)
 
     def table(kind: Any, name: str, end: Any = None) -> Table:
         part = next(remaining)
-        handle, count, total = part["rows"]
-        rows = _restored(PartitionStandIn, handle, count, total, device)
+        rows = _real(part["handle"]) or PartitionStandIn(part["handle"], part["sizes"], device)
         return Table(kind, name, rows, part["fields"], end, part["initializers"] or None)
 
-    nodes = [table("node", name, end) for name, end in schema["nodes"]]
+    nodes = [table("node", name, end) for name, end in ntypes]
     relations = []
-    for handle, (name, src, dst) in zip(adjacencies, schema["edges"], strict=True):
+    for handle, (name, src, dst) in zip(adjacencies, etypes, strict=True):
         edges = table("edge", name)
         counts = nodes[src].rows.total, nodes[dst].rows.total, edges.rows.total
-        relations.append(Relation(_restored(StandIn, handle, counts, device), edges, src, dst))
-    g = DGLGraph._assemble(nodes, relations, getattr(torch, schema["idtype"]))
+        adjacency = _real(handle) or StandIn(handle, counts, device)
+        relations.append(Relation(adjacency, edges, src, dst))
+    g = DGLGraph._assemble(nodes, relations, getattr(torch, idtype))
     g.__dict__.update(attributes)
     return g
 
 
-def _restored(stand_in: Any, handle: Any, *known: Any) -> Any:
-    """The real object, unless a tracer, or a map over the leaves, has replaced its handle."""
-    if isinstance(handle, Tensor):
-        handle = unwrapped(handle)
-        if type(handle) is Tensor and not is_traced():
-            return behind(handle)
-    return stand_in(handle, *known)
+def _real(handle: Any) -> Any:
+    """The object behind a handle, unless a tracer or a map over the leaves has replaced it."""
+    if type(handle) is not Tensor or is_recorded():
+        return None
+    with torch._C._DisableTorchDispatch():  # torch.export copies a model's attributes while faking.
+        return behind(unwrapped(handle))
 
 
 pytree.register_pytree_node(
@@ -80,5 +83,9 @@ pytree.register_pytree_node(
     _flatten,
     _unflatten,
     serialized_type_name="mpkernels.DGLGraph",
+    to_dumpable_context=repr,
+    from_dumpable_context=literal_eval,
     flatten_with_keys_fn=_flatten_with_keys,
 )
+# A saved program holds its example inputs. Unpickling a graph checks all that it is given.
+torch.serialization.add_safe_globals([DGLGraph])

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.tracing import sizes_differ
 from mpkernels._errors import DGLError
 
 Kind = Literal["node", "edge"]
@@ -93,7 +94,7 @@ class Table:
         """Raises unless ``value`` can be ``count`` rows of a field."""
         if not isinstance(value, Tensor):
             problem = f"must be a tensor, but got {type(value).__name__}"
-        elif value.dim() == 0 or value.shape[0] != count:
+        elif value.dim() == 0 or sizes_differ(value.shape[0], count):
             problem = f"needs {count} rows, one for each {self.kind}, "
             problem += f"but has shape {tuple(value.shape)}"
         elif value.device != self.rows.device:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
-from mpkernels._adjacency.tracing import is_traced
+from mpkernels._adjacency.tracing import is_traced, sizes_differ
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 
@@ -12,7 +12,7 @@ from mpkernels._graphs.graph import DGLGraph
 def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
     if not isinstance(tensor, Tensor):
         raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")
-    if tensor.shape[:1] != (count,):
+    if not tensor.dim() or sizes_differ(tensor.shape[0], count):
         raise DGLError(
             f"{name} needs a row for each of the {count} {unit}, "
             f"but has shape {tuple(tensor.shape)}"

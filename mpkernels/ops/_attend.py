@@ -1,6 +1,10 @@
-"""Runs a fused attention under autograd, beside the plain composition that specifies it."""
+"""Runs a fused attention, beside the plain composition that specifies it.
 
-from collections.abc import Sequence
+The kernels give the result and its gradients. Every other derivative comes from the composition.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,100 +13,153 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, computed_type
-from mpkernels.ops._contract import check_unchanged, is_tracked
-from mpkernels.ops._messages import compute
-from mpkernels.ops._softmax import softmax
+from mpkernels.ops._attend_in_steps import attend_in_steps
+from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
+
+_FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? weight, Tensor? seed"
+_SETTINGS = "Tensor handle, SymInt[] counts, str score, float scale, float slope, float dropout"
 
 
 def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None) -> Tensor:
-    if any(field is not None and is_tracked(field) for field in inputs):
-        return _Attend.apply(spec, adjacency, seed, *inputs)
-    return _forward(spec, adjacency, inputs, seed)[0]
+    return _ATTEND(adjacency, spec, *inputs, seed)[0]
 
 
-def attend_in_steps(
-    spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """The result and its weights, from ops that store a tensor for each edge."""
-    dtype, wide = inputs.v.dtype, computed_type(inputs.v.dtype)
-    ends = ("v", inputs.q.to(wide), "q"), ("u", inputs.k.to(wide), "k")
-    if spec.score == "dot":
-        scores = compute(adjacency, "dot", None, *ends) * spec.scale
-    else:
-        scores = torch.nn.functional.leaky_relu(compute(adjacency, "add", None, *ends), spec.slope)
-    if inputs.vector is not None:
-        scores = (scores * inputs.vector).sum(2, keepdim=True)
-    if inputs.bias is not None:
-        scores = scores + inputs.bias.unsqueeze(2)
-    weights = softmax(adjacency, scores)
-    if seed is not None:
-        weights = weights * _dropout_scales(spec, seed, *weights.shape[:2], wide).unsqueeze(2)
-    if inputs.weight is not None:
-        weights = weights * inputs.weight.unsqueeze(2)
-    out = compute(adjacency, "mul", "sum", ("u", inputs.v.to(wide), "v"), ("e", weights, "weights"))
-    # The backward pass needs the weights as they are, so the caller gets a copy.
-    return out.to(dtype), weights.to(dtype, copy=True)
+class _Attend(Primitive):
+    """From the inputs and a seed, the result and ``[destinations, 2, heads]`` of softmax state."""
 
+    def launch(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
+        backend, inputs = backend_for(adjacency.device), Inputs(*tensors[:6])
+        if not adjacency.num_edges or not inputs.v.numel():
+            return _zeros(*inputs)
+        return backend.attend(spec, adjacency, inputs, tensors[6])
 
-def _dropout_scales(
-    spec: Attention, seed: Tensor, edges: int, heads: int, dtype: torch.dtype
-) -> Tensor:
-    if not edges * heads:
-        return seed.new_empty(edges, heads, dtype=dtype)
-    return backend_for(seed.device).dropout_scales(spec, seed, edges, heads, dtype)
+    def record(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
+        return _op(*tensors, adjacency.handle, adjacency.counts, *spec)
 
+    def with_tangents(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
+        return attend_in_steps(spec, adjacency, Inputs(*tensors[:6]), tensors[6])[:1]
 
-def _forward(
-    spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """The result, and ``[destinations, 2, heads]`` of softmax state for the backward pass."""
-    backend, (rows, heads, _) = backend_for(adjacency.device), inputs.q.shape
-    if not adjacency.num_edges or not inputs.v.numel():
-        out = inputs.v.new_zeros(rows, *inputs.v.shape[1:])
-        return out, out.new_zeros(rows, 2, heads, dtype=computed_type(out.dtype))
-    return backend.attend(spec, adjacency, inputs, seed)
+    def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
+        ctx.mark_non_differentiable(outputs[1])
+        ctx.shapes = [None if x is None else x.shape for x in (*tensors[:6], outputs[0])]
+        ctx.save_for_backward(*tensors, *outputs)
 
-
-def _backward(
-    spec: Attention,
-    adjacency: Adjacency,
-    inputs: Inputs,
-    seed: Tensor | None,
-    out: Tensor,
-    state: Tensor,
-    grad: Tensor,
-    wanted: Sequence[bool],
-) -> list[Tensor | None]:
-    if not adjacency.num_edges or not inputs.v.numel():
-        pairs = zip(inputs, wanted, strict=True)
-        return [x.new_zeros(x.shape) if x is not None and needed else None for x, needed in pairs]
-    backend = backend_for(adjacency.device)
-    return backend.attend_backward(spec, adjacency, inputs, seed, out, state, grad, wanted)
-
-
-class _Attend(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, spec: Attention, adjacency: Adjacency, seed: Tensor | None, *fields: Any
-    ) -> Tensor:
-        out, state = _forward(spec, adjacency, Inputs(*fields), seed)
-        ctx.spec, ctx.adjacency = spec, adjacency
-        ctx.shapes = [None if field is None else field.shape for field in (out, *fields)]
-        ctx.save_for_backward(seed, state, out, *fields)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        seed, state, out, *fields = ctx.saved_tensors
-        for field, shape in zip((out, *fields), ctx.shapes, strict=True):
+    def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
+        (*fields, seed, out, state), grad = saved, grads[0]
+        for field, shape in zip((*fields, out), ctx.shapes, strict=True):
             check_unchanged(field, shape, grad)
-        spec, adjacency, wanted = ctx.spec, ctx.adjacency, ctx.needs_input_grad[3:]
-        if not torch.is_grad_enabled():
-            found = _backward(spec, adjacency, Inputs(*fields), seed, out, state, grad, wanted)
-            return None, None, None, *found
-        # Views tell the inputs apart, even if one was computed from another.
-        views: list[Any] = [None if field is None else field.view_as(field) for field in fields]
-        plain, _ = attend_in_steps(spec, adjacency, Inputs(*views), seed)
-        sources = [view for view, needed in zip(views, wanted, strict=True) if needed]
-        grads = iter(torch.autograd.grad(plain, sources, grad, create_graph=True))
-        return None, None, None, *(next(grads) if needed else None for needed in wanted)
+        task = ctx.spec, tuple(wanted[:6])
+        return *_GRADIENTS(ctx.adjacency, task, *fields, seed, out.detach(), state, grad), None
+
+
+_Task = tuple[Attention, Sequence[bool]]
+"""An attention, and which of its inputs' gradients are wanted."""
+
+
+class _Gradients(Primitive):
+    """From all that ``_Attend`` took and gave, and the result's gradient, the inputs'."""
+
+    def launch(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
+        (spec, wanted), inputs = task, Inputs(*tensors[:6])
+        if not adjacency.num_edges or not inputs.v.numel():
+            pairs = zip(tensors, wanted, strict=False)
+            return tuple(x.new_zeros(x.shape) if needed else None for x, needed in pairs)
+        backend = backend_for(adjacency.device)
+        return tuple(backend.attend_backward(spec, adjacency, inputs, *tensors[6:], wanted))
+
+    def record(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
+        spec, wanted = task
+        found = _gradients_op(*tensors, adjacency.handle, adjacency.counts, *spec, list(wanted))
+        return tuple(grad if needed else None for grad, needed in zip(found, wanted, strict=True))
+
+    def with_tangents(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
+        return _gradients_in_steps(adjacency, task, tensors[6], tensors[9], *tensors[:6])
+
+    def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
+        ctx.save_for_backward(tensors[6], tensors[9], *tensors[:6])
+
+    def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
+        (spec, found), (seed, *sources) = ctx.spec, saved
+        grads = [grad if was_found else None for grad, was_found in zip(grads, found, strict=True)]
+        given = [grad is not None for grad in grads]
+        function = partial(_gradients_in_steps, ctx.adjacency, (spec, given), seed)
+        of_grad, *of_fields = _pull_back(function, sources, (wanted[9], *wanted[:6]), grads)
+        return *of_fields, None, None, None, of_grad
+
+
+_ATTEND, _GRADIENTS = _Attend(), _Gradients()
+
+
+def _gradients_in_steps(
+    adjacency: Adjacency, task: _Task, seed: Tensor | None, grad: Tensor, *fields: Any
+) -> Tensors:
+    def result(*fields: Any) -> Tensors:
+        return attend_in_steps(task[0], adjacency, Inputs(*fields), seed)[:1]
+
+    return _pull_back(result, fields, task[1], (grad,))
+
+
+def _pull_back(
+    function: Callable[..., Tensors], inputs: Tensors, wanted: Sequence[bool], grads: Tensors
+) -> Tensors:
+    """``torch.func.vjp`` for the wanted inputs, where inputs and outputs may be ``None``."""
+
+    def dense(chosen: dict[int, Tensor]) -> list[Tensor]:
+        outputs = function(*[chosen.get(i, x) for i, x in enumerate(inputs)])
+        return [out for out in outputs if out is not None]
+
+    pull = torch.func.vjp(dense, {i: x for i, x in enumerate(inputs) if wanted[i]})[1]
+    (found,) = pull([grad for grad in grads if grad is not None])
+    return [found.get(i) for i in range(len(inputs))]
+
+
+def _zeros(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    rows, heads = q.shape[:2]
+    state = v.new_zeros(rows, 2, heads, dtype=computed_type(v.dtype))
+    return v.new_zeros(rows, *v.shape[1:]), state
+
+
+def _fitting_adjacency(handle: Tensor, counts: list[int], inputs: Inputs) -> Adjacency:
+    q, k, v, vector, bias, weight = inputs
+    adjacency = adjacency_for(handle, counts, ("v", q))
+    (sources, _, edges), (_, heads, width) = counts, q.shape
+    check_unchanged(k, (sources, heads, width), q)
+    check_unchanged(v, (sources, heads, v.shape[-1]), q)
+    check_unchanged(vector, (heads, width), q)
+    for field in (bias, weight):
+        check_unchanged(field, (edges, heads), q)
+    return adjacency
+
+
+@torch.library.custom_op(
+    "mpkernels::attend", mutates_args=(), schema=f"({_FIELDS}, {_SETTINGS}) -> (Tensor, Tensor)"
+)
+def _op(*arguments: Any) -> Tensors:
+    tensors, (handle, counts, *spec) = arguments[:7], arguments[7:]
+    adjacency = _fitting_adjacency(handle, counts, Inputs(*tensors[:6]))
+    return _ATTEND.launch(adjacency, Attention(*spec), *tensors)
+
+
+@torch.library.custom_op(
+    "mpkernels::attend_gradients",
+    mutates_args=(),
+    schema=f"({_FIELDS}, Tensor out, Tensor state, Tensor grad, {_SETTINGS}, bool[] wanted) "
+    f"-> ({', '.join(['Tensor'] * 6)})",
+)
+def _gradients_op(*arguments: Any) -> Tensors:
+    tensors, (handle, counts, *spec, wanted) = arguments[:10], arguments[10:]
+    adjacency = _fitting_adjacency(handle, counts, Inputs(*tensors[:6]))
+    check_unchanged(tensors[9], tensors[7].shape, tensors[0])
+    found = _GRADIENTS.launch(adjacency, (Attention(*spec), wanted), *tensors)
+    return tuple(tensors[0].new_empty(0) if grad is None else grad.contiguous() for grad in found)
+
+
+@_gradients_op.register_fake
+def _(*arguments: Any) -> Tensors:
+    pairs = zip(arguments, arguments[-1], strict=False)
+    return tuple(arguments[0].new_empty(x.shape if needed else (0,)) for x, needed in pairs)
+
+
+_op.register_fake(_zeros)
+_ATTEND.differentiates(_op, 7, lambda *given: Attention(*given[7:]))
+_GRADIENTS.differentiates(_gradients_op, 10, lambda *given: (Attention(*given[10:14]), given[14]))

@@ -10,7 +10,8 @@ from mpkernels._adjacency.adjacency import Adjacency, Side
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
-from mpkernels.ops._attend import attend, attend_in_steps
+from mpkernels.ops._attend import attend
+from mpkernels.ops._attend_in_steps import attend_in_steps
 from mpkernels.ops._messages import adjacency_of, check_field, check_operand
 
 

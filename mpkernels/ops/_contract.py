@@ -152,7 +152,3 @@ def _(
 
 
 _CONTRACT.differentiates(_op, 3, _task)
-
-
-def is_tracked(tensor: Tensor) -> bool:
-    return tensor.requires_grad and torch.is_grad_enabled()

@@ -20,6 +20,8 @@ from mpkernels._errors import DGLError
 Tensors = Sequence[Any]
 """Tensors, with ``None`` for those that are absent."""
 
+PRIMITIVES: dict[str, "Primitive"] = {}
+
 
 class Primitive:
     """A kernel on an adjacency, a spec and some tensors, which returns a tuple of tensors.
@@ -43,6 +45,10 @@ class Primitive:
     def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
         raise NotImplementedError
 
+    def with_tangents(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+        """The call in forward mode. By default it goes by ``jvp``."""
+        return self._transformable.apply(adjacency, spec, *tensors)
+
     def vmap(
         self, size: int, dims: Sequence[int | None], adjacency: Any, spec: Any, *tensors: Any
     ) -> tuple[Tensors, int]:
@@ -57,9 +63,12 @@ class Primitive:
 
     def __call__(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
         if in_transform() or in_forward_mode():
-            if torch.compiler.is_dynamo_compiling():  # It would drop the forward-mode rule.
-                return torch.compiler.disable(self._transformable.apply)(adjacency, spec, *tensors)
-            return self._transformable.apply(adjacency, spec, *tensors)
+            if torch.compiler.is_dynamo_compiling():  # It would refuse or drop these rules.
+                from mpkernels.ops._in_graph import call
+
+                return call(self.name, adjacency.handle, adjacency.counts, spec, *tensors)
+            run = self.with_tangents if in_forward_mode() else self._transformable.apply
+            return run(adjacency, spec, *tensors)
         if is_traced():
             return self.record(adjacency, spec, *tensors)
         if torch._C._is_tracing():
@@ -71,9 +80,12 @@ class Primitive:
         return self.launch(adjacency, spec, *tensors)
 
     def __init__(self) -> None:
+        self.name = type(self).__name__
+        PRIMITIVES[self.name] = self
+
         def function(**methods: Callable[..., Any]) -> Any:
             static = {name: staticmethod(method) for name, method in methods.items()}
-            return type(type(self).__name__, (torch.autograd.Function,), static)
+            return type(self.name, (torch.autograd.Function,), static)
 
         def classic_forward(ctx: Any, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
             outputs = self.launch(adjacency, spec, *tensors)
@@ -93,7 +105,8 @@ class Primitive:
             # torch turns forward mode off here, which would give an outer jvp zeros.
             with forward_ad._set_fwd_grad_enabled(True):
                 saved = [
-                    x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors
+                    x if x is None else forward_ad.unpack_dual(x, level=0)[0]
+                    for x in ctx.saved_tensors
                 ]
                 return self.jvp(ctx, saved, tangents[2:])
 
@@ -149,7 +162,7 @@ def adjacency_for(
 
     A traced program may be handed any graph and any tensors, and the kernels trust their sizes.
     """
-    if in_forward_mode():  # torch would take the op's tangents to be zeros.
+    if in_forward_mode() and torch._C._is_fwd_grad_enabled():  # torch would give zero tangents.
         raise DGLError("A traced program has no forward-mode derivatives: use the model itself")
     first = operands[0][1]
     assert first is not None

@@ -20,8 +20,7 @@ def saved_and_loaded(g):
     file = io.BytesIO()
     torch.save(g, file)
     file.seek(0)
-    with torch.serialization.safe_globals([mp.DGLGraph]):
-        return torch.load(file, weights_only=True)
+    return torch.load(file, weights_only=True)
 
 
 def summed(g):

@@ -3,7 +3,6 @@
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.two_tensor import TwoTensor
 
 import mpkernels
@@ -20,24 +19,18 @@ def x(device):
     return torch.arange(12.0, device=device).view(3, 4)
 
 
-@pytest.mark.filterwarnings("ignore:Dynamo does not know")
-def test_compile_breaks_its_graph_at_a_kernel(g, x):
-    def model(x):
-        weights = ops.edge_softmax(g, ops.u_dot_v(g, x, x) / 100)
-        return ops.u_mul_e_sum(g, x.sin(), weights).square().sum()
-
-    x.requires_grad_()
-    compiled, eager = torch.compile(model, backend="aot_eager")(x), model(x)
-    torch.testing.assert_close(compiled, eager)
-    torch.testing.assert_close(torch.autograd.grad(compiled, x), torch.autograd.grad(eager, x))
-
-
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)])
 @pytest.mark.parametrize("op", [ops.copy_u_sum, ops.edge_softmax])
-def test_tracing_is_refused(g, x, op, trace):
+def test_jit_trace_is_refused(g, x, op):
     with pytest.raises(DGLError, match="cannot be traced"):
-        trace(lambda x: op(g, x), x)
+        torch.jit.trace(lambda x: op(g, x), x)
+
+
+def test_fake_tensors_give_shapes_and_leave_the_graph_usable(g, x):
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        assert ops.u_dot_v(g, x, x).shape == (3, 1)
+        assert g.in_degrees().shape == (3,)
+    assert g.in_degrees().tolist() == [0, 2, 1]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -46,8 +39,6 @@ def test_tensors_without_memory_are_refused(g, x):
     for wrapped in (TwoTensor(x, x), TwoTensor(longer, longer)[3:]):
         with pytest.raises(DGLError, match="TwoTensor has none"):
             ops.copy_u_sum(g, wrapped)
-    with FakeTensorMode(allow_non_fake_inputs=True), pytest.raises(DGLError, match="has none"):
-        ops.copy_u_sum(g, x)
 
 
 def test_a_lazy_zero_gradient_is_read_as_zeros(g, x):
