@@ -17,6 +17,8 @@ from mpkernels._errors import refuse_other_names
 from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch
 from mpkernels.compat import _graph, _helpers, _pickles
 from mpkernels.data import utils
+from mpkernels.nn._atomic_conv import RadialPooling
+from mpkernels.nn._cf_conv import ShiftedSoftplus
 
 Names = dict[str, Any]
 
@@ -71,9 +73,12 @@ def _contents() -> dict[str, Names]:
         "dgl.nn": layers,
         "dgl.nn.functional": softmax,
         "dgl.nn.pytorch": layers,
-        **_each("dgl.nn.pytorch", "conv glob hetero linear softmax", layers),
+        **_each("dgl.nn.pytorch", "conv glob linear softmax", layers),
+        "dgl.nn.pytorch.hetero": layers | _pickles.AGGREGATES,
         "dgl.nn.pytorch.utils": layers | _named(torch.nn.Identity),
-        **_each("dgl.nn.pytorch.conv", _CONVOLUTIONS, layers),
+        **_each(
+            "dgl.nn.pytorch.conv", _CONVOLUTIONS, layers | _named(RadialPooling, ShiftedSoftplus)
+        ),
         "dgl.data": _offered(data),
         **_each(
             "dgl.data", "citation_graph dgl_dataset heterophilous_graphs karate tu", _offered(data)

@@ -1,4 +1,4 @@
-"""Reads DGL's pickles of graphs and builtins, through stand-ins for the classes that they name."""
+"""Reads DGL's pickles of graphs, builtins and layers, through stand-ins for what they name."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.construct import EdgeList
 from mpkernels._graphs.pickling import State
 from mpkernels._graphs.real_dgl import translated_state
+from mpkernels.nn._hetero import _AGGREGATES
 
 _CSR = 2
 
@@ -79,6 +80,17 @@ class SimpleReduceFunction(function._Reduce):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _become(self, getattr(function, state["_name"])(state["msg_field"], state["out_field"]))
+
+
+def _agg_func(parts: list[Tensor], ntype: str, fn: str) -> Tensor:
+    return _AGGREGATES[fn](parts)
+
+
+AGGREGATES = {f"_{name}_reduce_func": name for name in ("sum", "mean", "max", "min")} | {
+    "_stack_agg_func": "stack",
+    "_agg_func": _agg_func,
+}
+"""The functions that a pickled ``HeteroGraphConv`` names. Ours takes their names in their place."""
 
 
 def read_state(attributes: dict[str, Any], is_block: bool) -> State:

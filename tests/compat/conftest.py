@@ -1,9 +1,11 @@
 import contextlib
+import io
 import os
 import sys
 from unittest import mock
 
 import pytest
+import torch
 
 from mpkernels import compat
 
@@ -52,3 +54,16 @@ def aliased():
 def alias():
     with _aliased() as module:
         yield module
+
+
+@pytest.fixture
+def carried(aliased):
+    """Saves with real DGL, and loads under the name."""
+
+    def carry(anything):
+        file = io.BytesIO()
+        torch.save(anything, file)
+        with aliased():
+            return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+    return carry

@@ -1,6 +1,5 @@
-"""Under the name ``dgl``, what real DGL pickled loads: graphs, builtins and whole models."""
+"""Under the name ``dgl``, what real DGL pickled loads: graphs and builtins."""
 
-import io
 import pickle
 
 import pytest
@@ -8,19 +7,6 @@ import torch
 
 import mpkernels as mp
 from tests.graphs.twins import CATALOGUE, EDGES, assert_same_graph
-
-
-@pytest.fixture
-def carried(aliased):
-    """Saves with real DGL, and loads under the name."""
-
-    def carry(anything):
-        file = io.BytesIO()
-        torch.save(anything, file)
-        with aliased():
-            return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-
-    return carry
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -91,8 +77,3 @@ def test_builtins(dgl, carried):
         ]
 
     assert carried(builtins(dgl.function)) == builtins(mp.function)
-
-
-def test_a_layer_that_we_lack_is_named(dgl, carried):
-    with pytest.raises(ImportError, match=r"conv\.agnnconv is not offered"):
-        carried(dgl.nn.AGNNConv())
