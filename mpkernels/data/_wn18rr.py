@@ -1,0 +1,49 @@
+"""The WN18RR knowledge graph of Dettmers et al. 2018."""
+
+import numpy as np
+import torch
+
+from mpkernels._graphs.construct import graph
+from mpkernels.data._dataset import SingleGraphDataset, Transform
+from mpkernels.data._files import Folder, fetch, reading
+
+URL = (
+    "https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/master/WN18RR/original"
+)
+_FILES = {"train_mask": "train.txt", "val_mask": "valid.txt", "test_mask": "test.txt"}
+
+
+class WN18RRDataset(SingleGraphDataset):
+    """WordNet's senses, with an edge from the head to the tail of each fact.
+
+    `edata` holds `etype`, which is below `num_rels`, and `train_mask`, `val_mask` and `test_mask`.
+    `entities` and `relations` name the ids. The files are read afresh each time, whatever
+    `force_reload` says.
+    """
+
+    def __init__(
+        self,
+        raw_dir: Folder | None = None,
+        force_reload: bool = False,
+        verbose: bool = True,
+        transform: Transform | None = None,
+    ) -> None:
+        parts = []
+        for name in _FILES.values():
+            path = fetch(f"{URL}/{name}", "WN18RR", raw_dir)
+            with reading(path):
+                rows = np.loadtxt(path, object, None, "\t", ndmin=2, encoding="utf-8-sig")
+                heads, relations, tails = rows.T
+            parts.append(np.array([heads, tails, relations], str))
+        facts = np.concatenate(parts, axis=1)
+        entities, ends = np.unique(facts[:2], return_inverse=True)
+        relations, etypes = np.unique(facts[2], return_inverse=True)
+        self.entities, self.relations = entities.tolist(), relations.tolist()
+        self.num_rels = len(relations)
+
+        src, dst = torch.from_numpy(ends).view(2, -1)
+        g = graph((src, dst), num_nodes=len(entities))
+        g.edata["etype"] = torch.from_numpy(etypes)
+        splits = torch.repeat_interleave(torch.tensor([part.shape[1] for part in parts]))
+        g.edata.update({mask: splits == split for split, mask in enumerate(_FILES)})
+        super().__init__("WN18RR", g, self.num_rels, transform, verbose)
