@@ -20,7 +20,8 @@ from mpkernels._graphs.importing import (
 )
 from mpkernels._graphs.merging import to_heterogeneous, to_homogeneous
 from mpkernels._graphs.mutation import add_edges, add_nodes, remove_edges, remove_nodes
-from mpkernels._graphs.random import rand_bipartite, rand_graph, seed
+from mpkernels._graphs.random import seed
+from mpkernels._graphs.random_graphs import rand_bipartite, rand_graph
 from mpkernels._graphs.readout import (
     broadcast_edges,
     broadcast_nodes,

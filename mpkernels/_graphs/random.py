@@ -1,15 +1,11 @@
-"""The library's own random numbers, and random graphs."""
+"""The library's own random numbers."""
 
 import os
 
 import numpy as np
-import torch
+import torch.distributed
 
-from mpkernels._adjacency.ids import as_integer, check_count
-from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device, checked_count, graph
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.typed_construct import bipartite
+from mpkernels._adjacency.ids import as_integer
 
 _seeds = _child_seeds = np.random.SeedSequence()
 _generator = np.random.default_rng(_seeds)
@@ -29,47 +25,21 @@ def _adopt_stream() -> None:
     _start(_child_seeds)
 
 
-# Or every forked loader worker would draw the same graphs, in every epoch.
+# Or every forked loader worker would draw the same numbers, in every epoch.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_split_off_stream, after_in_child=_adopt_stream)
 
 
 def seed(val: int) -> None:
-    """Fixes the random numbers of the random graphs. Those of torch and NumPy are apart."""
+    """Fixes the random numbers of sampling and random graphs. torch and NumPy have their own."""
     _start(np.random.SeedSequence(as_integer(val, "the seed") % 2**64))
 
 
-def rand_graph(
-    num_nodes: int, num_edges: int, idtype: torch.dtype = torch.int64, device: Device = "cpu"
-) -> DGLGraph:
-    """A graph whose edges are drawn evenly, without repeats, from all pairs, self-loops too."""
-    count = checked_count(num_nodes, "num_nodes")
-    edges = _distinct_pairs(count, count, num_edges)
-    return graph(edges, num_nodes=count, idtype=idtype, device=device)
+def generator() -> np.random.Generator:
+    return _generator
 
 
-def rand_bipartite(
-    utype: str,
-    etype: str,
-    vtype: str,
-    num_src_nodes: int,
-    num_dst_nodes: int,
-    num_edges: int,
-    idtype: torch.dtype = torch.int64,
-    device: Device = "cpu",
-) -> DGLGraph:
-    """As ``rand_graph``, from nodes of ``utype`` to nodes of ``vtype``."""
-    counts = (
-        checked_count(num_src_nodes, "num_src_nodes"),
-        checked_count(num_dst_nodes, "num_dst_nodes"),
-    )
-    edges = _distinct_pairs(*counts, num_edges)
-    return bipartite((utype, etype, vtype), edges, counts, idtype).to(device)
-
-
-def _distinct_pairs(num_src: int, num_dst: int, num_edges: int) -> tuple[np.ndarray, np.ndarray]:
-    num_edges, room = as_integer(num_edges, "num_edges"), num_src * num_dst
-    check_count(num_edges, "edges")
-    if num_edges > room:
-        raise DGLError(f"these nodes have room for {room} distinct edges, but not {num_edges}")
-    return divmod(_generator.choice(room, num_edges, replace=False), num_dst)
+def next_key() -> int:
+    """A fresh 64-bit key for one sampling call. Ranks that share a seed still get their own."""
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return generator().bit_generator.random_raw() ^ (torch.distributed.get_rank() if joined else 0)
