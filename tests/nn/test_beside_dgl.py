@@ -62,6 +62,11 @@ def graphs(dgl):
     return [lib.graph((pairs % NODES, pairs // NODES), num_nodes=NODES) for lib in (mpkernels, dgl)]
 
 
+def bipartite(dgl, graph):
+    """With one node type, some of DGL's layers overwrite the sources' features of a pair."""
+    return dgl.heterograph({("u", "e", "v"): graph.edges()}, dict.fromkeys("uv", NODES))
+
+
 def leaf(*shape):
     return torch.randn(shape, dtype=torch.float64, requires_grad=True)
 
@@ -101,10 +106,7 @@ def test_outputs_and_gradients(dgl, twins, graphs, name, args, options, paired, 
     feat = leaf(NODES, 5)
     if paired:
         feat = (feat, leaf(NODES, 5))
-        # With one node type, DGL's "gcn" aggregator overwrites the sources' features.
-        graphs[1] = dgl.heterograph(
-            {("u", "e", "v"): graphs[1].edges()}, dict.fromkeys("uv", NODES)
-        )
+        graphs[1] = bipartite(dgl, graphs[1])
     weights = {"edge_weight": leaf(EDGES)} if weighted else {}
     assert_same_behaviour(twins(name, *args, **options), graphs, feat, **weights)
 
@@ -119,7 +121,8 @@ def test_outputs_and_gradients(dgl, twins, graphs, name, args, options, paired, 
         ("DotGatConv", ((5, 7), 3, 2), {"allow_zero_in_degree": True}),
     ],
 )
-def test_sources_and_destinations_of_different_widths(twins, graphs, name, args, options):
+def test_sources_and_destinations_of_different_widths(dgl, twins, graphs, name, args, options):
+    graphs[1] = bipartite(dgl, graphs[1])
     assert_same_behaviour(twins(name, *args, **options), graphs, (leaf(NODES, 5), leaf(NODES, 7)))
 
 
