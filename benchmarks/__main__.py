@@ -1,6 +1,7 @@
 """Checks that mpkernels agrees with DGL, torch's sparse ops and PyG, then times them all.
 
 A full run rewrites the tables and the chart in docs/. Any other writes only where --out says.
+To renew some rows, run them to an --out, then --redraw docs/benchmark.json and theirs --out docs.
 The public graphs are read from the folder that MPKERNELS_DATA names.
 With --device cuda the peers are cuSPARSE and PyG, and the files are benchmark-cuda.md and .json.
 """
@@ -82,9 +83,9 @@ def _load(parser: argparse.ArgumentParser, paths: list[Path]) -> Results:
     """The files say which device they are from, so that no page gets the other's figures."""
     if all(map(GpuResults.is_in, paths)):
         return GpuResults.joined(paths)
-    if len(paths) > 1:
-        parser.error("--redraw joins only the parts of a --device cuda run")
-    return Results.load(paths[0])
+    if any(map(GpuResults.is_in, paths)):
+        parser.error("--redraw cannot join a run on a GPU with one on the CPU")
+    return Results.joined(paths)
 
 
 def _write_gpu(results: GpuResults, folder: Path) -> None:
@@ -117,7 +118,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--budget", type=_seconds, help=f"seconds a contender gets in a cell ({budgets})")
     add("--repeats", type=_count, help="a fixed number of timed calls, in place of the budget")
     add("--out", type=Path, help="the folder for benchmark.md, .svg and .json")
-    redraw = "write the page and chart of an earlier run, or join the parts of a GPU run"
+    redraw = "write the page and chart of an earlier run, or join several: later rows win"
     add("--redraw", nargs="+", type=Path, metavar="JSON", help=redraw)
     return parser
 

@@ -30,7 +30,9 @@ def draw(results: Results, path: Path) -> None:
         panels[0].set_ylim(len(names) - 0.5, -0.5)
         title = "Speed as a multiple of DGL's (longer is faster)"
         figure.suptitle(title, x=0.015, ha="left", size=14, weight="bold")
-        caption = f"Geometric mean over graphs and widths. {results.setup[0]}"
+        caption = (
+            f"Geometric mean over graphs and widths; layers on one of each. {results.setup[0]}"
+        )
         figure.supxlabel(caption, x=0.015, ha="left", size=8.5, color=_FAINT)
         keys = [Patch(color=colour, label=NAMES[name]) for name, colour in _COLOURS.items()]
         figure.legend(

@@ -14,7 +14,8 @@ from benchmarks.results import BOTH, FORWARD, US, Seconds
 from benchmarks.timing import Schedule, Trial, timed
 
 # A pass that takes this many seconds has nothing to warm up, so its check is also its timing.
-# It is bound by work on each edge, which a peer's other ways share, so those are not tried.
+# It is bound by work on each edge, which a peer's other ways share, so those are not tried,
+# except for layers, whose cells are few.
 _SLOW = 1.5
 
 Entry = tuple[str, Contender]  # a library and one of its ways
@@ -40,8 +41,9 @@ class Arena:
         """For each mode, the time of each library's fastest way."""
         checked = self._check_all(op, workload)
         inputs, upstream = workload.inputs(op), workload.upstream(op)
-        kernels = {entry: getattr(entry[1], op.kernel) for entry in checked}
-        slow = {e: s for e, s in checked.items() if s > _SLOW and not schedule.repeats}
+        kernels = {entry: entry[1].kernel(op) for entry in checked}
+        reuse = op == op.repeatable and not schedule.repeats
+        slow = {entry: seconds for entry, seconds in checked.items() if reuse and seconds > _SLOW}
         forwards = {e: Trial.of(forward, kernel, inputs) for e, kernel in kernels.items()}
         both = {
             entry: Trial.of(forward_backward, kernel, inputs, upstream)
@@ -57,19 +59,20 @@ class Arena:
         """The contenders to time, each with the seconds of its first pass."""
         checked = {}
         for library, ways in self.ways.items():
-            for way in (way for way in ways if hasattr(way, op.kernel)):
+            for way in (way for way in ways if way.offers(op)):
                 checked[library, way] = self.check(library, way, op, workload)
-                if checked[library, way] > _SLOW:
+                if checked[library, way] > _SLOW and not op.layer:
                     break
         return checked
 
     def check(self, library: str, way: Contender, op: Op, workload: Workload) -> float:
         """The seconds of one forward and backward pass, whose answers must be ours."""
+        op = op.repeatable
         run = partial(forward_backward, inputs=workload.inputs(op), upstream=workload.upstream(op))
-        seconds, theirs = timed(lambda: run(getattr(way, op.kernel)))
+        seconds, theirs = timed(partial(run, way.kernel(op)))
         if library != US:
             # Computing ours again for each peer is cheaper than holding it through their peak.
-            ours = run(getattr(self._ours[way.edges], op.kernel))
+            ours = run(self._ours[way.edges].kernel(op))
             check_agreement(f"{op.title} at width {workload.width} in {library}", ours, theirs)
         return seconds
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from benchmarks.contenders.base import forward_backward
 from benchmarks.kernels import Arena
@@ -13,6 +13,7 @@ from benchmarks.ops import OPS, Workload
 from benchmarks.results import US, Footprint
 
 Result = TypeVar("Result")
+Gauge = Callable[[Callable[[], Any]], tuple[int, Any]]  # makes a call: its peak bytes and result
 
 
 def can_measure() -> bool:
@@ -38,14 +39,17 @@ def _high_water_mark() -> int:
     return int(kibibytes) * 1024
 
 
-def measure_footprint(arena: Arena, name: str, graph: str, workload: Workload) -> Footprint:
+def measure_footprint(
+    arena: Arena, name: str, graph: str, workload: Workload, gauge: Gauge = peak_growth
+) -> Footprint:
+    """Of each library's first way, which is the one that suits the largest inputs."""
     op = OPS[name]
     inputs, upstream = workload.inputs(op), workload.upstream(op)
     peak = {}
-    for library in (US, "dgl"):
-        if library in arena.ways:
-            kernel = getattr(arena.ways[library][0], op.kernel)
-            peak[library] = peak_growth(partial(forward_backward, kernel, inputs, upstream))[0]
+    for library in (US, "dgl", "pyg"):
+        if able := [way for way in arena.ways.get(library, ()) if way.offers(op)]:
+            kernel = able[0].kernel(op)
+            peak[library] = gauge(partial(forward_backward, kernel, inputs, upstream))[0]
     results = sum(tensor.nbytes for tensor in [upstream, *inputs])
     messages = len(workload.edges) * workload.width * upstream.element_size()
     return Footprint(name, graph, workload.width, results, messages, peak)

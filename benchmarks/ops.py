@@ -1,14 +1,19 @@
 """The ops that are timed, their inputs, and the speed that each should reach."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 from benchmarks.graphs import Edges
+from benchmarks.layers import DEPTH, GAT, GATV2, GCN, HEADS, SAGE, WIDTH, Layer
 
-Field = Literal["u", "v", "e", "node_scalar", "edge_scalar"]
+Field = Literal["u", "v", "values", "e", "node_scalar", "edge_scalar"]
+
+_LAYER_GRAPHS = ("tolokers", "tiny")
+_DROPOUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,30 @@ class Op:
     output: Field
     target: float  # times DGL's speed
     widths: tuple[int, ...] | None = None  # if not those of the run
+    heads: int | None = None  # if it attends, how many share the width
+    layer: Layer | None = None  # if it is a stack of these
+
+    @property
+    def is_builtin(self) -> bool:
+        return not (self.heads or self.layer)
+
+    @property
+    def repeatable(self) -> "Op":
+        """The op without its dropout, which no two libraries draw alike."""
+        return replace(self, layer=self.layer and replace(self.layer, dropout=0))
+
+    def widths_on(self, graph: str, asked: Sequence[int]) -> Sequence[int]:
+        """The widths to measure on a graph, which may be none."""
+        if self.layer and graph not in _LAYER_GRAPHS:
+            return ()
+        return self.widths or [width for width in asked if width % (self.heads or 1) == 0]
+
+
+def _layers(layer: Layer, target: float, dropout: float = 0) -> Op:
+    heads = layer.options.get("num_heads")
+    title = f"two {layer.name}{', dropout' if dropout else ''}"
+    kernel = "attention_layers" if heads else "convolutions"
+    return Op(title, kernel, ("u",), "v", target, (WIDTH,), heads, replace(layer, dropout=dropout))
 
 
 OPS = {
@@ -31,6 +60,15 @@ OPS = {
     "u_add_v": Op("u_add_v", "u_add_v", ("u", "v"), "e", 2),
     "edge_softmax": Op("edge_softmax", "edge_softmax", ("e",), "e", 3),
     "edge_softmax_heads": Op("edge_softmax, heads", "edge_softmax", ("e",), "e", 3, (1, 4, 8)),
+    "dot_attention": Op(
+        f"dot attention, {HEADS} heads", "dot_attention", ("v", "u", "values"), "v", 10, heads=HEADS
+    ),
+    "gat": _layers(GAT, 6),
+    "gat_dropout": _layers(GAT, 6, _DROPOUT),
+    "gatv2": _layers(GATV2, 10),
+    "gatv2_dropout": _layers(GATV2, 10, _DROPOUT),
+    "gcn": _layers(GCN, 1.25),
+    "sage": _layers(SAGE, 1.25),
 }
 
 
@@ -40,9 +78,11 @@ class Workload:
     def __init__(self, edges: Edges, width: int) -> None:
         self.edges, self.width, self._device = edges, width, edges.src.device
         self._drawn: dict[tuple[Field, bool], Tensor] = {}
+        self._weights: dict[str, Tensor] = {}
 
     def inputs(self, op: Op) -> list[Tensor]:
-        return [self._tensor(field, upstream=False) for field in op.inputs]
+        fields = [self._tensor(field, upstream=False) for field in op.inputs]
+        return [*fields, self._weights_of(op.layer)] if op.layer else fields
 
     def upstream(self, op: Op) -> Tensor:
         """The dense gradient that the backward pass starts from."""
@@ -55,6 +95,11 @@ class Workload:
             values = self._without_ties() if field == "u" else self._uniform(rows, width)
             self._drawn[field, upstream] = values
         return self._drawn[field, upstream]
+
+    def _weights_of(self, layer: Layer) -> Tensor:
+        if layer.name not in self._weights:
+            self._weights[layer.name] = self._uniform(DEPTH, sum(layer.sizes))
+        return self._weights[layer.name]
 
     def _uniform(self, rows: int, width: int) -> Tensor:
         return torch.rand(rows, width, device=self._device).sub_(0.5)

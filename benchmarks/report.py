@@ -19,7 +19,17 @@ _METHOD = """\
   graph's own order. DGL is tried with 32-bit and 64-bit ids.
 - torch and PyG get their edges and edge data already sorted by destination. torch runs
   `sparse.mm` and `sampled_addmm`, with a prepared transpose for the backward pass of sums. PyG
-  runs its sparse product where it has one, and otherwise gathers and scatters."""
+  runs its sparse product where it has one, and otherwise gathers and scatters.
+- For attention and layers, which take no edge data, DGL is also tried on sorted edges. Its dot
+  attention is `u_dot_v`, `edge_softmax` and `u_mul_e_sum`."""
+
+ATTENTION_METHOD = """\
+- Attention splits the width into 4 heads. PyG's dot attention is the message of `TransformerConv`.
+- Layers run on tolokers at width 64, in training mode, with an ELU between them and no self-loops
+  added. Every library gets the same weights, which get a gradient too. Dropout is on the attention,
+  at a rate of 0.5, and is off while answers are compared.
+- PyG's `GCNConv` gets its normalisation ready made. It and `SAGEConv` are tried on a CSR matrix and
+  on the sparse product of `EdgeIndex`, which keeps a transpose."""
 
 
 def cell_line(cell: Cell) -> str:
@@ -57,9 +67,9 @@ def page(results: Results) -> str:
         "## Targets",
         table(["Figure", "Measured", "Target", ""], map(verdict_row, verdicts(results))),
         *_small_section(results),
-        *_memory_section(results),
+        *memory_section(results, "resident", [US, "dgl", "pyg"]),
         "## Method",
-        _METHOD,
+        f"{_METHOD}\n{ATTENTION_METHOD}",
         "## Every cell",
         "Milliseconds, forward / forward plus backward.",
     ]
@@ -101,19 +111,16 @@ def _small_section(results: Results) -> Iterator[str]:
         yield table(["Task", NAMES[US], "DGL"], rows)
 
 
-def _memory_section(results: Results) -> Iterator[str]:
+def memory_section(results: Results, kind: str, libraries: list[str]) -> Iterator[str]:
+    def row(f: Footprint) -> list[str]:
+        sizes = (f.messages, f.results, *map(f.peak.get, libraries))
+        return [OPS[f.op].title, f.graph, str(f.width), *map(_megabytes, sizes)]
+
     if results.footprints:
-        first = results.footprints[0]
-        yield (
-            "## Memory\n\nPeak growth of resident memory in MB, forward plus backward, on "
-            f"{first.graph} at width {first.width}. One message for each edge would take "
-            f"{_megabytes(first.messages)} MB."
-        )
-        rows = (
-            [OPS[f.op].title, *map(_megabytes, (f.results, f.peak[US], f.peak.get("dgl")))]
-            for f in results.footprints
-        )
-        yield table(["Op", "Output and gradients", NAMES[US], "DGL"], rows)
+        yield f"## Memory\n\nPeak growth of {kind} memory in MB, forward plus backward."
+        header = ["Op", "Graph", "Width", "A message for each edge", "Output and gradients"]
+        ordered = (f for name in OPS for f in results.footprints if f.op == name)
+        yield table([*header, *(NAMES[library] for library in libraries)], map(row, ordered))
 
 
 def _cells_table(cells: list[Cell]) -> str:

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
 US = "ours"
 NAMES = {US: "mpkernels", "dgl": "DGL", "torch": "torch.sparse", "pyg": "PyG"}
@@ -14,6 +15,9 @@ FORWARD, BOTH = MODES = ("forward", "forward + backward")
 
 Seconds = dict[str, float]
 """The median time of each library that ran."""
+
+Saved = dict[str, Any]
+"""A run, or one of its rows, as read from JSON."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,24 @@ class Results:
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)) + "\n")
 
+    @classmethod
+    def joined(cls, paths: Iterable[Path]) -> Self:
+        """Saved runs as one. What was measured twice counts as its last."""
+        parts = [json.loads(path.read_text()) for path in paths]
+        setup = dict.fromkeys(line for part in parts for line in part["setup"])
+        small = {key: seconds for part in parts for key, seconds in part["small"].items()}
+        footprints = [Footprint(**footprint) for footprint in latest(parts, "footprints")]
+        return cls(list(setup), small=small, footprints=footprints, **cls._cells_in(parts))
+
     @staticmethod
-    def load(path: Path) -> Results:
-        data = json.loads(path.read_text())
-        cells = [Cell(**cell) for cell in data["cells"]]
-        footprints = [Footprint(**footprint) for footprint in data["footprints"]]
-        return Results(data["setup"], cells, data["small"], footprints)
+    def _cells_in(parts: list[Saved]) -> dict[str, Any]:
+        return {"cells": [Cell(**cell) for cell in latest(parts, "cells")]}
+
+
+def latest(parts: Iterable[Saved], key: str) -> list[Saved]:
+    """The rows that saved runs hold under a key: the last for each op, graph and width."""
+    rows = (row for part in parts for row in part[key])
+    return list({(row["op"], row["graph"], row["width"]): row for row in rows}.values())
 
 
 def mean(ratios: Iterable[float]) -> float | None:

@@ -55,7 +55,7 @@ def run(plan: Plan) -> tuple[Results, Plan]:
     for name, edges in graphs.items():
         arena = Arena(edges, plan.peers)
         _run_cells(plan, arena, name, edges, results)
-        if MEMORY in plan.ops and name == plan.graphs[-1]:
+        if MEMORY in plan.ops:
             _run_memory(plan, arena, name, edges, results)
         del arena
         gc.collect()
@@ -72,7 +72,7 @@ def _run_small(plan: Plan, results: Results) -> None:
 
 def _run_cells(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Results) -> None:
     schedule = Schedule(plan.budget, plan.repeats)
-    widths = {name: OPS[name].widths or plan.widths for name in plan.ops if name in OPS}
+    widths = {name: OPS[name].widths_on(graph, plan.widths) for name in plan.ops if name in OPS}
     for width in sorted(set().union(*widths.values())):
         workload = Workload(edges, width)
         for name in (name for name in widths if width in widths[name]):
@@ -82,9 +82,12 @@ def _run_cells(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Resu
 
 
 def _run_memory(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Results) -> None:
-    workload = Workload(edges, max(plan.widths))
+    """Layers on their own graph, and the ops that take the run's widths on its last."""
     for name in [name for name in plan.ops if name in OPS] or OPS:
-        if OPS[name].widths is None:
+        op = OPS[name]
+        widths = op.widths_on(graph, plan.widths)
+        if widths and (op.layer or (graph == plan.graphs[-1] and not op.widths)):
+            workload = Workload(edges, max(widths))
             results.footprints.append(memory.measure_footprint(arena, name, graph, workload))
             print(report.footprint_line(results.footprints[-1]), flush=True)
 

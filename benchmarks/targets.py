@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
 def verdicts(results: Results) -> Iterator[Verdict]:
     """One for each target that the run has the figures for."""
     for name, op in OPS.items():
-        for mode in MODES:
+        for mode in MODES if op.is_builtin else [BOTH]:
             if ratio := mean(results.speedups(name, mode, "dgl")):
                 yield Verdict(f"{op.title}, {mode}: times DGL", ratio, op.target)
     yield from _worst_cell(results)
@@ -34,8 +34,8 @@ def verdicts(results: Results) -> Iterator[Verdict]:
         if "dgl" in seconds:
             task = TASKS[key]
             yield Verdict(f"{task.title}: times DGL", seconds["dgl"] / seconds[US], task.target)
-    if results.footprints:
-        share, name = max(((f.peak[US] - f.results) / f.messages, f.op) for f in results.footprints)
+    if calls := [f for f in results.footprints if not OPS[f.op].layer]:
+        share, name = max(((f.peak[US] - f.results) / f.messages, f.op) for f in calls)
         # Storing every message would make this 1 or more.
         title = f"most scratch ({OPS[name].title}): share of one edges-by-width tensor"
         yield Verdict(title, max(share, 0), 0.25, at_most=True)

@@ -8,7 +8,7 @@ from types import ModuleType
 import torch
 
 from benchmarks.contenders.base import Contender
-from benchmarks.contenders.dgl_api import DglApi
+from benchmarks.contenders.dgl_api import DglApi, SortedDglApi
 from benchmarks.contenders.torch_sparse import TorchSparse, TorchSparseReduce
 from benchmarks.graphs import Edges
 
@@ -30,12 +30,13 @@ def load(peer: str) -> ModuleType:
 def ways_of(peer: str, edges: Edges) -> list[Contender]:
     """A peer's contenders, starting with the one that suits the largest inputs."""
     if peer == "dgl":
-        return [DglApi(load(peer), edges, idtype) for idtype in (torch.int32, torch.int64)]
+        idtypes = (torch.int32, torch.int64)
+        return [way(load(peer), edges, ids) for way in (SortedDglApi, DglApi) for ids in idtypes]
     if peer == "torch":
         return [TorchSparseReduce(edges), TorchSparse(edges)]
     from benchmarks.contenders import pyg
 
-    return [pyg.PygFused(edges), pyg.PygScatter(edges), pyg.PygSegments(edges)]
+    return [pyg.PygFused(edges), pyg.PygScatter(edges), pyg.PygSegments(edges), *_layers(edges)]
 
 
 def gpu_ways_of(peer: str, edges: Edges) -> list[Contender]:
@@ -44,4 +45,11 @@ def gpu_ways_of(peer: str, edges: Edges) -> list[Contender]:
         return [TorchSparse(edges)]
     from benchmarks.contenders import pyg
 
-    return [pyg.PygSums(edges), pyg.PygScatterAll(edges), pyg.PygSegments(edges)]
+    return [pyg.PygSums(edges), pyg.PygScatterAll(edges), pyg.PygSegments(edges), *_layers(edges)]
+
+
+def _layers(edges: Edges) -> list[Contender]:
+    from benchmarks.contenders import pyg_layers as pyg
+
+    attention = [pyg.PygAttention(edges, offsets) for offsets in (False, True)]
+    return [*attention, pyg.PygConvolutions(edges), pyg.PygMatrixConvolutions(edges)]

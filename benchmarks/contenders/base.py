@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from benchmarks.graphs import Edges
+from benchmarks.layers import HEADS
+from benchmarks.ops import Op
 
 Kernel = Callable[..., Tensor]
 
@@ -18,6 +20,18 @@ class Contender:
 
     def __init__(self, edges: Edges) -> None:
         self.edges = edges  # in the order that this contender's edge data follows
+
+    def offers(self, op: Op) -> bool:
+        return hasattr(self, op.kernel)
+
+    def kernel(self, op: Op) -> Kernel:
+        """What computes the op. The method for layers builds them, and returns that."""
+        method = getattr(self, op.kernel)
+        return method(op.layer) if op.layer else method
+
+
+def split_heads(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+    return [x.unflatten(1, (HEADS, -1)) for x in (q, k, v)]
 
 
 def forward(kernel: Kernel, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -5,9 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
-from benchmarks.contenders.base import Contender
+from benchmarks.contenders.base import Contender, Kernel, split_heads
 from benchmarks.graphs import Edges
+from benchmarks.layers import Layer
+from benchmarks.ops import Op
 
 
 def build_graph(library: ModuleType, edges: Edges, idtype: torch.dtype = torch.int64) -> Any:
@@ -19,7 +22,7 @@ class DglApi(Contender):
         self, library: ModuleType, edges: Edges, idtype: torch.dtype = torch.int64
     ) -> None:
         super().__init__(edges)
-        self.fn, self.ops = library.function, library.ops
+        self.library, self.fn, self.ops = library, library.function, library.ops
         self.graph = build_graph(library, edges, idtype)
         if hasattr(self.graph, "create_formats_"):
             self.graph.create_formats_()
@@ -51,6 +54,19 @@ class DglApi(Contender):
     def edge_softmax(self, e: Tensor) -> Tensor:
         return self.ops.edge_softmax(self.graph, e)
 
+    def dot_attention(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = split_heads(q, k, v)
+        if hasattr(self.ops, "dot_attention"):
+            return self.ops.dot_attention(self.graph, q, k, v).flatten(1)
+        scores = self.ops.u_dot_v(self.graph, k, q * q.shape[2] ** -0.5)
+        return self.ops.u_mul_e_sum(self.graph, v, self.edge_softmax(scores)).flatten(1)
+
+    def convolutions(self, layer: Layer) -> Kernel:
+        module = layer.build(self.library)
+        return layer.stack(lambda w, x: functional_call(module, w, (self.graph, x)).flatten(1))
+
+    attention_layers = convolutions
+
     def _update_all(
         self, message: Any, reducer: Any, ndata: dict[str, Tensor], edata: dict[str, Tensor]
     ) -> Tensor:
@@ -65,3 +81,13 @@ class DglApi(Contender):
             self.graph.ndata.update(ndata)
             self.graph.apply_edges(message)
             return self.graph.edata["out"]
+
+
+class SortedDglApi(DglApi):
+    """Attention takes and gives no edge data, so DGL may keep its scores in the order of rows."""
+
+    def __init__(self, library: ModuleType, edges: Edges, idtype: torch.dtype) -> None:
+        super().__init__(library, edges.by_destination, idtype)
+
+    def offers(self, op: Op) -> bool:
+        return not op.is_builtin

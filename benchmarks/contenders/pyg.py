@@ -5,8 +5,9 @@ from torch import Tensor
 from torch_geometric import EdgeIndex  # type: ignore[import-untyped]
 from torch_geometric.utils import scatter, softmax, spmm  # type: ignore[import-untyped]
 
-from benchmarks.contenders.base import Contender
+from benchmarks.contenders.base import Contender, split_heads
 from benchmarks.graphs import Edges
+from benchmarks.ops import Op
 
 
 class PygSums(Contender):
@@ -57,6 +58,12 @@ class PygScatter(Contender):
     def edge_softmax(self, e: Tensor) -> Tensor:
         return softmax(e, self.edges.dst, num_nodes=self.edges.num_nodes)
 
+    def dot_attention(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """The messages of ``TransformerConv``."""
+        q, k, v = split_heads(q, k, v)
+        weights = self.edge_softmax(self.u_dot_v(k, q * q.shape[2] ** -0.5).squeeze(2))
+        return self._sum((self._sources(v) * weights.unsqueeze(2)).flatten(1))
+
     def _sources(self, x: Tensor) -> Tensor:
         return x.index_select(0, self.edges.src)
 
@@ -81,12 +88,15 @@ class PygScatterAll(PygScatter):
         return self._sum(self._sources(x) * w)
 
 
-class PygSegments(Contender):
+class PygSegments(PygScatter):
     """Softmax over CSR rows, which beats scattering when there are few heads."""
 
     def __init__(self, edges: Edges) -> None:
-        super().__init__(edges := edges.by_destination)
+        super().__init__(edges)
         self._offsets = edges.offsets(edges.dst)
+
+    def offers(self, op: Op) -> bool:
+        return op.kernel in ("edge_softmax", "dot_attention")
 
     def edge_softmax(self, e: Tensor) -> Tensor:
         return softmax(e, ptr=self._offsets)

@@ -1,4 +1,4 @@
-"""A GPU and its two clocks. Nothing else in the benchmark calls CUDA."""
+"""A GPU, its two clocks and its memory gauge. Nothing else in the benchmark calls CUDA."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from benchmarks.memory import Gauge
 from benchmarks.timing import Clock, timed
 
 _FLUSH_BYTES = 256 << 20  # more than any card's L2 cache
@@ -19,13 +20,15 @@ class Card(NamedTuple):
     device: torch.device
     device_clock: Clock
     host_clock: Clock
+    gauge: Gauge
 
     @staticmethod
     def current() -> Card:
         flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
         card = torch.cuda.get_device_properties(flush.device)
         description = f"{card.name}, {card.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
-        return Card(description, flush.device, partial(_between_events, flush), _until_launched)
+        clock = partial(_between_events, flush)
+        return Card(description, flush.device, clock, _until_launched, _peak_growth)
 
 
 def _between_events(flush: Tensor, call: Callable[[], Any]) -> tuple[float, Any]:
@@ -41,3 +44,11 @@ def _between_events(flush: Tensor, call: Callable[[], Any]) -> tuple[float, Any]
 def _until_launched(call: Callable[[], Any]) -> tuple[float, Any]:
     torch.cuda.synchronize()  # or a full queue would hold the host up
     return timed(call)
+
+
+def _peak_growth(call: Callable[[], Any]) -> tuple[int, Any]:
+    """Our kernels take their scratch from torch, so its count is complete."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    result = call()
+    return torch.cuda.max_memory_allocated() - before, result

@@ -26,7 +26,7 @@ class GpuArena(Arena):
         op, workload = OPS[name], Workload(self._edges, width)
         cell = GpuCell(name, self._graph, width, {mode: {} for mode in MODES}, [])
         for library, ways in self.ways.items():
-            able = [way for way in ways if hasattr(way, op.kernel)]
+            able = [way for way in ways if way.offers(op)]
             times = [t for way in able if (t := self._time(library, way, op, workload, schedule))]
             if times:
                 for mode in MODES:
@@ -44,7 +44,7 @@ class GpuArena(Arena):
         torch.cuda.empty_cache()
         with suppress(torch.OutOfMemoryError):
             self.check(library, way, op, workload)
-            kernel, inputs = getattr(way, op.kernel), workload.inputs(op)
+            kernel, inputs = way.kernel(op), workload.inputs(op)
             trials = {
                 FORWARD: Trial.of(forward, kernel, inputs),
                 BOTH: Trial.of(forward_backward, kernel, inputs, workload.upstream(op)),

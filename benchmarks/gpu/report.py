@@ -51,7 +51,8 @@ def page(results: GpuResults) -> str:
         rows = ([OPS[cell.op].title, *_times(cell, 1e6)] for cell in results.host)
         parts += ["## Host time", "Microseconds, forward / forward plus backward."]
         parts.append(table(["Op", *libraries], rows))
-    parts += ["## Method", _METHOD]
+    parts += report.memory_section(results, "allocated", [US, "pyg"])
+    parts += ["## Method", f"{_METHOD}\n{report.ATTENTION_METHOD}"]
     parts += ["## Every cell", "Milliseconds, forward / forward plus backward."]
     for name, op in OPS.items():
         if cells := [cell for cell in results.cells if cell.op == name]:

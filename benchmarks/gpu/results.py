@@ -1,13 +1,11 @@
 """What a run on a GPU measured."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from benchmarks.results import US, Cell, Results
+from benchmarks.results import US, Cell, Results, Saved, latest
 
 GPU_NAMES = {US: "mpkernels", "torch": "cuSPARSE", "pyg": "PyG"}
 
@@ -27,13 +25,5 @@ class GpuResults(Results):
         return "host" in json.loads(path.read_text())
 
     @staticmethod
-    def joined(paths: Iterable[Path]) -> GpuResults:
-        """The saved parts of a run as one. A cell that was measured twice counts as its last."""
-        parts = [json.loads(path.read_text()) for path in paths]
-
-        def cells(key: str) -> list[GpuCell]:
-            found = (GpuCell(**cell) for part in parts for cell in part[key])
-            return list({(cell.op, cell.graph, cell.width): cell for cell in found}.values())
-
-        setup = dict.fromkeys(line for part in parts for line in part["setup"])
-        return GpuResults(list(setup), cells("cells"), host=cells("host"))
+    def _cells_in(parts: list[Saved]) -> dict[str, Any]:
+        return {key: [GpuCell(**cell) for cell in latest(parts, key)] for key in ("cells", "host")}

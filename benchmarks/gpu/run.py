@@ -8,7 +8,9 @@ from benchmarks.gpu import graphs, report
 from benchmarks.gpu.card import Card
 from benchmarks.gpu.kernels import GpuArena
 from benchmarks.gpu.results import GpuResults
-from benchmarks.ops import OPS
+from benchmarks.memory import measure_footprint
+from benchmarks.ops import OPS, Workload
+from benchmarks.report import footprint_line
 from benchmarks.run import Plan, is_installed, processor, software
 from benchmarks.timing import Schedule
 
@@ -48,8 +50,9 @@ def _run_host(plan: Plan, card: Card, results: GpuResults) -> None:
     arena = GpuArena(HOST, graphs.skewed_on(card.device, *_HOST_GRAPH), plan.peers)
     schedule = Schedule(plan.budget, plan.repeats, card.host_clock)
     for name in [name for name in plan.ops if name in OPS] or OPS:
-        results.host.append(arena.cell(name, max(OPS[name].widths or plan.widths), schedule))
-        print(report.cell_line(results.host[-1]), flush=True)
+        if widths := OPS[name].widths_on(HOST, plan.widths):
+            results.host.append(arena.cell(name, max(widths), schedule))
+            print(report.cell_line(results.host[-1]), flush=True)
 
 
 def _run_graph(plan: Plan, card: Card, graph: str, results: GpuResults) -> None:
@@ -59,6 +62,11 @@ def _run_graph(plan: Plan, card: Card, graph: str, results: GpuResults) -> None:
     print(results.setup[-1])
     schedule = Schedule(plan.budget, plan.repeats, card.device_clock)
     for name in (name for name in plan.ops if name in OPS):
-        for width in OPS[name].widths or plan.widths:
-            results.cells.append(arena.cell(name, width, schedule))
-            print(report.cell_line(results.cells[-1]), flush=True)
+        for width in OPS[name].widths_on(graph, plan.widths):
+            results.cells.append(cell := arena.cell(name, width, schedule))
+            print(report.cell_line(cell), flush=True)
+            if OPS[name].layer and not cell.out_of_memory:
+                workload = Workload(edges, width)
+                footprint = measure_footprint(arena, name, graph, workload, card.gauge)
+                results.footprints.append(footprint)
+                print(footprint_line(footprint), flush=True)

@@ -12,7 +12,9 @@ _TARGETS = [  # the op, the mode, the peer, what the peer runs, and times its sp
     *(("copy_u_sum", mode, "torch", "cuSPARSE", 1.0) for mode in MODES),
     *(("u_dot_v", mode, "torch", "sampled_addmm", 1.5) for mode in MODES),
     *((op, BOTH, "pyg", "PyG", 4.0) for op in _FUSED),
+    ("gatv2", BOTH, "pyg", "PyG", 3.0),
 ]
+_GATV2_MEMORY = 0.2  # of PyG's
 _HOST_MICROSECONDS = 30
 
 
@@ -23,6 +25,11 @@ def gpu_verdicts(results: GpuResults) -> Iterator[Verdict]:
         if ratio := mean(ratios):
             cells = f"{len(ratios)} of {sum(cell.op == op for cell in results.cells)} cells"
             yield Verdict(f"{OPS[op].title}, {mode}: times {name} ({cells})", ratio, target)
+    for footprint in results.footprints:
+        if footprint.op == "gatv2" and "pyg" in footprint.peak:
+            title = f"{OPS[footprint.op].title}, {footprint.graph}: share of PyG's peak memory"
+            share = footprint.peak[US] / footprint.peak["pyg"]
+            yield Verdict(title, share, _GATV2_MEMORY, at_most=True)
     if calls := [(c.seconds[FORWARD][US], c.op) for c in results.host if US in c.seconds[FORWARD]]:
         seconds, op = max(calls)
         title = f"slowest call ({OPS[op].title}): microseconds of host time"

@@ -1,5 +1,7 @@
 """The GPU mode on CPU tensors, with stand-in clocks. Only the card itself is left out."""
 
+from itertools import cycle
+
 import pytest
 import torch
 
@@ -17,14 +19,16 @@ from benchmarks.results import BOTH, FORWARD, MODES, US
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
     """Runs the command into a folder, and gives back its results and its page."""
-    card = Card("A card", torch.device("cpu"), lambda f: (2e-3, f()), lambda f: (4e-5, f()))
+    peaks = cycle([1e6, 8e6])  # ours, then PyG's
+    meters = lambda f: (2e-3, f()), lambda f: (4e-5, f()), lambda f: (next(peaks), f())
+    card = Card("A card", torch.device("cpu"), *meters)
     monkeypatch.setattr(Card, "current", lambda: card)
     monkeypatch.setattr(cli, "_check_gpu", lambda: None)
     monkeypatch.setattr(cli, "_DOCS", tmp_path / "docs")
     monkeypatch.setattr(run, "_HOST_GRAPH", (50, 200))
     monkeypatch.setitem(graphs.GENERATED, "skewed-1m", (100, 600))
     quick = (
-        f"--device cuda --graphs tiny --widths 5 --repeats 1 --threads {torch.get_num_threads()}"
+        f"--device cuda --graphs tiny --widths 8 --repeats 1 --threads {torch.get_num_threads()}"
     )
 
     def main(folder, options="", *more):
@@ -39,11 +43,15 @@ def bench(monkeypatch, tmp_path):
 
 def test_every_op_agrees_with_its_peers_and_every_target_is_reported(bench):
     pytest.importorskip("torch_geometric")
-    results, page = bench("all", "--graphs skewed-1m")
-    assert {cell.op for cell in results.cells} == {cell.op for cell in results.host} == OPS.keys()
+    results, page = bench("all", "--graphs tiny skewed-1m")
+    layers = {name for name, op in OPS.items() if op.layer}
+    assert {cell.op for cell in results.cells} == OPS.keys()
+    assert {cell.op for cell in results.host} == OPS.keys() - layers
+    assert {footprint.op for footprint in results.footprints} == layers
     assert all(cell.seconds[BOTH]["pyg"] == 2e-3 for cell in results.cells)
-    assert "| skewed-1m | 5 | 2.00 / 2.00 | 2.00 / 2.00 | 2.00 / 2.00 |" in page
-    assert [v.target for v in gpu_verdicts(results)] == [1, 1, 1.5, 1.5, 4, 4, 4, 4, 30]
+    assert "| skewed-1m | 8 | 2.00 / 2.00 | 2.00 / 2.00 | 2.00 / 2.00 |" in page
+    assert [v.target for v in gpu_verdicts(results)] == [1, 1, 1.5, 1.5, 4, 4, 4, 4, 3, 0.2, 30]
+    assert "| two GATv2Conv, tiny: share of PyG's peak memory | 0.12 | ≤ 0.2 | met |" in page
     assert "microseconds of host time | 40.00 | ≤ 30 | missed |" in page
 
 
@@ -61,7 +69,7 @@ def test_running_out_of_memory_is_recorded(bench, monkeypatch, owner, method, ro
 
     monkeypatch.setattr(owner, method, exhaust)
     results, page = bench("out", "--ops u_dot_v u_add_v --peers torch")
-    assert f"| tiny | 5 {row}" in page.partition("### u_dot_v")[2].partition("###")[0]
+    assert f"| tiny | 8 {row}" in page.partition("### u_dot_v")[2].partition("###")[0]
     assert US in results.cells[1].seconds[BOTH]
     assert not list(gpu_verdicts(results))
 
