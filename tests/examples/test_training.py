@@ -17,7 +17,13 @@ def test_graph_classification_learns(run):
     assert 0.9 < run("graph_classification", "--epochs", 28) <= 1
 
 
-@pytest.mark.parametrize("name", ["node_classification", "link_prediction", "graph_classification"])
+def test_graph_transformer_learns_from_neighbours(run):
+    assert 0.9 < run("graph_transformer", "--epochs", 30, "--split", 3) <= 1
+
+
+@pytest.mark.parametrize(
+    "name", ["node_classification", "link_prediction", "graph_classification", "graph_transformer"]
+)
 def test_plot(name, run, tmp_path):
     run(name, "--epochs", 1, "--plot", tmp_path / "plots/curves.png")
     assert (tmp_path / "plots/curves.png").read_bytes().startswith(b"\x89PNG")
