@@ -98,6 +98,12 @@ class Adjacency(Handled):
             return torch.ops.mpkernels.degrees(self.handle, self.counts, self.device, end)
         return self.csr(end).offsets.diff()
 
+    def degrees_at(self, end: End, nodes: Tensor) -> Tensor:
+        if is_traced():
+            return self.degrees(end)[nodes]
+        offsets = self.csr(end).offsets
+        return offsets[1:][nodes] - offsets[nodes]
+
     def select(self, edge_ids: Tensor) -> Adjacency:
         """Some of the edges, in the given order, between the same nodes."""
         with outside_inference():

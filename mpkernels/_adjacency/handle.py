@@ -19,6 +19,9 @@ class _Cell(array.array):
 
     __slots__ = ("kind", "state")
 
+    kind: type
+    state: dict[str, Any]
+
 
 _cells: WeakValueDictionary[int, _Cell] = WeakValueDictionary()
 
@@ -78,10 +81,11 @@ def behind(handle: Tensor) -> Any:
     cell = _cells.get(int(handle) or handle.data_ptr())
     if cell is None:
         raise DGLError(
-            "This program refers to a graph that is not in this process. "
-            "To save a program, export it with the graph as an input"
+            "This program refers to a graph that is not in this process, or no longer. To save a "
+            "program, export it with the graph as an input. Hooks on saved tensors must not copy "
+            "its int64 host tensors of one element, which keep their graphs alive"
         )
-    found = object.__new__(cell.kind)
+    found: Handled = object.__new__(cell.kind)
     found.__dict__, found._made = cell.state, handle
     found._cell = cell  # The handle may be a copy, which keeps nothing alive.
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +13,14 @@ from mpkernels._errors import DGLError
 
 _Result = TypeVar("_Result")
 _MODES = torch._C._TorchDispatchModeKey
+
+ADJACENCY = "Tensor handle, SymInt[] counts"
+"""An adjacency among the arguments of an op."""
+
+
+def registered(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function the private op ``mpkernels::name``. Older torch infers no ``list[int]``."""
+    return torch.library.custom_op(f"mpkernels::{name}", mutates_args=(), schema=schema)
 
 
 def is_traced() -> bool:

@@ -86,8 +86,7 @@ def _degrees(g: DGLGraph, end: End, selection: Any, etype: EdgeType) -> Tensor |
     if is_all(selection):
         return relation.adjacency.degrees(end).to(g.idtype)
     ids = rows_of(g._nodes[relation.src if end == "u" else relation.dst], selection)
-    offsets = relation.adjacency.csr(end).offsets
-    degrees = offsets[1:][ids] - offsets[ids]
+    degrees = relation.adjacency.degrees_at(end, ids)
     return int(degrees) if isinstance(selection, Integral) else degrees.to(g.idtype)
 
 

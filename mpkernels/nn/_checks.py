@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
-from mpkernels._adjacency.tracing import is_traced, sizes_differ
+from mpkernels._adjacency.tracing import ADJACENCY, is_traced, registered, sizes_differ
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 
@@ -37,7 +37,7 @@ def check_in_degrees(graph: DGLGraph) -> None:
         _check_in_degrees(adjacency)
 
 
-@torch.library.custom_op("mpkernels::check_in_degrees", mutates_args=())
+@registered("check_in_degrees", f"({ADJACENCY}, Device device) -> Tensor")
 def _check_when_run(handle: Tensor, counts: list[int], device: torch.device) -> Tensor:
     _check_in_degrees(adjacency_behind(handle, counts, device))
     return handle.new_ones(1, dtype=torch.bool)

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.tracing import ADJACENCY, registered
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, computed_type
 from mpkernels.ops._attend_in_steps import attend_in_steps
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 
 _FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? weight, Tensor? seed"
-_SETTINGS = "Tensor handle, SymInt[] counts, str score, float scale, float slope, float dropout"
+_SETTINGS = f"{ADJACENCY}, str score, float scale, float slope, float dropout"
 
 
 def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None) -> Tensor:
@@ -131,19 +132,16 @@ def _fitting_adjacency(handle: Tensor, counts: list[int], inputs: Inputs) -> Adj
     return adjacency
 
 
-@torch.library.custom_op(
-    "mpkernels::attend", mutates_args=(), schema=f"({_FIELDS}, {_SETTINGS}) -> (Tensor, Tensor)"
-)
+@registered("attend", f"({_FIELDS}, {_SETTINGS}) -> (Tensor, Tensor)")
 def _op(*arguments: Any) -> Tensors:
     tensors, (handle, counts, *spec) = arguments[:7], arguments[7:]
     adjacency = _fitting_adjacency(handle, counts, Inputs(*tensors[:6]))
     return _ATTEND.launch(adjacency, Attention(*spec), *tensors)
 
 
-@torch.library.custom_op(
-    "mpkernels::attend_gradients",
-    mutates_args=(),
-    schema=f"({_FIELDS}, Tensor out, Tensor state, Tensor grad, {_SETTINGS}, bool[] wanted) "
+@registered(
+    "attend_gradients",
+    f"({_FIELDS}, Tensor out, Tensor state, Tensor grad, {_SETTINGS}, bool[] wanted) "
     f"-> ({', '.join(['Tensor'] * 6)})",
 )
 def _gradients_op(*arguments: Any) -> Tensors:

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.tracing import registered
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, computed_type
-from mpkernels.ops._messages import compute
+from mpkernels.ops._messages import Operand, compute
 from mpkernels.ops._primitive import Primitive, Tensors
 from mpkernels.ops._softmax import softmax
 
@@ -19,7 +20,7 @@ def attend_in_steps(
 ) -> tuple[Tensor, Tensor]:
     """The result and its weights, from ops that store a tensor for each edge."""
     dtype, wide = inputs.v.dtype, computed_type(inputs.v.dtype)
-    ends = ("v", inputs.q.to(wide), "q"), ("u", inputs.k.to(wide), "k")
+    ends: list[Operand] = [("v", inputs.q.to(wide), "q"), ("u", inputs.k.to(wide), "k")]
     if spec.score == "dot":
         scores = compute(adjacency, "dot", None, *ends) * spec.scale
     else:
@@ -61,5 +62,6 @@ def _unset(seed: Tensor, edges: int, rate: float, heads: int, dtype: torch.dtype
 
 
 _DROPOUT = _Dropout()
-_op = torch.library.custom_op("mpkernels::dropout_scales", _scales, mutates_args=())
+_SCHEMA = "(Tensor seed, SymInt edges, float rate, SymInt heads, ScalarType dtype) -> Tensor"
+_op = registered("dropout_scales", _SCHEMA)(_scales)
 _op.register_fake(_unset)

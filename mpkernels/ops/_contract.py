@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
+from mpkernels._adjacency.tracing import (
+    ADJACENCY,
+    in_forward_mode,
+    in_transform,
+    is_traced,
+    registered,
+)
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import Contraction, Shape, Slot
 from mpkernels._errors import DGLError
@@ -117,7 +123,11 @@ def _task(lhs: Tensor, rhs: Tensor, winners: Tensor | None, *settings: Any) -> _
     return Contraction(op, reducer, tuple(terms), *slots), find_winners
 
 
-@torch.library.custom_op("mpkernels::contract", mutates_args=())
+@registered(
+    "contract",
+    f"(Tensor lhs, Tensor rhs, Tensor? winners, {ADJACENCY}, str op, str reducer, str sides, "
+    "SymInt[] terms, SymInt[] out, bool find_winners) -> (Tensor, Tensor)",
+)
 def _op(
     lhs: Tensor,
     rhs: Tensor,

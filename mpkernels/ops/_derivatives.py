@@ -99,6 +99,7 @@ class Derivatives(NamedTuple):
     def _tangent(self, rule: Rule, own: str, tangent: Tensor) -> Tensor:
         spec = self.spec
         slot = getattr(spec, own)
+        tangent = tangent.to(self.operands[own])  # torch lets their types differ.
         if rule.then:
             tangent = self._scaled(tangent, self.operands[own], slot, rule.then)
         other, other_slot = tangent, slot

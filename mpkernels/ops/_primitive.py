@@ -29,56 +29,6 @@ class Primitive:
     The derivatives find the first two as ``ctx.adjacency`` and ``ctx.spec``.
     """
 
-    def launch(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
-        raise NotImplementedError
-
-    def record(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
-        """The same through a registered op."""
-        raise NotImplementedError
-
-    def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
-        """Keeps what the derivatives need."""
-
-    def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
-        raise NotImplementedError
-
-    def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
-        raise NotImplementedError
-
-    def with_tangents(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
-        """The call in forward mode. By default it goes by ``jvp``."""
-        return self._transformable.apply(adjacency, spec, *tensors)
-
-    def vmap(
-        self, size: int, dims: Sequence[int | None], adjacency: Any, spec: Any, *tensors: Any
-    ) -> tuple[Tensors, int]:
-        """The outputs for a batch, and their batch dimension. By default, one call a sample."""
-
-        def sample(i: int) -> Tensors:
-            pairs = zip(tensors, dims, strict=True)
-            return self(adjacency, spec, *[x if d is None else x.select(d, i) for x, d in pairs])
-
-        outputs = zip(*map(sample, range(size)), strict=True)
-        return [None if parts[0] is None else torch.stack(parts) for parts in outputs], 0
-
-    def __call__(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
-        if in_transform() or in_forward_mode():
-            if torch.compiler.is_dynamo_compiling():  # It would refuse or drop these rules.
-                from mpkernels.ops._in_graph import call
-
-                return call(self.name, adjacency.handle, adjacency.counts, spec, *tensors)
-            run = self.with_tangents if in_forward_mode() else self._transformable.apply
-            return run(adjacency, spec, *tensors)
-        if is_traced():
-            return self.record(adjacency, spec, *tensors)
-        if torch._C._is_tracing():
-            raise DGLError("Kernels cannot be traced by torch.jit.trace: use torch.export")
-        if torch.is_grad_enabled():
-            for tensor in tensors:
-                if tensor is not None and tensor.requires_grad:
-                    return self._classic.apply(adjacency, spec, *tensors)
-        return self.launch(adjacency, spec, *tensors)
-
     def __init__(self) -> None:
         self.name = type(self).__name__
         PRIMITIVES[self.name] = self
@@ -118,6 +68,62 @@ class Primitive:
         self._transformable = function(
             forward=forward, setup_context=setup_context, backward=backward, jvp=jvp, vmap=vmap
         )
+
+    # What a kernel defines.
+
+    def launch(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+        raise NotImplementedError
+
+    def record(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+        """The same through a registered op."""
+        raise NotImplementedError
+
+    def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
+        """Keeps what the derivatives need."""
+
+    def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def with_tangents(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+        """The call in forward mode. By default it goes by ``jvp``."""
+        return self._transformable.apply(adjacency, spec, *tensors)
+
+    def vmap(
+        self, size: int, dims: Sequence[int | None], adjacency: Any, spec: Any, *tensors: Any
+    ) -> tuple[Tensors, int]:
+        """The outputs for a batch, and their batch dimension. By default, one call a sample."""
+
+        def sample(i: int) -> Tensors:
+            pairs = zip(tensors, dims, strict=True)
+            return self(adjacency, spec, *[x if d is None else x.select(d, i) for x, d in pairs])
+
+        if not size:
+            raise DGLError("vmap over this op needs at least one sample")
+        outputs = zip(*map(sample, range(size)), strict=True)
+        return [None if parts[0] is None else torch.stack(parts) for parts in outputs], 0
+
+    # How it is reached.
+
+    def __call__(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+        if in_transform() or in_forward_mode():
+            if torch.compiler.is_dynamo_compiling():  # It would refuse or drop these rules.
+                from mpkernels.ops._in_graph import call
+
+                return call(self.name, adjacency.handle, adjacency.counts, spec, *tensors)
+            run = self.with_tangents if in_forward_mode() else self._transformable.apply
+            return run(adjacency, spec, *tensors)
+        if is_traced():
+            return self.record(adjacency, spec, *tensors)
+        if torch._C._is_tracing():
+            raise DGLError("Kernels cannot be traced by torch.jit.trace: use torch.export")
+        if torch.is_grad_enabled():
+            for tensor in tensors:
+                if tensor is not None and tensor.requires_grad:
+                    return self._classic.apply(adjacency, spec, *tensors)
+        return self.launch(adjacency, spec, *tensors)
 
     def differentiates(self, op: Any, count: int, spec_of: Callable[..., Any]) -> None:
         """Gives ``op`` these derivatives.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
-from mpkernels._adjacency.tracing import in_forward_mode, is_traced
+from mpkernels._adjacency.tracing import ADJACENCY, in_forward_mode, is_traced, registered
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
@@ -76,7 +76,7 @@ class _Softmax(Primitive):
 
     def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
         """The Jacobian is symmetric."""
-        return (self.backward(ctx, (True,), saved, tangents)[0],)
+        return (self.backward(ctx, (True,), saved, [tangents[0].to(saved[0])])[0],)
 
     def vmap(
         self, size: int, dims: Sequence[int | None], adjacency: Any, _: None, *tensors: Any
@@ -94,7 +94,7 @@ class _Softmax(Primitive):
 _SOFTMAX = _Softmax()
 
 
-@torch.library.custom_op("mpkernels::softmax", mutates_args=())
+@registered("softmax", f"(Tensor values, Tensor? grad, {ADJACENCY}) -> Tensor")
 def _op(values: Tensor, grad: Tensor | None, handle: Tensor, counts: list[int]) -> Tensor:
     adjacency = adjacency_for(handle, counts, ("e", values))
     check_unchanged(grad, values.shape, values)

@@ -15,9 +15,9 @@ from tests.torch_features.models import (
     MODELS,
     WIDTH,
     Attentions,
+    Convolutions,
     Handwritten,
     assert_same_step,
-    graph,
     sample,
     step,
 )
@@ -84,21 +84,19 @@ def test_a_fixed_graph_is_sorted_once_each_way(sizes, sorts):
 
 
 def test_a_backward_pass_outlives_its_graph_and_then_frees_it():
-    g, x = sample(9)
-    expected = torch.autograd.grad(ops.copy_u_mean(g, x).sum(), x)
-    out = whole(ops.copy_u_mean)(graph(9), x)  # Dynamo may hold on to its example.
-    g = mpkernels.graph(g.edges())
-    ids = weakref.ref(g._adjacency.src)
+    compiled, (g, x) = whole(ops.copy_u_mean), sample(9)
+    expected = torch.autograd.grad(compiled(g, x).sum(), x)
+    twin = mpkernels.graph(g.edges())  # Dynamo may hold on to the graph that it traced.
+    ids = weakref.ref(twin._adjacency.src)
     gc.disable()
     try:
-        out = whole(ops.copy_u_mean, dynamic=True)(g, x)
-        del g
+        out = compiled(twin, x)
+        del twin
         torch.testing.assert_close(torch.autograd.grad(out.sum(), x), expected)
         del out
+        assert ids() is None
     finally:
         gc.enable()
-    gc.collect()
-    assert ids() is None
 
 
 def test_dropout_draws_as_in_eager_mode():
@@ -119,6 +117,7 @@ def test_ops_that_make_their_own_structure():
         g.ndata["x"] = x
         g.apply_edges(fn.u_sub_v("x", "x", "d"), edges=torch.arange(5))
         runs = ops.segment_reduce(g.in_degrees(), pairs + g.edata["d"], "max")
+        runs = runs * g.out_degrees(src[:1])
         return runs + weights.square().sum() + ops.segment_softmax(g.batch_num_nodes(), x)
 
     assert_compiles(model, *sample(5, 8))
@@ -129,6 +128,20 @@ def test_bad_ids_are_found_when_the_program_runs():
     assert compiled(x, x, torch.tensor([0, 1, 2])).tolist() == [2, 2, 2]
     with pytest.raises(DGLError, match="found 3"):
         compiled(x, x, torch.tensor([0, 1, 3]))
+
+
+def test_a_graph_without_edges():
+    def model(g, x):
+        h = ops.dot_attention(g, *[x.view(-1, 2, 2)] * 3)
+        return ops.u_div_e_max(g, h, ops.edge_softmax(g, ops.u_dot_v(g, h, h)))
+
+    assert_compiles(model, mpkernels.graph(([], []), num_nodes=9), sample(9)[1])
+
+
+def test_autocast():
+    model, (g, x) = Convolutions(), sample(5, 8)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(whole(model)(g, x), model(g, x))
 
 
 def test_symbolic_widths():

@@ -169,3 +169,16 @@ def test_every_derivative_sees_the_same_dropout():
         func.vmap(f, randomness=kind)(x.expand(2, 4, 4)) for kind in ("same", "different")
     )
     assert torch.equal(*same) and not torch.equal(*different)
+
+
+def test_a_tangent_of_another_type():
+    g, x = sample(9)
+
+    def tangent(given):
+        with forward_ad.dual_level():
+            weights = forward_ad.make_dual(ops.copy_u(g, x), given)
+            out = ops.u_mul_e_sum(g, x, weights) + ops.copy_e_max(g, ops.edge_softmax(g, weights))
+            return forward_ad.unpack_dual(out).tangent
+
+    given = ops.copy_v(g, x).half()
+    assert_close(tangent(given), tangent(given.float()))
