@@ -61,6 +61,13 @@ def _project_terms(linear: nn.Linear, feat: Tensor, hops: _Hops) -> Sequence[Ten
     return hops.enter(F.linear(feat, weight)).split(linear.out_features, -1)
 
 
+def _project_joined(linear: nn.Module, terms: list[Tensor], hops: _Hops) -> Tensor:
+    """``linear`` of the terms side by side. Its result is the cheaper one to rescale."""
+    if is_plain(linear, nn.Linear):
+        return _add_bias(linear, hops.leave(F.linear(torch.cat(terms, -1), linear.weight)))
+    return linear(hops.leave(torch.cat(terms, -1)))
+
+
 def _add_bias(linear: nn.Linear, out: Tensor) -> Tensor:
     return out if linear.bias is None else out + linear.bias
 
@@ -175,7 +182,7 @@ class TAGConv(nn.Module):
             terms = [hops.enter(feat)]
             for _ in range(self._k):
                 terms.append(hops.hop(terms[-1]))
-            out = self.lin(hops.leave(torch.cat(terms, -1)))
+            out = _project_joined(self.lin, terms, hops)
         return finish(out, self._activation)
 
 
@@ -228,7 +235,7 @@ class ChebConv(nn.Module):
             for i in range(1, self._k):
                 step = laplacian(terms[-1])
                 terms.append(step if i == 1 else 2 * step - terms[-2])
-            out = self.linear(hops.leave(torch.cat(terms, 1)))
+            out = _project_joined(self.linear, terms, hops)
         return finish(out, self.activation)
 
 

@@ -81,7 +81,8 @@ def _moments(g: DGLGraph, sent: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
     edges, dtype = g.num_edges(), torch.promote_types(sent.dtype, torch.float32)
     if edges == 1:
         raise DGLError("batch_norm needs more than one edge to take its statistics from")
-    src_share, dst_share = (d.to(dtype)[:, None] / edges for d in (g.out_degrees(), g.in_degrees()))
+    degrees = g._adjacency.degrees("u"), g._adjacency.degrees("v")
+    src_share, dst_share = (d.to(dtype)[:, None] / edges for d in degrees)
     sent_mean, own_mean = (src_share * sent).sum(0), (dst_share * own).sum(0)
     sent, own = sent - sent_mean, own - own_mean
     crossed = own * (dst_share * own).add(ops.copy_u_sum(g, sent), alpha=2 / edges)

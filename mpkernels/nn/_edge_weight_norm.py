@@ -43,6 +43,11 @@ def normalised(graph: DGLGraph, weight: Tensor, norm: str = "both", eps: float =
     if (weight <= 0).any():
         raise DGLError(f"edge_weight must be positive to be normalised, but has {weight.min():g}")
     adjacency = graph._adjacency
+    if graph.is_block and (graph.out_degrees() != adjacency.degrees("u")).any():
+        raise DGLError(
+            "norm='both' needs all the edges that leave a source, but this is one part of a graph: "
+            "normalise the weights before partitioning"
+        )
     adjacency.csr("u")  # Built here, it stays with the graph.
     leaving = compute(adjacency.reversed(), "copy", "sum", ("e", weight, "edge_weight")) + eps
     # No edge reads a total of 0, but its infinite root would spoil higher derivatives.

@@ -49,7 +49,7 @@ class EGNNConv(nn.Module):
         """Gives ``[nodes, out_size]``, and new coordinates in the shape of ``coord_feat``."""
         check_no_message(self)
         check_node_features(graph, coord_feat, "coord_feat")
-        check_shape("coord_feat", coord_feat, len(coord_feat), "nodes", coord_feat.shape[-1])
+        check_shape("coord_feat", coord_feat, len(coord_feat), "nodes")
         check_shape("node_feat", node_feat, len(coord_feat), "nodes", self.in_size)
         offsets = ops.u_sub_v(graph, coord_feat, coord_feat)
         squares = on_edges = offsets.square().sum(1, keepdim=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import missing
 from mpkernels.ops._messages import check_choice
@@ -85,6 +86,9 @@ class HeteroGraphConv(nn.Module):
     def _combine(self, parts: list[Tensor], ntype: str) -> Tensor:
         if callable(self.agg_fn):
             return self.agg_fn(parts, ntype)
+        shapes = [tuple(part.shape) for part in parts]
+        if any(shape != shapes[0] for shape in shapes):
+            raise DGLError(f"the results for {ntype!r} need one shape, but have {shapes}")
         if self.agg_fn == "sum" and len(parts) == 1:
             return parts[0].clone()  # A user's layer may have saved it, or handed its input back.
         return _AGGREGATES[self.agg_fn](parts)
@@ -115,7 +119,7 @@ class HeteroEmbedding(nn.Module):
         )
 
     @property
-    def weight(self) -> dict[Any, Tensor]:
+    def weight(self) -> dict[Any, Any]:
         """Each key's whole table."""
         return {key: self.embeds[text].weight for text, key in self.raw_keys.items()}
 

@@ -1,6 +1,8 @@
 """The heterogeneous graph transformer of Hu, Dong, Wang and Sun."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -97,6 +99,6 @@ class HGTConv(nn.Module):
         return dot_attention(edges, q, k, v, scale=1 / self.sqrt_d).flatten(1)
 
 
-def _blocks(heads: nn.ModuleList) -> Tensor:
+def _blocks(heads: Iterable[Any]) -> Tensor:
     """For each edge type, the heads' matrices as the blocks of one."""
-    return torch.stack([head.W for head in heads], 1)
+    return torch.stack([head.get_weight() for head in heads], 1)

@@ -59,9 +59,8 @@ class SortPooling(nn.Module):
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, width]`` to ``[batch_size, k * width]``. Zeros pad a small graph."""
-        check_rows("feat", feat, checked_graph(graph).num_nodes(), "nodes")
+        check_shape("feat", feat, checked_graph(graph).num_nodes(), "nodes")
         graph = graph.local_var()  # local_scope would show the field to other threads
-        graph.ndata["feat"] = feat
         # Only the chosen rows need sorting.
         graph.ndata["peak"] = feat.detach().amax(-1, keepdim=True)
         places = topk_nodes(graph, "peak", self.k, sortby=0)[1]

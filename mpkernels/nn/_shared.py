@@ -66,10 +66,12 @@ def check_node_features(graph: DGLGraph, feat: Tensor, name: str = "feat") -> No
     check_rows(name, feat, relation.adjacency.num_src, "nodes")
 
 
-def check_shape(name: str, tensor: Tensor, count: int, unit: str, width: int) -> None:
+def check_shape(name: str, tensor: Tensor, count: int, unit: str, width: int | None = None) -> None:
+    """Demands ``[count, width]``, or without a width any matrix of ``count`` rows."""
     check_rows(name, tensor, count, unit)
-    if tensor.shape[1:] != (width,):
-        raise DGLError(f"{name} needs rows of width {width}, but has shape {tuple(tensor.shape)}")
+    if tensor.dim() != 2 or (width is not None and tensor.shape[1] != width):
+        wanted = "some width" if width is None else f"width {width}"
+        raise DGLError(f"{name} needs rows of {wanted}, but has shape {tuple(tensor.shape)}")
 
 
 def check_fits(feat: Tensor, module: object) -> None:

@@ -14,7 +14,7 @@ from mpkernels.ops._messages import check_choice
 class Sequential(nn.Sequential):
     """Calls each layer with a graph and with all that the layer before it gave."""
 
-    def forward(self, graph: DGLGraph | Sequence[DGLGraph], *feats: Any) -> Any:  # type: ignore[override]
+    def forward(self, graph: DGLGraph | Sequence[DGLGraph], *feats: Any) -> Any:
         """``graph`` is one for all layers, or a list with one for each."""
         graphs = graph if isinstance(graph, list | tuple) else [checked_graph(graph)] * len(self)
         if len(graphs) != len(self):

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.tracing import built_to_last
 from mpkernels.ops._matmul import ByType
 
 
@@ -31,8 +32,7 @@ def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> 
     key = (split_by_type, end, count)
     kept = adjacency.facts.get(key)
     if kept is None or not torch.equal(kept.types, types):
-        with torch.inference_mode(False):
-            kept = adjacency.facts[key] = _split(adjacency, end, types, count)
+        kept = adjacency.facts[key] = built_to_last(_split, adjacency, end, types, count)
     return kept
 
 

@@ -95,15 +95,17 @@ def classics():
             yield Case("SAGEConv", (4, out, kind), inputs, ("block", "bipartite"))
         for kind in ("sum", "mean", "max"):
             yield Case("GINConv", (Linear(4, 3), kind, 0.3, True), inputs, ("block", "bipartite"))
-    yield Case("GraphConv", (4, 3), lambda g: (g, pair(g), None, edges(g)), ANY, ALLOW)
+    yield Case(
+        "GraphConv", (4, 3), lambda g: (g, pair(g), None, edges(g)), ("block", "bipartite"), ALLOW
+    )
 
 
 def diffusions():
+    yield Case("SGConv", (4, 3, 2, True, True, LayerNorm(4)), options=ALLOW)
     for out, inputs in product((3, 6), (Case._field_defaults["inputs"], weighted)):
         for k, bias in ((0, True), (1, False), (3, True)):
             yield Case("SGConv", (4, out, k, False, bias), inputs, options=ALLOW)
             yield Case("TAGConv", (4, out, k, bias, PReLU() if bias else None), inputs)
-    yield Case("SGConv", (4, 3, 2, True, True, LayerNorm(4)), options=ALLOW)
     for out, k in product((3, 6), (1, 2, 3, 5)):
         yield Case("ChebConv", (4, out, k), graphs=("plain", "no edges"))
         yield Case("ChebConv", (4, out, k, None, False), largest_eigenvalues, ("int32", "batch"))
@@ -195,7 +197,6 @@ def readouts():
 
 
 CASES = [*classics(), *diffusions(), *molecular(), *typed(), *readouts()]
-FIRST_OF_EACH = list({case.name: case for case in reversed(CASES)}.values())
 
 
 def name_of(value):

@@ -14,6 +14,10 @@ from tests.nn.catalogue import CASES, make_graph, name_of
 
 # DGL takes the powers of degrees in float32, whatever the type of the features.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
+DGL_FAILS = {("AtomicConv", "no edges"), ("EdgeConv", "no edges")}
+CALLS = [
+    (case, kind) for case in CASES for kind in case.graphs if (case.name, kind) not in DGL_FAILS
+]
 
 
 def results(layer, case, graph):
@@ -25,6 +29,14 @@ def results(layer, case, graph):
     wanted = [x for x in tree_leaves([inputs, *layer.parameters()]) if needs_grad(x)]
     grads = torch.autograd.grad(loss, wanted, materialize_grads=True)
     return outs, grads, layer.state_dict(), layer.eval()(*inputs)
+
+
+@pytest.fixture
+def doubles():
+    """DGL's APPNPConv takes only features of the default type."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
 
 
 def needs_grad(value):
@@ -44,10 +56,8 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
     theirs.load_state_dict(ours.state_dict(), strict=True)
 
 
-@pytest.mark.parametrize(
-    ("case", "kind"), [(case, kind) for case in CASES for kind in case.graphs], ids=name_of
-)
-def test_outputs_gradients_and_running_statistics(dgl, case, kind):
+@pytest.mark.parametrize(("case", "kind"), CALLS, ids=name_of)
+def test_outputs_gradients_and_running_statistics(dgl, doubles, case, kind):
     ours, theirs = case.build(mpkernels).double(), case.build(dgl).double()
     for parameter in theirs.parameters():
         if parameter.requires_grad and case.name != "AtomicConv":

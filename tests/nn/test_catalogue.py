@@ -1,0 +1,227 @@
+"""What the layers of the catalogue promise beyond DGL's results."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from torch.nn import Linear
+from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves, tree_map
+
+import mpkernels as mp
+from mpkernels import DGLError, nn
+from tests.nn.catalogue import ALLOW, CASES, etypes, leaf, make_graph, name_of, nodes, ntypes
+
+ONE_OF_EACH = list({case.name: case for case in CASES if "plain" in case.graphs}.values())
+every_layer = pytest.mark.parametrize("case", ONE_OF_EACH, ids=name_of)
+
+
+@pytest.fixture
+def g():
+    return make_graph(mp, "plain")
+
+
+def leaves_of(inputs):
+    return [x for x in tree_leaves(inputs) if isinstance(x, torch.Tensor) and x.requires_grad]
+
+
+def total(outs):
+    return sum(out.sin().sum() for out in tree_leaves(outs))
+
+
+@every_layer
+def test_outputs_are_editable_and_the_graph_keeps_its_fields(case, g, device):
+    layer, inputs = case.build(mp).double().eval(), case.inputs(g)
+    expected = torch.autograd.grad(
+        total(tree_map(lambda x: x * 2, layer(*inputs))), leaves_of(inputs)
+    )
+    moved = tree_map(lambda x: x.to(device) if hasattr(x, "to") else x, inputs)
+    outs = tree_map(lambda out: out.mul_(2), layer.to(device).train(False)(*moved))
+    assert_close(torch.autograd.grad(total(outs), leaves_of(inputs)), expected)
+    assert not g.ndata and not g.edata
+
+
+@every_layer
+def test_second_derivatives(case, g):
+    layer, inputs = case.build(mp).double(), case.inputs(g)
+
+    def call(*_):  # gradcheck nudges the inputs in place
+        torch.manual_seed(0)
+        return total(layer(*inputs))
+
+    assert torch.autograd.gradgradcheck(call, leaves_of(inputs), fast_mode=True)
+
+
+@every_layer
+def test_graphs_without_edges_or_nodes(case):
+    layer = case.build(mp).double().eval()
+    for count in (3, 0):
+        inputs = case.inputs(mp.graph(([], []), num_nodes=count))
+        loss = total(layer(*inputs))
+        grads = torch.autograd.grad(loss, leaves_of(inputs), materialize_grads=True)
+        assert all(x.isfinite().all() for x in (loss, *grads))
+
+
+@every_layer
+def test_autocast_trains(case, g):
+    layer, inputs = case.build(mp).eval(), case.inputs(g)
+    narrow = tree_map(lambda x: x.float() if getattr(x, "dtype", 0) == torch.double else x, inputs)
+    with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(False, allow_tf32=None):
+        outs = tree_map(torch.Tensor.float, layer(*narrow))
+    assert_close(outs, layer(*narrow), rtol=0.1, atol=0.1)
+    assert all(x.isfinite().all() for x in torch.autograd.grad(total(outs), leaves_of(inputs)))
+
+
+@every_layer
+def test_what_inference_keeps_serves_for_training_and_goes_with_the_graph(case):
+    g = make_graph(mp, "plain")
+    layer, inputs, adjacency = case.build(mp).double(), case.inputs(g), weakref.ref(g._adjacency)
+    with torch.inference_mode():
+        copy.deepcopy(layer)(*inputs)
+    gc.disable()
+    try:
+        total(layer(*inputs)).backward()
+        del g, inputs
+        assert adjacency() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("make", "inputs"),
+    [
+        (lambda: nn.RelGraphConv(8, 8, 3), lambda g: (etypes(g), torch.rand(g.num_edges()))),
+        (lambda: nn.RelGraphConv(8, 8, 3, "basis", 2), lambda g: (etypes(g),)),
+        (lambda: nn.RelGraphConv(8, 8, 3, "bdd", 2), lambda g: (etypes(g),)),
+        (lambda: nn.HGTConv(8, 4, 2, 2, 3), lambda g: (ntypes(g), etypes(g))),
+        (lambda: nn.GatedGraphConv(8, 8, 2, 3), lambda g: (etypes(g),)),
+        (lambda: nn.EdgeConv(8, 8, batch_norm=True), lambda g: ()),
+        (lambda: nn.NNConv(8, 8, Linear(2, 64)), lambda g: (torch.rand(g.num_edges(), 2),)),
+    ],
+)
+def test_no_message_is_kept_for_an_edge(make, inputs):
+    g, sizes = mp.graph(torch.randint(10, (2, 2000)).unbind()), []
+    layer, arguments = make(), (torch.randn(10, 8, requires_grad=True), *inputs(g))
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()), id):
+        layer(g, *arguments)
+    assert 0 < max(sizes) <= 2 * g.num_edges()
+
+
+@pytest.mark.parametrize(
+    ("layer", "part", "more"),
+    [
+        (nn.SGConv(4, 2, **ALLOW), "fc", ()),
+        (nn.TAGConv(4, 2), "lin", ()),
+        (nn.ChebConv(4, 2, 3), "linear", ()),
+        (nn.EdgeConv(4, 2, True, **ALLOW), "theta", ()),
+        (nn.EdgeConv(4, 2, True, **ALLOW), "bn", ()),
+        (nn.EGNNConv(4, 3, 2), "edge_mlp.0", (leaf(10, 3),)),
+        (nn.NNConv(4, 2, Linear(1, 8)), "edge_func", (leaf(make_graph(mp, "").num_edges(), 1),)),
+    ],
+)
+def test_a_part_with_a_hook_is_called_and_gives_the_same(layer, part, more, g):
+    inputs, calls = (g, nodes(g), *more), []
+    expected = layer.double()(*inputs)
+    layer.get_submodule(part).register_forward_hook(lambda *_: calls.append(part))
+    assert_close(layer(*inputs), expected)
+    assert calls == [part]
+
+
+@pytest.mark.parametrize("options", [{"momentum": None}, {"track_running_stats": False}])
+def test_edge_conv_follows_its_batch_norm(options, g):
+    layer = nn.EdgeConv(4, 3, True, **ALLOW)
+    layer.bn = torch.nn.BatchNorm1d(3, **options)
+    torch.nn.init.normal_(layer.bn.weight)
+    by_edge = copy.deepcopy(layer.double())
+    by_edge.bn.register_forward_hook(lambda *_: None)
+    for training in (True, True, False):
+        x = nodes(g)
+        assert_close(layer.train(training)(g, x), by_edge.train(training)(g, x))
+    assert_close(layer.state_dict(), by_edge.state_dict())
+
+
+def test_types_that_changed_since_the_last_call_are_seen(g):
+    layer, x, types = nn.RelGraphConv(4, 3, 3).double(), nodes(g), etypes(g)
+    before = layer(g, x, types)
+    types.numpy()[:5] = 2 - types.numpy()[:5]  # torch cannot notice this
+    assert_close(layer(g, x, types), layer(make_graph(mp, "plain"), x, types))
+    assert not torch.allclose(layer(g, x, types), before)
+
+
+def test_a_wrong_claim_of_sorted_types_does_no_harm():
+    layer, x, types = nn.TypedLinear(4, 3, 3), torch.randn(3, 4), torch.tensor([2, 0, 1])
+    assert_close(layer(x, types, True), torch.einsum("in,inm->im", x, layer.W[types]))
+
+
+def test_egnn_has_finite_forces_with_self_loops(g):
+    coordinates = nodes(g, 3)
+    outs = nn.EGNNConv(4, 3, 2).double()(mp.add_self_loop(g), nodes(g), coordinates)
+    assert torch.autograd.grad(total(outs), coordinates)[0].isfinite().all()
+
+
+def test_sg_conv_keeps_its_first_input_if_cached(g):
+    layer = nn.SGConv(4, 2, 2, cached=True, **ALLOW)
+    assert_close(layer(g, torch.randn(10, 4)), layer(g, torch.randn(10, 4)))
+
+
+@pytest.mark.parametrize("layer", [nn.SGConv(4, 2), nn.EdgeConv(4, 2)])
+def test_nodes_without_in_edges_are_refused_until_allowed(layer, g):
+    with pytest.raises(DGLError, match="0-in-degree"):
+        layer(g, torch.ones(10, 4))
+    layer.set_allow_zero_in_degree(True)
+    assert not layer(g, torch.ones(10, 4))[-1].any()
+
+
+class OwnMessage(nn.GINEConv):
+    def message(self, edges):
+        return {"m": edges.src["hn"]}
+
+
+ZEROS, BLOCK = torch.zeros(3, dtype=torch.int64), mp.create_block(([0, 1, 2], [0, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda g, x: OwnMessage()(g, x, x), "OwnMessage defines message"),
+        (lambda g, x: nn.GINEConv()(g, x, x[:2]), "edge_feat needs a row for each of the 3"),
+        (lambda g, x: nn.TypedLinear(4, 4, 2, "low", 1), "regularizer must be one of"),
+        (lambda g, x: nn.TypedLinear(4, 4, 2, "basis"), "positive num_bases"),
+        (lambda g, x: nn.TypedLinear(4, 3, 2, "bdd", 2), "must divide 4 and 3"),
+        (lambda g, x: nn.TypedLinear(4, 3, 2)(x, ZEROS + 2), "x_type .* below 2, but found 2"),
+        (lambda g, x: nn.RelGraphConv(4, 3, 2)(g, x, ZEROS - 1), "etypes .* found -1"),
+        (lambda g, x: nn.RelGraphConv(4, 3, 2)(g, x, ZEROS[:2]), "etypes needs 3 entries"),
+        (lambda g, x: nn.RelGraphConv(4, 3, 2)(g, x, ZEROS, x), "norm needs rows of width 3"),
+        (lambda g, x: nn.RelGraphConv(5, 3, 2)(g, x, ZEROS), "feat needs rows of width 5"),
+        (lambda g, x: nn.HGTConv(4, 2, 2, 1, 1)(g, x, ZEROS + 1, ZEROS), "ntype .* below 1"),
+        (lambda g, x: nn.HGTConv(4, 2, 2, 1, 1)(g, x, ZEROS, ZEROS + 1), "etype .* below 1"),
+        (lambda g, x: nn.GatedGraphConv(4, 3, 1, 1), "4 > 3"),
+        (lambda g, x: nn.GatedGraphConv(4, 4, 1, 2)(g, x), "needs etypes"),
+        (lambda g, x: nn.GatedGraphConv(4, 4, 1, 2)(g, x, ZEROS + 0.5), "must be integers"),
+        (lambda g, x: nn.GatedGraphConv(3, 3, 1, 1)(g, x), "width 3"),
+        (lambda g, x: nn.NNConv(4, 3, Linear(4, 12), "min"), "aggregator_type"),
+        (lambda g, x: nn.NNConv(4, 3, Linear(4, 24))(g, x, x), r"4 \* 3 numbers .* \(3, 24\)"),
+        (lambda g, x: nn.CFConv(4, 2, 3, 3)(g, x, x), "width 2"),
+        (lambda g, x: nn.AtomicConv(x[0], x[0], x[0, :2]), r"\[4, 4, 2\]"),
+        (lambda g, x: nn.AtomicConv(*x)(g, x, x), "distances needs rows of width 1"),
+        (lambda g, x: nn.EGNNConv(4, 3, 3, 2)(g, x, x), "needs edge_feat"),
+        (lambda g, x: nn.EdgeConv(4, 3, True, True)(mp.graph(([0], [2])), x), "more than one edge"),
+        (lambda g, x: nn.EdgeWeightNorm("left"), "norm must be one of"),
+        (lambda g, x: nn.EdgeWeightNorm()(g, x), "one dimension"),
+        (lambda g, x: nn.EdgeWeightNorm()(g, x[:, 0] - 1), "positive .* has 0"),
+        (lambda g, x: nn.ChebConv(4, 3, 0), "k must be at least 1"),
+        (lambda g, x: nn.ChebConv(4, 3, 2)(g, x, [2, 2]), "each of the 1 graphs, but has 2"),
+        (lambda g, x: nn.TAGConv(4, 3)(BLOCK, x), "block or a bipartite"),
+        (lambda g, x: nn.GatedGCNConv(4, 4, 4)(BLOCK, x, x), "block or a bipartite"),
+        (lambda g, x: nn.GlobalAttentionPooling(Linear(4, 2))(g, x), "one score a node"),
+        (lambda g, x: nn.Set2Set(3, 1, 1)(g, x), "width 3"),
+        (lambda g, x: nn.SortPooling(2)(g, x[:, 0]), "width"),
+        (lambda g, x: nn.JumpingKnowledge("sum"), "mode must be one of"),
+        (lambda g, x: nn.JumpingKnowledge("lstm", 4), "num_layers"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(DGLError, match=message):
+        call(mp.graph(([0, 1, 2], [1, 2, 0])), torch.ones(3, 4))
