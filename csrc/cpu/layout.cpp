@@ -87,7 +87,7 @@ Layout::Layout(const Shapes& shapes, int lanes)
   b_access = access_of(spans, &Span::b, lanes);
   const int64_t terms = volume(shapes.terms);
   in_groups = a_width == terms && b_width == terms && terms % lanes == 0 && spans.size() == 1 &&
-              spans[0].count < lanes && lanes % spans[0].count == 0;
+              (spans[0].count < lanes || width > 1) && lanes % spans[0].count == 0;
   if (within) columns = cut_into_spans(Offsets(width), Offsets(width), lanes);
 
   const Offsets a = offsets_in(shapes.a, shapes, !within),

@@ -10,9 +10,9 @@ struct Scratch {
   // Whole vectors are read and written past the last edge.
   using Buffer = S[(kAttentionTaskSize + 1) * kLanes<S>];
 
-  Buffer weights, kept, products, spare, other_spare;
+  Buffer weights, kept, products, means, spare;
   S terms[(kLanes<S> * kLanes<S> + 1) * kLanes<S>];
-  int32_t rows[kAttentionTaskSize], edge_ids[kAttentionTaskSize + kLanes<S>];
+  int32_t rows[kAttentionTaskSize + kLanes<int>], edge_ids[kAttentionTaskSize + kLanes<int>];
 };
 
 // One task of a pass, for one group of heads.
@@ -38,7 +38,7 @@ struct Steps {
     group.template score<Score>(queries_and_keys(), scores);
     const S scale = S(call.scale), *bias = scratch.spare;
     if (call.bias.rows.data) {
-      group.template gather<T>(call.bias, 0, scratch.spare);
+      group.template gather<T>(call.bias, {scratch.spare});
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale + load(bias + i)); });
     } else if (scale != 1) {
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale); });
@@ -46,7 +46,7 @@ struct Steps {
   }
 
   // Replaces the scores by their softmax within each row, or within the piece of a hub.
-  void softmax(S* scores) const {
+  [[gnu::flatten]] void softmax(S* scores) const {
     const int pitch = group.pitch;
     const auto larger = [](V x, V y) { return x > y ? x : y; };
     S* weights = scratch.spare;
@@ -96,7 +96,7 @@ struct Steps {
   }
 
   void weigh(S* weights) const {
-    group.template gather<T>(call.weight, 0, scratch.spare);
+    group.template gather<T>(call.weight, {scratch.spare});
     multiply(weights, scratch.spare, weights);
   }
 
@@ -131,14 +131,13 @@ struct Steps {
   template <class Score>
   void backward(int64_t task_number) const {
     S *weights = scratch.weights, *kept = scratch.kept, *products = scratch.products;
-    S *spare = scratch.spare, *other_spare = scratch.other_spare;
-    const HeadField notes{call.notes, 1};
+    S *means = scratch.means, *spare = scratch.spare;
 
     find_scores<Score>(weights);
-    group.template gather<S>(notes, 0, spare);
-    group.template gather<S>(notes, call.heads, other_spare);
-    group.for_each([&](int i) {
-      const V weight = exp_nonpositive(load(weights + i) - load(spare + i)) * load(other_spare + i);
+    S *peaks = spare, *shares = products;
+    group.template gather<S>({call.notes, 1}, {peaks, shares, means}, call.heads);
+    group.for_each([=](int i) {
+      const V weight = exp_nonpositive(load(weights + i) - load(peaks + i)) * load(shares + i);
       store(weights + i, weight), store(kept + i, weight);
     });
     const Pairing<T> gradients_and_values{call.by_source ? call.v : call.gradient,
@@ -156,10 +155,9 @@ struct Steps {
       group.template accumulate<DotScore>(gradients_and_values, kept, call.values);
     }
 
-    group.template gather<S>(notes, 2 * call.heads, spare);
     const S scale = S(call.scale);
     group.for_each([&](int i) {
-      const V gradient = load(kept + i) * load(products + i) - load(weights + i) * load(spare + i);
+      const V gradient = load(kept + i) * load(products + i) - load(weights + i) * load(means + i);
       store(products + i, gradient), store(weights + i, gradient * scale);
     });
     if (call.bias_gradient.data) group.scatter(products, call.bias_gradient);
@@ -177,7 +175,9 @@ void by_groups_of_heads(const AttentionPass& call, const Task& task, int64_t num
   const int edges = task.end - task.begin;
   if (call.walk.offsets) {
     for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
-      for (int64_t edge = begin; edge < end; ++edge) scratch.rows[edge] = row;
+      // Whole vectors, so that most rows take one step. The next row overwrites the excess.
+      do store(scratch.rows + begin, splat<Register<int>>(row));
+      while ((begin += kLanes<int>) < end);
     });
   } else {
     for (int i = 0; i < edges; ++i) scratch.rows[i] = task.begin + i;

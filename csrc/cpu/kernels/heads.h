@@ -9,32 +9,13 @@
 #include "core/attention.h"
 #include "cpu/attention_call.h"
 #include "cpu/kernels/cursor.h"
+#include "cpu/kernels/runs.h"
 
 namespace mpk::inline MPK_TARGET {
 
-// Calls visit<n>() for the power of two n, which is at most kMost.
-template <int kMost, class Visit>
-MPK_INLINE void with_power_of_two(int n, Visit visit) {
-  if constexpr (kMost > 1) {
-    if (n < kMost) return with_power_of_two<kMost / 2>(n, visit);
-  }
-  visit.template operator()<kMost>();
-}
-
-// Lane i is the sum of the i-th run of kRun numbers.
-template <int kRun, class S>
-MPK_INLINE Register<S> sums_of_runs(const S* from) {
-  if constexpr (kRun == 1) {
-    return load(from);
-  } else {
-    const auto low = sums_of_runs<kRun / 2>(from);
-    const auto high = sums_of_runs<kRun / 2>(from + kRun / 2 * kLanes<S>);
-    return [&]<int... i>(std::integer_sequence<int, i...>) {
-      return __builtin_shufflevector(low, high, (2 * i)...) +
-             __builtin_shufflevector(low, high, (2 * i + 1)...);
-    }(std::make_integer_sequence<int, kLanes<S>>{});
-  }
-}
+// A stage does so much for each edge that the processor cannot look far ahead by itself. So rows
+// are fetched from any field that the second-level cache may not hold.
+constexpr int64_t kNearBytes = 256 << 10;
 
 // The two rows that an edge pairs: that of the walk's node, and that of its neighbour.
 template <class T>
@@ -65,24 +46,34 @@ struct HeadGroup {
     for (int i = 0, size = edges * pitch; i < size; i += kWidth) visit(i);
   }
 
-  // Fills a buffer from a field of numbers stored as F, whose heads start at column `first`.
-  template <class F>
-  void gather(const HeadField& field, int64_t first, S* buffer) const {
-    const Cursor<F> cursor(field.rows, walk, task);
-    const int64_t stride = field.head_stride, start = first + first_head * stride;
-    const int32_t* const row = rows;
-    const int count = heads, end = edges;
-    with_power_of_two<kWidth>(pitch, [&]<int kPitch>() {
-      const bool whole = std::is_same_v<F, S> && count == kPitch && stride == 1;
-      for (int edge = 0; edge < end; ++edge, buffer += kPitch) {
-        if (cursor.far()) cursor.template prefetch<Fetch::near>(edge, start, 1);
-        const F* from = cursor.at(row[edge], edge) + start;
-        if (whole) {
-          std::memcpy(buffer, static_cast<const void*>(from), kPitch * sizeof(F));
-        } else {
-          for (int h = 0; h < kPitch; ++h) buffer[h] = h < count ? widen(from[h * stride]) : 0;
-        }
+  // Fills buffers from a field of numbers stored as F: each from the next `all_heads` columns.
+  template <class F, int kBuffers = 1>
+  [[gnu::flatten]] void gather(const HeadField& field, S* const (&buffers)[kBuffers],
+                               int64_t all_heads = 0) const {
+    const HeadGroup group = *this;
+    const Cursor<F> cursor(field.rows, walk, task, kNearBytes);
+    const int64_t stride = field.head_stride, first = first_head * stride;
+    S* to[kBuffers];
+    std::memcpy(to, buffers, sizeof to);
+    const auto copy_all = [&](auto copy) {
+      for (int edge = 0; edge < group.edges; ++edge) {
+        if (cursor.far())
+          cursor.template prefetch<Fetch::far, 1>(edge, 0, 1 + (kBuffers - 1) * all_heads);
+        const F* from = cursor.at(group.rows[edge], edge) + first;
+        MPK_UNROLL
+        for (int i = 0; i < kBuffers; ++i) copy(from + i * all_heads, to[i], edge);
       }
+    };
+    if (!std::is_same_v<F, S> || heads != pitch || stride != 1) {
+      return copy_all([&](const F* from, S* buffer, int edge) {
+        store(buffer + edge * group.pitch,
+              stride ? load_first(from, group.heads) : splat<V>(widen(*from)));
+      });
+    }
+    with_power_of_two<kWidth>(pitch, [&]<int kPitch>() {
+      copy_all([](const void* from, S* buffer, int edge) {
+        std::memcpy(buffer + edge * kPitch, from, kPitch * sizeof(F));
+      });
     });
   }
 
@@ -94,48 +85,70 @@ struct HeadGroup {
     }
   }
 
-  // For each edge and head, the sum of the score's terms. The terms of kWidth edges are laid out
-  // in runs first, and then whole vectors of runs are summed at once.
+  // For each edge and head, the sum of the score's terms.
   template <class Score>
   [[gnu::noinline]] void score(const Pairing<T>& pairing, S* sums) const {
-    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task);
+    const int64_t width = pairing.width, columns = heads * width;
+    const bool packed = width <= kWidth && std::has_single_bit(uint64_t(width));
+    if (packed && columns == kWidth) return score<Score, 1, 1>(pairing, width, 1, sums);
+    if (packed && columns < kWidth) return score<Score, 1, 1, true>(pairing, width, 1, sums);
+    if (packed && columns == 2 * kWidth) return score<Score, 2, 1>(pairing, width, 2, sums);
+    if constexpr (kWidth >= 4) {
+      if (packed && columns == 4 * kWidth) return score<Score, 4, 1>(pairing, width, 4, sums);
+      if (width == 2 * kWidth && heads == 4) return score<Score, 4, 2>(pairing, kWidth, 4, sums);
+    }
+    if (packed) return score<Score, 0, 1, true>(pairing, width, (columns - 1) / kWidth + 1, sums);
+    score<Score, 0, 0>(pairing, kWidth, heads, sums);
+  }
+
+  // An edge gives `count` vectors of terms, in which each head has a run of lanes. Narrow heads
+  // share a vector, and a wide one adds up its kDepth vectors first. After kWidth edges, whole
+  // vectors of runs are summed at once. A kCount or kDepth of 0 is known only at run time.
+  template <class Score, int kCount, int kDepth, bool kPartial = false>
+  [[gnu::noinline, gnu::flatten]] void score(const Pairing<T>& pairing, int run, int count,
+                                             S* sums) const {
+    const HeadGroup group = *this;
+    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task, kNearBytes);
     const int64_t width = pairing.width, first = first_head * width, columns = heads * width;
     const T* const vector = Score::kHasVector ? pairing.vector + first : nullptr;
     const V slope = splat<V>(pairing.slope);
-    const bool packed = width <= kWidth && std::has_single_bit(uint64_t(width));
-    const int run = packed ? width : kWidth, step = run * pitch;
-    const int64_t span = packed ? columns : width, tail = span % kWidth, whole = span - tail;
-    const int32_t* const row = rows;
+    const int tail = kPartial ? columns - (count - 1) * kWidth : width % kWidth;
+    const int vectors = kCount ? kCount : count;
+    constexpr int kLines = kCount * kDepth * kWidth * sizeof(T) / kCacheLine;
+    constexpr int kJoined = kCount ? kCount : 1;
 
-    for (int start = 0; start < edges; start += kWidth, sums += kWidth * pitch) {
-      S* to = terms;
-      for (int edge = start, end = std::min(start + kWidth, edges); edge < end; ++edge) {
-        if (other.far()) other.template prefetch<Fetch::far>(edge, first, columns);
-        const T *a = own.row(row[edge]) + first, *b = other.at(0, edge) + first;
-        const auto term = [&](int64_t i, auto read) {
+    for (int start = 0; start < group.edges; start += kWidth) {
+      S* to = group.terms;
+      const int end = std::min(start + kWidth, group.edges);
+      for (int edge = start; edge < end; ++edge, to += run * group.pitch / kJoined) {
+        if (other.far()) other.template prefetch<Fetch::far, kLines>(edge, first, columns);
+        const T *a = own.row(group.rows[edge]) + first, *b = other.at(0, edge) + first;
+        const auto term = [&](int64_t i, bool partial = false) {
+          const auto read = [&](const T* from) {
+            return partial ? load_first(from, tail) : load(from);
+          };
           const V term = Score::term(read(a + i), read(b + i), slope);
           return Score::kHasVector ? term * read(vector + i) : term;
         };
-        const auto all = [](const T* from) { return load(from); };
-        const auto some = [&](const T* from) { return load_first(from, tail); };
-        if (packed) {
-          for (int64_t i = 0; i < whole; i += kWidth) store(to + i, term(i, all));
-          if (tail) store(to + whole, term(whole, some));
-        } else {
-          S* head_sum = to;
-          for (int64_t head = 0; head < columns; head += width, head_sum += kWidth) {
-            V sum = tail ? term(head + whole, some) : V{};
-            for (int64_t i = head; i < head + whole; i += kWidth) sum += term(i, all);
-            store(head_sum, sum);
+        const auto terms_of = [&](int j) {
+          if constexpr (kDepth == 1) {
+            return term(j * kWidth, kPartial && j == vectors - 1 && tail < kWidth);
+          } else if constexpr (kDepth == 2) {
+            return term(2 * j * kWidth) + term((2 * j + 1) * kWidth);
+          } else {
+            const int64_t last = (j + 1) * width - tail;
+            V sum = tail ? term(last, true) : V{};
+            for (int64_t i = j * width; i < last; i += kWidth) sum += term(i);
+            return sum;
           }
+        };
+        if constexpr (kCount > 0) {
+          store(to, join_runs<kCount>(terms_of));
+        } else {
+          for (int j = 0; j < count; ++j) store(to + j * kWidth, terms_of(j));
         }
-        to += step;
       }
-      with_power_of_two<kWidth>(run, [&]<int kRun>() {
-        for (int i = 0, size = kWidth * pitch; i < size; i += kWidth) {
-          store(sums + i, sums_of_runs<kRun>(terms + i * kRun));
-        }
-      });
+      sum_runs<kJoined>(group.terms, run, group.pitch, sums + start * group.pitch);
     }
   }
 
@@ -153,9 +166,10 @@ struct HeadGroup {
     for (; column + 2 * kWidth <= end; column += 2 * kWidth) {
       accumulate<Score, 2, false>(tile, column, kWidth);
     }
-    for (; column < end; column += kWidth) {
-      accumulate<Score, 1, true>(tile, column, std::min<int64_t>(kWidth, end - column));
+    for (; column + kWidth <= end; column += kWidth) {
+      accumulate<Score, 1, false>(tile, column, kWidth);
     }
+    if (column < end) accumulate<Score, 1, true>(tile, column, end - column);
   }
 
   struct Tile {
@@ -168,9 +182,10 @@ struct HeadGroup {
 
   // kCount vectors of columns, which stay in registers along a row.
   template <class Score, int kCount, bool kPartial>
-  [[gnu::noinline]] void accumulate(const Tile& tile, int64_t column, int lanes) const {
+  [[gnu::noinline, gnu::flatten]] void accumulate(const Tile& tile, int64_t column,
+                                                  int lanes) const {
     const Pairing<T>& pairing = tile.pairing;
-    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task),
+    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task, kNearBytes),
         out(tile.sums.out, walk, task);
     const V slope = splat<V>(pairing.slope);
     const bool fetches = tile.fetches && other.far();
@@ -183,18 +198,24 @@ struct HeadGroup {
       kPartial ? store_first(to, value, lanes) : store(to, value);
     };
 
-    IntegersLike<V> head_of[kCount];
-    for (int64_t i = 0, head = column / pairing.width; i < kCount * kWidth; ++i) {
+    int64_t head = column / pairing.width;
+    ScalarOf<IntegersLike<V>> head_numbers[kCount * kWidth];
+    for (int i = 0; i < kCount * kWidth; ++i) {
       head += column + i == (head + 1) * pairing.width;
-      head_of[i / kWidth][i % kWidth] = (head - first_head) % kWidth;
+      head_numbers[i] = (head - first_head) % kWidth;
     }
+    IntegersLike<V> head_of[kCount];
+    MPK_UNROLL
+    for (int j = 0; j < kCount; ++j) head_of[j] = load(head_numbers + j * kWidth);
 
     for_each_row(walk, task, [&](int64_t row, int64_t begin, int64_t end) {
       V mine[kCount], sum[kCount] = {};
       MPK_UNROLL
       for (int j = 0; j < kCount; ++j) mine[j] = read(own.row(row) + column + j * kWidth);
       for (int64_t edge = begin; edge < end; ++edge) {
-        if (fetches) other.template prefetch<Fetch::far, kCount>(edge, column, kCount * lanes);
+        if (fetches)
+          other.template prefetch<Fetch::far, kCount * kWidth * sizeof(T) / kCacheLine>(
+              edge, column, kCount * lanes);
         const V by_head = load(weights + edge * step);
         const T* theirs = other.at(0, edge) + column;
         MPK_UNROLL

@@ -78,7 +78,7 @@ KernelChoice pick_summed(const KernelRequest& request) {
   const bool dense = request.a == Access::dense && request.b == Access::dense;
   const bool within = request.summing == Summing::within_vectors;
   if constexpr (kHotType<T> && Family::kLinear && std::is_same_v<Op, Mul>) {
-    if (dense && request.in_groups) {
+    if (dense && request.in_groups && (!within || request.b_width >= 4 * request.width)) {
       return within ? choose<Family, DotsOfGroups<T>>(request)
                     : choose<Family, DotsAcrossGroups<T>>(request);
     }

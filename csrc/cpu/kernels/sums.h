@@ -1,7 +1,10 @@
 // Messages that sum their terms: dot products, and the gradients of broadcast operands.
 #pragma once
 
+#include <bit>
+
 #include "cpu/kernels/messages.h"
+#include "cpu/kernels/runs.h"
 
 namespace mpk::inline MPK_TARGET {
 
@@ -109,7 +112,7 @@ struct SumsAcrossVectors : AnyBroadcast<T, Op, 1> {
 
 // The next two take dense rows of whole vectors, cut into groups of lanes that divide a vector.
 
-// One vector of dot products of such groups, as in [8, 4] -> [8, 1].
+// One vector of dot products of such groups, of four lanes or more, as in [8, 4] -> [8, 1].
 template <class T>
 struct DotsOfGroups : AnyBroadcast<T, Mul, 1> {
   MPK_INLINE DotsOfGroups(const Contraction& call, const Tile& tile)
@@ -119,14 +122,20 @@ struct DotsOfGroups : AnyBroadcast<T, Mul, 1> {
     const auto lanes = lane_numbers<Register<T>>();
     const int64_t first = this->start(0) * group, size = this->count(0) * group;
     const auto term = lanes * group;  // the first that each output lane sums
+    const auto source =
+        (term & (kLanes<T> - 1)) + (term >> std::countr_zero(unsigned(kLanes<T>)) & 3);
     Register<T> totals = {};
-    for (int i = 0; i < size; i += kLanes<T>) {
-      Register<T> sums = load(a + first + i) * load(b + first + i);
+    for (int i = 0; i < size; i += 4 * kLanes<T>) {
+      // Lane 4 * n + j gets the sum of the n-th four products in vector j.
+      Register<T> sums = join_runs<4>([&](int j) {
+        const int64_t at = i + j * kLanes<T>;
+        return at < size ? load(a + first + at) * load(b + first + at) : Register<T>{};
+      });
       MPK_UNROLL
-      for (int distance = 1; distance < kLanesOf<Register<T>>; distance *= 2) {
+      for (int distance = 4; distance < kLanesOf<Register<T>>; distance *= 2) {
         if (distance < group) sums += shuffle(sums, lanes ^ distance);
       }
-      totals = term >= i ? shuffle(sums, term & (kLanes<T> - 1)) : totals;
+      totals = term >= i ? shuffle(sums, source) : totals;
     }
     return totals;
   }
