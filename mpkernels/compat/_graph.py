@@ -39,8 +39,9 @@ class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
         if isinstance(state, dict) and "_node_frames" in state:
             state = read_state(state, isinstance(self, DGLBlock))
         super().__setstate__(state)
+        # From here on it is like any other graph, and its pickles load without the name.
         if type(self) in (DGLGraph, DGLBlock):
-            self.__class__ = mpkernels.DGLGraph
+            self.__class__ = mpkernels.DGLGraph  # type: ignore[assignment]
 
 
 class DGLBlock(DGLGraph):

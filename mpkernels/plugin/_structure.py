@@ -11,6 +11,7 @@ import torch
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.tracing import built_to_last
 from mpkernels._graphs.real_dgl import edges_of
 
 
@@ -36,14 +37,11 @@ def one_relation(original: Callable[[Any, int], Any], index: Any, etype: int) ->
 def relation_of(index: Any, etype: int = 0) -> Relation:
     relation = _cached(index, etype)
     if not hasattr(relation, "_adjacency"):
-        (src, dst), types = edges_of(index, etype), end_types(index, etype)
-        src, num_src = checked_ids(src, index.num_nodes(types["u"]), "source ids")
-        dst, num_dst = checked_ids(dst, index.num_nodes(types["v"]), "destination ids")
-        relation._adjacency = Adjacency(src, dst, num_src, num_dst)
+        relation._adjacency = built_to_last(_adjacency, index, etype)
     return relation
 
 
-def end_types(index: Any, etype: int) -> dict[End, int]:
+def end_types(index: Any, etype: int) -> dict[str, int]:
     src, dst = index.metagraph.find_edge(etype)
     return {"u": src, "v": dst}
 
@@ -53,8 +51,18 @@ def joined(index: Any, etypes: tuple[int, ...], end: End) -> Adjacency:
     key = "mpkernels", etypes, end
     if key not in index._cache:
         parts = [relation_of(index, etype)._adjacency for etype in etypes]
-        check_count(sum(part.num_edges for part in parts), "edges")
-        with torch.inference_mode(False):
-            nodes = torch.cat([part.src if end == "u" else part.dst for part in parts])
-        index._cache[key] = Adjacency(nodes, nodes, parts[0].count(end), parts[0].count(end))
+        index._cache[key] = built_to_last(_loops, parts, end)
     return index._cache[key]
+
+
+def _adjacency(index: Any, etype: int) -> Adjacency:
+    (src, dst), types = edges_of(index, etype), end_types(index, etype)
+    src, num_src = checked_ids(src, index.num_nodes(types["u"]), "source ids")
+    dst, num_dst = checked_ids(dst, index.num_nodes(types["v"]), "destination ids")
+    return Adjacency(src, dst, num_src, num_dst)
+
+
+def _loops(parts: list[Adjacency], end: End) -> Adjacency:
+    check_count(sum(part.num_edges for part in parts), "edges")
+    nodes = torch.cat([part.src if end == "u" else part.dst for part in parts])
+    return Adjacency(nodes, nodes, parts[0].count(end), parts[0].count(end))

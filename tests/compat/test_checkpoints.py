@@ -57,6 +57,8 @@ def test_every_layer_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_whole_layer(dgl, carried, name):
+    if not hasattr(dgl.nn, name):
+        pytest.skip(f"DGL {dgl.__version__} has no {name}")
     arguments, inputs = CASES[name]
     theirs = getattr(dgl.nn, name)(*arguments).eval()
     ours = carried(theirs)

@@ -12,6 +12,7 @@ from unittest import mock
 import pytest
 import torch
 
+from benchmarks import plugin as benchmark
 from mpkernels import DGLError, plugin
 from mpkernels._backends import cpu
 from mpkernels.ops import _messages
@@ -229,6 +230,14 @@ def test_a_graph_is_sorted_once(dgl, enabled, name):
     assert sort_edges.call_count == 1
 
 
+def test_a_cache_made_in_inference_mode_serves_training(dgl, enabled):
+    g, h = dgl.graph(EDGES, num_nodes=4), torch.ones(4, requires_grad=True)
+    with torch.inference_mode():
+        dgl.ops.copy_u_max(g, h)
+    dgl.ops.copy_u_max(g, h)[:3].sum().backward()
+    assert h.grad.tolist() == [1, 0, 2, 0]
+
+
 def test_a_mutation_renews_the_cache(dgl, enabled):
     def received(g):
         return dgl.ops.copy_e_sum(g, torch.ones(g.num_edges())).tolist()
@@ -284,3 +293,8 @@ def test_an_unknown_release_is_refused(dgl, monkeypatch):
     monkeypatch.setattr(dgl, "__version__", "0.9.1")
     with pytest.raises(DGLError, match=r"this is DGL 0\.9\.1"):
         plugin.enable()
+
+
+def test_the_benchmark_runs(dgl, capsys):
+    benchmark.main(["--graph", "tiny", "--repeats", "1", "--threads", str(torch.get_num_threads())])
+    assert "same results" in capsys.readouterr().out
