@@ -3,6 +3,7 @@ PYTHON ?= python3
 WERROR ?= OFF
 DEVICE ?= cpu
 BIN := .venv/bin
+CLIENTS := build/clients
 NATIVE := $(shell find csrc -name '*.h' -o -name '*.cpp')
 # CUDA kernels and their emulator compile when they run, so an edit needs no new build.
 UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp))
@@ -11,7 +12,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test test-cuda lint bench clean
+.PHONY: demo test test-cuda test-clients lint bench clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
@@ -21,6 +22,12 @@ test: .venv/has-dev
 
 test-cuda: .venv/has-dev
 	$(PYTEST) -m cuda $(ARGS)
+
+# Real clients under the name dgl, and then what depends on DGL's release, on the older one.
+test-clients: $(CLIENTS)/ready
+	$(CLIENTS)/bin/pytest -q tests/clients $(ARGS)
+	PYTHONPATH=$(CLIENTS)/dgl-1.1.3 $(CLIENTS)/bin/pytest -q \
+		$(addprefix tests/compat/test_,plugin.py conversion.py pickles.py checkpoints.py)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -42,4 +49,14 @@ clean:
 
 .venv/has-%: .venv/has-torch pyproject.toml CMakeLists.txt $(NATIVE)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(INSTALL) ".[$*]"
+	touch $@
+
+# An environment without DGL, which shares this checkout and the native build in .venv.
+$(CLIENTS)/ready: tests/clients/requirements.txt | .venv/has-examples
+	$(PYTHON) -m venv $(CLIENTS)
+	$(CLIENTS)/bin/pip install --requirement $<
+	$(CLIENTS)/bin/pip install --no-deps matgl==1.3.0
+	$(CLIENTS)/bin/pip install --no-deps --upgrade --target $(CLIENTS)/dgl-1.1.3 dgl==1.1.3
+	$(CLIENTS)/bin/pip install --no-deps --upgrade --target $(CLIENTS)/dgl-2.1.0 dgl==2.1.0
+	ln -sf $(CURDIR)/.venv/lib/*/site-packages/_mpkernels.*.so $(CLIENTS)/lib/*/site-packages
 	touch $@
