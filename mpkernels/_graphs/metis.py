@@ -1,0 +1,44 @@
+"""Dividing a graph's nodes into parts that few edges join."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import as_integer
+from mpkernels._errors import DGLError
+
+
+def checked_num_parts(num_parts: object, what: str) -> int:
+    if (count := as_integer(num_parts, what)) < 1:
+        raise DGLError(f"{what} must be at least 1, but got {count}")
+    return count
+
+
+def metis_assignment(adjacency: Adjacency, num_parts: int) -> Tensor:
+    """Each node's part. The shares of the nodes and of the in-edges count equally to its size."""
+    num_nodes = adjacency.num_dst
+    if num_parts == 1 or num_nodes <= num_parts:  # nothing to choose
+        return torch.arange(num_nodes, device=adjacency.device) % num_parts
+    try:
+        import pymetis
+    except ImportError as error:
+        raise DGLError(
+            "Partitioning with METIS needs pymetis: pip install 'mpkernels[distributed]'"
+        ) from error
+    from scipy.sparse import csr_array  # slow to import
+
+    src, dst = adjacency.src.numpy(force=True), adjacency.dst.numpy(force=True)
+    # METIS takes an undirected graph with no loops. Parallel edges add up to a weight.
+    links = csr_array(((src != dst).astype(np.int32), (src, dst)), (num_nodes, num_nodes))
+    links = links + links.T
+    links.eliminate_zeros()
+    sizes = np.bincount(dst, minlength=num_nodes) + max(adjacency.num_edges // num_nodes, 1)
+    offsets, neighbours, weights, sizes = (
+        array.astype(pymetis.zero_copy_dtype(), copy=False)
+        for array in (links.indptr, links.indices, links.data, sizes)
+    )
+    _, parts = pymetis.part_graph(
+        num_parts, pymetis.CSRAdjacency(offsets, neighbours), vweights=sizes, eweights=weights
+    )
+    return torch.from_numpy(np.array(parts, dtype=np.int64)).to(adjacency.device)

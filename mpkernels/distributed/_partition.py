@@ -1,0 +1,92 @@
+"""Cutting a graph into parts."""
+
+import hashlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._errors import DGLError
+from mpkernels._graphs.files.atomic import Filename
+from mpkernels._graphs.files.encoding import Writer
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.metis import checked_num_parts, metis_assignment
+from mpkernels._graphs.pieces import take
+from mpkernels._graphs.rewiring import only_relation, refuse_block
+from mpkernels._graphs.storage import Relation
+from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
+from mpkernels.distributed._files import save_shares, write_table
+
+
+def partition(g: DGLGraph, num_parts: int, folder: Filename, assignment: Any = None) -> Tensor:
+    """Writes a homogeneous graph with its fields into ``folder``, as one file for each part.
+
+    ``assignment`` has the part of each node, and an edge goes with its destination. By default
+    METIS chooses parts of equal size that few edges join. Returns the assignment.
+    """
+    refuse_block(checked_graph(g), "partition")
+    adjacency = only_relation(g, "partition").adjacency
+    num_parts = checked_num_parts(num_parts, "num_parts")
+    if assignment is None:
+        assignment = metis_assignment(adjacency, num_parts)
+    owners = checked_ids(assignment, num_parts, "the parts in assignment")[0].to(g.device)
+    if len(owners) != g.num_nodes():
+        raise DGLError(
+            f"assignment needs a part for each of the {g.num_nodes()} nodes, but has {len(owners)}"
+        )
+    save_shares(folder, _shares(g, owners, num_parts))
+    return owners.to(g.idtype)
+
+
+def _shares(g: DGLGraph, owners: Tensor, num_parts: int) -> Iterator[Share]:
+    """One by one, so that no copy of all the fields is ever in memory."""
+
+    def by_part(parts: Tensor) -> tuple[Tensor, ...]:
+        return parts.argsort(stable=True).split(parts.bincount(minlength=num_parts).tolist())
+
+    stamp, adjacency = _stamp(g, owners, num_parts), g._adjacency
+    out_degrees = adjacency.src.bincount(minlength=g.num_nodes()).to(g.idtype)
+    # Edges keep their order, so each node's messages are reduced as in the whole graph.
+    nodes, edge_ids = by_part(owners), by_part(owners[adjacency.dst])
+    for part in range(num_parts):
+        edges = Edges.by_id(adjacency, edge_ids[part])
+        outside = edges.src[owners[edges.src] != part].unique().long()
+        halo = [outside[places] for places in by_part(owners[outside])]
+        block = _block(g, nodes[part], halo, edges, out_degrees)
+        yield Share(stamp, part, g.num_nodes(), list(map(len, halo)), block)
+
+
+def _block(
+    g: DGLGraph, own: Tensor, halo: list[Tensor], edges: Edges, out_degrees: Tensor
+) -> DGLGraph:
+    nodes, ids = g._node_table(None), torch.cat([own, *halo])
+    sources = take(nodes.like(nodes.rows, {OUT_DEGREES: out_degrees}), ids, g.idtype)
+    destinations = take(nodes, own, g.idtype)
+    sources.end, destinations.end = "u", "v"
+    adjacency = edges.renumbered(Numbering(ids, g.num_nodes()), Numbering(own, g.num_nodes()))
+    relation = Relation(adjacency, take(g._relation(None).edges, edges.ids, g.idtype), 0, 1)
+    return PartBlock._assemble([sources, destinations], [relation], g.idtype)
+
+
+class _Digest(BufferedIOBase):
+    """A file that keeps only the hash of what is written to it."""
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+
+    def write(self, data: Any) -> int:
+        self.hash.update(data)
+        return memoryview(data).nbytes
+
+
+def _stamp(g: DGLGraph, owners: Tensor, num_parts: int) -> bytes:
+    writer = Writer(digest := _Digest())
+    writer.numbers(num_parts, g.idtype.itemsize)
+    writer.many(writer.tensor, [owners, g._adjacency.src, g._adjacency.dst])
+    for table in g._tables():
+        write_table(writer, table)
+    return digest.hash.digest()
