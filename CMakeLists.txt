@@ -25,15 +25,20 @@ endfunction()
 nanobind_add_module(_mpkernels NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
+  csrc/bindings/sampling.cpp
+  csrc/bindings/walks.cpp
   csrc/cpu/attention.cpp
   csrc/cpu/contraction.cpp
   csrc/cpu/instruction_sets.cpp
   csrc/cpu/layout.cpp
+  csrc/cpu/renumbering.cpp
   csrc/cpu/route.cpp
+  csrc/cpu/sampling.cpp
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
   csrc/cpu/tasks.cpp
-  csrc/cpu/traversal.cpp)
+  csrc/cpu/traversal.cpp
+  csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)
 target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
 

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from mpkernels import dataloading, function, init, nn, ops, transforms
+from mpkernels import dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs import pytree as _pytree  # noqa: F401  registers graphs for torch.export
@@ -56,7 +56,9 @@ from mpkernels._graphs.traversal import (
     bfs_nodes_generator,
     dfs_edges_generator,
     dfs_labeled_edges_generator,
+    prop_edges,
     prop_edges_dfs,
+    prop_nodes,
     prop_nodes_bfs,
     prop_nodes_topo,
     topological_nodes_generator,
@@ -77,6 +79,7 @@ from mpkernels.transforms import (
     khop_graph,
     knn_graph,
     lap_pe,
+    laplacian_pe,
     line_graph,
     metapath_reachable_graph,
     norm_by_dst,
@@ -128,6 +131,7 @@ __all__ = [
     "dataloading",
     "dfs_edges_generator",
     "dfs_labeled_edges_generator",
+    "distributed",
     "edge_subgraph",
     "edge_type_subgraph",
     "from_dgl",
@@ -143,6 +147,7 @@ __all__ = [
     "khop_out_subgraph",
     "knn_graph",
     "lap_pe",
+    "laplacian_pe",
     "line_graph",
     "load_graphs",
     "max_edges",
@@ -157,7 +162,9 @@ __all__ = [
     "ops",
     "out_subgraph",
     "plugin",
+    "prop_edges",
     "prop_edges_dfs",
+    "prop_nodes",
     "prop_nodes_bfs",
     "prop_nodes_topo",
     "radius_graph",
@@ -171,6 +178,7 @@ __all__ = [
     "remove_self_loop",
     "reorder_graph",
     "reverse",
+    "sampling",
     "save_graphs",
     "seed",
     "segmented_knn_graph",
@@ -198,10 +206,10 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from mpkernels import compat, data, plugin
+    from mpkernels import compat, data, distributed, plugin
 else:  # hidden from type checkers, which would then accept any name
 
     def __getattr__(name: str) -> object:
-        if name in ("compat", "data", "plugin"):  # on first use: most programs need none
+        if name in ("compat", "data", "distributed", "plugin"):  # on first use: seldom needed
             return _importlib.import_module(f"mpkernels.{name}")
         raise _not_offered("mpkernels", name)

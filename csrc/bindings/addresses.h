@@ -31,5 +31,7 @@ inline Operand unpack(const OperandTuple& operand) {
 }
 
 void bind_attention(nb::module_& module);
+void bind_sampling(nb::module_& module);
+void bind_walks(nb::module_& module);
 
 }  // namespace mpk

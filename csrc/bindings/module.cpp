@@ -135,5 +135,7 @@ NB_MODULE(_mpkernels, module) {
   });
 
   bind_attention(module);
+  bind_sampling(module);
+  bind_walks(module);
   module.def("advise_huge_pages", advise_huge_pages);
 }

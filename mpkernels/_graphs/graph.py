@@ -19,6 +19,8 @@ from mpkernels._graphs import (
     line_graph,
     message_passing,
     mutation,
+    negative_sampling,
+    neighbour_sampling,
     neighbours,
     partial_passing,
     pickling,
@@ -202,6 +204,10 @@ class DGLGraph:
     node_type_subgraph = subgraphs.node_type_subgraph
     edge_type_subgraph = subgraphs.edge_type_subgraph
 
+    sample_neighbors = neighbour_sampling.sample_neighbors
+    select_topk = neighbour_sampling.select_topk
+    global_uniform_negative_sampling = negative_sampling.global_uniform_negative_sampling
+
     adj_external = export.adj_external
     adj_tensors = export.adj_tensors
     to_networkx = export.to_networkx
@@ -218,7 +224,9 @@ class DGLGraph:
 
 def checked_graph(graph: object) -> DGLGraph:
     if not isinstance(graph, DGLGraph):
-        raise DGLError(f"Expected an mpkernels graph, but got {type(graph)}")
+        raise DGLError(
+            f"Expected an mpkernels graph, but got {type(graph)}. For one of DGL's, see from_dgl"
+        )
     return graph
 
 

@@ -43,6 +43,9 @@ class _LazyFields(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Tensor:
         return _value(self.data[name])
 
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
     def copy(self) -> _LazyFields:
         return _holding(self.data.copy())
 

@@ -1,6 +1,9 @@
 """The library's own random numbers."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch.distributed
@@ -9,6 +12,7 @@ from mpkernels._adjacency.ids import as_integer
 
 _seeds = _child_seeds = np.random.SeedSequence()
 _generator = np.random.default_rng(_seeds)
+_local: ContextVar[np.random.Generator | None] = ContextVar("stream", default=None)
 
 
 def _start(seeds: np.random.SeedSequence) -> None:
@@ -36,7 +40,17 @@ def seed(val: int) -> None:
 
 
 def generator() -> np.random.Generator:
-    return _generator
+    return _local.get() or _generator
+
+
+@contextmanager
+def stream(*keys: int) -> Iterator[None]:
+    """Inside the ``with`` block, this thread's random numbers follow from ``keys`` alone."""
+    token = _local.set(np.random.default_rng(keys))
+    try:
+        yield
+    finally:
+        _local.reset(token)
 
 
 def next_key() -> int:

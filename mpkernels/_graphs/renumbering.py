@@ -10,7 +10,12 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_graph
+from mpkernels._graphs.lazy import take_later
+from mpkernels._graphs.metis import checked_num_parts, metis_assignment
 from mpkernels._graphs.pieces import (
     as_they_appear,
     chosen_nodes,
@@ -21,7 +26,7 @@ from mpkernels._graphs.pieces import (
 )
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.rewiring import only_relation, refuse_block, unbatched
-from mpkernels._graphs.storage import Table
+from mpkernels._graphs.storage import Relation, Table
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -41,7 +46,7 @@ def compact_graphs(
     """
     if not isinstance(graphs, Iterable):
         return compact_graphs([graphs], always_preserve, copy_ndata, copy_edata)[0]
-    graphs = list(graphs)
+    graphs = list(map(as_graph, graphs))
     if not graphs:
         return []
     ends = [
@@ -93,62 +98,85 @@ def to_block(
     The destinations are ``dst_nodes``, or else the nodes with in-edges, in id order. The sources
     are ``src_nodes``, or else the nodes with out-edges, in the order of first appearance. With
     ``include_dst_in_src`` they start with the destinations. Give nodes by type if there are
-    several types. An edge type that ends at a type with no destinations loses its edges.
+    several types. An edge type that ends at a type with no destinations loses its edges. Fields are
+    gathered when they are first read.
     """
     refuse_block(g, "to_block")
-    destinations = _destinations(g, dst_nodes)
-    edges = [
-        _all(r.adjacency) if len(destinations[r.dst].ids) else Edges.by_id(r.adjacency, no_ids(g))
-        for r in g._relations
+    dst_ids = _destinations(g, dst_nodes)
+    kept = [
+        r.adjacency if len(dst_ids[r.dst]) else r.adjacency.select(no_ids(g)) for r in g._relations
     ]
-    leading = [chosen.ids if include_dst_in_src else no_ids(g) for chosen in destinations]
-    sources = _sources(g, edges, src_nodes, leading)
-    relations = []
-    for r, kept in zip(g._relations, edges, strict=True):
-        if dst_nodes is not None:
-            _check_covers(destinations[r.dst], kept.dst, "dst_nodes")
-        if src_nodes is not None:
-            _check_covers(sources[r.src], kept.src, "src_nodes")
-        adjacency = kept.renumbered(sources[r.src], destinations[r.dst])
-        table = take(r.edges, kept.ids, g.idtype)
-        relations.append(r._replace(adjacency=adjacency, edges=table, dst=len(sources) + r.dst))
-    return g._assemble(_side(g, "u", sources) + _side(g, "v", destinations), relations, g.idtype)
+    leading = dst_ids if include_dst_in_src else [no_ids(g)] * len(dst_ids)
+    src_ids = leading if src_nodes is None else chosen_nodes(g, src_nodes)
+    if not all(ids[: len(first)].equal(first) for ids, first in zip(src_ids, leading, strict=True)):
+        raise DGLError("with include_dst_in_src, src_nodes must start with the destinations")
+    with outside_inference():
+        dst_ids, dst = _numbered(g, "v", kept, dst_ids, "dst_nodes", is_complete=True)
+        src_ids, src = _numbered(g, "u", kept, src_ids, "src_nodes", src_nodes is not None)
+        relations = []
+        for r, u, v in zip(g._relations, src, dst, strict=True):
+            adjacency = Adjacency(u, v, len(src_ids[r.src]), len(dst_ids[r.dst]))
+            edges = take_later(r.edges, _all(adjacency).ids, g.idtype)
+            relations.append(r._replace(adjacency=adjacency, edges=edges))
+        return block_of(g, src_ids, dst_ids, relations)
 
 
-def _side(g: DGLGraph, end: End, nodes: list[Numbering]) -> list[Table]:
-    tables = [take(t, chosen.ids, g.idtype) for t, chosen in zip(g._nodes, nodes, strict=True)]
+def block_of(
+    g: DGLGraph, sources: list[Tensor], destinations: list[Tensor], relations: list[Relation]
+) -> DGLGraph:
+    """A block among some nodes of each type. The relations name node types as ``g`` does."""
+    tables = _side(g, "u", sources) + _side(g, "v", destinations)
+    return g._assemble(tables, [r._replace(dst=len(sources) + r.dst) for r in relations], g.idtype)
+
+
+def _side(g: DGLGraph, end: End, nodes: list[Tensor]) -> list[Table]:
+    tables = [take_later(t, ids, g.idtype) for t, ids in zip(g._nodes, nodes, strict=True)]
     for table in tables:
         table.end = end
     return tables
 
 
-def _destinations(g: DGLGraph, dst_nodes: Any) -> list[Numbering]:
+def _destinations(g: DGLGraph, dst_nodes: Any) -> list[Tensor]:
     ids = chosen_nodes(g, {} if dst_nodes is None else dst_nodes)
     if dst_nodes is None:
         for relation in g._relations:
             ids[relation.dst] = torch.cat([ids[relation.dst], relation.adjacency.dst]).unique()
-    return [distinct(table, rows, "dst_nodes") for table, rows in zip(g._nodes, ids, strict=True)]
+    return ids
 
 
-def _sources(
-    g: DGLGraph, edges: list[Edges], src_nodes: Any, leading: list[Tensor]
-) -> list[Numbering]:
-    """The sources of a block, which start with the nodes ``leading`` of each type."""
-    if src_nodes is None:
-        ends = [[ids] for ids in leading]
-        for relation, kept in zip(g._relations, edges, strict=True):
-            ends[relation.src].append(kept.src)
-        return list(map(as_they_appear, g._nodes, ends))
-    ids = chosen_nodes(g, src_nodes)
-    if not all(rows[: len(first)].equal(first) for rows, first in zip(ids, leading, strict=True)):
-        raise DGLError("with include_dst_in_src, src_nodes must start with the destinations")
-    return [distinct(table, rows, "src_nodes") for table, rows in zip(g._nodes, ids, strict=True)]
+def _numbered(
+    g: DGLGraph, end: End, kept: list[Adjacency], first: list[Tensor], what: str, is_complete: bool
+) -> tuple[list[Tensor], list[Tensor]]:
+    """One side of a block: the old ids of each type's nodes, and that end of each relation's edges.
+
+    It starts with the nodes ``first``. Numbering is sequential, so it runs on the host.
+    """
+    types = [relation.src if end == "u" else relation.dst for relation in g._relations]
+    ends = [(adjacency.src if end == "u" else adjacency.dst).cpu() for adjacency in kept]
+    numberings = start_numberings(g, first, types, list(map(len, ends)))
+    for numbering, ids in zip(numberings, first, strict=True):
+        if (repeated := numbering.append(ids.cpu())) is not None:
+            raise DGLError(f"{what} must not repeat, but node {repeated} does")
+    ends = [numberings[t].number(ids).to(g.device) for t, ids in zip(types, ends, strict=True)]
+    nodes = [numbering.old_ids().to(g.device) for numbering in numberings]
+    for found, given in zip(nodes, first, strict=True):
+        if is_complete and len(found) > len(given):
+            absent = int(found[len(given)])
+            raise DGLError(f"{what} must hold that end of every edge, but lacks node {absent}")
+    return nodes, ends
 
 
-def _check_covers(nodes: Numbering, ends: Tensor, what: str) -> None:
-    if not (present := nodes.has(ends)).all():
-        absent = int(ends[~present][0])
-        raise DGLError(f"{what} must hold that end of every edge, but lacks node {absent}")
+def start_numberings(
+    g: DGLGraph, first: list[Tensor], types: list[int], counts: list[int]
+) -> list[Renumbering]:
+    """One for each node type, with room for ``first``, and for ``counts`` more of ``types``."""
+    more = [0] * len(first)
+    for place, count in zip(types, counts, strict=True):
+        more[place] += count
+    return [
+        Renumbering(table.rows.total, len(ids) + min(count, table.rows.total))
+        for table, ids, count in zip(g._nodes, first, more, strict=True)
+    ]
 
 
 def reorder_graph(
@@ -160,7 +188,8 @@ def reorder_graph(
 ) -> DGLGraph:
     """A homogeneous graph with its nodes and edges in another order.
 
-    Nodes stay (``None``), or go by reverse Cuthill-McKee (``"rcmk"``) or by
+    Nodes stay (``None``), or go by reverse Cuthill-McKee (``"rcmk"``), by which of
+    ``permute_config["k"]`` parts METIS gives them (``"metis"``), or by
     ``permute_config["nodes_perm"]`` (``"custom"``). Edges go by their new ``"src"`` or ``"dst"``,
     or by ``permute_config["edges_perm"]`` (``"custom"``). A permutation lists old ids in their new
     order, and ``store_ids`` keeps it in ``ndata[NID]`` or ``edata[EID]``.
@@ -184,9 +213,16 @@ def _node_order(g: DGLGraph, algorithm: str | None, config: Mapping[str, Any] | 
     table = g._node_table(None)
     if algorithm == "custom":
         return _permutation(table, config, "nodes_perm")
+    if algorithm == "metis":
+        if config is None or "k" not in config:
+            raise DGLError("a 'metis' order of nodes needs permute_config['k']")
+        parts = metis_assignment(
+            g._adjacency, checked_num_parts(config["k"], "permute_config['k']")
+        )
+        return Numbering(parts.argsort(stable=True), table.rows.total)
     if algorithm not in (None, "rcmk"):
         raise DGLError(
-            f"node_permute_algo {algorithm!r} is not offered: it must be None, 'rcmk' or 'custom'"
+            f"node_permute_algo must be None, 'rcmk', 'metis' or 'custom', but got {algorithm!r}"
         )
     if algorithm is None or not table.rows.total:
         return Numbering(torch.arange(table.rows.total, device=g.device), table.rows.total)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch.distributed
 from torch.utils.data import DataLoader, DistributedSampler
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.batching import batch
 from mpkernels._graphs.graph import DGLGraph
+from mpkernels.dataloading._steps import require_process_group
 
 
 class GraphDataLoader(DataLoader[Any]):
@@ -30,8 +30,7 @@ class GraphDataLoader(DataLoader[Any]):
     ) -> None:
         self.use_ddp = use_ddp
         if use_ddp:
-            if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-                raise DGLError("use_ddp needs torch.distributed.init_process_group to come first")
+            require_process_group()
             if kwargs.get("sampler") is not None or kwargs.get("batch_sampler") is not None:
                 raise DGLError("use_ddp brings its own sampler, so it cannot take another")
             self.dist_sampler: DistributedSampler[Any] = DistributedSampler(

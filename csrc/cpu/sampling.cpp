@@ -1,0 +1,195 @@
+#include "cpu/sampling.h"
+
+#include <omp.h>
+
+#include <atomic>
+#include <cmath>
+#include <limits>
+
+#include "core/formats.h"
+#include "cpu/tasks.h"
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kRowsPerChunk = 128, kRowsAhead = 8;
+constexpr int32_t kNoEdge = -1;
+
+// Some seeds, whose edges one thread packs at the start of the room that is reserved for them.
+struct Chunk {
+  int64_t first_row, end_row, begin, end;
+  int32_t bad_edge = kNoEdge;
+  std::atomic<bool> drawn = false;
+};
+
+// One thread's means of filling chunks.
+class Drawer {
+ public:
+  explicit Drawer(const SampleRequest& request) : request_(request) {}
+
+  // Leaves the end of each row in the offsets. All places are chosen, and their edges asked for,
+  // before any is read, so that the cache misses overlap.
+  void draw(Chunk& chunk, const Sample& sample, bool counts_rows) {
+    const int64_t* const offsets = request_.offsets;
+    const int32_t *const neighbours = request_.neighbours, *const edge_ids = request_.edge_ids;
+    int32_t* const places = sample.edge_ids;  // A relation's edges number below 2^31.
+    int64_t end = chunk.begin;
+    bad_edge_ = kNoEdge;
+    for (int64_t row = chunk.first_row; row < chunk.end_row; ++row) {
+      if (row + kRowsAhead < std::ssize(request_.seeds)) {
+        __builtin_prefetch(offsets + request_.seeds[row + kRowsAhead]);
+      }
+      const int32_t seed = request_.seeds[row], start = offsets[seed];
+      for (const int64_t stop = end + choose(row, places + end); end < stop; ++end) {
+        const int32_t place = places[end] += start;
+        __builtin_prefetch(neighbours + place, 0, 2);
+        __builtin_prefetch(edge_ids + place, 0, 2);
+        sample.rows[end] = counts_rows ? row : seed;
+      }
+      sample.offsets[row + 1] = end;
+    }
+    for (int64_t i = chunk.begin; i < end; ++i) {
+      sample.neighbours[i] = neighbours[places[i]];
+      sample.edge_ids[i] = edge_ids[places[i]];
+    }
+    chunk.end = end;
+    chunk.bad_edge = bad_edge_;
+  }
+
+ private:
+  using Edges = std::span<const int32_t>;
+
+  int64_t choose(int64_t row, int32_t* places) {
+    const int32_t seed = request_.seeds[row];
+    const Edges edges(request_.edge_ids + request_.offsets[seed],
+                      request_.edge_ids + request_.offsets[seed + 1]);
+    if (request_.fanout.out_of(edges.size()) == 0 || bad_edge_ != kNoEdge) return 0;
+    if (request_.rule != Rule::random) {
+      const bool wide = request_.weights.dtype == DType::int64;  // A double would round these.
+      return wide ? best(edges, integers_, places) : best(edges, reals_, places);
+    }
+    find_gaps(seed, edges);
+    // Counting by row rather than by node gives a repeated seed independent draws.
+    const Draws draws(request_.key, row);
+    return request_.weights.data ? by_weight(edges, draws, places) : evenly(edges, draws, places);
+  }
+
+  int64_t evenly(Edges edges, Draws draws, int32_t* places) {
+    const int64_t count =
+        chooser_.evenly(edges.size() - gaps_.size(), request_.fanout, draws, places);
+    if (gaps_.empty()) return count;
+    // Those are ranks among the edges that remain. Each moves past the gaps before it.
+    for (size_t i = 0; i < gaps_.size(); ++i) gaps_[i] -= i;
+    for (int32_t& rank : std::span(places, count)) {
+      rank += std::ranges::upper_bound(gaps_, rank) - gaps_.begin();
+    }
+    return count;
+  }
+
+  int64_t by_weight(Edges edges, Draws draws, int32_t* places) {
+    const auto is_fit = [](double w) { return w >= 0 && w <= std::numeric_limits<double>::max(); };
+    if (!load(edges, reals_, is_fit)) return 0;
+    for (const int32_t gap : gaps_) reals_[gap] = 0;
+    return chooser_.by_weight(reals_, request_.fanout, draws, places);
+  }
+
+  template <class T>
+  int64_t best(Edges edges, std::vector<T>& weights, int32_t* places) {
+    if (!load(edges, weights, [](T w) { return !std::isnan(w); })) return 0;
+    const bool ascending = request_.rule == Rule::smallest;
+    return chooser_.best(std::span(weights), request_.fanout, ascending, places);
+  }
+
+  // The places of a row's excluded edges. Both lists are in edge-id order.
+  void find_gaps(int32_t seed, Edges edges) {
+    gaps_.clear();
+    auto key = std::ranges::lower_bound(request_.excluded, int64_t{seed} << 32);
+    for (; key != request_.excluded.end() && *key >> 32 == seed; ++key) {
+      gaps_.push_back(std::ranges::lower_bound(edges, static_cast<int32_t>(*key)) - edges.begin());
+    }
+  }
+
+  // Copies a row's weights, and tells whether all are fit. No others are ever read.
+  template <class T, class Test>
+  bool load(Edges edges, std::vector<T>& weights, Test is_fit) {
+    weights.resize(edges.size());
+    const auto gather = [&]<class Stored>() {
+      const auto* stored = static_cast<const Stored*>(request_.weights.data);
+      const int64_t stride = request_.weights.stride;
+      std::ranges::transform(edges, weights.begin(),
+                             [=](int32_t edge) -> T { return widen(stored[edge * stride]); });
+    };
+    request_.weights.are_bytes ? gather.template operator()<uint8_t>()
+                               : with_type(request_.weights.dtype, gather);
+    const auto unfit = std::ranges::find_if_not(weights, is_fit);
+    if (unfit != weights.end()) bad_edge_ = edges[unfit - weights.begin()];
+    return unfit == weights.end();
+  }
+
+  const SampleRequest& request_;
+  Chooser chooser_;
+  std::vector<int32_t> gaps_;
+  std::vector<double> reals_;
+  std::vector<int64_t> integers_;
+  int32_t bad_edge_ = kNoEdge;
+};
+
+// Moves a chunk up to the rows before it, if those left room unused, and renumbers its neighbours.
+void join(const Chunk& chunk, const Sample& sample, Renumbering* renumbering) {
+  const int64_t begin = sample.offsets[chunk.first_row], slack = chunk.begin - begin;
+  if (slack > 0) {
+    for (int32_t* ids : {sample.rows, sample.neighbours, sample.edge_ids}) {
+      std::copy(ids + chunk.begin, ids + chunk.end, ids + begin);
+    }
+    for (int64_t row = chunk.first_row; row < chunk.end_row; ++row)
+      sample.offsets[row + 1] -= slack;
+  }
+  int32_t* const neighbours = sample.neighbours + begin;
+  if (renumbering) renumbering->number(neighbours, chunk.end - chunk.begin, neighbours);
+}
+
+}  // namespace
+
+void reserve_sample(const int64_t* offsets, std::span<const int32_t> seeds, Fanout fanout,
+                    int64_t* reserved) {
+  int64_t total = *reserved++ = 0;
+  for (const int32_t seed : seeds) {
+    *reserved++ = total += fanout.out_of(offsets[seed + 1] - offsets[seed]);
+  }
+}
+
+int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbering* renumbering,
+                     int threads) {
+  const int64_t num_rows = request.seeds.size();
+  std::vector<Chunk> chunks((num_rows + kRowsPerChunk - 1) / kRowsPerChunk);
+  for (int64_t row = 0; Chunk& chunk : chunks) {
+    chunk.first_row = row;
+    chunk.begin = sample.offsets[row];
+    chunk.end_row = row = std::min(row + kRowsPerChunk, num_rows);
+  }
+
+  // New ids follow the order of first appearance, so one thread gives them all. It joins each
+  // chunk as soon as that is drawn, and draws too when none is. No thread ever waits.
+  std::atomic<size_t> next = 0;
+  size_t joined = 0;
+  const auto join_drawn = [&] {
+    for (; joined < chunks.size() && chunks[joined].drawn; ++joined) {
+      join(chunks[joined], sample, renumbering);
+    }
+  };
+#pragma omp parallel num_threads(threads_for(2 * sample.offsets[num_rows], threads))
+  {
+    Drawer drawer(request);
+    for (size_t i; (i = next++) < chunks.size();) {
+      drawer.draw(chunks[i], sample, renumbering != nullptr);
+      chunks[i].drawn = true;
+      if (omp_get_thread_num() == 0) join_drawn();
+    }
+  }
+  join_drawn();
+
+  const auto bad = std::ranges::find_if(chunks, [](auto& c) { return c.bad_edge != kNoEdge; });
+  return bad == chunks.end() ? kNoEdge : bad->bad_edge;
+}
+
+}  // namespace mpk

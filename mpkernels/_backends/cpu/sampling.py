@@ -1,0 +1,118 @@
+"""Sampling neighbours and renumbering nodes. All ids here are contiguous int32 on the host."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import _mpkernels as native
+import torch
+from torch import Tensor
+
+from mpkernels._backends.contraction import with_dense_rows
+from mpkernels._backends.cpu.runtime import DTYPES, empty, threads
+from mpkernels._errors import DGLError
+
+
+class Renumbering:
+    """New ids, in the order of first appearance, for up to ``capacity`` of ``num_nodes`` nodes."""
+
+    def __init__(self, num_nodes: int, capacity: int) -> None:
+        self._old_ids = empty((capacity + 1,), torch.int32)
+        self.native = native.Renumbering(num_nodes, capacity, self._old_ids.data_ptr())
+
+    def __len__(self) -> int:
+        return self.native.size
+
+    def append(self, nodes: Tensor) -> int | None:
+        """Gives each node the next id, even one that has an id already. Returns one such node."""
+        repeated = self.native.append(*_span(nodes))
+        return None if repeated < 0 else repeated
+
+    def number(self, nodes: Tensor) -> Tensor:
+        """The new ids of ``nodes``. One that has none gets the next."""
+        new_ids = empty(nodes.shape, torch.int32)
+        self.native.number(*_span(nodes), new_ids.data_ptr())
+        return new_ids
+
+    def old_ids(self) -> Tensor:
+        return self._old_ids[: len(self)].clone()
+
+
+class Choice(NamedTuple):
+    """How to choose among each seed's edges: see sampling.h."""
+
+    fanout: int = -1
+    replace: bool = False
+    weights: Tensor | None = None
+    rule: str = "random"
+    excluded: Tensor | None = None
+
+
+class Sample(NamedTuple):
+    """A CSR with a row for each seed, and the row of each of its edges."""
+
+    offsets: Tensor
+    rows: Tensor
+    neighbours: Tensor
+    edge_ids: Tensor
+
+
+def reserve(csr: Sequence[Tensor], seeds: Tensor, choice: Choice) -> Tensor:
+    """The offsets of the largest sample that ``choice`` can give."""
+    offsets = empty((seeds.shape[0] + 1,), torch.int64)
+    fanout = choice.fanout, choice.replace
+    native.reserve_sample(csr[0].data_ptr(), _span(seeds), fanout, offsets.data_ptr())
+    return offsets
+
+
+def sample(
+    csr: Sequence[Tensor],
+    seeds: Tensor,
+    choice: Choice,
+    reserved: Tensor,
+    key: int,
+    renumbering: Renumbering | None = None,
+) -> Sample:
+    """Draws a sample into the offsets ``reserved``.
+
+    With a renumbering, neighbours get their new ids, and rows are places among the seeds.
+    """
+    room, weights = int(reserved[-1]), readable_weights(choice.weights)
+    columns = [empty((room,), torch.int32) for _ in range(3)]
+    bad_edge = native.sample_edges(
+        tuple(map(Tensor.data_ptr, csr)),
+        _span(seeds),
+        (choice.fanout, choice.replace),
+        native.Rule[choice.rule],
+        addressed_weights(weights),
+        _span(choice.excluded),
+        key,
+        (reserved.data_ptr(), *map(Tensor.data_ptr, columns)),
+        None if renumbering is None else renumbering.native,
+        threads(),
+    )
+    if weights is not None and bad_edge >= 0:
+        demand = "be finite and at least 0" if choice.rule == "random" else "not be NaN"
+        raise DGLError(f"weights must {demand}, but edge {bad_edge} has {weights[bad_edge].item()}")
+    if (count := int(reserved[-1])) < room:
+        columns = [column[:count].clone() for column in columns]
+    return Sample(reserved, *columns)
+
+
+def _span(ids: Tensor | None) -> tuple[int, int]:
+    return (0, 0) if ids is None else (ids.data_ptr(), ids.shape[0])
+
+
+def readable_weights(weights: Tensor | None) -> Tensor | None:
+    if weights is None:
+        return None
+    is_known = weights.dtype in DTYPES or weights.dtype in (torch.bool, torch.uint8)
+    weights = weights.detach().cpu()
+    return with_dense_rows(weights if is_known else weights.float())
+
+
+def addressed_weights(weights: Tensor | None) -> tuple[int, int, object, bool]:
+    """The ``EdgeWeights`` of sampling.h, for readable weights that outlive the call."""
+    if weights is None:
+        return 0, 0, native.DType.int32, False
+    dtype = DTYPES.get(weights.dtype, native.DType.int32)
+    return weights.data_ptr(), weights.stride(0), dtype, weights.dtype not in DTYPES

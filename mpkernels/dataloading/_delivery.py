@@ -1,0 +1,56 @@
+"""Bringing a minibatch its fields, and taking it to a device."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from mpkernels._adjacency.adjacency import End
+from mpkernels._errors import DGLError
+from mpkernels._graphs.construct import Device
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.schema import node_table
+from mpkernels._graphs.storage import NID, Table
+
+Names = Sequence[str] | Mapping[Any, Sequence[str]]
+"""Names of fields, alone or by type."""
+
+
+def prefetch_nodes(g: DGLGraph, block: DGLGraph, end: End, names: Names) -> None:
+    for ntype, of_type in _by_type(names).items():
+        _prefetch(g._node_table(ntype), node_table(block, ntype, end), of_type)
+
+
+def prefetch_edges(g: DGLGraph, part: DGLGraph, names: Names) -> None:
+    for etype, of_type in _by_type(names).items():
+        place = g.get_etype_id(etype)  # The part's relation may be turned round.
+        _prefetch(g._relations[place].edges, part._relations[place].edges, of_type)
+
+
+def _by_type(names: Names) -> Mapping[Any, Sequence[str]]:
+    return names if isinstance(names, Mapping) else {None: names} if names else {}
+
+
+def _prefetch(whole: Table, part: Table, names: Sequence[str]) -> None:
+    """A part that was built without a field gets it through its old ids."""
+    if isinstance(names, str):
+        raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
+    for name in names:
+        if name in part.fields:
+            part.fields[name] = part.read(name)
+        else:
+            rows = whole.read(name).index_select(0, rows_of(whole, part.read(NID)))
+            part.write({name: rows.to(part.rows.device)})
+
+
+def to_device(minibatch: Any, device: Device) -> Any:
+    """Moves the graphs and tensors in any nest of tuples, lists and dicts."""
+    if device is None:
+        return minibatch
+
+    def is_movable(item: Any) -> bool:
+        return isinstance(item, DGLGraph | Tensor)
+
+    return tree_map(lambda x: x.to(device) if is_movable(x) else x, minibatch, is_leaf=is_movable)

@@ -1,0 +1,146 @@
+"""From a sampler for nodes to one for edges."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.ids import as_integers
+from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._graphs.negative_sampling import index_free_pairs
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.renumbering import compact_graphs
+from mpkernels._graphs.rewiring import connect, rewired, single_graph
+from mpkernels._graphs.storage import NID, Canonical
+from mpkernels.dataloading._delivery import Names, prefetch_edges, to_device
+from mpkernels.dataloading._negative import GlobalUniform
+from mpkernels.dataloading._samplers import Sampler, build_indexes
+
+Exclusion = str | Callable[[Any], Any] | None
+
+
+class EdgePredictionSampler(Sampler):
+    """What ``as_edge_prediction_sampler`` gives."""
+
+    def __init__(
+        self,
+        sampler: Any,
+        exclude: Exclusion = None,
+        reverse_eids: Any = None,
+        reverse_etypes: Mapping[EdgeType, EdgeType] | None = None,
+        negative_sampler: Callable[[DGLGraph, Any], Any] | None = None,
+        prefetch_labels: Names | None = None,
+    ) -> None:
+        if not (callable(exclude) or exclude in (None, "self", "reverse_id", "reverse_types")):
+            raise DGLError(
+                "exclude must be None, 'self', 'reverse_id', 'reverse_types' or a function, "
+                f"but got {exclude!r:.80}"
+            )
+        if exclude == "reverse_id" and reverse_eids is None:
+            raise DGLError("exclude='reverse_id' needs reverse_eids")
+        if exclude == "reverse_types" and reverse_etypes is None:
+            raise DGLError("exclude='reverse_types' needs reverse_etypes")
+        self.sampler, self.negative_sampler = sampler, negative_sampler
+        self.exclude, self.reverse_eids, self.reverse_etypes = exclude, reverse_eids, reverse_etypes
+        self.prefetch_labels = prefetch_labels or []
+        self.output_device = getattr(sampler, "output_device", None)
+
+    def sample(self, g: DGLGraph, seed_edges: Any) -> tuple[Any, ...]:
+        """The input nodes, the graph of the edges, perhaps that of the negatives, and blocks."""
+        edges = {
+            etype: rows_of(g._relation(etype).edges, ids).to(g.idtype)
+            for etype, ids in _by_type(checked_graph(g), seed_edges).items()
+        }
+        as_given = edges if isinstance(seed_edges, Mapping) else edges[g.canonical_etypes[0]]
+        pairs = [g.edge_subgraph(edges, relabel_nodes=False)]
+        if self.negative_sampler is not None:
+            pairs.append(_graph_of(g, self.negative_sampler(g, as_given)))
+        pairs = compact_graphs(pairs)
+        prefetch_edges(g, pairs[0], self.prefetch_labels)
+        excluded = self._excluded(g, edges, as_given)
+        inputs, _, blocks = self.sampler.sample(g, pairs[0].ndata[NID], excluded)
+        return inputs, *to_device(pairs, self.output_device), blocks
+
+    def _excluded(self, g: DGLGraph, edges: dict[Canonical, Tensor], as_given: Any) -> Any:
+        if callable(self.exclude):
+            return self.exclude(as_given)
+        if self.exclude in (None, "self"):
+            return self.exclude and as_given
+        find = _reverses_by_id if self.exclude == "reverse_id" else _reverses_by_type
+        mapping = self.reverse_eids if self.exclude == "reverse_id" else self.reverse_etypes
+        excluded = dict(edges)
+        for etype, ids in find(g, edges, _by_type(g, mapping)):
+            excluded[etype] = torch.cat([excluded[etype], ids]) if etype in excluded else ids
+        return excluded if isinstance(as_given, Mapping) else excluded[g.canonical_etypes[0]]
+
+    def _build_indexes(self, g: DGLGraph) -> None:
+        build_indexes(self.sampler, g)
+        if isinstance(self.negative_sampler, GlobalUniform):
+            for relation in g._relations:
+                index_free_pairs(relation, self.negative_sampler.exclude_self_loops)
+
+
+def as_edge_prediction_sampler(
+    sampler: Any,
+    exclude: Exclusion = None,
+    reverse_eids: Any = None,
+    reverse_etypes: Mapping[EdgeType, EdgeType] | None = None,
+    negative_sampler: Callable[[DGLGraph, Any], Any] | None = None,
+    prefetch_labels: Names | None = None,
+) -> EdgePredictionSampler:
+    """A sampler whose indices are edges. ``sampler`` samples around their ends.
+
+    It gives ``(input nodes, graph of the edges, blocks)``. With a ``negative_sampler``, the graph
+    of its pairs comes before the blocks. The nodes of both are the last block's destinations.
+
+    ``exclude`` keeps edges out of the blocks: the minibatch's (``"self"``), those and their
+    ``reverse_eids`` (``"reverse_id"``), those and the same ids in their ``reverse_etypes``
+    (``"reverse_types"``), or what a function makes of the minibatch.
+    """
+    return EdgePredictionSampler(
+        sampler, exclude, reverse_eids, reverse_etypes, negative_sampler, prefetch_labels
+    )
+
+
+def _by_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
+    by_type = values if isinstance(values, Mapping) else {None: values}
+    return {g._canonical(g._relation(etype)): value for etype, value in by_type.items()}
+
+
+def _graph_of(g: DGLGraph, pairs: Any) -> DGLGraph:
+    """The nodes of ``g``, with a negative sampler's pairs as the only edges."""
+    by_type, relations = _by_type(g, pairs), []
+    for relation in g._relations:
+        ends = by_type.get(g._canonical(relation), ((), ()))
+        if len(ends) != 2 or len(ends[0]) != len(ends[1]):
+            raise DGLError("a negative sampler must give as many sources as destinations")
+        adjacency = connect(*ends, *relation.adjacency.counts[:2]).to(g.device)
+        relations.append(rewired(relation, adjacency, {}))
+    return single_graph(g, relations, copy_ndata=False)
+
+
+def _reverses_by_id(
+    g: DGLGraph, edges: dict[Canonical, Tensor], maps: dict[Canonical, Any]
+) -> list[tuple[Canonical, Tensor]]:
+    reverses = []
+    for etype, ids in edges.items():
+        reverse = as_integers(maps.get(etype, ()), "reverse_eids")
+        if len(reverse) != g.num_edges(etype):
+            raise DGLError(
+                f"reverse_eids needs an id for each of the {g.num_edges(etype)} edges of {etype}, "
+                f"but has {len(reverse)}"
+            )
+        found = reverse.index_select(0, ids.to(reverse.device))
+        reverses.append((etype, rows_of(g._relation(etype).edges, found).to(ids)))
+    return reverses
+
+
+def _reverses_by_type(
+    g: DGLGraph, edges: dict[Canonical, Tensor], partners: dict[Canonical, Any]
+) -> list[tuple[Canonical, Tensor]]:
+    """A pair of types counts in both directions. A type that is in none has no reverses."""
+    pairs = [(etype, g._canonical(g._relation(partner))) for etype, partner in partners.items()]
+    both_ways = dict.fromkeys(pairs + [(b, a) for a, b in pairs])
+    return [(partner, edges[etype]) for etype, partner in both_ways if etype in edges]

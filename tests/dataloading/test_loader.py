@@ -1,0 +1,196 @@
+import multiprocessing
+import sys
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+
+import mpkernels as mp
+from mpkernels import EID, DGLError
+from mpkernels.dataloading import (
+    DataLoader,
+    GraphDataLoader,
+    NeighborSampler,
+    Sampler,
+    as_edge_prediction_sampler,
+    negative_sampler,
+)
+from tests.sampling.cases import contents, homogeneous, typed
+
+FORKED = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
+
+
+class Echo(Sampler):
+    def sample(self, g, indices):
+        return indices
+
+
+def lists(loader):
+    return [ids.tolist() for ids in loader]
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize(
+    "indices",
+    [
+        torch.arange(7).flip(0),
+        {"user": torch.arange(5), "item": torch.tensor([4, 2])},
+        torch.arange(14).view(7, 2),
+    ],
+)
+def test_indices_are_cut_as_in_dgl(dgl, indices, drop_last):
+    got, want = (
+        lib.dataloading.DataLoader(typed(lib), indices, Echo(), batch_size=3, drop_last=drop_last)
+        for lib in (mp, dgl)
+    )
+    assert len(got) == len(want)
+    torch.testing.assert_close(list(got), list(want))
+
+
+def test_each_epoch_is_shuffled_anew_and_the_seed_fixes_them_all():
+    def epochs(seed, **options):
+        mp.seed(seed)
+        loader = DataLoader(
+            homogeneous(mp), range(30), Echo(), batch_size=30, shuffle=True, **options
+        )
+        return lists(loader) + lists(loader)
+
+    first, second = epochs(1)
+    assert first != second and sorted(first) == sorted(second) == list(range(30))
+    assert epochs(1) == [first, second] != epochs(2)
+    assert epochs(1, generator=torch.manual_seed(5)) == epochs(2, generator=torch.manual_seed(5))
+
+
+def test_no_indices_make_no_steps():
+    assert lists(DataLoader(homogeneous(mp), [], Echo(), shuffle=True)) == []
+
+
+@pytest.mark.parametrize(
+    "workers",
+    [
+        FORKED,
+        FORKED | {"multiprocessing_context": "spawn", "num_workers": 1, "persistent_workers": True},
+    ],
+)
+def test_workers_give_the_very_same_minibatches(workers):
+    def epochs(**options):
+        mp.seed(4)
+        sampler = as_edge_prediction_sampler(
+            NeighborSampler([2, 2], prob="w", prefetch_node_feats={"user": ["x"]}),
+            "reverse_types",
+            reverse_etypes={"buys": "bought"},
+            negative_sampler=negative_sampler.GlobalUniform(2),
+        )
+        loader = DataLoader(typed(mp), {"buys": [3] * 6}, sampler, batch_size=2, **options)
+        steps = [step for _ in range(2) for step in loader]
+        assert all(b._relation("buys").adjacency.csrs for step in steps for b in step[-1])
+        return [repr([contents(g) for g in (*step[1:3], *step[3])]) for step in steps]
+
+    steps = epochs(**workers)
+    assert steps == epochs()
+    assert len(set(steps)) == 6  # The seeds are alike, but no stream is used twice.
+
+
+def test_workers_leave_fields_for_the_trainer_to_gather():
+    g, layer = homogeneous(mp), mp.nn.SAGEConv(3, 2, "mean")
+    for inputs, outputs, (block,) in DataLoader(
+        g, g.nodes(), NeighborSampler([3]), batch_size=6, **FORKED
+    ):
+        g.ndata["x"] += 1
+        assert block.srcdata["x"].equal(g.ndata["x"][inputs])
+        loss = layer(block, block.srcdata["x"])[outputs % 6].sum()
+        block.edata[EID].zero_()  # This must not count as editing `outputs`.
+        loss.backward()
+    assert "csc" in g.formats()["created"]
+
+
+def test_any_result_crosses_from_a_worker():
+    class Odd(Sampler):
+        def sample(self, g, indices):
+            g.ndata["x"] = g.ndata["x"] * 2  # in the worker's copy
+            tensors = [torch.eye(2).to_sparse(), torch.tensor(True), torch.eye(3).bfloat16().T[1:]]
+            return {"part": g.sample_neighbors(indices, -1), "tensors": tensors, "name": "odd"}
+
+    g = homogeneous(mp)
+    (got,), want = DataLoader(g, [3], Odd(), **FORKED), Odd().sample(homogeneous(mp), [3])
+    assert contents(got["part"]) == contents(want["part"]) and got["name"] == "odd"
+    torch.testing.assert_close(got["tensors"], want["tensors"])
+
+
+def test_an_error_in_a_worker_arrives_as_itself():
+    with pytest.raises(DGLError, match="found 12"):
+        list(DataLoader(homogeneous(mp), [12], NeighborSampler([1]), **FORKED))
+
+
+def test_blocks_and_their_fields_move_to_the_device():
+    ((inputs, outputs, blocks),) = DataLoader(
+        typed(mp), {"user": [1]}, NeighborSampler([2, 2]), "meta"
+    )
+    tensors = inputs["item"], outputs["user"], blocks[0].srcnodes["user"].data["x"]
+    assert {x.device.type for x in (*tensors, *blocks, blocks[1].edges["buys"].data["w"])} == {
+        "meta"
+    }
+
+
+def shares(rank, count, folder):
+    """What one rank loads, saved for the test to compare."""
+    store = dist.FileStore(str(folder / "store"), count)
+    dist.init_process_group("gloo", None, timedelta(seconds=60), count, rank, store)
+    mp.seed(0)
+    g, found = homogeneous(mp), {}
+    for drop_last in False, True:
+        options = {"use_ddp": True, "shuffle": True, "batch_size": 2, "drop_last": drop_last}
+        loaders = DataLoader(g, range(13), Echo(), **options), GraphDataLoader(range(13), **options)
+        for kind, loader in enumerate(loaders):
+            for epoch in 0, 1, 0:
+                loader.set_epoch(epoch)
+                steps = lists(loader)
+                assert len(steps) == len(loader)
+                assert found.setdefault((drop_last, kind, epoch), steps) == steps
+        assert lists(loaders[0]) == found[drop_last, 0, 1]  # It counts on by itself.
+    found["few"] = lists(DataLoader(g, [7], Echo(), use_ddp=True))
+    ((*_, blocks),) = DataLoader(g, [0], NeighborSampler([30], replace=True), use_ddp=True)
+    found["draws"] = tuple(blocks[0].edata[EID].tolist())
+    torch.save(found, folder / f"{rank}.pt")
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def test_ranks_take_equal_shares_and_their_own_random_numbers(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    forked = multiprocessing.get_context("fork")
+    ranks = [forked.Process(target=shares, args=(i, 3, tmp_path), daemon=True) for i in range(3)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(120)
+    assert [process.exitcode for process in ranks] == [0, 0, 0]
+
+    found = [torch.load(tmp_path / f"{rank}.pt") for rank in range(3)]
+    assert [share.pop("few") for share in found] == [[[7]]] * 3
+    assert len({share.pop("draws") for share in found}) == 3
+    for drop_last, kind, epoch in found[0]:
+        steps = [share[drop_last, kind, epoch] for share in found]
+        assert [list(map(len, own)) for own in steps] == [[2, 2] if drop_last else [2, 2, 1]] * 3
+        assert len({i for own in steps for step in own for i in step}) == (12 if drop_last else 13)
+        assert steps[0] != found[0][drop_last, kind, 1 - epoch]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"graph": "cora"}, "Expected an mpkernels graph"),
+        ({"indices": torch.ones(12, dtype=torch.bool)}, "indices must be integers"),
+        ({"indices": [2**32]}, "found 4294967296"),
+        ({"graph_sampler": [5, 5]}, "method sample"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"device": "abacus"}, "expected a device"),
+        ({"collate_fn": list}, "no collate_fn"),
+        ({"use_ddp": True}, "init_process_group"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    g, sampler = homogeneous(mp, torch.int32), NeighborSampler([1])
+    with pytest.raises(DGLError, match=message):
+        list(DataLoader(**{"graph": g, "indices": [0], "graph_sampler": sampler} | options))
