@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 import mpkernels
-from mpkernels import data, dataloading, function, init, nn, ops, transforms
+from mpkernels import data, dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import refuse_other_names
 from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch
@@ -22,9 +22,21 @@ from mpkernels.nn._cf_conv import ShiftedSoftplus
 
 Names = dict[str, Any]
 
-_CONVOLUTIONS = """appnpconv atomicconv cfconv chebconv dotgatconv edgeconv egnnconv gatconv
-    gatedgcnconv gatedgraphconv gatv2conv ginconv gineconv graphconv hgtconv nnconv relgraphconv
-    sageconv sgconv tagconv"""
+_FILES = {
+    "dgl": "base batch convert generators heterograph propagate random readout subgraph traversal",
+    "dgl.data": "citation_graph dgl_dataset graph_serialize heterophilous_graphs karate tu utils",
+    "dgl.dataloading": "base dataloader neighbor_sampler",
+    "dgl.function": "base message reducer",
+    "dgl.nn": "functional pytorch",
+    "dgl.nn.pytorch": "conv glob hetero linear softmax utils",
+    "dgl.nn.pytorch.conv": """appnpconv atomicconv cfconv chebconv dotgatconv edgeconv egnnconv
+        gatconv gatedgcnconv gatedgraphconv gatv2conv ginconv gineconv graphconv hgtconv nnconv
+        relgraphconv sageconv sgconv tagconv""",
+    "dgl.ops": "edge_softmax gather_mm sddmm segment spmm",
+    "dgl.sampling": "negative neighbor node2vec_randomwalk pinsage randomwalks",
+    "dgl.transforms": "functional module to_block",
+}
+"""The modules that have all the names of their package."""
 
 
 def _offered(module: ModuleType) -> Names:
@@ -38,62 +50,51 @@ def _named(*definitions: Any) -> Names:
     return {definition.__name__: definition for definition in definitions}
 
 
-def _each(package: str, modules: str, names: Names) -> dict[str, Names]:
-    return {f"{package}.{module}": names for module in modules.split()}
-
-
-def _contents() -> dict[str, Names]:
-    """Each module's names. A package stands before its modules."""
-    top = _offered(mpkernels) | _named(_graph.DGLGraph) | {"DGLHeteroGraph": _graph.DGLGraph}
+def _own_names() -> dict[str, Names]:
+    """What each module has, apart from what ``_FILES`` gives it."""
+    top = _offered(mpkernels) | {"DGLGraph": _graph.DGLGraph, "DGLHeteroGraph": _graph.DGLGraph}
     del top["from_dgl"], top["to_dgl"]
-    builtins = _offered(function) | _named(
-        _helpers.copy_src, _helpers.copy_edge, _helpers.src_mul_edge
-    )
-    transforming = top | _offered(transforms)
-    softmax = _named(ops.edge_softmax)
-    layers = _offered(nn) | softmax
+    old_builtins = _named(_helpers.copy_src, _helpers.copy_edge, _helpers.src_mul_edge)
     return {
         "dgl": top | {"__version__": "2.1.0"},
-        **_each("dgl", "batch convert generators propagate random readout subgraph traversal", top),
-        "dgl.heterograph": top | _named(_graph.DGLBlock),
-        "dgl.base": top | _named(is_all) | {"ALL": ALL},
+        "dgl.backend": _helpers.BACKEND,
+        "dgl.base": {"ALL": ALL, "is_all": is_all},
+        "dgl.data": _offered(data) | _offered(utils),
+        "dgl.data.utils": _named(_helpers._get_dgl_url),
+        "dgl.dataloading": _offered(dataloading),
+        "dgl.dataloading.negative_sampler": _offered(dataloading.negative_sampler),
+        "dgl.function": _offered(function) | old_builtins,
         "dgl.init": _offered(init),
+        "dgl.nn": _offered(nn) | _named(ops.edge_softmax),
+        "dgl.nn.pytorch.conv.cfconv": _named(ShiftedSoftplus),
+        "dgl.nn.pytorch.utils": _named(torch.nn.Identity),
+        "dgl.ops": _offered(ops),
+        "dgl.sampling": _offered(sampling),
+        "dgl.transforms": top | _offered(transforms),
         "dgl.udf": _named(EdgeBatch, NodeBatch),
         "dgl.utils": _named(_helpers.expand_as_pair, _helpers.check_eq_shape),
-        "dgl.backend": _helpers.BACKEND,
-        "dgl.function": builtins,
-        "dgl.function.base": builtins,
-        "dgl.function.message": builtins
-        | _named(_pickles.CopyMessageFunction, _pickles.BinaryMessageFunction),
-        "dgl.function.reducer": builtins | _named(_pickles.SimpleReduceFunction),
-        "dgl.ops": _offered(ops),
-        **_each("dgl.ops", "edge_softmax gather_mm sddmm segment spmm", _offered(ops)),
-        "dgl.transforms": transforming,
-        **_each("dgl.transforms", "functional module to_block", transforming),
-        "dgl.nn": layers,
-        "dgl.nn.functional": softmax,
-        "dgl.nn.pytorch": layers,
-        **_each("dgl.nn.pytorch", "conv glob linear softmax", layers),
-        "dgl.nn.pytorch.hetero": layers | _pickles.AGGREGATES,
-        "dgl.nn.pytorch.utils": layers | _named(torch.nn.Identity),
-        **_each(
-            "dgl.nn.pytorch.conv", _CONVOLUTIONS, layers | _named(RadialPooling, ShiftedSoftplus)
-        ),
-        "dgl.data": _offered(data),
-        **_each(
-            "dgl.data", "citation_graph dgl_dataset heterophilous_graphs karate tu", _offered(data)
-        ),
-        "dgl.data.utils": _offered(utils) | _named(_helpers._get_dgl_url),
-        "dgl.data.graph_serialize": _offered(utils),
-        "dgl.dataloading": _offered(dataloading),
-        "dgl.dataloading.dataloader": _offered(dataloading),
-        # What DGL's pickles of graphs name.
-        "dgl.frame": _offered(init) | _named(_pickles.Frame, _pickles.Column, _pickles.Scheme),
-        "dgl.heterograph_index": _named(_pickles.HeteroGraphIndex, _pickles.HeteroPickleStates),
+        # What pickles name.
         "dgl._ffi": {},
         "dgl._ffi.base": _named(mpkernels.DGLError),
         "dgl._ffi.object": _named(_pickles._new_object),
+        "dgl.frame": _offered(init) | _named(_pickles.Frame, _pickles.Column, _pickles.Scheme),
+        "dgl.function.message": _named(
+            _pickles.CopyMessageFunction, _pickles.BinaryMessageFunction
+        ),
+        "dgl.function.reducer": _named(_pickles.SimpleReduceFunction),
+        "dgl.heterograph": _named(_graph.DGLBlock),
+        "dgl.heterograph_index": _named(_pickles.HeteroGraphIndex, _pickles.HeteroPickleStates),
+        "dgl.nn.pytorch.conv.atomicconv": _named(RadialPooling),
+        "dgl.nn.pytorch.hetero": _pickles.AGGREGATES,
     }
+
+
+def _contents() -> dict[str, Names]:
+    contents = _own_names()
+    for package, files in _FILES.items():
+        for path in (f"{package}.{file}" for file in files.split()):
+            contents[path] = contents[package] | contents.get(path, {})
+    return contents
 
 
 class _Refusal:
@@ -110,10 +111,12 @@ class _Refusal:
 
 def register() -> None:
     """Fills the package ``dgl``, which is being imported, and makes all that lies under it."""
-    for path, names in _contents().items():
+    for path, names in sorted(_contents().items()):
         module = sys.modules.setdefault(path, ModuleType(path))
         vars(module).update(names, __path__=[], __getattr__=refuse_other_names(path))
         package, _, name = path.rpartition(".")
         if package:  # A function keeps its name: dgl.batch is a module only to `import`.
             vars(sys.modules[package]).setdefault(name, module)
+    layers, framework = vars(sys.modules["dgl.nn"]), vars(sys.modules["dgl.nn.pytorch"])
+    layers |= framework | layers  # dgl.nn.conv is dgl.nn.pytorch.conv
     sys.meta_path.insert(0, _Refusal)

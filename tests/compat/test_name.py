@@ -33,6 +33,7 @@ def test_the_name_gives_our_objects(without_dgl):
     assert (dgl.graph, fn.u_mul_e, dgl.DGLError) == (mp.graph, mp.function.u_mul_e, mp.DGLError)
     assert (dglnn.GraphConv, GATConv) == (mp.nn.GraphConv, mp.nn.GATConv)
     assert (edge_softmax, load_graphs) == (mp.ops.edge_softmax, mp.load_graphs)
+    assert (dgl.nn.conv.SAGEConv, dgl.data.Subset) == (mp.nn.SAGEConv, mp.data.utils.Subset)
     assert dgl.__version__.startswith("2.")
 
 
@@ -73,6 +74,8 @@ def test_each_name_is_found_where_dgl_defines_it(dgl, aliased):
         "dgl.data",
         "dgl.data.utils",
         "dgl.dataloading",
+        "dgl.dataloading.negative_sampler",
+        "dgl.sampling",
         "dgl.transforms",
     ):
         for name in ours[path]:
@@ -96,6 +99,7 @@ def test_a_function_keeps_its_name_from_the_module_that_has_it(alias):
         ("dgl.nn.pytorch.PNAConv", AttributeError),
         ("dgl.backend.argsort", AttributeError),
         ("dgl.graph(([0], [1])).shared_memory", AttributeError),
+        ("dgl.distributed", AttributeError),
         ("dgl.from_dgl", AttributeError),
         ("import dgl.graphbolt", ImportError),
         ("import dgl.nn.mxnet", ImportError),
