@@ -1,0 +1,278 @@
+// A step waits for two loads from anywhere in the graph, and the next step waits for it. So walks
+// advance in groups: each pass over a group asks for the memory that the next pass will read.
+
+#include "cpu/walks.h"
+
+#include <span>
+
+#include "cpu/draws.h"
+#include "cpu/tasks.h"
+#include "cpu/walk_weights.h"
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kGroupSize = 128;
+constexpr int64_t kWorkOfStep = 4;
+
+// A bisection, under way, for the last value that is at most the target.
+template <class T>
+struct Bisection {
+  const T* found;
+  int64_t size;
+  T target;
+};
+
+struct Walker {
+  Draws draws{0, 0};
+  int32_t row = 0;  // in its group
+  int32_t node = 0, previous = 0;
+  bool refuses = false;  // the edge, in node2vec
+  int64_t edge = 0;      // the one drawn, as a position in the CSR
+};
+
+using Walkers = std::span<Walker>;
+using ShareTables = std::vector<std::unique_ptr<ShareTable>>;
+
+template <class T>
+void finish_together(std::span<Bisection<T>> searches) {
+  Bisection<T>* open[kGroupSize];
+  size_t count = 0;
+  for (Bisection<T>& search : searches) {
+    open[count] = &search;
+    count += search.size > 1;
+    __builtin_prefetch(search.found + search.size / 2);
+  }
+  while (count) {
+    for (Bisection<T>* search : std::span(open, std::exchange(count, 0))) {
+      const int64_t half = search->size / 2;
+      search->found += half * (search->found[half] <= search->target);
+      search->size -= half;
+      open[count] = search;
+      count += search->size > 1;
+      __builtin_prefetch(search->found + search->size / 2);
+    }
+  }
+}
+
+// Moves the walkers that pass the test to the front, and gives them.
+template <class Test>
+Walkers keep(Walkers walkers, Test test) {
+  size_t count = walkers.size();
+  for (size_t i = 0; i < count;) {
+    if (test(walkers[i])) {
+      ++i;
+    } else {
+      std::swap(walkers[i], walkers[--count]);
+    }
+  }
+  return walkers.first(count);
+}
+
+// Draws edges of one relation.
+struct Step {
+  const Roads& roads;
+  ShareTable* shares;  // null for equal weights
+  bool wants_edge_ids;
+
+  int64_t degree(int32_t node) const { return roads.offsets[node + 1] - roads.offsets[node]; }
+
+  void expect(int32_t node) const {
+    __builtin_prefetch(roads.offsets + node);
+    if (shares) shares->prefetch(node);
+  }
+
+  void choose(Walker& walker, int64_t place_in_row) const {
+    walker.edge = roads.offsets[walker.node] + place_in_row;
+    __builtin_prefetch(roads.neighbours + walker.edge);
+    if (wants_edge_ids) __builtin_prefetch(roads.edge_ids + walker.edge);
+  }
+
+  // Gives the walkers that have an edge to take.
+  Walkers draw(Walkers walkers) const {
+    return shares ? draw_by_weight(walkers) : draw_evenly(walkers);
+  }
+
+  Walkers draw_evenly(Walkers walkers) const {
+    return keep(walkers, [&](Walker& walker) {
+      const int64_t count = degree(walker.node);
+      if (count) choose(walker, walker.draws.below(count));
+      return count > 0;
+    });
+  }
+
+  Walkers draw_by_weight(Walkers walkers) const {
+    const double* rows[kGroupSize];
+    Bisection<double> searches[kGroupSize];
+    size_t count = 0;
+    walkers = keep(walkers, [&](Walker& walker) {
+      const double* row = rows[count] = shares->find(walker.node);
+      if (row) searches[count++] = {row, degree(walker.node), walker.draws.unit()};
+      return row != nullptr;
+    });
+    finish_together(std::span(searches, count));
+    for (size_t i = 0; i < count; ++i) choose(walkers[i], searches[i].found - rows[i]);
+    return walkers;
+  }
+};
+
+// node2vec by rejection: a walker takes a drawn edge with the chance that the bias gives it.
+struct BiasedStep {
+  const Step& plain;
+  const Bias& bias;
+
+  Walkers draw(Walkers walkers) const {
+    walkers = plain.draw(walkers);
+    Walkers undecided = refusing(walkers);
+    for (int64_t tries = 1; !undecided.empty(); ++tries) {
+      // An extreme bias could refuse for ever. Give up once that has cost more than a scan.
+      undecided = keep(undecided, [&](Walker& walker) {
+        const bool gives_up = tries > 8 + plain.degree(walker.node);
+        if (gives_up) draw_by_scan(walker);
+        return !gives_up;
+      });
+      undecided = refusing(plain.draw(undecided));
+    }
+    return walkers;
+  }
+
+  std::span<const int32_t> near_nodes(const Walker& walker) const {
+    return {bias.predecessors + bias.offsets[walker.previous],
+            bias.predecessors + bias.offsets[walker.previous + 1]};
+  }
+
+  Walkers refusing(Walkers walkers) const {
+    Bisection<int32_t> searches[kGroupSize];
+    Walker* searchers[kGroupSize];
+    size_t count = 0;
+    for (Walker& walker : walkers) {
+      const int32_t next = plain.roads.neighbours[walker.edge];
+      const double demand = walker.draws.unit();
+      const auto near = near_nodes(walker);
+      walker.refuses = demand >= (next == walker.previous ? bias.back : bias.far);
+      // Search only if being near would turn the answer round.
+      if (next != walker.previous && (demand >= bias.near) != walker.refuses && !near.empty()) {
+        searchers[count] = &walker;
+        searches[count++] = {near.data(), std::ssize(near), next};
+      }
+    }
+    finish_together(std::span(searches, count));
+    for (size_t i = 0; i < count; ++i) {
+      searchers[i]->refuses ^= *searches[i].found == searches[i].target;
+    }
+    return keep(walkers, [](const Walker& walker) { return walker.refuses; });
+  }
+
+  // Each edge in turn replaces the choice, with its share of the weight so far.
+  void draw_by_scan(Walker& walker) const {
+    const int32_t* row = plain.roads.neighbours + plain.roads.offsets[walker.node];
+    const double* shares = plain.shares ? plain.shares->find(walker.node) : nullptr;
+    const int64_t degree = plain.degree(walker.node);
+    double total = 0;
+    for (int64_t k = 0; k < degree; ++k) {
+      double weight = shares ? (k + 1 < degree ? shares[k + 1] : 1) - shares[k] : 1;
+      weight *= row[k] == walker.previous                                ? bias.back
+                : std::ranges::binary_search(near_nodes(walker), row[k]) ? bias.near
+                                                                         : bias.far;
+      total += weight;
+      if (walker.draws.unit() * total < weight) plain.choose(walker, k);
+    }
+  }
+};
+
+// Takes the walks from `first` on, whose rows begin at `nodes` and `edges`.
+template <class Id>
+void walk_group(const Walks& walks, const ShareTables& tables, int64_t first, Id* nodes,
+                Id* edges) {
+  const int64_t length = walks.length, count = std::min(kGroupSize, walks.count - first);
+  const auto step_at = [&](int64_t step) {
+    const int relation = walks.metapath[step % walks.metapath.size()];
+    return Step{walks.relations[relation], tables[relation].get(), edges != nullptr};
+  };
+
+  std::fill_n(nodes, count * (length + 1), -1);
+  if (edges) std::fill_n(edges, count * length, -1);
+  Walker group[kGroupSize];
+  for (int32_t row = 0; row < count; ++row) {
+    group[row] = {Draws(walks.key, first + row), row, walks.starts[first + row]};
+    nodes[row * (length + 1)] = group[row].node;
+  }
+
+  Walkers walkers(group, count);
+  for (int64_t step = 0; step < length && !walkers.empty(); ++step) {
+    if (const double stop = walks.stops[step % walks.stops.size()]; stop > 0) {
+      walkers = keep(walkers, [&](Walker& walker) { return walker.draws.unit() >= stop; });
+    }
+    const Step now = step_at(step), next = step_at(std::min(step + 1, length - 1));
+    const bool biased = walks.bias && step > 0;
+    walkers = biased ? BiasedStep{now, *walks.bias}.draw(walkers) : now.draw(walkers);
+    for (Walker& walker : walkers) {
+      walker.previous = std::exchange(walker.node, now.roads.neighbours[walker.edge]);
+      next.expect(walker.node);
+      if (walks.bias) __builtin_prefetch(walks.bias->offsets + walker.previous);
+      nodes[walker.row * (length + 1) + step + 1] = walker.node;
+      if (edges) edges[walker.row * length + step] = now.roads.edge_ids[walker.edge];
+    }
+  }
+}
+
+}  // namespace
+
+template <class Id>
+std::optional<Fault> random_walks(const Walks& walks, Id* nodes, Id* edges, int threads) {
+  const int64_t steps = walks.count * walks.length;
+  ShareTables tables;
+  for (const Roads& roads : walks.relations) {
+    tables.push_back(roads.weights.data ? std::make_unique<ShareTable>(roads, steps) : nullptr);
+  }
+  const int64_t groups = (walks.count + kGroupSize - 1) / kGroupSize;
+  parallel_for(groups, threads_for(kWorkOfStep * steps, threads), [&](int64_t group) {
+    const int64_t first = group * kGroupSize;
+    walk_group(walks, tables, first, nodes + first * (walks.length + 1),
+               edges ? edges + first * walks.length : nullptr);
+  });
+  for (int relation = 0; relation < std::ssize(tables); ++relation) {
+    if (!tables[relation]) continue;
+    if (const auto node = tables[relation]->lowest_fault()) return Fault{relation, *node};
+  }
+  return std::nullopt;
+}
+
+template std::optional<Fault> random_walks(const Walks&, int32_t*, int32_t*, int);
+template std::optional<Fault> random_walks(const Walks&, int64_t*, int64_t*, int);
+
+void most_visited(const int32_t* visits, int64_t num_rows, int64_t width, int64_t most,
+                  int32_t* nodes, int32_t* counts, int threads) {
+  constexpr uint64_t kOneVisit = uint64_t{1} << 32;
+  const int parts = threads_for(kWorkOfStep * num_rows * width, threads);
+  const uint64_t size = std::bit_ceil<uint64_t>(2 * width);
+  // A hash table for each thread. An entry has the count above the node, so it sorts by both.
+  std::vector<uint64_t> tables(parts * size);
+  parallel_for(parts, parts, [&](int64_t part) {
+    const std::span table(tables.data() + part * size, size);
+    for (int64_t row = num_rows * part / parts; row < num_rows * (part + 1) / parts; ++row) {
+      for (const int32_t node : std::span(visits + row * width, width)) {
+        if (node < 0) continue;
+        uint64_t place = hash_of(node) & (size - 1);
+        while (table[place] && static_cast<int32_t>(table[place]) != node) {
+          place = (place + 1) & (size - 1);
+        }
+        table[place] = (table[place] | node) + kOneVisit;
+      }
+      int64_t distinct = 0;
+      for (uint64_t& place : table) {
+        const uint64_t entry = table[distinct] = std::exchange(place, 0);
+        distinct += entry != 0;
+      }
+      const auto ranked = table.first(std::max(distinct, most));
+      std::ranges::partial_sort(ranked, ranked.begin() + most, std::greater());
+      for (int64_t k = 0; k < most; ++k) {
+        nodes[row * most + k] = static_cast<int32_t>(ranked[k]);
+        counts[row * most + k] = static_cast<int32_t>(ranked[k] >> 32);
+      }
+      std::ranges::fill(ranked, 0);
+    }
+  });
+}
+
+}  // namespace mpk
