@@ -24,6 +24,9 @@ def is_all(selection: object) -> bool:
 
 def as_integers(values: Any, what: str) -> Tensor:
     """A tensor, array, sequence or single number as a 1-D tensor of int32 or int64."""
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+        # NumPy would keep a dimension of size 1, and cannot read from a GPU.
+        values = [v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in values]
     if not isinstance(values, Tensor):
         try:
             array = np.array(values)

@@ -11,9 +11,9 @@ from mpkernels._adjacency.ids import ALL, as_integer, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
-from mpkernels._graphs.fields import checked_names, concat_fields, fields_to_concat
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import NID, Fields, Relation, Table
+from mpkernels._graphs.fields import concat_fields, fields_to_concat
+from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.storage import NID, Fields, Kind, Relation, Table
 
 FieldNames = Sequence[str] | None
 
@@ -47,7 +47,7 @@ def unbatch(g: DGLGraph, node_split: Any = None, edge_split: Any = None) -> list
 
     ``node_split`` and ``edge_split`` give the members' sizes in place of the batch's own.
     """
-    node_rows = [table.rows for table in g._nodes]
+    node_rows = [table.rows for table in checked_graph(g)._nodes]
     edge_rows = [relation.edges.rows for relation in g._relations]
     if node_split is not None:
         node_rows = queries.node_partitions(g, node_split)
@@ -70,7 +70,7 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
 
     ``store_ids`` adds the ids that it has in the batch, as ``ndata[NID]`` and ``edata[EID]``.
     """
-    _check_member_counts([table.rows for table in g._tables()])
+    _check_member_counts([table.rows for table in checked_graph(g)._tables()])
     member = as_integer(gid, "gid")
     if not 0 <= member < g.batch_size:
         raise DGLError(f"gid must be at least 0 and below {g.batch_size}, but got {member}")
@@ -150,7 +150,13 @@ def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
     kind, parts = tables[0].kind, fields_to_concat(tables)
     if is_all(names):
         names = list(dict.fromkeys(chain.from_iterable(parts.values())))
-    return concat_fields(kind, parts, checked_names(kind, names), "graph {}".format)
+    return concat_fields(kind, parts, _checked_names(kind, names), "graph {}".format)
+
+
+def _checked_names(kind: Kind, names: object) -> Iterable[str]:
+    if not isinstance(names, list | tuple):
+        raise DGLError(f"{kind[0]}data must be a list of field names or None, but got {names!r}")
+    return names
 
 
 def _split_table(table: Table, rows: Partition) -> list[Table]:

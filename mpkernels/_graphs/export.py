@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_graph, as_names
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Table, missing
@@ -78,11 +79,12 @@ def to_networkx(
     """
     import networkx  # not a dependency
 
-    typed, places = not g.is_homogeneous, range(len(g._nodes))
+    typed, places = not as_graph(g).is_homogeneous, range(len(g._nodes))
     node_marks = [{ntype_attr: name} if typed else {} for name in g.ntypes]
     edge_marks = [{etype_attr: etype} if typed else {} for etype in g.canonical_etypes]
-    nodes = _records(g._nodes, node_marks, node_attrs or ())
-    edges = _records([relation.edges for relation in g._relations], edge_marks, edge_attrs or ())
+    nodes = _records(g._nodes, node_marks, as_names(node_attrs, "node_attrs"))
+    tables = [relation.edges for relation in g._relations]
+    edges = _records(tables, edge_marks, as_names(edge_attrs, "edge_attrs"))
     adjacency = merged_adjacency(g, g._relations, places, places)
     src, dst = adjacency.src.tolist(), adjacency.dst.tolist()
     result = networkx.MultiDiGraph()

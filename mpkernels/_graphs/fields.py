@@ -75,12 +75,6 @@ def fields_to_concat(tables: Sequence[Table]) -> dict[int, Fields]:
     return {position: fullest.fields}
 
 
-def checked_names(kind: Kind, names: object) -> Iterable[str]:
-    if not isinstance(names, list | tuple):
-        raise DGLError(f"{kind[0]}data must be a list of field names or None, but got {names!r}")
-    return names
-
-
 def _check_alike(
     what: str, name: str, parts: dict[int, Fields], label: Callable[[int], str]
 ) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.construct import Device, by_edge_id, graph
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Canonical, Fields
@@ -158,7 +159,7 @@ def _fresh_directed(nx_graph: Any) -> Any:
 def _fields(
     records: list[dict[str, Any]], kind: str, names: Sequence[str] | None, device: torch.device
 ) -> Fields:
-    return {name: _stack(records, kind, name).to(device) for name in names or ()}
+    return {name: _stack(records, kind, name).to(device) for name in as_names(names, "attrs")}
 
 
 def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:

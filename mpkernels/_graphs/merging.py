@@ -1,6 +1,6 @@
 """Typed graphs as homogeneous ones that keep each row's type in a field, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
-from mpkernels._graphs.fields import checked_names
+from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.slicing import merged_adjacency, merged_table, origins
 from mpkernels._graphs.storage import ETYPE, NID, NTYPE, Canonical, Relation, Table
@@ -19,8 +19,8 @@ from mpkernels._graphs.storage import ETYPE, NID, NTYPE, Canonical, Relation, Ta
 
 def to_homogeneous(
     G: DGLGraph,
-    ndata: Sequence[str] | None = None,
-    edata: Sequence[str] | None = None,
+    ndata: Iterable[str] | None = None,
+    edata: Iterable[str] | None = None,
     store_type: bool = True,
     return_count: bool = False,
 ) -> Any:
@@ -31,9 +31,8 @@ def to_homogeneous(
     """
     g = checked_graph(G)
 
-    def merge(name: str, tables: Sequence[Table], names: Sequence[str] | None) -> Table:
-        names = () if names is None else names
-        table = merged_table(name, tables, checked_names(tables[0].kind, names))
+    def merge(name: str, tables: Sequence[Table], names: Iterable[str] | None) -> Table:
+        table = merged_table(name, tables, as_names(names, f"{tables[0].kind[0]}data"))
         types, ids = origins(tables)
         table.fields[NID] = ids.to(g.idtype)
         if store_type:
@@ -65,6 +64,7 @@ def to_heterogeneous(
     """
     if not checked_graph(G).is_homogeneous:
         raise DGLError(f"to_heterogeneous takes a homogeneous graph, not {G.canonical_etypes}")
+    ntypes, etypes = as_names(ntypes, "ntypes"), as_names(etypes, "etypes")
     if len(set(ntypes)) != len(ntypes):
         raise DGLError(f"the node types must be distinct, but got {ntypes}")
     nodes, (adjacency, edges, _, _) = G._nodes[0], G._relations[0]
@@ -121,6 +121,8 @@ def _part(table: Table, name: str, ids: Tensor, type_field: str) -> Table:
 def _relation_types(found: list[Canonical], metagraph: Any, ntypes: list[str]) -> list[Canonical]:
     types = found
     if metagraph is not None:
+        if not hasattr(metagraph, "new_edge_key"):
+            raise DGLError(f"metagraph must be a networkx.MultiDiGraph, but got {metagraph!r:.80}")
         types = sorted((src, name, dst) for src, dst, name in metagraph.edges(keys=True))
         if lacking := set(found) - set(types):
             raise DGLError(f"some edges have the type {min(lacking)}, which the metagraph lacks")

@@ -17,8 +17,8 @@ from mpkernels._adjacency.ids import MAX_COUNT, as_integer, check_count, checked
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, complement
 from mpkernels._errors import DGLError
-from mpkernels._graphs.pieces import edges_among, edges_by_id, piece
-from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.arguments import as_graph
+from mpkernels._graphs.pieces import edges_among, edges_by_id, picked_rows, piece
 from mpkernels._graphs.rewiring import refuse_block, unbatched
 from mpkernels._graphs.storage import Relation, Table, describe
 
@@ -33,7 +33,7 @@ def add_nodes(g: DGLGraph, num: int, data: Data = None, ntype: str | None = None
 
     Rows that ``data`` and the old fields leave open come from the initialiser: zeros by default.
     """
-    g = g.clone()
+    g = as_graph(g).clone()
     add_nodes_in_place(g, num, data, ntype)
     return g
 
@@ -44,7 +44,7 @@ def add_edges(g: DGLGraph, u: Any, v: Any, data: Data = None, etype: EdgeType = 
     One node pairs with many, and nodes that do not exist yet are added. Rows that ``data`` and the
     old fields leave open come from the initialiser: zeros by default.
     """
-    g = g.clone()
+    g = as_graph(g).clone()
     add_edges_in_place(g, u, v, data, etype)
     return g
 
@@ -57,7 +57,7 @@ def remove_nodes(
     The other nodes keep their order, and the other edges stand by source and then by id.
     ``store_ids`` keeps the old ids in ``ndata[NID]`` and ``edata[EID]``.
     """
-    g = g.clone()
+    g = as_graph(g).clone()
     remove_nodes_in_place(g, nids, ntype, store_ids)
     return g
 
@@ -69,7 +69,7 @@ def remove_edges(
 
     ``store_ids`` keeps the old ids in ``edata[EID]``.
     """
-    g = g.clone()
+    g = as_graph(g).clone()
     remove_edges_in_place(g, eids, etype, store_ids)
     return g
 
@@ -118,7 +118,7 @@ def remove_nodes_in_place(
     """Changes this graph as ``mpkernels.remove_nodes`` describes."""
     refuse_block(g, "remove_nodes")
     table = g._node_table(ntype)
-    removed = rows_of(table, nids)
+    removed = picked_rows(table, nids)
     if len(removed):
         kept = _kept(g._nodes, table, removed)
         nodes = [Numbering(ids, t.rows.total) for t, ids in zip(g._nodes, kept, strict=True)]
@@ -130,7 +130,7 @@ def remove_edges_in_place(
 ) -> None:
     """Changes this graph as ``mpkernels.remove_edges`` describes."""
     table = g._relation(etype).edges
-    removed = rows_of(table, eids)
+    removed = picked_rows(table, eids)
     if len(removed):
         kept = _kept([relation.edges for relation in g._relations], table, removed)
         _shrink(g, None, edges_by_id(g, kept), store_ids)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,24 +72,30 @@ def chosen_nodes(g: DGLGraph, nodes: Any, masks: bool = False) -> list[Tensor]:
     """A user's nodes, alone or by type, as checked ids for each node table."""
     by_type = nodes if isinstance(nodes, Mapping) else {None: nodes}
     chosen = {g._node_table(ntype): ids for ntype, ids in by_type.items()}
-    return [_ids(t, chosen[t], masks) if t in chosen else no_ids(g) for t in g._nodes]
+    return [picked_rows(t, chosen[t], masks) if t in chosen else no_ids(g) for t in g._nodes]
 
 
 def chosen_edges(g: DGLGraph, edges: Any) -> list[Edges]:
     """A user's edges or masks, alone or by type, checked and for each relation."""
     by_type = edges if isinstance(edges, Mapping) else {None: edges}
     chosen = {g._relation(etype).edges: ids for etype, ids in by_type.items()}
-    return edges_by_id(g, [_ids(r.edges, chosen.get(r.edges, ()), True) for r in g._relations])
+    ids = [picked_rows(r.edges, chosen.get(r.edges, ()), masks=True) for r in g._relations]
+    return edges_by_id(g, ids)
 
 
-def _ids(table: Table, selection: Any, masks: bool) -> Tensor:
-    if masks and isinstance(selection, Tensor) and selection.dtype == torch.bool:
+def picked_rows(table: Table, selection: Any, masks: bool = False) -> Tensor:
+    """``rows_of``, where users may also try a mask. With ``masks``, one of bools is taken."""
+    dtype = getattr(selection, "dtype", None)
+    if dtype is torch.uint8:  # what a graph file makes of a mask, whose 0 and 1 would pass for ids
+        hint = ", or a mask of bools: see Tensor.bool" if masks else ""
+        raise DGLError(f"got uint8 {table.kind} ids, but expected int32 or int64 ones{hint}")
+    if masks and dtype in (torch.bool, np.bool_):
         if selection.shape != (table.rows.total,):
             raise DGLError(
                 f"a mask needs one value for each of the {table.rows.total} {table.kind}s, "
                 f"but has shape {tuple(selection.shape)}"
             )
-        selection = selection.nonzero().squeeze(1)
+        selection = torch.where(selection)[0] if dtype is torch.bool else selection.nonzero()[0]
     return rows_of(table, selection)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,6 +12,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.storage import Fields, Relation, Table
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def refuse_block(g: DGLGraph, caller: str) -> None:
-    if g.is_block:
+    if as_graph(g).is_block:
         raise DGLError(f"{caller} does not take a block: see block_to_graph")
 
 
@@ -35,7 +37,7 @@ def square_relation(g: DGLGraph, etype: EdgeType, caller: str) -> Relation:
 
 def only_relation(g: DGLGraph, caller: str) -> Relation:
     """The edges of a graph that must be homogeneous."""
-    if not g.is_homogeneous:
+    if not as_graph(g).is_homogeneous:
         raise DGLError(
             f"{caller} needs a homogeneous graph, but this one has {len(g._nodes)} node types and "
             f"{len(g._relations)} edge types: see to_homogeneous"
@@ -88,3 +90,14 @@ def unbatched_relation(relation: Relation) -> Relation:
 def single_graph(g: DGLGraph, relations: list[Relation], copy_ndata: bool = True) -> DGLGraph:
     """The nodes of ``g`` with other edges. It is no batch."""
     return g._with([unbatched(table, copy_ndata) for table in g._nodes], relations)
+
+
+def with_sorted_types(g: DGLGraph, relations: list[Relation], copy_ndata: bool = True) -> DGLGraph:
+    """``single_graph``, with the types in the order that ``heterograph`` gives them."""
+    relations = sorted(relations, key=g._canonical)
+    for first, second in pairwise(map(g._canonical, relations)):
+        if first == second:
+            raise DGLError(f"cannot add the edge type {first}, which the graph has already")
+    order = sorted(range(len(g._nodes)), key=g.ntypes.__getitem__)
+    moved = [r._replace(src=order.index(r.src), dst=order.index(r.dst)) for r in relations]
+    return g._with([unbatched(g._nodes[place], copy_ndata) for place in order], moved)

@@ -11,6 +11,7 @@ from mpkernels._adjacency.adjacency import End
 from mpkernels._adjacency.ids import as_integer
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_graph, as_names
 from mpkernels._graphs.pieces import (
     as_they_appear,
     chosen_edges,
@@ -64,7 +65,8 @@ def edge_subgraph(
     """
     if relabel_nodes:
         refuse_block(graph, "edge_subgraph with relabel_nodes")
-    return _of_edges(graph, chosen_edges(graph, edges), relabel_nodes, store_ids).to(output_device)
+    chosen = chosen_edges(as_graph(graph), edges)
+    return _of_edges(graph, chosen, relabel_nodes, store_ids).to(output_device)
 
 
 def in_subgraph(
@@ -77,9 +79,7 @@ def in_subgraph(
 ) -> DGLGraph:
     """The ``edge_subgraph`` of the edges that end at ``nodes``, node by node and then by id."""
     refuse_block(graph, "in_subgraph")
-    ids = chosen_nodes(graph, nodes)
-    edges = [Edges.at(r.adjacency, "v", ids[r.dst]) for r in graph._relations]
-    return _of_edges(graph, edges, relabel_nodes, store_ids).to(output_device)
+    return _at_nodes(graph, "v", nodes, relabel_nodes, store_ids).to(output_device)
 
 
 def out_subgraph(
@@ -92,9 +92,7 @@ def out_subgraph(
 ) -> DGLGraph:
     """The ``edge_subgraph`` of the edges that start at ``nodes``, node by node and then by id."""
     refuse_block(graph, "out_subgraph")
-    ids = chosen_nodes(graph, nodes)
-    edges = [Edges.at(r.adjacency, "u", ids[r.src]) for r in graph._relations]
-    return _of_edges(graph, edges, relabel_nodes, store_ids).to(output_device)
+    return _at_nodes(graph, "u", nodes, relabel_nodes, store_ids).to(output_device)
 
 
 def khop_in_subgraph(
@@ -136,7 +134,7 @@ def node_type_subgraph(
 ) -> DGLGraph:
     """The ``edge_type_subgraph`` of the edge types that have both ends among ``ntypes``."""
     refuse_block(graph, "node_type_subgraph")
-    places = {graph.get_ntype_id(ntype) for ntype in ntypes}
+    places = {graph.get_ntype_id(ntype) for ntype in as_names(ntypes, "ntypes")}
     relations = [r for r in graph._relations if r.src in places and r.dst in places]
     if not relations:
         names = [graph._nodes[place].name for place in sorted(places)]
@@ -151,11 +149,17 @@ def edge_type_subgraph(
 
     The fields are shared: one that is set on either graph shows on both.
     """
-    relations = [graph._relation(etype) for etype in etypes]
+    relations = list(map(as_graph(graph)._relation, as_names(etypes, "etypes")))
     if not relations or len({relation.edges for relation in relations}) < len(relations):
         names = [graph._canonical(relation) for relation in relations]
         raise DGLError(f"etypes must name one or more edge types, once each, but got {names}")
     return _of_relations(graph, relations).to(output_device)
+
+
+def _at_nodes(g: DGLGraph, end: End, nodes: Any, relabel: bool, store_ids: bool) -> DGLGraph:
+    ids = chosen_nodes(g, nodes)
+    edges = [Edges.at(r.adjacency, end, ids[r.src if end == "u" else r.dst]) for r in g._relations]
+    return _of_edges(g, edges, relabel, store_ids)
 
 
 def _of_edges(g: DGLGraph, edges: list[Edges], relabel: bool, store_ids: bool) -> DGLGraph:

@@ -6,6 +6,7 @@ the graph's device, in its id type.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Csr
 from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.rewiring import only_relation
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
 
 Frontiers = tuple[Tensor, ...]
+_UNSET = "default"  # as in DGL's signatures
 
 
 def bfs_nodes_generator(graph: DGLGraph, source: Any, reverse: bool = False) -> Frontiers:
@@ -69,6 +72,30 @@ def dfs_labeled_edges_generator(
     if not return_labels:
         return edges
     return edges, _frontiers(visits.steps, visits.labels, graph.device, torch.int64)
+
+
+def prop_nodes(
+    graph: DGLGraph,
+    nodes_generator: Iterable[Any],
+    message_func: Any = _UNSET,
+    reduce_func: Any = _UNSET,
+    apply_node_func: Any = _UNSET,
+) -> None:
+    """The method ``prop_nodes``, as a function. Only ``apply_node_func`` may be left out."""
+    node_func = None if apply_node_func == _UNSET else apply_node_func
+    as_graph(graph).prop_nodes(nodes_generator, message_func, reduce_func, node_func)
+
+
+def prop_edges(
+    graph: DGLGraph,
+    edges_generator: Iterable[Any],
+    message_func: Any = _UNSET,
+    reduce_func: Any = _UNSET,
+    apply_node_func: Any = _UNSET,
+) -> None:
+    """The method ``prop_edges``, as a function. Only ``apply_node_func`` may be left out."""
+    node_func = None if apply_node_func == _UNSET else apply_node_func
+    as_graph(graph).prop_edges(edges_generator, message_func, reduce_func, node_func)
 
 
 def prop_nodes_topo(

@@ -19,7 +19,7 @@ from mpkernels.transforms._classes import (
     RowFeatNormalizer,
     ToSimple,
 )
-from mpkernels.transforms._encodings import lap_pe, random_walk_pe
+from mpkernels.transforms._encodings import lap_pe, laplacian_pe, random_walk_pe
 from mpkernels.transforms._fields import norm_by_dst, to_bfloat16, to_double, to_float, to_half
 from mpkernels.transforms._knn import knn_graph, segmented_knn_graph
 from mpkernels.transforms._paths import khop_graph, metapath_reachable_graph
@@ -44,6 +44,7 @@ __all__ = [
     "khop_graph",
     "knn_graph",
     "lap_pe",
+    "laplacian_pe",
     "line_graph",
     "metapath_reachable_graph",
     "norm_by_dst",

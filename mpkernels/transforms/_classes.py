@@ -1,22 +1,23 @@
 """Transforms as objects, for a data set's ``transform`` argument."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.arguments import as_names, as_real
+from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.rewiring import (
     joined,
     new_relation,
     refuse_block,
     rewired,
     self_loops,
-    single_graph,
     unbatched_relation,
+    with_sorted_types,
 )
+from mpkernels._graphs.simple import to_simple
 from mpkernels._graphs.storage import Canonical, Relation, Table
 
 
@@ -34,6 +35,8 @@ class Compose(BaseTransform):
     """Applies each of ``transforms`` to what the one before it gave."""
 
     def __init__(self, transforms: Sequence[Callable[[DGLGraph], DGLGraph]]) -> None:
+        if not isinstance(transforms, Iterable):
+            raise DGLError(f"Compose takes a list of transforms, but got {transforms!r:.80}")
         self.transforms = transforms
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
@@ -73,7 +76,7 @@ class AddSelfLoop(BaseTransform):
         if not self.new_etypes:
             return g
         loops = [new_relation("self", self_loops(n), i, i, {}) for i, n in enumerate(g._nodes)]
-        return _with_sorted_types(g, [*map(unbatched_relation, g._relations), *loops])
+        return with_sorted_types(g, [*map(unbatched_relation, g._relations), *loops])
 
 
 class RemoveSelfLoop(BaseTransform):
@@ -101,7 +104,7 @@ class AddReverse(BaseTransform):
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
         refuse_block(g, "AddReverse")
-        return _with_sorted_types(g, [new for old in g._relations for new in self._both_ways(old)])
+        return with_sorted_types(g, [new for old in g._relations for new in self._both_ways(old)])
 
     def _both_ways(self, relation: Relation) -> list[Relation]:
         adjacency, edges, src, dst = relation
@@ -124,12 +127,12 @@ class ToSimple(BaseTransform):
         self.aggregator = aggregator
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
-        return g.to_simple(self.return_counts, copy_edata=True, aggregator=self.aggregator)
+        return to_simple(g, self.return_counts, copy_edata=True, aggregator=self.aggregator)
 
 
 class _Drop(BaseTransform):
     def __init__(self, p: float = 0.5) -> None:
-        if not 0 <= p <= 1:
+        if not 0 <= as_real(p, "p") <= 1:
             raise DGLError(f"p must be between 0 and 1, but got {p}")
         self.p = p
 
@@ -142,7 +145,7 @@ class DropEdge(_Drop):
     """Drops each edge with the chance ``p``, drawn from torch. A batch stays a batch."""
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
-        g = g.clone()
+        g = checked_graph(g).clone()
         for etype in g.canonical_etypes if self.p else ():
             g.remove_edges(self._draw(g.num_edges(etype)), etype)
         return g
@@ -174,8 +177,8 @@ class RowFeatNormalizer(BaseTransform):
         edge_feat_names: Sequence[str] | None = None,
     ) -> None:
         self.subtract_min = subtract_min
-        self.node_feat_names = node_feat_names or []
-        self.edge_feat_names = edge_feat_names or []
+        self.node_feat_names = as_names(node_feat_names, "node_feat_names")
+        self.edge_feat_names = as_names(edge_feat_names, "edge_feat_names")
 
     def row_normalize(self, feat: Tensor) -> Tensor:
         """One field, normalised."""
@@ -184,7 +187,7 @@ class RowFeatNormalizer(BaseTransform):
         return feat / feat.sum(-1, keepdim=True).clamp(min=1)
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
-        edges = [relation.edges for relation in g._relations]
+        edges = [relation.edges for relation in checked_graph(g)._relations]
         chosen = _holders(g._nodes, self.node_feat_names) + _holders(edges, self.edge_feat_names)
         # All are read before any is set, so that an error changes nothing.
         results = [self.row_normalize(table.read(name)) for table, name in chosen]
@@ -199,12 +202,3 @@ def _holders(tables: Sequence[Table], names: Sequence[str]) -> list[tuple[Table,
 
 def _square_types(g: DGLGraph) -> list[Canonical]:
     return [g._canonical(relation) for relation in g._relations if relation.src == relation.dst]
-
-
-def _with_sorted_types(g: DGLGraph, relations: list[Relation]) -> DGLGraph:
-    """The nodes of ``g`` with these edge types, in the order that ``heterograph`` gives them."""
-    relations = sorted(relations, key=g._canonical)
-    for first, second in pairwise(map(g._canonical, relations)):
-        if first == second:
-            raise DGLError(f"cannot add the edge type {first}, which the graph has already")
-    return single_graph(g, relations)

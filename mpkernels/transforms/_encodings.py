@@ -87,6 +87,11 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
     return (field, _as_field(eigenvalues, g)) if return_eigval else field
 
 
+def laplacian_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = False) -> Any:
+    """DGL's older name for ``lap_pe``."""
+    return lap_pe(g, k, padding, return_eigval)
+
+
 def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """At least the ``count`` greatest eigenvalues, with their vectors, in any order."""
     size = matrix.shape[0]

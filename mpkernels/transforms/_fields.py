@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 
 
 def norm_by_dst(g: DGLGraph, etype: EdgeType = None) -> Tensor:
     """For each edge, one over the in-degree of its destination, as float32."""
-    adjacency = g._relation(etype).adjacency
+    adjacency = checked_graph(g)._relation(etype).adjacency
     return adjacency.degrees("v").float().reciprocal().index_select(0, adjacency.dst)
 
 
@@ -33,7 +33,7 @@ def to_bfloat16(g: DGLGraph) -> DGLGraph:
 
 
 def _with_floats_as(g: DGLGraph, dtype: torch.dtype) -> DGLGraph:
-    g = g.clone()
+    g = checked_graph(g).clone()
     for table in g._tables():
         table.write(
             {name: x.to(dtype) for name, x in table.fields.items() if x.is_floating_point()}

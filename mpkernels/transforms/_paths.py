@@ -9,6 +9,7 @@ import numpy as np
 
 from mpkernels._adjacency.ids import MAX_COUNT, as_integer
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.graph import DGLGraph, EdgeType
 from mpkernels._graphs.rewiring import (
     homogeneous_parts,
@@ -46,9 +47,9 @@ def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGr
     destination. It is no batch.
     """
     refuse_block(g, "metapath_reachable_graph")
-    if isinstance(metapath, str) or not len(metapath):
+    if isinstance(metapath, str) or not (etypes := as_names(metapath, "metapath")):
         raise DGLError(f"metapath must list one or more edge types, but got {metapath!r}")
-    steps = [g._relation(etype) for etype in metapath]
+    steps = [g._relation(etype) for etype in etypes]
     for before, after in pairwise(steps):
         if before.dst != after.src:
             raise DGLError(

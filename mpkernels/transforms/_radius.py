@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
 from mpkernels._graphs.rewiring import connect, homogeneous_parts
@@ -36,12 +37,13 @@ def radius_graph(
     """
     points = checked_points(x, (2,))
     check_choice("compute_mode", compute_mode, _COMPUTE_MODES)
+    r, p = as_real(r, "r"), as_real(p, "p")
     if not (r > 0 and p >= 0):
         raise DGLError(f"r must be above 0 and p at least 0, but got r={r} and p={p}")
     if p >= 1 and suits_tree(points, len(points)):
-        src, dst = _search_tree(points.detach(), float(r), p, self_loop)
+        src, dst = _search_tree(points.detach(), r, p, self_loop)
     else:
-        src, dst = _search_all_pairs(points.detach(), float(r), p, self_loop, compute_mode)
+        src, dst = _search_all_pairs(points.detach(), r, p, self_loop, compute_mode)
     g = DGLGraph._assemble(*homogeneous_parts(connect(src, dst, len(x), len(x)), {}), torch.int64)
     if not get_distances:
         return g

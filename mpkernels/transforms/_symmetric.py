@@ -11,8 +11,8 @@ from mpkernels._graphs.rewiring import (
     joined,
     refuse_block,
     rewired,
-    single_graph,
     square_relation,
+    with_sorted_types,
 )
 from mpkernels._graphs.storage import EID, Fields
 
@@ -48,7 +48,7 @@ def add_reverse_edges(
             fields = {name: x.index_select(0, origins) for name, x in relation.edges.fields.items()}
             fields[EID] = origins
         relations.append(rewired(relation, adjacency, fields))
-    return single_graph(g, relations, copy_ndata)
+    return with_sorted_types(g, relations, copy_ndata)
 
 
 def to_bidirected(g: DGLGraph, copy_ndata: bool = False, readonly: bool | None = None) -> DGLGraph:
@@ -57,13 +57,14 @@ def to_bidirected(g: DGLGraph, copy_ndata: bool = False, readonly: bool | None =
     Edges are sorted by source and destination, and have no fields. It is no batch.
     """
     _warn_of_readonly(readonly)
+    refuse_block(g, "to_bidirected")
     relations = []
     for relation in g._relations:
         old = square_relation(g, g._canonical(relation), "to_bidirected").adjacency
         keys = torch.cat([pair_keys(old.src, old.dst), pair_keys(old.dst, old.src)]).unique()
         adjacency = connect(*key_pairs(keys), old.num_src, old.num_dst)
         relations.append(rewired(relation, adjacency, {}))
-    return single_graph(g, relations, copy_ndata)
+    return with_sorted_types(g, relations, copy_ndata)
 
 
 def _warn_of_readonly(readonly: bool | None) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels._graphs.files.container import GraphFile, write_file
 from mpkernels._graphs.files.records import FORMS
@@ -33,7 +34,7 @@ def save_graphs(
         raise DGLError("a graph file cannot hold a block: convert it with block_to_graph")
     if not isinstance(labels, Mapping | None):
         raise DGLError(f"labels must be a dictionary of tensors, but got {type(labels)}")
-    forms = (formats,) if isinstance(formats, str) else tuple(formats or ["coo"])
+    forms = tuple(as_names(formats, "formats") or ["coo"])
     if any(form not in FORMS for form in forms):
         raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
     with _blaming("save", filename), replacing(filename) as file:
