@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.ids import check_count
 
 
 class Edges(NamedTuple):
@@ -26,12 +27,16 @@ class Edges(NamedTuple):
     def at(cls, adjacency: Adjacency, end: End, nodes: Tensor) -> Edges:
         """Those whose ``end`` is each of ``nodes`` in turn. They are read off the CSR in runs."""
         offsets, neighbours, edge_ids = adjacency.csr(end)
-        stops = offsets[1:].index_select(0, nodes)
-        degrees = (stops - offsets.index_select(0, nodes)).int()
-        owners = torch.repeat_interleave(degrees)
-        places = (stops - degrees.cumsum(0)).index_select(0, owners)
-        places += torch.arange(places.shape[0], device=places.device)
-        near, far = nodes.index_select(0, owners).int(), neighbours.index_select(0, places)
+        if nodes.shape[0] == 1:  # programs that walk a graph node by node
+            node = int(nodes)
+            places = torch.arange(*offsets[node : node + 2].tolist(), device=nodes.device)
+            near = torch.full_like(places, node, dtype=torch.int32)
+        else:
+            owners, places = runs(
+                offsets.index_select(0, nodes), offsets[1:].index_select(0, nodes)
+            )
+            near = nodes.int().index_select(0, owners)
+        far = neighbours.index_select(0, places)
         return cls(edge_ids.index_select(0, places), *((near, far) if end == "u" else (far, near)))
 
     def where(self, mask: Tensor) -> Edges:
@@ -49,6 +54,16 @@ class Edges(NamedTuple):
         """These edges between the new ids, which all of their ends must have."""
         moved = Edges(self.ids, sources.of(self.src), destinations.of(self.dst))
         return moved.between(sources.ids.shape[0], destinations.ids.shape[0])
+
+
+def runs(starts: Tensor, stops: Tensor, what: str = "the edges found") -> tuple[Tensor, Tensor]:
+    """The places from each start up to its stop in turn, after the run of each. Both are int32."""
+    lengths = stops - starts
+    total = int(lengths.sum())
+    check_count(total, what)
+    owners = torch.repeat_interleave(lengths.int(), output_size=total)
+    places = (stops - lengths.cumsum(0)).int().index_select(0, owners)
+    return owners, places.add_(torch.arange(total, dtype=torch.int32, device=places.device))
 
 
 def first_seen(parts: Sequence[Tensor], count: int) -> Tensor:

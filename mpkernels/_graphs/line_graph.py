@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.selection import runs
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._graphs.rewiring import homogeneous_parts, only_relation
 
@@ -32,14 +31,8 @@ def line_graph(g: DGLGraph, backtracking: bool = True, shared: bool = False) -> 
 def _successive_edges(adjacency: Adjacency, backtracking: bool) -> tuple[Tensor, Tensor]:
     """Pairs each edge with the whole CSR row of its destination."""
     offsets, neighbours, edge_ids = adjacency.csr("u")
-    stops = offsets[1:].index_select(0, adjacency.dst)
-    counts = stops - offsets.index_select(0, adjacency.dst)
-    total = int(counts.sum())
-    check_count(total, "the edges of a line graph")
-
-    first = torch.repeat_interleave(counts.int(), output_size=total)
-    places = (stops - counts.cumsum(0)).int().index_select(0, first)
-    places += torch.arange(total, dtype=torch.int32, device=adjacency.device)
+    starts, stops = (bounds.index_select(0, adjacency.dst) for bounds in (offsets, offsets[1:]))
+    first, places = runs(starts, stops, "the edges of a line graph")
     second = edge_ids.index_select(0, places)
     if backtracking:
         wanted = first != second

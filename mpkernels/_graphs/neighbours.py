@@ -10,12 +10,16 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import as_integers
+from mpkernels._adjacency.selection import Edges, runs
 from mpkernels._errors import DGLError
-from mpkernels._graphs.queries import check_form, in_form, pair_keys, rows_of
+from mpkernels._graphs.queries import check_form, key_pairs, pair_keys, rows_of
 from mpkernels._graphs.storage import Relation
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+_MANY = 2**15
+"""From this many integers on, torch sorts by radix."""
 
 
 def in_edges(g: DGLGraph, v: Any, form: str = "uv", etype: EdgeType = None) -> Any:
@@ -63,8 +67,9 @@ def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeTy
     src, dst = _pairs(g, relation, u, v)
     if return_uv:
         (keys, ids), wanted = relation.adjacency.once(_sorted_pairs), pair_keys(src, dst)
-        starts, stops = (torch.searchsorted(keys, wanted, side=side) for side in ("left", "right"))
-        return in_form(relation.adjacency, ids[ranges(starts, stops)], "all", g.idtype)
+        owners, places = runs(_search(keys, wanted), _search(keys, wanted + 1))
+        columns = [*key_pairs(wanted.index_select(0, owners)), ids.index_select(0, places)]
+        return tuple(column.to(g.idtype) for column in columns)
     ids = edges_between(relation.adjacency, src, dst)
     return int(ids) if _are_single(u, v) else ids.to(g.idtype)
 
@@ -83,16 +88,6 @@ def selected_edges(g: DGLGraph, relation: Relation, edges: Any) -> Tensor:
     return edges_between(relation.adjacency, *_pairs(g, relation, *edges))
 
 
-def edges_at(adjacency: Adjacency, end: End, nodes: Tensor) -> Tensor:
-    """The ids of the edges whose ``end`` is each of the checked ``nodes`` in turn."""
-    offsets, _, ids = adjacency.csr(end)
-    if len(nodes) == 1:  # programs that walk a graph node by node
-        node = int(nodes)
-        return ids[slice(*offsets[node : node + 2].tolist())].clone()
-    starts, stops = offsets.index_select(0, nodes), offsets[1:].index_select(0, nodes)
-    return ids.index_select(0, ranges(starts, stops))
-
-
 def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
     """The lowest id of an edge from each checked source to its destination."""
     places, found = _first_matches(adjacency, src, dst)
@@ -102,18 +97,15 @@ def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
     return adjacency.once(_sorted_pairs)[1].index_select(0, places)
 
 
-def ranges(starts: Tensor, stops: Tensor) -> Tensor:
-    """The concat of ``arange(start, stop)`` for each pair."""
-    lengths = stops - starts
-    shifts = (stops - lengths.cumsum(0)).repeat_interleave(lengths)
-    return shifts + torch.arange(len(shifts), device=shifts.device)
-
-
 def _incident(g: DGLGraph, end: End, nodes: Any, form: str, etype: EdgeType) -> Any:
     check_form(form)
     adjacency, _, src, dst = g._relation(etype)
     nodes = rows_of(g._nodes[src if end == "u" else dst], nodes)
-    return in_form(adjacency, edges_at(adjacency, end, nodes), form, g.idtype)
+    edges = Edges.at(adjacency, end, nodes)
+    if form == "eid":
+        return edges.ids.to(g.idtype)
+    ends = edges.src.to(g.idtype), edges.dst.to(g.idtype)
+    return ends if form == "uv" else (*ends, edges.ids.to(g.idtype))
 
 
 def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Tensor]:
@@ -127,8 +119,16 @@ def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Ten
 def _first_matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
     """Where each pair would stand among the sorted pairs, and whether it does."""
     keys, wanted = adjacency.once(_sorted_pairs)[0], pair_keys(src, dst)
-    places = torch.searchsorted(keys, wanted)
+    places = _search(keys, wanted)
     return places, keys.index_select(0, places) == wanted
+
+
+def _search(keys: Tensor, wanted: Tensor) -> Tensor:
+    """``searchsorted``. Many searches go in order, so that each finds its path in the cache."""
+    if len(wanted) < _MANY or not wanted.is_cpu:
+        return torch.searchsorted(keys, wanted)
+    ascending, order = wanted.sort()
+    return torch.empty_like(order).index_copy_(0, order, torch.searchsorted(keys, ascending))
 
 
 def _sorted_pairs(adjacency: Adjacency) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,9 +10,11 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count
+from mpkernels._adjacency.selection import Edges
 from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._errors import DGLError
 from mpkernels._graphs.messages import EdgeFunction, NodeFunction, ReduceFunction, applied, received
-from mpkernels._graphs.neighbours import edges_at, selected_edges
+from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.python_functions import Part
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Relation
@@ -46,7 +48,7 @@ def pull(
     """``update_all`` for the nodes ``v``, along their in-edges."""
     relation = g._relation(etype)
     nodes = rows_of(g._nodes[relation.dst], v)
-    part = _part(relation, edges_at(relation.adjacency, "v", nodes), nodes)
+    part = _part(relation, Edges.at(relation.adjacency, "v", nodes).ids, nodes)
     _update(g, relation, part, message_func, reduce_func, apply_node_func)
 
 
@@ -60,7 +62,8 @@ def push(
 ) -> None:
     """``update_all`` along the out-edges of the nodes ``u``."""
     relation = g._relation(etype)
-    part = _part(relation, edges_at(relation.adjacency, "u", rows_of(g._nodes[relation.src], u)))
+    nodes = rows_of(g._nodes[relation.src], u)
+    part = _part(relation, Edges.at(relation.adjacency, "u", nodes).ids)
     _update(g, relation, part, message_func, reduce_func, apply_node_func)
 
 
@@ -73,8 +76,7 @@ def prop_nodes(
     etype: EdgeType = None,
 ) -> None:
     """``pull`` for each group of nodes in turn."""
-    for nodes in nodes_generator:
-        pull(g, nodes, message_func, reduce_func, apply_node_func, etype)
+    _in_turn(pull, g, nodes_generator, (message_func, reduce_func, apply_node_func), etype)
 
 
 def prop_edges(
@@ -86,8 +88,24 @@ def prop_edges(
     etype: EdgeType = None,
 ) -> None:
     """``send_and_recv`` for each group of edges in turn."""
-    for edges in edges_generator:
-        send_and_recv(g, edges, message_func, reduce_func, apply_node_func, etype)
+    _in_turn(send_and_recv, g, edges_generator, (message_func, reduce_func, apply_node_func), etype)
+
+
+def _in_turn(
+    step: Callable[..., None], g: DGLGraph, groups: Any, functions: Sequence[Any], etype: EdgeType
+) -> None:
+    """An error in a later group undoes the earlier ones."""
+    if not isinstance(groups, Iterable):
+        raise DGLError(f"expected groups of ids to go through in turn, but got {groups!r:.80}")
+    fields = g._nodes[g._relation(etype).dst].fields
+    before = dict(fields)
+    try:
+        for group in groups:
+            step(g, group, *functions, etype)
+    except BaseException:
+        fields.clear()  # in place, since slices of the graph share the dict
+        fields.update(before)
+        raise
 
 
 def _part(relation: Relation, edges: Tensor, receivers: Tensor | None = None) -> Part:
