@@ -96,10 +96,14 @@ class GATConv(AttentionLayer):
                     f"but has shape {tuple(edge_weight.shape)}"
                 )
         # Each half of a score depends on one node, so the edges only add two numbers a head.
+        if z_dst is z_src:
+            q, k = _halves(z_src, self.attn_r, self.attn_l)
+        else:
+            (q,), (k,) = _halves(z_dst, self.attn_r), _halves(z_src, self.attn_l)
         result = gat_attention(
             graph,
-            (z_dst * self.attn_r).sum(-1).flatten(1),
-            (z_src * self.attn_l).sum(-1).flatten(1),
+            q,
+            k,
             z_src.flatten(1, -2),
             negative_slope=self.leaky_relu.negative_slope,
             edge_weight=None if edge_weight is None else edge_weight.flatten(),
@@ -115,3 +119,11 @@ class GATConv(AttentionLayer):
             out = out.clone()  # The kernels keep their result, and the caller may edit this one.
         out = finish(out, self.activation)
         return out if attention is None else (out, attention)
+
+
+def _halves(z: Tensor, *vectors: Tensor) -> list[Tensor]:
+    """``(z * vector).sum(-1)`` for each vector, as one product that makes nothing as large as z."""
+    diagonal = torch.eye(z.shape[-2], dtype=vectors[0].dtype, device=z.device).unsqueeze(2)
+    matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
+    products = nn.functional.linear(z.flatten(-2), matrix)
+    return [half.flatten(1) for half in products.unflatten(-1, (len(vectors), -1)).unbind(-2)]

@@ -92,11 +92,16 @@ class GraphConv(NeedsInEdges):
             src = src * degree_scale(graph.out_degrees(), src_power, src)
         out = reduce_neighbours(graph, "sum", src, edge_weight)
         if dst_power:
-            out = out * degree_scale(graph.in_degrees(), dst_power, out)
+            scale = degree_scale(graph.in_degrees(), dst_power, out)
+            out = out.mul_(scale) if out.is_floating_point() else out * scale
+        bias: Tensor | None = self.bias
         if weight is not None and not narrows:
-            out = out @ weight
-        if self.bias is not None:
-            out = out + self.bias
+            if weight.dim() == 2:  # The bias rides on the product, which saves a pass.
+                out, bias = nn.functional.linear(out, weight.T, bias), None
+            else:
+                out = out @ weight
+        if bias is not None:
+            out = out + bias
         return finish(out, self._activation)
 
     def extra_repr(self) -> str:

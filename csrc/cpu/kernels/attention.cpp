@@ -10,9 +10,11 @@ struct Scratch {
   // Whole vectors are read and written past the last edge.
   using Buffer = S[(kAttentionTaskSize + 1) * kLanes<S>];
 
-  Buffer weights, kept, products, means, spare;
+  using Ids = int32_t[kAttentionTaskSize + Rows<S>::kSpareIds];
+
+  Buffer scores, weights, products, means, spare;
   S terms[(kLanes<S> * kLanes<S> + 1) * kLanes<S>];
-  int32_t rows[kAttentionTaskSize + kLanes<int>], edge_ids[kAttentionTaskSize + kLanes<int>];
+  Ids rows, neighbours, edge_ids;
 };
 
 // One task of a pass, for one group of heads.
@@ -27,29 +29,42 @@ struct Steps {
   Scratch<S>& scratch;
 
   Pairing<T> queries_and_keys() const {
-    return {call.by_source ? call.k : call.q, call.by_source ? call.q : call.k, call.score_width,
-            static_cast<const T*>(call.vector), S(call.slope)};
+    return {call.by_source ? call.k : call.q,
+            call.by_source ? call.q : call.k,
+            call.score_width,
+            static_cast<const T*>(call.vector),
+            S(call.slope),
+            S(call.scale)};
   }
 
   // Every pass gets a score from this one function, and so gets the same bits. If they differed,
   // a large score could come out far above the peak that the forward pass saved.
   template <class Score>
   [[gnu::noinline]] void find_scores(S* scores) const {
-    group.template score<Score>(queries_and_keys(), scores);
+    if constexpr (std::is_same_v<Score, GatScore>) {  // One term for each head: nothing to sum.
+      const Pairing<T> pairing = queries_and_keys();
+      const S* other = scratch.spare;
+      const V slope = splat<V>(pairing.slope);
+      group.template gather<T>({pairing.own, 1}, group.rows, {scores});
+      group.template gather<T>({pairing.other, 1}, group.neighbours, {scratch.spare});
+      group.for_each(
+          [=](int i) { store(scores + i, Score::term(load(scores + i), load(other + i), slope)); });
+    } else {
+      group.template score<Score>(queries_and_keys(), scores);
+    }
     const S scale = S(call.scale), *bias = scratch.spare;
     if (call.bias.rows.data) {
-      group.template gather<T>(call.bias, {scratch.spare});
+      group.template gather<T>(call.bias, group.edge_ids, {scratch.spare});
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale + load(bias + i)); });
     } else if (scale != 1) {
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale); });
     }
   }
 
-  // Replaces the scores by their softmax within each row, or within the piece of a hub.
-  [[gnu::flatten]] void softmax(S* scores) const {
+  // The softmax within each row, or within the piece of a hub.
+  [[gnu::flatten]] void softmax(const S* scores, S* weights) const {
     const int pitch = group.pitch;
     const auto larger = [](V x, V y) { return x > y ? x : y; };
-    S* weights = scratch.spare;
     for_each_row(call.walk, group.task, [&](int64_t row, int begin, int end) {
       const auto for_each = [&](auto visit) {
         for (int i = begin * pitch; i < end * pitch; i += kLanes<S>) visit(i, end * pitch - i);
@@ -66,7 +81,7 @@ struct Steps {
       });
       state.total = fold_lanes(state.total, pitch, [](V x, V y) { return x + y; });
       const V share = state.normalize(splat<V>(1));
-      for_each([&](int i, int) { store(scratch.kept + i, load(weights + i) * share); });
+      for_each([&](int i, int) { store(weights + i, load(weights + i) * share); });
 
       const int64_t piece = group.task.piece;
       S* saved = static_cast<S*>(piece < 0 ? call.state : call.piece_states) +
@@ -83,9 +98,8 @@ struct Steps {
     const int shift = std::countr_zero(unsigned(group.pitch));
     const Ids lanes = lane_numbers<Ids>(), edge_of = lanes >> shift;
     const auto heads = reinterpret<unsigned>((lanes & (group.pitch - 1)) + int(group.first_head));
-    std::memcpy(scratch.edge_ids, call.edge_ids + group.task.begin, group.edges * sizeof(int32_t));
     group.for_each([&](int i) {
-      const Ids edges = shuffle(read<Ids>(scratch.edge_ids + (i >> shift)), edge_of);
+      const Ids edges = shuffle(read<Ids>(group.edge_ids + (i >> shift)), edge_of);
       const V kept = convert<S>(dropout.keeps(reinterpret<unsigned>(edges), heads) & 1);
       store(weights + i, load(weights + i) * (kept * kept_scale));
     });
@@ -96,17 +110,17 @@ struct Steps {
   }
 
   void weigh(S* weights) const {
-    group.template gather<T>(call.weight, {scratch.spare});
+    group.template gather<T>(call.weight, group.edge_ids, {scratch.spare});
     multiply(weights, scratch.spare, weights);
   }
 
   template <class Score>
   void forward(int64_t) const {
-    find_scores<Score>(scratch.weights);
-    softmax(scratch.weights);
-    if (call.threshold) drop_out(scratch.kept);
-    if (call.weight.rows.data) weigh(scratch.kept);
-    group.template accumulate<DotScore>({call.v, call.v, call.value_width}, scratch.kept,
+    find_scores<Score>(scratch.scores);
+    softmax(scratch.scores, scratch.weights);
+    if (call.threshold) drop_out(scratch.weights);
+    if (call.weight.rows.data) weigh(scratch.weights);
+    group.template accumulate<DotScore>({call.v, call.v, call.value_width}, scratch.weights,
                                         call.values, true);
   }
 
@@ -126,67 +140,89 @@ struct Steps {
     }
   }
 
-  // A score's gradient is kept * (gradient . v) - weight * (gradient . result), where `kept` is
-  // its weight after dropout and the edge's own weight.
+  // With the softmax's weight a, and the factor m that dropout and the edge's own weight give it,
+  // a score's gradient is a * (m * gradient . v - gradient . result).
   template <class Score>
   void backward(int64_t task_number) const {
-    S *weights = scratch.weights, *kept = scratch.kept, *products = scratch.products;
-    S *means = scratch.means, *spare = scratch.spare;
-
-    find_scores<Score>(weights);
-    S *peaks = spare, *shares = products;
-    group.template gather<S>({call.notes, 1}, {peaks, shares, means}, call.heads);
-    group.for_each([=](int i) {
-      const V weight = exp_nonpositive(load(weights + i) - load(peaks + i)) * load(shares + i);
-      store(weights + i, weight), store(kept + i, weight);
-    });
     const Pairing<T> gradients_and_values{call.by_source ? call.v : call.gradient,
                                           call.by_source ? call.gradient : call.v,
                                           call.value_width};
+    S *scores = scratch.scores, *weights = scratch.weights, *products = scratch.products;
+    S *peaks = scratch.spare, *shares = weights, *means = scratch.means;
+    find_scores<Score>(scores);
     group.template score<DotScore>(gradients_and_values, products);
+    group.template gather<S>({call.notes, 1}, call.by_source ? group.neighbours : group.rows,
+                             {peaks, shares, means}, call.heads);
 
-    if (call.threshold) drop_out(kept);
-    if (call.weight_gradient.data) {
-      multiply(kept, products, spare);
-      group.scatter(spare, call.weight_gradient);
+    const auto weight_at = [=](int i) {
+      return exp_nonpositive(load(scores + i) - load(peaks + i)) * load(shares + i);
+    };
+    if (!call.threshold && !call.weight.rows.data) {
+      group.for_each([=](int i) {
+        const V weight = weight_at(i);
+        store(weights + i, weight);
+        store(scores + i, weight * (load(products + i) - load(means + i)));
+      });
+    } else {
+      group.for_each([=](int i) {
+        const V weight = weight_at(i);
+        store(weights + i, weight), store(means + i, weight * load(means + i));
+      });
+      if (call.threshold) drop_out(weights);
+      if (call.weight_gradient.data) {
+        multiply(weights, products, scores);
+        group.scatter(scores, call.weight_gradient);
+      }
+      if (call.weight.rows.data) weigh(weights);
+      group.for_each([=](int i) {
+        store(scores + i, load(weights + i) * load(products + i) - load(means + i));
+      });
     }
-    if (call.weight.rows.data) weigh(kept);
+
+    if (call.bias_gradient.data) group.scatter(scores, call.bias_gradient);
     if (call.values.out.data) {
-      group.template accumulate<DotScore>(gradients_and_values, kept, call.values);
+      group.template accumulate<DotScore>(gradients_and_values, weights, call.values);
     }
-
-    const S scale = S(call.scale);
-    group.for_each([&](int i) {
-      const V gradient = load(kept + i) * load(products + i) - load(weights + i) * load(means + i);
-      store(products + i, gradient), store(weights + i, gradient * scale);
-    });
-    if (call.bias_gradient.data) group.scatter(products, call.bias_gradient);
     if (call.own_gradient.out.data) {
       const int64_t row = Score::kHasVector ? task_number * call.heads * call.score_width : 0;
-      group.template accumulate<Score>(queries_and_keys(), weights, call.own_gradient, false,
+      group.template accumulate<Score>(queries_and_keys(), scores, call.own_gradient, false,
                                        static_cast<S*>(call.vector_gradients) + row);
     }
   }
 };
 
-template <class T, void (Steps<T>::*kSteps)(int64_t) const>
-void by_groups_of_heads(const AttentionPass& call, const Task& task, int64_t number, void* memory) {
-  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
-  const int edges = task.end - task.begin;
+template <class S>
+void list_ids(const AttentionPass& call, const Task& task, Scratch<S>& scratch) {
+  const int edges = task.end - task.begin, size = edges + Rows<S>::kSpareIds;
+  const int known = std::min<int64_t>(size, call.walk.num_edges - task.begin);
   if (call.walk.offsets) {
     for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
       // Whole vectors, so that most rows take one step. The next row overwrites the excess.
       do store(scratch.rows + begin, splat<Register<int>>(row));
       while ((begin += kLanes<int>) < end);
     });
+    std::memcpy(scratch.neighbours, call.k.index + task.begin, known * sizeof(int32_t));
+    std::memcpy(scratch.edge_ids, call.edge_ids + task.begin, known * sizeof(int32_t));
   } else {
-    for (int i = 0; i < edges; ++i) scratch.rows[i] = task.begin + i;
+    for (int i = 0; i < known; ++i) scratch.rows[i] = scratch.neighbours[i] = task.begin + i;
   }
+  for (int i = edges; i < size; ++i) scratch.rows[i] = task.first_row;
+  for (int i = known; i < size; ++i) scratch.neighbours[i] = scratch.edge_ids[i] = 0;
+}
+
+template <class T, void (Steps<T>::*kSteps)(int64_t) const>
+void by_groups_of_heads(const AttentionPass& call, const Task& task, int64_t number, void* memory) {
+  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
+  const int edges = task.end - task.begin;
+  list_ids(call, task, scratch);
   for (int64_t first = 0; first < call.heads; first += kLanes<T>) {
     const int heads = std::min<int64_t>(kLanes<T>, call.heads - first);
     const int pitch = std::bit_ceil(unsigned(heads));
-    const HeadGroup<T> group{call.walk, task,  scratch.rows, scratch.terms,
-                             edges,     first, heads,        pitch};
+    // No stage writes the lanes of absent heads, and stray subnormals there would be slow.
+    if (heads < pitch) std::memset(scratch.terms, 0, sizeof scratch.terms);
+    const HeadGroup<T> group{
+        call.walk, task,  scratch.rows, scratch.neighbours, scratch.edge_ids, scratch.terms, edges,
+        first,     heads, pitch};
     (Steps<T>{call, group, scratch}.*kSteps)(number);
   }
 }

@@ -36,14 +36,13 @@ constexpr struct Counting {
 template <class T>
 class Cursor {
  public:
-  MPK_INLINE Cursor(const Operand& operand, const Walk& walk, const Task& task,
-                    int64_t cached_bytes = kCachedBytes)
+  MPK_INLINE Cursor(const Operand& operand, const Walk& walk, const Task& task)
       : data_(static_cast<T*>(operand.data) +
               (operand.index ? 0 : task.begin * operand.edge_stride)),
         index_(operand.index ? operand.index + task.begin : kCounting.numbers),
         edge_stride_(operand.edge_stride),
         row_stride_(operand.row_stride),
-        far_(edge_stride_ && operand.bytes > cached_bytes) {
+        far_(edge_stride_ && operand.bytes > kCachedBytes) {
     // Wide rows that are fetched into the first-level cache would crowd each other out.
     const bool crowds = !far_ && edge_stride_ * sizeof(T) > 2 * kCacheLine;
     const int64_t wanted = crowds ? kEdgesAhead / 4 : kEdgesAhead, left = walk.num_edges - task.end;

@@ -13,9 +13,39 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// A stage does so much for each edge that the processor cannot look far ahead by itself. So rows
-// are fetched from any field that the second-level cache may not hold.
-constexpr int64_t kNearBytes = 256 << 10;
+// A field's row for each of a task's edges, from some column on. The ids go on past the task, so
+// that loops need neither a tail nor a limit to their prefetches.
+template <class T>
+class Rows {
+ public:
+  static constexpr int kSpareIds = kEdgesAhead + kMaxLanes;
+
+  MPK_INLINE Rows(const Operand& field, int64_t column, const int32_t* ids)
+      : data_(static_cast<T*>(field.data) + column),
+        stride_(field.edge_stride + field.row_stride),
+        ids_(ids) {}
+
+  MPK_INLINE T* row(int64_t id) const { return data_ + id * stride_; }
+  MPK_INLINE T* operator[](int64_t edge) const { return row(ids_[edge]); }
+
+  // A stage does so much for each edge that the processor cannot look far ahead by itself.
+  template <int kVectors = 0>
+  MPK_INLINE void prefetch(int64_t edge, int64_t count) const {
+    constexpr int kLines = (kVectors * sizeof(Packed<T>) + kCacheLine - 1) / kCacheLine;
+    const T* from = (*this)[edge + kEdgesAhead];
+    if constexpr (kLines > 0) {
+      MPK_UNROLL
+      for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);
+    } else {
+      prefetch_lines<0>(from, count);
+    }
+  }
+
+ private:
+  T* data_;
+  int64_t stride_;
+  const int32_t* ids_;
+};
 
 // The two rows that an edge pairs: that of the walk's node, and that of its neighbour.
 template <class T>
@@ -23,7 +53,7 @@ struct Pairing {
   const Operand &own, &other;
   int64_t width;  // of a head
   const T* vector = nullptr;
-  Wide<T> slope = 0;
+  Wide<T> slope = 0, scale = 1;
 };
 
 template <class T>
@@ -34,8 +64,8 @@ struct HeadGroup {
 
   const Walk& walk;
   const Task& task;
-  const int32_t* rows;  // of each edge
-  S* terms;             // room for kWidth^2 + 1 vectors
+  const int32_t *rows, *neighbours, *edge_ids;
+  S* terms;  // room for kWidth^2 + 1 vectors
   int edges;
   int64_t first_head;
   int heads, pitch;
@@ -48,20 +78,20 @@ struct HeadGroup {
 
   // Fills buffers from a field of numbers stored as F: each from the next `all_heads` columns.
   template <class F, int kBuffers = 1>
-  [[gnu::flatten]] void gather(const HeadField& field, S* const (&buffers)[kBuffers],
-                               int64_t all_heads = 0) const {
+  [[gnu::flatten]] void gather(const HeadField& field, const int32_t* ids,
+                               S* const (&buffers)[kBuffers], int64_t all_heads = 0) const {
     const HeadGroup group = *this;
-    const Cursor<F> cursor(field.rows, walk, task, kNearBytes);
-    const int64_t stride = field.head_stride, first = first_head * stride;
+    const int64_t stride = field.head_stride;
+    const Rows<F> from(field.rows, first_head * stride, ids);
     S* to[kBuffers];
     std::memcpy(to, buffers, sizeof to);
     const auto copy_all = [&](auto copy) {
       for (int edge = 0; edge < group.edges; ++edge) {
-        if (cursor.far())
-          cursor.template prefetch<Fetch::far, 1>(edge, 0, 1 + (kBuffers - 1) * all_heads);
-        const F* from = cursor.at(group.rows[edge], edge) + first;
+        __builtin_prefetch(from[edge + kEdgesAhead]);
+        if (kBuffers > 1) __builtin_prefetch(from[edge + kEdgesAhead] + kBuffers * all_heads - 1);
+        const F* row = from[edge];
         MPK_UNROLL
-        for (int i = 0; i < kBuffers; ++i) copy(from + i * all_heads, to[i], edge);
+        for (int i = 0; i < kBuffers; ++i) copy(row + i * all_heads, to[i], edge);
       }
     };
     if (!std::is_same_v<F, S> || heads != pitch || stride != 1) {
@@ -78,10 +108,10 @@ struct HeadGroup {
   }
 
   void scatter(const S* buffer, const Operand& field) const {
-    const Cursor<T> cursor(field, walk, task);
+    const Rows<T> to(field, first_head, edge_ids);
     for (int edge = 0; edge < edges; ++edge) {
-      cursor.claim(edge);
-      store_first(cursor.at(0, edge) + first_head, load(buffer + edge * pitch), heads);
+      __builtin_prefetch(to[edge + kEdgesAhead], 1);
+      store_first(to[edge], load(buffer + edge * pitch), heads);
     }
   }
 
@@ -90,11 +120,12 @@ struct HeadGroup {
   [[gnu::noinline]] void score(const Pairing<T>& pairing, S* sums) const {
     const int64_t width = pairing.width, columns = heads * width;
     const bool packed = width <= kWidth && std::has_single_bit(uint64_t(width));
-    if (packed && columns == kWidth) return score<Score, 1, 1>(pairing, width, 1, sums);
-    if (packed && columns < kWidth) return score<Score, 1, 1, true>(pairing, width, 1, sums);
-    if (packed && columns == 2 * kWidth) return score<Score, 2, 1>(pairing, width, 2, sums);
     if constexpr (kWidth >= 4) {
-      if (packed && columns == 4 * kWidth) return score<Score, 4, 1>(pairing, width, 4, sums);
+      if (packed && width >= 4) {
+        if (columns == kWidth) return score<Score, 1, 1>(pairing, width, 1, sums);
+        if (columns == 2 * kWidth) return score<Score, 2, 1>(pairing, width, 2, sums);
+        if (columns == 4 * kWidth) return score<Score, 4, 1>(pairing, width, 4, sums);
+      }
       if (width == 2 * kWidth && heads == 4) return score<Score, 4, 2>(pairing, kWidth, 4, sums);
     }
     if (packed) return score<Score, 0, 1, true>(pairing, width, (columns - 1) / kWidth + 1, sums);
@@ -108,47 +139,46 @@ struct HeadGroup {
   [[gnu::noinline, gnu::flatten]] void score(const Pairing<T>& pairing, int run, int count,
                                              S* sums) const {
     const HeadGroup group = *this;
-    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task, kNearBytes);
     const int64_t width = pairing.width, first = first_head * width, columns = heads * width;
+    const Rows<T> own(pairing.own, first, rows), other(pairing.other, first, neighbours);
     const T* const vector = Score::kHasVector ? pairing.vector + first : nullptr;
     const V slope = splat<V>(pairing.slope);
     const int tail = kPartial ? columns - (count - 1) * kWidth : width % kWidth;
-    const int vectors = kCount ? kCount : count;
-    constexpr int kLines = kCount * kDepth * kWidth * sizeof(T) / kCacheLine;
-    constexpr int kJoined = kCount ? kCount : 1;
+
+    const auto terms_of = [&](int edge, int j) {
+      if (j == 0) other.template prefetch<kCount * kDepth>(edge, columns);
+      const T *a = own[edge], *b = other[edge];
+      const auto term = [&](int64_t i, bool partial = false) {
+        const auto read = [&](const T* from) {
+          return partial ? load_first(from, tail) : load(from);
+        };
+        const V term = Score::term(read(a + i), read(b + i), slope);
+        return Score::kHasVector ? term * read(vector + i) : term;
+      };
+      if constexpr (kDepth == 1) {
+        return term(j * kWidth, kPartial && j == count - 1 && tail < kWidth);
+      } else if constexpr (kDepth == 2) {
+        return term(2 * j * kWidth) + term((2 * j + 1) * kWidth);
+      } else {
+        const int64_t last = (j + 1) * width - tail;
+        V sum = tail ? term(last, true) : V{};
+        for (int64_t i = j * width; i < last; i += kWidth) sum += term(i);
+        return sum;
+      }
+    };
 
     for (int start = 0; start < group.edges; start += kWidth) {
       S* to = group.terms;
-      const int end = std::min(start + kWidth, group.edges);
-      for (int edge = start; edge < end; ++edge, to += run * group.pitch / kJoined) {
-        if (other.far()) other.template prefetch<Fetch::far, kLines>(edge, first, columns);
-        const T *a = own.row(group.rows[edge]) + first, *b = other.at(0, edge) + first;
-        const auto term = [&](int64_t i, bool partial = false) {
-          const auto read = [&](const T* from) {
-            return partial ? load_first(from, tail) : load(from);
-          };
-          const V term = Score::term(read(a + i), read(b + i), slope);
-          return Score::kHasVector ? term * read(vector + i) : term;
-        };
-        const auto terms_of = [&](int j) {
-          if constexpr (kDepth == 1) {
-            return term(j * kWidth, kPartial && j == vectors - 1 && tail < kWidth);
-          } else if constexpr (kDepth == 2) {
-            return term(2 * j * kWidth) + term((2 * j + 1) * kWidth);
-          } else {
-            const int64_t last = (j + 1) * width - tail;
-            V sum = tail ? term(last, true) : V{};
-            for (int64_t i = j * width; i < last; i += kWidth) sum += term(i);
-            return sum;
-          }
-        };
-        if constexpr (kCount > 0) {
-          store(to, join_runs<kCount>(terms_of));
-        } else {
-          for (int j = 0; j < count; ++j) store(to + j * kWidth, terms_of(j));
+      if constexpr (kCount > 0) {  // Four vectors are joined in registers, which saves stores.
+        for (int edge = start; edge < start + kWidth; edge += 4 / kCount, to += kWidth) {
+          store(to, join_runs<4>([&](int i) { return terms_of(edge + i / kCount, i % kCount); }));
+        }
+      } else {
+        for (int edge = start; edge < start + kWidth; ++edge, to += run * group.pitch) {
+          for (int j = 0; j < count; ++j) store(to + j * kWidth, terms_of(edge, j));
         }
       }
-      sum_runs<kJoined>(group.terms, run, group.pitch, sums + start * group.pitch);
+      sum_runs<kCount ? 4 : 1>(group.terms, run, group.pitch, sums + start * group.pitch);
     }
   }
 
@@ -185,10 +215,11 @@ struct HeadGroup {
   [[gnu::noinline, gnu::flatten]] void accumulate(const Tile& tile, int64_t column,
                                                   int lanes) const {
     const Pairing<T>& pairing = tile.pairing;
-    const Cursor<T> own(pairing.own, walk, task), other(pairing.other, walk, task, kNearBytes),
-        out(tile.sums.out, walk, task);
+    const Rows<T> own(pairing.own, column, rows), other(pairing.other, column, neighbours),
+        out(tile.sums.out, column, rows);
     const V slope = splat<V>(pairing.slope);
-    const bool fetches = tile.fetches && other.far();
+    const S scale = pairing.scale;
+    const bool fetches = tile.fetches;
     const S* const weights = tile.weights;
     const int step = pitch;
     const auto read = [&](const auto* from) {
@@ -198,26 +229,27 @@ struct HeadGroup {
       kPartial ? store_first(to, value, lanes) : store(to, value);
     };
 
-    int64_t head = column / pairing.width;
+    int64_t head = column / pairing.width - first_head,
+            left = pairing.width - column % pairing.width;
     ScalarOf<IntegersLike<V>> head_numbers[kCount * kWidth];
-    for (int i = 0; i < kCount * kWidth; ++i) {
-      head += column + i == (head + 1) * pairing.width;
-      head_numbers[i] = (head - first_head) % kWidth;
+    for (auto& number : head_numbers) {
+      number = head & (kWidth - 1);
+      if (--left == 0) ++head, left = pairing.width;
     }
     IntegersLike<V> head_of[kCount];
     MPK_UNROLL
     for (int j = 0; j < kCount; ++j) head_of[j] = load(head_numbers + j * kWidth);
 
     for_each_row(walk, task, [&](int64_t row, int64_t begin, int64_t end) {
-      V mine[kCount], sum[kCount] = {};
-      MPK_UNROLL
-      for (int j = 0; j < kCount; ++j) mine[j] = read(own.row(row) + column + j * kWidth);
+      V mine[kCount] = {}, sum[kCount] = {};
+      if constexpr (!std::is_same_v<Score, DotScore>) {
+        MPK_UNROLL
+        for (int j = 0; j < kCount; ++j) mine[j] = read(own.row(row) + j * kWidth);
+      }
       for (int64_t edge = begin; edge < end; ++edge) {
-        if (fetches)
-          other.template prefetch<Fetch::far, kCount * kWidth * sizeof(T) / kCacheLine>(
-              edge, column, kCount * lanes);
+        if (fetches) other.template prefetch<kCount>(edge, lanes);
         const V by_head = load(weights + edge * step);
-        const T* theirs = other.at(0, edge) + column;
+        const T* theirs = other[edge];
         MPK_UNROLL
         for (int j = 0; j < kCount; ++j) {
           sum[j] += shuffle(by_head, head_of[j]) *
@@ -227,12 +259,13 @@ struct HeadGroup {
       MPK_UNROLL
       for (int j = 0; j < kCount; ++j) {
         const int64_t i = column + j * kWidth;
+        sum[j] *= scale;
         if (Score::kHasVector && begin < end) {
           write(tile.vector_gradient + i, read(tile.vector_gradient + i) + sum[j] * mine[j]);
           sum[j] *= read(pairing.vector + i);
         }
         if (task.piece < 0) {
-          write(out.row(row) + i, sum[j]);
+          write(out.row(row) + j * kWidth, sum[j]);
         } else {
           write(static_cast<S*>(tile.sums.pieces) + task.piece * tile.sums.out.row_stride + i,
                 sum[j]);
