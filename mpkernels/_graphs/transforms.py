@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 def add_self_loop(
     g: DGLGraph,
     edge_feat_names: Sequence[str] | None = None,
-    fill_data: float | Tensor | str | None = 1.0,
+    fill_data: float | str | None = 1.0,
     etype: EdgeType = None,
 ) -> DGLGraph:
     """The graph with one more edge from each node to itself, after the others. It is no batch.
@@ -41,8 +41,6 @@ def add_self_loop(
     or the ``"sum"``, ``"mean"``, ``"max"`` or ``"min"`` over the node's in-edges. In the other
     fields they get what the initializer gives, which is zeros by default.
     """
-    if isinstance(fill_data, Tensor) and fill_data.numel() == 1:
-        fill_data = fill_data.item()
     if not isinstance(fill_data, Real) and fill_data not in (*REDUCERS, None):
         raise DGLError(f"fill_data must be a number or one of {REDUCERS}, but got {fill_data!r}")
     relation = square_relation(g, etype, "add_self_loop")
