@@ -179,7 +179,7 @@ def reduce_by_degree(
                 stacklevel=4,
             )
             return {}
-        return {name: initial(name, value) for name, value in sample.items()}
+        return {name: _tied(initial(name, value), messages) for name, value in sample.items()}
 
     receivers, edges, shapes = adjacency.once(_buckets)
     # One gather for all buckets: each gather's gradient is as large as all the messages.
@@ -197,6 +197,14 @@ def reduce_by_degree(
         name: initial(name, value).index_copy(0, receivers, value)
         for name, value in _joined(results).items()
     }
+
+
+def _tied(rows: Tensor, no_messages: Fields) -> Tensor:
+    """The same rows, with the history of empty messages, so that a backward pass reaches those."""
+    for empty in no_messages.values():
+        if empty.requires_grad and rows.is_floating_point():
+            rows = rows + empty.sum().to(rows.dtype)
+    return rows
 
 
 def _buckets(adjacency: Adjacency) -> tuple[Tensor, Tensor, list[tuple[int, int]]]:
