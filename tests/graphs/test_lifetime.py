@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -42,6 +43,15 @@ def test_a_deep_copy_is_equal_and_apart(members, assert_same_graph, duplicate):
     assert torch.equal(summed(other), summed(g))
     other.ndata["h"].zero_()
     assert g.ndata["h"].all()
+
+
+def test_a_checkpoint_from_before_typed_graphs_opens():
+    """Never write this file afresh: it stands for those that users have."""
+    g = torch.load(Path(__file__).with_name("format1.pt"), weights_only=True)
+    assert (g.idtype, g.label, g.canonical_etypes) == (torch.int32, "kept", [("_N", "_E", "_N")])
+    assert [ids.tolist() for ids in g.edges()] == [[2, 0, 4], [1, 1, 5]]
+    assert (g.batch_num_nodes().tolist(), g.edata["w"].tolist()) == ([3, 1, 2], [5, 6, 7])
+    assert summed(g).tolist() == [2, 0, 4]
 
 
 def test_a_pickle_holds_no_caches_and_no_private_names(members):

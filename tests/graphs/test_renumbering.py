@@ -131,7 +131,7 @@ def test_reordering_is_stable_and_may_store_no_ids(g):
         ("homogeneous", lambda g: mp.to_block(g, None, False, [0, 2]), "src_nodes .* lacks node 1"),
         ("homogeneous", lambda g: mp.to_block(g, src_nodes=[2, 1, 0]), "must start with"),
         ("typed", mp.reorder_graph, "homogeneous"),
-        ("homogeneous", lambda g: g.reorder_graph("metis"), "'metis' is not offered"),
+        ("homogeneous", lambda g: g.reorder_graph("metis"), "needs permute_config"),
         ("homogeneous", lambda g: g.reorder_graph(None, "random"), "edge_permute_algo"),
         ("homogeneous", lambda g: g.reorder_graph("custom"), "nodes_perm"),
         (

@@ -6,6 +6,7 @@ the edge field ``w`` of width 1, in every type.
 
 from collections.abc import Mapping
 
+import networkx as nx
 import numpy as np
 import torch
 
@@ -78,6 +79,17 @@ HOMOGENEOUS = ["homogeneous", "int32", "batched", "no_edges", "empty"]
 WITH_EDGES = [name for name in CATALOGUE if name not in ("empty", "no_edges")]
 BLOCKS = ["block", "typed_block"]
 GRAPHS = [name for name in CATALOGUE if name not in BLOCKS]
+
+
+def two_sided(**edge):
+    source = nx.MultiDiGraph()
+    source.add_nodes_from([(5, {"x": 0.5}), (1, {"x": 1.5})], bipartite=0)
+    source.add_nodes_from([(9, {"y": [1, 2]}), (2, {"y": [3, 4]}), (3, {"y": [5, 6]})], bipartite=1)
+    for i, (u, v) in zip([2, 0, 3, 1], [(5, 9), (5, 2), (1, 3), (5, 9)], strict=True):
+        source.add_edge(u, v, id=i, w=i / 2)
+    if edge:
+        source.add_edge(**edge)
+    return source
 
 
 def twins(name, dgl):
