@@ -100,7 +100,7 @@ def main() -> None:
         help="where the parts' temporary folder goes: on several machines, one that they share",
     )
     args = parser.parse_args()
-    if "LOCAL_RANK" not in os.environ:
+    if "RANK" not in os.environ:
         parser.error("start it with torchrun, as in: torchrun --standalone --nproc-per-node 3 ...")
     if args.device.type == "cuda":
         args.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
