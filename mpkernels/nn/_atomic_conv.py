@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._shared import check_node_features, check_shape
+from mpkernels.nn._checks import check_node_features, check_shape
 
 
 class RadialPooling(nn.Module):

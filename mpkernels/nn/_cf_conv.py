@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows
-from mpkernels.nn._shared import Features, check_fits, source_features
+from mpkernels.nn._checks import check_fits, check_rows
+from mpkernels.nn._shared import Features, source_features
 
 
 class ShiftedSoftplus(nn.Module):

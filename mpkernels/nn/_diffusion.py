@@ -8,14 +8,11 @@ from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_width
+from mpkernels.nn._checks import check_fits, check_node_features, check_shape, check_width
 from mpkernels.nn._edge_weight_norm import normalised
 from mpkernels.nn._shared import (
     NeedsInEdges,
     Transform,
-    check_fits,
-    check_node_features,
-    check_shape,
     degree_scale,
     finish,
     is_plain,

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._shared import Features, NeedsInEdges, check_fits, is_plain, split_features
+from mpkernels.nn._checks import check_fits
+from mpkernels.nn._shared import Features, NeedsInEdges, is_plain, split_features
 
 
 class EdgeConv(NeedsInEdges):

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._shared import check_no_message, check_node_features, check_shape, is_plain
+from mpkernels.nn._checks import check_no_message, check_node_features, check_shape
+from mpkernels.nn._shared import is_plain
 
 
 class EGNNConv(nn.Module):

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows
-from mpkernels.nn._shared import Transform, check_fits, check_node_features, finish
+from mpkernels.nn._checks import check_fits, check_node_features, check_rows
+from mpkernels.nn._shared import Transform, finish
 
 
 class GatedGCNConv(nn.Module):

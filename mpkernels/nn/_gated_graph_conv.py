@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._shared import NeedsInEdges, Transform, check_node_features, check_shape
+from mpkernels.nn._checks import check_node_features, check_shape
+from mpkernels.nn._shared import NeedsInEdges, Transform
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.ops._matmul import checked_types
 from mpkernels.ops._messages import compute

@@ -6,15 +6,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows
-from mpkernels.nn._shared import (
-    Features,
-    Transform,
-    check_no_message,
-    finish,
-    reduce_neighbours,
-    split_features,
-)
+from mpkernels.nn._checks import check_no_message, check_rows
+from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
 from mpkernels.ops._messages import check_choice
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_rows
-from mpkernels.nn._shared import check_no_message, check_shape, destination_rows, look_up
+from mpkernels.nn._checks import check_no_message, check_rows, check_shape
+from mpkernels.nn._shared import destination_rows, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention

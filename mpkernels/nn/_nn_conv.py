@@ -6,15 +6,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows, check_width
-from mpkernels.nn._shared import (
-    Features,
-    Transform,
-    check_shape,
-    is_plain,
-    source_features,
-    split_features,
-)
+from mpkernels.nn._checks import check_rows, check_shape, check_width
+from mpkernels.nn._shared import Features, Transform, is_plain, source_features, split_features
 from mpkernels.ops._messages import check_choice
 
 

@@ -7,8 +7,8 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.readout import topk_nodes
-from mpkernels.nn._checks import check_rows, check_width
-from mpkernels.nn._shared import Transform, check_shape
+from mpkernels.nn._checks import check_rows, check_shape, check_width
+from mpkernels.nn._shared import Transform
 from mpkernels.ops._messages import compute
 from mpkernels.ops._softmax import softmax
 

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_rows
-from mpkernels.nn._shared import Transform, check_no_message, check_shape, finish, look_up
+from mpkernels.nn._checks import check_no_message, check_rows, check_shape
+from mpkernels.nn._shared import Transform, finish, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_runs

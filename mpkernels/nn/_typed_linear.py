@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
-from mpkernels.nn._shared import check_shape
+from mpkernels.nn._checks import check_shape
 from mpkernels.ops._matmul import ByType, checked_types
 from mpkernels.ops._messages import check_choice, check_field
 

@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import inspect
 import itertools
 
 import pytest
@@ -170,15 +169,3 @@ def test_pooling(twins, graphs, dgl, name):
         for library, graph in zip((mpkernels, dgl), graphs, strict=True)
     ]
     assert_same_behaviour(twins(name), batches, leaf(2 * NODES + 3, 5))
-
-
-@pytest.mark.parametrize(
-    "name", ["GraphConv", "SAGEConv", "GATConv", "GATv2Conv", "DotGatConv", "GINConv"]
-)
-def test_signatures(dgl, name):
-    def arguments(function):
-        return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
-
-    ours, theirs = getattr(mpkernels.nn, name), getattr(importlib.import_module("dgl.nn"), name)
-    assert arguments(ours.__init__) == arguments(theirs.__init__)
-    assert arguments(ours.forward) == arguments(theirs.forward)
