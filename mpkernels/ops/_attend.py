@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.tracing import ADJACENCY, registered
+from mpkernels._adjacency.tracing import ADJACENCY, in_transform, registered
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, computed_type
 from mpkernels.ops._attend_in_steps import attend_in_steps
@@ -103,15 +103,37 @@ def _gradients_in_steps(
 def _pull_back(
     function: Callable[..., Tensors], inputs: Tensors, wanted: Sequence[bool], grads: Tensors
 ) -> Tensors:
-    """``torch.func.vjp`` for the wanted inputs, where inputs and outputs may be ``None``."""
+    """The wanted inputs' gradients, where inputs and outputs may be ``None``."""
 
     def dense(chosen: dict[int, Tensor]) -> list[Tensor]:
         outputs = function(*[chosen.get(i, x) for i, x in enumerate(inputs)])
         return [out for out in outputs if out is not None]
 
-    pull = torch.func.vjp(dense, {i: x for i, x in enumerate(inputs) if wanted[i]})[1]
-    (found,) = pull([grad for grad in grads if grad is not None])
+    chosen = {i: x for i, x in enumerate(inputs) if wanted[i]}
+    given = [grad for grad in grads if grad is not None]
+    if in_transform():
+        (found,) = torch.func.vjp(dense, chosen)[1](given)
+    else:
+        found = _by_autograd(dense, chosen, given)
     return [found.get(i) for i in range(len(inputs))]
+
+
+def _by_autograd(
+    function: Callable[[dict[int, Tensor]], list[Tensor]], inputs: dict[int, Tensor], grads: Tensors
+) -> dict[int, Tensor]:
+    """``torch.func`` refuses to run under hooks on saved tensors, such as a checkpoint's."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Each gets a node of its own, since one input may be computed from another.
+        own = {i: x.view_as(x).requires_grad_() for i, x in inputs.items()}
+        pairs = [pair for pair in zip(function(own), grads, strict=True) if pair[0].requires_grad]
+    if not pairs:
+        return {}
+    outputs, grads = zip(*pairs, strict=True)
+    found = torch.autograd.grad(
+        outputs, list(own.values()), grads, create_graph=create_graph, materialize_grads=True
+    )
+    return dict(zip(own, found, strict=True))
 
 
 def _zeros(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Tensor]:

@@ -72,6 +72,27 @@ def test_checkpoints(make, options):
     assert not g.ndata and not g.edata
 
 
+def on_cpu(function, x):
+    with torch.autograd.graph.save_on_cpu():
+        return function(x)
+
+
+@pytest.mark.parametrize("under_hooks", [partial(checkpoint, use_reentrant=False), on_cpu])
+def test_second_derivatives_of_attention_under_hooks_on_saved_tensors(under_hooks):
+    model, (g, x) = Attentions(dropout=0.4).double(), sample(9, dtype=torch.float64)
+
+    def curvature(x):
+        (slope,) = torch.autograd.grad(model(g, x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x, create_graph=True)[0]
+
+    found = []
+    for call in (partial(under_hooks, curvature), curvature):
+        torch.manual_seed(1)
+        out = call(x)
+        found.append((out, torch.autograd.grad(out.sum(), x)))
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("make", MODELS)
 def test_a_graph_made_and_first_used_in_inference_mode_still_trains(make):
     model = make()
