@@ -38,7 +38,8 @@ class Inputs(NamedTuple):
 
     def readable(self) -> "Inputs":
         """With dense rows. A bias or a weight that its heads share comes back as one column."""
-        q, k, v = (with_dense_rows(field, keep_broadcast=False) for field in self[:3])
+        q, k = (with_dense_rows(field, keep_broadcast=False) for field in self[:2])
+        v = k if self.v is self.k else with_dense_rows(self.v, keep_broadcast=False)
         bias, weight = (None if field is None else with_dense_rows(field) for field in self[4:])
         vector = self.vector
         if vector is not None:

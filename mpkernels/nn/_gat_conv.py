@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_rows
-from mpkernels.nn._heads import AttentionLayer, dropout_rate
+from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
 from mpkernels.nn._shared import Features, Transform, finish
-from mpkernels.ops._attention import gat_attention
 
 
 class GATConv(AttentionLayer):
@@ -61,19 +61,9 @@ class GATConv(AttentionLayer):
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the bias."""
         projections = [self.fc] if hasattr(self, "fc") else [self.fc_src, self.fc_dst]
-        weights = [*(fc.weight for fc in projections), self.attn_l, self.attn_r]
-        bias = self.bias
-        if isinstance(self.res_fc, nn.Linear):
-            weights.append(self.res_fc.weight)
-            bias = self.res_fc.bias
-        for weight in weights:
-            nn.init.xavier_normal_(weight, nn.init.calculate_gain("relu"))
-        if bias is not None:
-            nn.init.zeros_(bias)
-
-    def set_allow_zero_in_degree(self, set_value: bool) -> None:
-        """Changes the constructor's ``allow_zero_in_degree``."""
-        self._allow_zero_in_degree = set_value
+        self._draw(*projections, self.attn_l, self.attn_r, self.res_fc)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
 
     def forward(
         self,
@@ -95,22 +85,7 @@ class GATConv(AttentionLayer):
                     "edge_weight needs one number an edge, "
                     f"but has shape {tuple(edge_weight.shape)}"
                 )
-        # Each half of a score depends on one node, so the edges only add two numbers a head.
-        if z_dst is z_src:
-            q, k = _halves(z_src, self.attn_r, self.attn_l)
-        else:
-            (q,), (k,) = _halves(z_dst, self.attn_r), _halves(z_src, self.attn_l)
-        result = gat_attention(
-            graph,
-            q,
-            k,
-            z_src.flatten(1, -2),
-            negative_slope=self.leaky_relu.negative_slope,
-            edge_weight=None if edge_weight is None else edge_weight.flatten(),
-            dropout=dropout_rate(self.attn_drop),
-            get_attention=get_attention,
-        )
-        out, attention = self._unflatten(result, z_src)
+        out, attention = self._attend(graph, z_src, z_dst, edge_weight, get_attention)
         if self.res_fc is not None:
             out = out + self._heads(self.res_fc(dst))
         if self.bias is not None:
@@ -118,12 +93,40 @@ class GATConv(AttentionLayer):
         elif self.res_fc is None:
             out = out.clone()  # The kernels keep their result, and the caller may edit this one.
         out = finish(out, self.activation)
-        return out if attention is None else (out, attention)
+        return (out, attention) if get_attention and attention is not None else out
+
+    def _attend(
+        self,
+        graph: DGLGraph,
+        z_src: Tensor,
+        z_dst: Tensor,
+        edge_weight: Tensor | None,
+        get_attention: bool,
+    ) -> tuple[Tensor, Tensor | None]:
+        # Each half of a score depends on one node, so the edges only add two numbers a head.
+        if z_dst is z_src:
+            q, k = _halves(z_src, self.attn_r, self.attn_l)
+        else:
+            (q,), (k,) = _halves(z_dst, self.attn_r), _halves(z_src, self.attn_l)
+        settings = fused_settings(self.leaky_relu, self.attn_drop)
+        if settings is None:
+            scores = self.leaky_relu(ops.u_add_v(graph, k.unsqueeze(-1), q.unsqueeze(-1)))
+            return attend_unfused(graph, scores, z_src, self.attn_drop, edge_weight)
+        result = ops.gat_attention(
+            graph,
+            q.flatten(1),
+            k.flatten(1),
+            z_src.flatten(1, -2),
+            edge_weight=None if edge_weight is None else edge_weight.flatten(),
+            get_attention=get_attention,
+            **settings,
+        )
+        return self._unflatten(result, z_src)
 
 
-def _halves(z: Tensor, *vectors: Tensor) -> list[Tensor]:
+def _halves(z: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     """``(z * vector).sum(-1)`` for each vector, as one product that makes nothing as large as z."""
     diagonal = torch.eye(z.shape[-2], dtype=vectors[0].dtype, device=z.device).unsqueeze(2)
     matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
     products = nn.functional.linear(z.flatten(-2), matrix)
-    return [half.flatten(1) for half in products.unflatten(-1, (len(vectors), -1)).unbind(-2)]
+    return products.unflatten(-1, (len(vectors), -1)).unbind(-2)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._heads import AttentionLayer, dropout_rate
+from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
 from mpkernels.nn._shared import Features, Transform, finish
-from mpkernels.ops._attention import gatv2_attention
 
 
 class GATv2Conv(AttentionLayer):
@@ -68,19 +68,24 @@ class GATv2Conv(AttentionLayer):
         ``get_attention`` returns the attention too, shaped ``[edges, ..., num_heads, 1]``.
         """
         dst, z_src, z_dst = self._project(graph, feat, self.feat_drop)
-        keys, queries = z_src.flatten(1, -2), z_dst.flatten(1, -2)
-        result = gatv2_attention(
-            graph,
-            queries,
-            keys,
-            keys,
-            self.attn[0].expand(z_src.shape[1:]).flatten(0, -2),
-            negative_slope=self.leaky_relu.negative_slope,
-            dropout=dropout_rate(self.attn_drop),
-            get_attention=get_attention,
-        )
-        out, attention = self._unflatten(result, z_src)
+        out, attention = self._attend(graph, z_src, z_dst, get_attention)
         # The kernels keep their result, and the caller may edit this one.
         out = out.clone() if self.res_fc is None else out + self._heads(self.res_fc(dst))
         out = finish(out, self.activation)
-        return out if attention is None else (out, attention)
+        return (out, attention) if get_attention and attention is not None else out
+
+    def _attend(
+        self, graph: DGLGraph, z_src: Tensor, z_dst: Tensor, get_attention: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        # Under autocast a float32 vector would have both ends' heads copied to float32.
+        vector = self.attn[0].to(z_src.dtype)
+        settings = fused_settings(self.leaky_relu, self.attn_drop)
+        if settings is None:
+            terms = self.leaky_relu(ops.u_add_v(graph, z_src, z_dst)) * vector
+            return attend_unfused(graph, terms.sum(-1, keepdim=True), z_src, self.attn_drop)
+        keys, queries = z_src.flatten(1, -2), z_dst.flatten(1, -2)
+        vector = vector.expand(z_src.shape[1:]).flatten(0, -2)
+        result = ops.gatv2_attention(
+            graph, queries, keys, keys, vector, get_attention=get_attention, **settings
+        )
+        return self._unflatten(result, z_src)

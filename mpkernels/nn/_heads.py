@@ -1,11 +1,21 @@
 """What the attention layers have in common: both ends' features, projected into heads."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_width
-from mpkernels.nn._shared import Features, NeedsInEdges, Transform, destination_rows, split_features
+from mpkernels.nn._shared import (
+    Features,
+    NeedsInEdges,
+    Transform,
+    destination_rows,
+    is_plain,
+    split_features,
+)
 
 
 class AttentionLayer(NeedsInEdges):
@@ -83,5 +93,25 @@ class AttentionLayer(NeedsInEdges):
         return out.unflatten(1, heads), None if attention is None else attention.unflatten(1, heads)
 
 
-def dropout_rate(dropout: nn.Dropout) -> float:
-    return dropout.p if dropout.training else 0.0
+def fused_settings(activation: nn.Module, drop: nn.Module) -> dict[str, Any] | None:
+    """The two modules as a fused op's keywords, unless a user has replaced or hooked one."""
+    if not is_plain(activation, nn.LeakyReLU):
+        return None
+    if is_plain(drop, nn.Dropout):
+        rate = drop.p if drop.training else 0.0
+    elif is_plain(drop, nn.Identity):
+        rate = 0.0
+    else:
+        return None
+    return {"negative_slope": activation.negative_slope, "dropout": rate}
+
+
+def attend_unfused(
+    graph: DGLGraph, scores: Tensor, z: Tensor, drop: Transform, edge_weight: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The result and the attention, from scores of shape ``[edges, ..., heads, 1]``."""
+    attention = drop(ops.edge_softmax(graph, scores))
+    if edge_weight is not None:
+        attention = attention * edge_weight.reshape(-1, *[1] * (attention.dim() - 1))
+    # The backward pass needs the attention as it is, so the caller gets a copy.
+    return ops.u_mul_e_sum(graph, z, attention), attention.clone()

@@ -106,8 +106,9 @@ def gatv2_attention(
 
 def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: bool) -> Any:
     dtype = _common_type(inputs)
-    q, k, v, vector, bias, weight = (None if x is None else x.to(dtype) for x in inputs)
-    assert q is not None and k is not None and v is not None
+    q, k = inputs.q.to(dtype), inputs.k.to(dtype)
+    v = k if inputs.v is inputs.k else inputs.v.to(dtype)  # Kernels then load such a row once.
+    vector, bias, weight = (None if x is None else x.to(dtype) for x in inputs[3:])
     if not q.shape[2]:  # Kernels read at least one column, and zeros score as no columns do.
         q, k = torch.nn.functional.pad(q, (0, 1)), torch.nn.functional.pad(k, (0, 1))
         vector = None if vector is None else torch.nn.functional.pad(vector, (0, 1))
