@@ -276,8 +276,9 @@ class APPNPConv(nn.Module):
             # Rows stay divided by the root of their out-degree until the end.
             src = degree_scale(graph.out_degrees(), -0.5, feat)
             dst = degree_scale(graph.in_degrees(), -0.5, feat)
-            drops = self.edge_drop.training and self.edge_drop.p > 0
-            weight = src.new_ones(graph.num_edges()) if drops else None
+            drop = self.edge_drop
+            keeps_all = is_plain(drop, nn.Dropout) and not (drop.training and drop.p)
+            weight = None if keeps_all else src.new_ones(graph.num_edges())
         else:
             weight = normalised(graph, edge_weight)
             src = dst = weight.new_ones(())

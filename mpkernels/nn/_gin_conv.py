@@ -71,6 +71,11 @@ class GINEConv(nn.Module):
         check_no_message(self)
         src, dst = _alike_features(graph, node_feat)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
+        if edge_feat.dim() > src.dim():
+            raise DGLError(
+                f"edge_feat of shape {tuple(edge_feat.shape)} has more dimensions than "
+                f"node_feat of shape {tuple(src.shape)}"
+            )
         received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
         return finish(received.addcmul(dst, 1 + self.eps), self.apply_func)
 

@@ -1,19 +1,17 @@
 """The heterogeneous graph transformer of Hu, Dong, Wang and Sun."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape
-from mpkernels.nn._shared import destination_rows, look_up
+from mpkernels.nn._shared import destination_rows, is_plain, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention
-from mpkernels.ops._matmul import checked_types, multiply_runs
+from mpkernels.ops._matmul import ByType, checked_types, multiply_runs
 
 
 class HGTConv(nn.Module):
@@ -85,20 +83,22 @@ class HGTConv(nn.Module):
 
     def _attend(self, g: DGLGraph, etype: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """A source makes one key and one value for each type of edge that leaves it."""
-        priors = torch.stack(list(self.relation_pri), 1)[:, :, None, None]
+        priors = torch.stack(list(self.relation_pri), 1)
         types = checked_types(etype, len(priors), g._adjacency.src, "etype")
         edges = split_by_type(g._adjacency, "u", types, len(priors))
-        k, v = (
-            multiply_runs(edges.copies.spread(rows), matrices, edges.copies.runs)
-            for rows, matrices in (
-                (k, _blocks(self.relation_att) * priors),
-                (v, _blocks(self.relation_msg)),
-            )
-        )
+        k = _by_head(self.relation_att, edges.copies, k, priors)
+        v = _by_head(self.relation_msg, edges.copies, v, torch.ones_like(priors))
         q, k, v = (rows.unflatten(1, (self.num_heads, self.head_size)) for rows in (q, k, v))
         return dot_attention(edges, q, k, v, scale=1 / self.sqrt_d).flatten(1)
 
 
-def _blocks(heads: Iterable[Any]) -> Tensor:
-    """For each edge type, the heads' matrices as the blocks of one."""
-    return torch.stack([head.get_weight() for head in heads], 1)
+def _by_head(heads: nn.ModuleList, copies: ByType, rows: Tensor, scales: Tensor) -> Tensor:
+    """Each copy's row, through each head's layer for its type and times ``scales[type, head]``."""
+    rows, runs = copies.spread(rows), copies.runs
+    matrices = [head._matrices() for head in heads if is_plain(head, TypedLinear)]
+    if len(matrices) == len(heads) and all(each.dim() == 3 for each in matrices):
+        # A type's matrices are the blocks of one.
+        return multiply_runs(rows, torch.stack(matrices, 1) * scales[:, :, None, None], runs)
+    types, parts = runs.owners.long(), rows.chunk(len(heads), 1)
+    out = torch.stack([head(part, types) for head, part in zip(heads, parts, strict=True)], 1)
+    return (out * runs.spread(scales)[:, :, None]).flatten(1)

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape
-from mpkernels.nn._shared import Transform, finish, look_up
+from mpkernels.nn._shared import Transform, finish, is_plain, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_runs
@@ -74,16 +75,17 @@ class RelGraphConv(nn.Module):
         does not matter, so neither does ``presorted``.
         """
         check_no_message(self)
-        adjacency, linear = checked_graph(g)._adjacency, self.linear_r
-        check_shape("feat", feat, adjacency.num_src, "source nodes", linear.in_size)
-        types = checked_types(etypes, linear.num_types, adjacency.src, "etypes")
+        adjacency = checked_graph(g)._adjacency
+        check_shape("feat", feat, adjacency.num_src, "source nodes")
         if norm is not None:
             check_rows("norm", norm, adjacency.num_edges, "edges")
             norm = norm[:, None] if norm.dim() == 1 else norm
-            if norm.shape[1:] != (1,):
-                check_shape("norm", norm, len(norm), "edges", linear.out_size)
 
-        out = self._receive(adjacency, feat, types, norm)
+        if is_plain(self.linear_r, TypedLinear):
+            out = self._receive(adjacency, feat, etypes, norm)
+        else:
+            messages = self.linear_r(ops.copy_u(g, feat), etypes, presorted)
+            out = ops.copy_e_sum(g, messages if norm is None else messages * norm)
         if self.layer_norm:
             out = self.layer_norm_weight(out)
         if self.bias:
@@ -95,11 +97,14 @@ class RelGraphConv(nn.Module):
         return self.dropout(finish(out, self.activation))
 
     def _receive(
-        self, adjacency: Adjacency, feat: Tensor, types: Tensor, norm: Tensor | None
+        self, adjacency: Adjacency, feat: Tensor, etypes: Tensor, norm: Tensor | None
     ) -> Tensor:
         """Weights commute with sums, so a weight meets a node once, however many its edges."""
         linear = self.linear_r
-        if norm is not None and norm.shape[1] != 1:  # It scales what the weights give.
+        check_shape("feat", feat, len(feat), "source nodes", linear.in_size)
+        types = checked_types(etypes, linear.num_types, adjacency.src, "etypes")
+        if norm is not None and norm.shape[1:] != (1,):  # It scales what the weights give.
+            check_shape("norm", norm, len(norm), "edges", linear.out_size)
             _, copies, split = split_by_type(adjacency, "u", types, linear.num_types)
             sent = multiply_runs(copies.spread(feat), linear._matrices(), copies.runs)
             return _sum(split, sent, norm)
@@ -116,9 +121,8 @@ class RelGraphConv(nn.Module):
         linear = self.linear_r
         shares = look_up(linear.coeff, types)
         shares = shares if norm is None else shares * norm
-        return _sum(adjacency, feat[:, None], shares[:, :, None]).flatten(1) @ linear.W.flatten(
-            0, 1
-        )
+        received = _sum(adjacency, feat[:, None], shares[:, :, None])
+        return received.flatten(1) @ linear.W.flatten(0, 1)
 
 
 def _sum(adjacency: Adjacency, feat: Tensor, weight: Tensor | None) -> Tensor:

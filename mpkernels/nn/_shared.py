@@ -65,6 +65,7 @@ def is_plain(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
+        or "forward" in module.__dict__  # how libraries that offload or quantise wrap a module
     )
 
 

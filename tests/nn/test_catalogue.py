@@ -7,12 +7,13 @@ import weakref
 import pytest
 import torch
 from torch.nn import Linear
+from torch.nn.utils import prune
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves, tree_map
 
 import mpkernels as mp
 from mpkernels import DGLError, nn
-from tests.nn.catalogue import ALLOW, CASES, etypes, leaf, make_graph, name_of, nodes, ntypes
+from tests.nn.catalogue import ALLOW, CASES, edges, etypes, make_graph, name_of, nodes, ntypes
 
 ONE_OF_EACH = list({case.name: case for case in CASES if "plain" in case.graphs}.values())
 every_layer = pytest.mark.parametrize("case", ONE_OF_EACH, ids=name_of)
@@ -109,24 +110,55 @@ def test_no_message_is_kept_for_an_edge(make, inputs):
     assert 0 < max(sizes) <= 2 * g.num_edges()
 
 
+def hook(part, calls):
+    part.register_forward_hook(lambda *_: calls.append(part))
+
+
+def wrap(part, calls):
+    forward = part.forward
+    part.forward = lambda *args: (calls.append(part), forward(*args))[1]
+
+
+@pytest.mark.parametrize("watch", [hook, wrap])
 @pytest.mark.parametrize(
     ("layer", "part", "more"),
     [
-        (nn.SGConv(4, 2, **ALLOW), "fc", ()),
-        (nn.TAGConv(4, 2), "lin", ()),
-        (nn.ChebConv(4, 2, 3), "linear", ()),
-        (nn.EdgeConv(4, 2, True, **ALLOW), "theta", ()),
-        (nn.EdgeConv(4, 2, True, **ALLOW), "bn", ()),
-        (nn.EGNNConv(4, 3, 2), "edge_mlp.0", (leaf(10, 3),)),
-        (nn.NNConv(4, 2, Linear(1, 8)), "edge_func", (leaf(make_graph(mp, "").num_edges(), 1),)),
+        (nn.SGConv(4, 2, **ALLOW), "fc", lambda g: ()),
+        (nn.TAGConv(4, 2), "lin", lambda g: ()),
+        (nn.ChebConv(4, 2, 3), "linear", lambda g: ()),
+        (nn.APPNPConv(1, 0.2), "edge_drop", lambda g: ()),
+        (nn.EdgeConv(4, 2, True, **ALLOW), "theta", lambda g: ()),
+        (nn.EdgeConv(4, 2, True, **ALLOW), "bn", lambda g: ()),
+        (nn.EGNNConv(4, 3, 2), "edge_mlp.0", lambda g: (nodes(g, 3),)),
+        (nn.NNConv(4, 2, Linear(1, 8)), "edge_func", lambda g: (edges(g, 1),)),
+        (nn.RelGraphConv(4, 2, 3), "linear_r", lambda g: (etypes(g),)),
+        (nn.RelGraphConv(4, 2, 3, "bdd", 2), "linear_r", lambda g: (etypes(g), edges(g))),
+        (nn.HGTConv(4, 3, 2, 2, 3, 0), "relation_att.1", lambda g: (ntypes(g), etypes(g))),
+        (nn.HGTConv(4, 3, 2, 2, 3, 0), "relation_msg.0", lambda g: (ntypes(g), etypes(g))),
     ],
 )
-def test_a_part_with_a_hook_is_called_and_gives_the_same(layer, part, more, g):
-    inputs, calls = (g, nodes(g), *more), []
-    expected = layer.double()(*inputs)
-    layer.get_submodule(part).register_forward_hook(lambda *_: calls.append(part))
+def test_a_hooked_or_wrapped_part_is_called_and_gives_the_same(layer, part, more, watch, g):
+    layer, inputs, calls = copy.deepcopy(layer).double(), (g, nodes(g), *more(g)), []
+    for parameter in layer.parameters():
+        torch.nn.init.normal_(parameter)
+    expected = layer(*inputs)
+    watch(layer.get_submodule(part), calls)
     assert_close(layer(*inputs), expected)
-    assert calls == [part]
+    assert len(calls) == 1
+
+
+def test_a_pruned_relational_layer_goes_on_training(g):
+    layer, inputs = nn.RelGraphConv(4, 3, 3).double(), (g, nodes(g), etypes(g))
+    prune.random_unstructured(layer.linear_r, "W", 0.5)
+    for _ in range(2):
+        layer(*inputs).sum().backward()
+    assert layer.linear_r.W_orig.grad.ne(0).equal(layer.linear_r.W_mask.bool())
+
+
+def test_appnp_takes_another_module_for_its_dropout(g):
+    layer, x = nn.APPNPConv(2, 0.2), nodes(g)
+    expected, layer.edge_drop = layer(g, x), torch.nn.Identity()
+    assert_close(layer(g, x), expected)
 
 
 @pytest.mark.parametrize("options", [{"momentum": None}, {"track_running_stats": False}])
@@ -187,6 +219,7 @@ ZEROS, BLOCK = torch.zeros(3, dtype=torch.int64), mp.create_block(([0, 1, 2], [0
     [
         (lambda g, x: OwnMessage()(g, x, x), "OwnMessage defines message"),
         (lambda g, x: nn.GINEConv()(g, x, x[:2]), "edge_feat needs a row for each of the 3"),
+        (lambda g, x: nn.GINEConv()(g, x[:, 0], x[:, :3]), "more dimensions than node_feat"),
         (lambda g, x: nn.TypedLinear(4, 4, 2, "low", 1), "regularizer must be one of"),
         (lambda g, x: nn.TypedLinear(4, 4, 2, "basis"), "positive num_bases"),
         (lambda g, x: nn.TypedLinear(4, 3, 2, "bdd", 2), "must divide 4 and 3"),
