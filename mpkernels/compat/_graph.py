@@ -7,15 +7,28 @@ from mpkernels.compat._pickles import read_state
 
 
 class _StandIn(type):
-    """Makes every graph an instance of ``dgl.DGLGraph``. Its subclasses are ordinary classes."""
+    """Makes ``dgl.DGLGraph`` act as every graph's class. Its subclasses are ordinary classes."""
 
     def __instancecheck__(cls, instance: object) -> bool:
+        if cls is DGLBlock:
+            return isinstance(instance, mpkernels.DGLGraph) and instance.is_block
         return issubclass(type(instance), cls)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         if cls is DGLGraph:
             return issubclass(subclass, mpkernels.DGLGraph)
         return super().__subclasscheck__(subclass)
+
+    # Programs add methods to the class, or patch them, and expect all graphs to follow.
+    def __setattr__(cls, name: str, value: object) -> None:
+        type.__setattr__(_owner(cls, name), name, value)
+
+    def __delattr__(cls, name: str) -> None:
+        type.__delattr__(_owner(cls, name), name)
+
+
+def _owner(cls: type, name: str) -> type:
+    return mpkernels.DGLGraph if cls is DGLGraph and name not in vars(cls) else cls
 
 
 class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
@@ -37,7 +50,7 @@ class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, dict) and "_node_frames" in state:
-            state = read_state(state, isinstance(self, DGLBlock))
+            state = read_state(state, issubclass(type(self), DGLBlock))
         super().__setstate__(state)
         # From here on it is like any other graph, and its pickles load without the name.
         if type(self) in (DGLGraph, DGLBlock):
@@ -45,7 +58,7 @@ class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
 
 
 class DGLBlock(DGLGraph):
-    """What DGL's pickles call a block."""
+    """DGL's class of blocks, which its pickles name."""
 
     __module__ = "dgl.heterograph"
     __slots__ = ()

@@ -67,6 +67,10 @@ def _get_dgl_url(file_url: str) -> str:
     return f"{os.environ.get('DGL_REPO', 'https://data.dgl.ai').rstrip('/')}/{file_url}"
 
 
+def generate_mask_tensor(mask: np.ndarray) -> Tensor:
+    return torch.tensor(mask, dtype=torch.bool)
+
+
 def copy_src(src: str, out: str) -> _Message:
     """``copy_u``, as it was called before DGL 1.0."""
     return copy_u(src, out)

@@ -5,6 +5,8 @@ each such module has the whole family.
 """
 
 import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
@@ -56,11 +58,11 @@ def _own_names() -> dict[str, Names]:
     del top["from_dgl"], top["to_dgl"]
     old_builtins = _named(_helpers.copy_src, _helpers.copy_edge, _helpers.src_mul_edge)
     return {
-        "dgl": top | {"__version__": "2.1.0"},
+        "dgl": top | {"ALL": ALL, "__version__": "2.1.0"},
         "dgl.backend": _helpers.BACKEND,
-        "dgl.base": {"ALL": ALL, "is_all": is_all},
+        "dgl.base": _named(is_all),
         "dgl.data": _offered(data) | _offered(utils),
-        "dgl.data.utils": _named(_helpers._get_dgl_url),
+        "dgl.data.utils": _named(_helpers._get_dgl_url, _helpers.generate_mask_tensor),
         "dgl.dataloading": _offered(dataloading),
         "dgl.dataloading.negative_sampler": _offered(dataloading.negative_sampler),
         "dgl.function": _offered(function) | old_builtins,
@@ -112,8 +114,9 @@ class _Refusal:
 def register() -> None:
     """Fills the package ``dgl``, which is being imported, and makes all that lies under it."""
     for path, names in sorted(_contents().items()):
-        module = sys.modules.setdefault(path, ModuleType(path))
-        vars(module).update(names, __path__=[], __getattr__=refuse_other_names(path))
+        blank = module_from_spec(ModuleSpec(path, None, is_package=True))
+        module = sys.modules.setdefault(path, blank)
+        vars(module).update(names, __getattr__=refuse_other_names(path))
         package, _, name = path.rpartition(".")
         if package:  # A function keeps its name: dgl.batch is a module only to `import`.
             vars(sys.modules[package]).setdefault(name, module)

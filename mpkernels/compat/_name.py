@@ -24,6 +24,9 @@ def install() -> None:
             f"real DGL is already imported, as {present}. Call install() before anything imports "
             "dgl, or start the program with `python -m mpkernels run`"
         )
+    if present is None:  # A failed import of real DGL leaves the modules that it got through.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "dgl"]:
+            del sys.modules[name]
     hand_down()
     sys.path[:] = _with_folder(sys.path)
     importlib.import_module("dgl")

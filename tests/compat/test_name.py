@@ -1,10 +1,12 @@
 """``compat.install()``, and what the name ``dgl`` then offers."""
 
 import copy
-import importlib
+import importlib.util
 import os
 import pickle
 import sys
+import types
+from unittest import mock
 
 import networkx
 import numpy as np
@@ -56,6 +58,15 @@ def test_real_dgl_keeps_its_name(dgl):
         mp.compat.install()
     assert (sys.path, sys.meta_path, dict(os.environ)) == before
     assert sys.modules["dgl"] is dgl
+
+
+def test_what_a_failed_import_of_real_dgl_left_is_not_used(without_dgl):
+    left = {name: types.ModuleType(name) for name in ("dgl.base", "dgl.sparse")}
+    sys.modules.update(left)
+    mp.compat.install()
+    assert sys.modules["dgl.base"] is not left["dgl.base"]
+    with pytest.raises(ImportError, match="not offered"):
+        importlib.import_module("dgl.sparse")
 
 
 def test_every_module_is_one_of_dgls(dgl, aliased):
@@ -176,6 +187,27 @@ def test_every_graph_is_an_instance(alias):
     assert not isinstance(EDGES, alias.DGLGraph)
 
 
+def test_only_a_block_is_an_instance_of_the_class_of_blocks(alias):
+    from dgl.heterograph import DGLBlock
+
+    assert isinstance(CATALOGUE["block"](mp), DGLBlock)
+    assert not isinstance(CATALOGUE["bipartite"](mp), DGLBlock)
+
+
+def test_a_patch_of_the_class_reaches_every_graph(alias):
+    g, before = mp.graph(EDGES), mp.DGLGraph.num_edges
+    with mock.patch.multiple(alias.DGLGraph, create=True, size=lambda g: 2 * g.num_nodes()):
+        assert g.size() == 6
+    with mock.patch.object(alias.DGLGraph, "num_edges", lambda g: -1):
+        assert g.num_edges() == -1
+    assert not hasattr(g, "size") and mp.DGLGraph.num_edges is before
+
+
+@pytest.mark.parametrize("path", ["dgl", "dgl.nn", "dgl.nn.pytorch.conv", "dgl.dataloading.base"])
+def test_a_module_can_be_probed_for(alias, path):
+    assert importlib.util.find_spec(path).name == path
+
+
 def test_the_class_can_be_a_base(alias):
     class Tree(alias.DGLGraph):
         def __init__(self, label):
@@ -211,6 +243,7 @@ def test_helpers_give_what_dgls_do(dgl, aliased):
             pair({"user": rows}, CATALOGUE["typed_block"](library)),
             [backend.tensor(3), backend.tensor([[1, 2]], dtype=backend.float64)],
             [backend.asnumpy(rows), backend.sum(made, dim=0), backend.reshape(made, (-1, 1))],
+            [library.data.utils.generate_mask_tensor(array), library.ALL == library.base.ALL],
             [backend.stack([made, made], dim=0), backend.cat([made, made], 1)],
         ]
 
