@@ -46,9 +46,15 @@ def _run(program: list[str]) -> NoReturn:
 
     It may thus set ``OMP_NUM_THREADS`` and the like before torch is imported.
     """
-    options = sys.orig_argv[1 : -len(sys.argv) - 1]  # those before `-m mpkernels`
     hand_down()
-    os.execv(sys.executable, [sys.executable, *options, *program])
+    os.execv(sys.executable, [sys.executable, *_python_options(), *program])
+
+
+def _python_options() -> list[str]:
+    """Those before ``-m mpkernels``, which may be joined to them, as in ``-um mpkernels``."""
+    *options, module = sys.orig_argv[1 : -len(sys.argv) + 1]
+    last = module.removesuffix("mpkernels") or options.pop()
+    return options if last == "-m" else [*options, last.removesuffix("m")]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mpkernels.__main__ import main
+from mpkernels.__main__ import _python_options, main
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,6 +64,22 @@ sys.exit(3)
         f"__main__ ['program.py', '-h', '--', 'a b'] {tmp_path.resolve()} 1 False",
         "mpkernels",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("-m mpkernels", []),
+        ("-X dev -m mpkernels", ["-X", "dev"]),
+        ("-um mpkernels", ["-u"]),
+        ("-O -mmpkernels", ["-O"]),
+        ("-Oummpkernels", ["-Ou"]),
+    ],
+)
+def test_pythons_own_options_are_handed_on(command, options, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["__main__.py", "run", "-m", "train"])
+    monkeypatch.setattr(sys, "orig_argv", ["python", *command.split(), *sys.argv[1:]])
+    assert _python_options() == options
 
 
 def test_the_workers_of_torchrun_have_the_name(python):
