@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import built_to_last, is_traced
+from mpkernels._adjacency.tracing import built_to_last, in_transform, is_traced
 from mpkernels._graphs.storage import NID, Fields, Table
 
 
@@ -21,7 +21,7 @@ class _Pending:
         self._device = device
 
     def value(self) -> Tensor:
-        if is_traced():
+        if is_traced() or in_transform():  # Their tensors must not outlive them.
             return self._gather()
         value = built_to_last(self._gather)
         self._recipe = value, None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.selection import Edges, Numbering
-from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._adjacency.tracing import built_to_last, outside_inference, unwrapped
 from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
@@ -110,9 +110,9 @@ def to_block(
     src_ids = leading if src_nodes is None else chosen_nodes(g, src_nodes)
     if not all(ids[: len(first)].equal(first) for ids, first in zip(src_ids, leading, strict=True)):
         raise DGLError("with include_dst_in_src, src_nodes must start with the destinations")
+    dst_ids, dst = built_to_last(_numbered, g, "v", kept, dst_ids, True)
+    src_ids, src = built_to_last(_numbered, g, "u", kept, src_ids, src_nodes is not None)
     with outside_inference():
-        dst_ids, dst = _numbered(g, "v", kept, dst_ids, "dst_nodes", is_complete=True)
-        src_ids, src = _numbered(g, "u", kept, src_ids, "src_nodes", src_nodes is not None)
         relations = []
         for r, u, v in zip(g._relations, src, dst, strict=True):
             adjacency = Adjacency(u, v, len(src_ids[r.src]), len(dst_ids[r.dst]))
@@ -145,12 +145,13 @@ def _destinations(g: DGLGraph, dst_nodes: Any) -> list[Tensor]:
 
 
 def _numbered(
-    g: DGLGraph, end: End, kept: list[Adjacency], first: list[Tensor], what: str, is_complete: bool
+    g: DGLGraph, end: End, kept: list[Adjacency], first: list[Tensor], is_complete: bool
 ) -> tuple[list[Tensor], list[Tensor]]:
     """One side of a block: the old ids of each type's nodes, and that end of each relation's edges.
 
     It starts with the nodes ``first``. Numbering is sequential, so it runs on the host.
     """
+    what, first = "src_nodes" if end == "u" else "dst_nodes", list(map(unwrapped, first))
     types = [relation.src if end == "u" else relation.dst for relation in g._relations]
     ends = [(adjacency.src if end == "u" else adjacency.dst).cpu() for adjacency in kept]
     numberings = start_numberings(g, first, types, list(map(len, ends)))

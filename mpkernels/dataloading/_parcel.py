@@ -41,7 +41,7 @@ class Parcel:
             (slice(start, start + tensor.nbytes), tensor.dtype, tensor.shape)
             for start, tensor in zip(starts, packer.tensors, strict=True)
         ]
-        self._memory = _over(torch.UntypedStorage._new_shared(max(total, 1)), torch.uint8, (total,))
+        self._memory = _over(torch.UntypedStorage._new_shared(max(total, 1)), torch.uint8, -1)
         for slot, tensor in zip(self._tensors(), packer.tensors, strict=True):
             slot.copy_(tensor)
 
@@ -56,7 +56,7 @@ class Parcel:
 
 
 def _over(storage: Any, dtype: torch.dtype, shape: Any) -> Tensor:
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(shape)
 
 
 class _Packer(ForkingPickler):

@@ -57,7 +57,7 @@ class Ranks(NamedTuple):
     """This process among those that share an epoch, and the seed that they all shuffle by."""
 
     rank: int
-    count: int
+    size: int
     seed: int
 
 
@@ -85,8 +85,8 @@ class Steps:
         key, order = next_key(), self._order()
         self.epoch += 1
         if self.ranks is not None:
-            rank, count, _ = self.ranks
-            order = np.resize(order, self._share() * count)[rank::count]  # cut short, or repeated
+            rank, size, _ = self.ranks
+            order = np.resize(order, self._share() * size)[rank::size]  # cut short, or repeated
         for step in range(len(self)):
             start = step * self.batch_size
             yield Step((key, step), order[start : start + self.batch_size])
@@ -95,7 +95,7 @@ class Steps:
         return items // size if self.drop_last else -(-items // size)
 
     def _share(self) -> int:
-        return self._divided(self.total, self.ranks.count if self.ranks else 1)
+        return self._divided(self.total, self.ranks.size if self.ranks else 1)
 
     def _order(self) -> np.ndarray:
         if not self.shuffle:

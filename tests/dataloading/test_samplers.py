@@ -143,6 +143,17 @@ def test_lazy_fields_behave_as_others():
     assert repr(block.edata) == repr(dict(block.edata))
 
 
+def test_lazy_fields_pass_gradients_inside_a_transform():
+    g = mp.graph(([0, 0, 2], [1, 1, 1]))
+
+    def received(x):
+        g.ndata["x"] = x
+        block = mp.to_block(g, torch.tensor([1]))
+        return mp.ops.copy_u_sum(block, block.srcdata["x"]).sum()
+
+    assert torch.func.grad(received)(torch.ones(3)).tolist() == [2, 0, 1]
+
+
 def test_blocks_are_freed_without_the_collector():
     gc.disable()
     try:
