@@ -2,8 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
+from benchmarks import sampling
 from benchmarks.ops import OPS
-from benchmarks.results import MODES, NAMES, US, Cell, Footprint, Results, Seconds, mean
+from benchmarks.results import (
+    MODES,
+    NAMES,
+    US,
+    Cell,
+    Footprint,
+    Results,
+    SamplingRow,
+    Seconds,
+    mean,
+)
+from benchmarks.sampling import SAMPLING_TASKS
 from benchmarks.small import TASKS
 from benchmarks.targets import Verdict, place, verdicts
 
@@ -43,6 +55,10 @@ def small_line(key: str, seconds: Seconds) -> str:
     return f"{TASKS[key].title:44} {_times(seconds)}"
 
 
+def sampling_line(row: SamplingRow) -> str:
+    return f"{SAMPLING_TASKS[row.op].title + ', ' + row.graph:44} {_times(row.seconds)}"
+
+
 def footprint_line(footprint: Footprint) -> str:
     peaks = ", ".join(f"{NAMES[name]} {_megabytes(size)}" for name, size in footprint.peak.items())
     results = _megabytes(footprint.results)
@@ -67,6 +83,7 @@ def page(results: Results) -> str:
         "## Targets",
         table(["Figure", "Measured", "Target", ""], map(verdict_row, verdicts(results))),
         *_small_section(results),
+        *_sampling_section(results),
         *memory_section(results, "resident", [US, "dgl", "pyg"]),
         "## Method",
         f"{_METHOD}\n{ATTENTION_METHOD}",
@@ -109,6 +126,18 @@ def _small_section(results: Results) -> Iterator[str]:
             for key, seconds in results.small.items()
         )
         yield table(["Task", NAMES[US], "DGL"], rows)
+
+
+def _sampling_section(results: Results) -> Iterator[str]:
+    if results.sampling:
+        yield f"## Sampling\n\nMilliseconds.\n{sampling.METHOD}"
+        rows = (
+            [task.title, row.graph, *(_milliseconds(row.seconds.get(n)) for n in (US, "dgl"))]
+            for op, task in SAMPLING_TASKS.items()
+            for row in results.sampling
+            if row.op == op
+        )
+        yield table(["Task", "Graph", NAMES[US], "DGL"], rows)
 
 
 def memory_section(results: Results, kind: str, libraries: list[str]) -> Iterator[str]:

@@ -44,12 +44,20 @@ class Footprint:
     peak: dict[str, int]  # by library
 
 
+@dataclass(frozen=True)
+class SamplingRow:
+    op: str
+    graph: str
+    seconds: Seconds
+
+
 @dataclass
 class Results:
     setup: list[str]  # hardware, versions and graphs, a line each
     cells: list[Cell] = field(default_factory=list)
     small: dict[str, Seconds] = field(default_factory=dict)
     footprints: list[Footprint] = field(default_factory=list)
+    sampling: list[SamplingRow] = field(default_factory=list, kw_only=True)
 
     def speedups(self, op: str, mode: str, peer: str) -> list[float]:
         ratios = (cell.speedup(mode, peer) for cell in self.cells if cell.op == op)
@@ -65,7 +73,9 @@ class Results:
         setup = dict.fromkeys(line for part in parts for line in part["setup"])
         small = {key: seconds for part in parts for key, seconds in part["small"].items()}
         footprints = [Footprint(**footprint) for footprint in latest(parts, "footprints")]
-        return cls(list(setup), small=small, footprints=footprints, **cls._cells_in(parts))
+        sampling = [SamplingRow(**row) for row in latest(parts, "sampling")]
+        tables = {"small": small, "footprints": footprints, "sampling": sampling}
+        return cls(list(setup), **tables, **cls._cells_in(parts))
 
     @staticmethod
     def _cells_in(parts: list[Saved]) -> dict[str, Any]:
@@ -74,8 +84,8 @@ class Results:
 
 def latest(parts: Iterable[Saved], key: str) -> list[Saved]:
     """The rows that saved runs hold under a key: the last for each op, graph and width."""
-    rows = (row for part in parts for row in part[key])
-    return list({(row["op"], row["graph"], row["width"]): row for row in rows}.values())
+    rows = (row for part in parts for row in part.get(key, ()))
+    return list({(row["op"], row["graph"], row.get("width")): row for row in rows}.values())
 
 
 def mean(ratios: Iterable[float]) -> float | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
@@ -15,18 +16,19 @@ from benchmarks import contenders, memory, report
 from benchmarks.graphs import GRAPHS, Edges
 from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Workload
-from benchmarks.results import NAMES, US, Cell, Results
+from benchmarks.results import NAMES, US, Cell, Results, SamplingRow
+from benchmarks.sampling import measure_sampling
 from benchmarks.small import measure_small
 from benchmarks.timing import Schedule
 
-SMALL, MEMORY = "small", "memory"
+SMALL, SAMPLING, MEMORY = "small", "sampling", "memory"
 
 
 @dataclass(frozen=True)
 class Plan:
     """What to measure. The defaults are the full benchmark."""
 
-    ops: Sequence[str] = (*OPS, SMALL, MEMORY)
+    ops: Sequence[str] = (*OPS, SMALL, SAMPLING, MEMORY)
     graphs: Sequence[str] = ("tolokers", "cnr-2000", "skewed")
     widths: Sequence[int] = (16, 50, 64, 128)
     peers: Sequence[str] = tuple(contenders.PEERS)
@@ -53,6 +55,10 @@ def run(plan: Plan) -> tuple[Results, Plan]:
     if SMALL in plan.ops:
         _run_small(plan, results)
     for name, edges in graphs.items():
+        if SAMPLING in plan.ops:
+            _run_sampling(plan, name, edges, results)
+        if not set(plan.ops) - {SMALL, SAMPLING}:
+            continue
         arena = Arena(edges, plan.peers)
         _run_cells(plan, arena, name, edges, results)
         if MEMORY in plan.ops:
@@ -62,10 +68,23 @@ def run(plan: Plan) -> tuple[Results, Plan]:
     return results, plan
 
 
+def _with_dgls_api(plan: Plan) -> dict[str, ModuleType]:
+    return {US: mpkernels} | {p: contenders.load(p) for p in plan.peers if p == "dgl"}
+
+
+def _leisurely(plan: Plan) -> Schedule:
+    """For tasks that are few and brief, and so can afford more time each."""
+    return Schedule(3 * plan.budget, plan.repeats)
+
+
+def _run_sampling(plan: Plan, graph: str, edges: Edges, results: Results) -> None:
+    for op, seconds in measure_sampling(_with_dgls_api(plan), edges, _leisurely(plan)):
+        results.sampling.append(SamplingRow(op, graph, seconds))
+        print(report.sampling_line(results.sampling[-1]), flush=True)
+
+
 def _run_small(plan: Plan, results: Results) -> None:
-    libraries = {US: mpkernels} | {p: contenders.load(p) for p in plan.peers if p == "dgl"}
-    # These are few and brief, so they can afford more time each.
-    for key, seconds in measure_small(libraries, Schedule(3 * plan.budget, plan.repeats)):
+    for key, seconds in measure_small(_with_dgls_api(plan), _leisurely(plan)):
         results.small[key] = seconds
         print(report.small_line(key, seconds), flush=True)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks.ops import OPS
 from benchmarks.results import BOTH, FORWARD, MODES, NAMES, US, Cell, Results, mean
+from benchmarks.sampling import SAMPLING_TASKS
 from benchmarks.small import TASKS
 
 
@@ -34,6 +35,7 @@ def verdicts(results: Results) -> Iterator[Verdict]:
         if "dgl" in seconds:
             task = TASKS[key]
             yield Verdict(f"{task.title}: times DGL", seconds["dgl"] / seconds[US], task.target)
+    yield from _sampling(results)
     if calls := [f for f in results.footprints if not OPS[f.op].layer]:
         share, name = max(((f.peak[US] - f.results) / f.messages, f.op) for f in calls)
         # Storing every message would make this 1 or more.
@@ -43,6 +45,13 @@ def verdicts(results: Results) -> Iterator[Verdict]:
 
 def place(cell: Cell) -> str:
     return f"{OPS[cell.op].title}, {cell.graph}, width {cell.width}"
+
+
+def _sampling(results: Results) -> Iterator[Verdict]:
+    for op, task in SAMPLING_TASKS.items():
+        timings = (row.seconds for row in results.sampling if row.op == op)
+        if ratio := mean(seconds["dgl"] / seconds[US] for seconds in timings if "dgl" in seconds):
+            yield Verdict(f"{task.title}: times DGL", ratio, task.target)
 
 
 def _worst_cell(results: Results) -> Iterator[Verdict]:

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import mpkernels
 from benchmarks import __main__ as cli
 from benchmarks import memory
 from benchmarks.agreement import DisagreementError, check_agreement
@@ -31,6 +32,7 @@ def test_every_op_agrees_with_every_peer_and_is_reported(bench, dgl, tmp_path):
     results = Results.joined([tmp_path / "benchmark.json"])
     assert {cell.op for cell in results.cells} == OPS.keys()
     assert results.small.keys() == TASKS.keys()
+    assert [row.op for row in results.sampling] == ["neighbours", "walks"]
     assert results.cells[-1].seconds[BOTH].keys() == {US, "dgl", "pyg"}
     if memory.can_measure():
         assert {f.op for f in results.footprints} == OPS.keys() - {"edge_softmax_heads"}
@@ -58,6 +60,13 @@ def test_a_wrong_gradient_stops_the_run(bench, monkeypatch):
     monkeypatch.setattr(TorchSparse, "_transposed_matrix", TorchSparse._matrix)
     with pytest.raises(SystemExit, match=r"copy_u sum .* gradient 1"):
         bench("--ops copy_u_sum --peers torch")
+
+
+def test_a_sampler_that_draws_too_few_edges_stops_the_run(bench, monkeypatch):
+    sampler = mpkernels.dataloading.NeighborSampler([15, 9, 5])
+    monkeypatch.setattr(mpkernels.dataloading, "NeighborSampler", lambda *_, fused: sampler)
+    with pytest.raises(SystemExit, match=r"NeighborSampler.* does not follow the graph"):
+        bench("--ops sampling --peers")
 
 
 def test_a_layer_with_misplaced_weights_stops_the_run(bench, monkeypatch):

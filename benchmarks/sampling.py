@@ -1,0 +1,101 @@
+"""Sampling neighbours and walks, beside DGL."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from benchmarks.agreement import DisagreementError
+from benchmarks.contenders.dgl_api import build_graph
+from benchmarks.graphs import Edges
+from benchmarks.results import US, Seconds
+from benchmarks.timing import Schedule, Trial
+
+_FANOUTS, _SEEDS = [15, 10, 5], 1024
+_WALKS, _STEPS = 10_000, 80
+
+METHOD = f"""\
+A minibatch is three blocks around {_SEEDS:,} random nodes, with no fields. A call of `random_walk`
+makes {_WALKS:,} walks of {_STEPS} steps from random nodes. Each library's result is first checked
+against the graph. DGL is credited with the best of 32-bit and 64-bit ids, and of its fused and
+plain samplers."""
+
+Way = Callable[[Tensor], Any]  # takes the seed nodes
+
+
+def _samplers(library: ModuleType, graph: Any) -> list[Way]:
+    make = library.dataloading.NeighborSampler
+    choices = [True, False] if library.__name__ == "dgl" else [True]
+    return [partial(make(_FANOUTS, fused=fused).sample, graph) for fused in choices]
+
+
+def _blocks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
+    nodes = seeds
+    for fanout, block in zip(reversed(_FANOUTS), reversed(result[2]), strict=True):
+        sources, (u, v) = block.srcdata["_ID"], block.edges()
+        pairs = [
+            (block.dstdata["_ID"], nodes),
+            (block.in_degrees(), graph.in_degrees(nodes).clamp(max=fanout)),
+            *zip((sources[u], nodes[v]), graph.find_edges(block.edata["_ID"]), strict=True),
+        ]
+        if not all(got.long().equal(want.long()) for got, want in pairs):
+            return False
+        nodes = sources
+    return True
+
+
+def _walkers(library: ModuleType, graph: Any) -> list[Way]:
+    return [partial(library.sampling.random_walk, graph, length=_STEPS)]
+
+
+def _walks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
+    traces = result[0]
+    here, there = traces[:, :-1], traces[:, 1:]
+    steps, ends = there >= 0, here[(here >= 0) & (there < 0)]
+    follow_edges = graph.has_edges_between(here[steps], there[steps]).all()
+    return traces[:, 0].equal(seeds) and follow_edges and not graph.out_degrees(ends).any()
+
+
+class Task(NamedTuple):
+    title: str
+    target: float  # times DGL's speed
+    num_seeds: int
+    ways: Callable[[ModuleType, Any], list[Way]]
+    is_right: Callable[[Any, Tensor, Any], bool]
+
+
+SAMPLING_TASKS = {
+    "neighbours": Task(f"NeighborSampler({_FANOUTS})", 1.5, _SEEDS, _samplers, _blocks_are_right),
+    "walks": Task("random_walk", 2, _WALKS, _walkers, _walks_are_right),
+}
+
+
+def measure_sampling(
+    libraries: Mapping[str, ModuleType], edges: Edges, schedule: Schedule
+) -> Iterator[tuple[str, Seconds]]:
+    graphs = {
+        (name, idtype): build_graph(library, edges, idtype)
+        for name, library in libraries.items()
+        for idtype in ([torch.int64] if name == US else [torch.int32, torch.int64])
+    }
+    for key, task in SAMPLING_TASKS.items():
+        trials = {}
+        for (name, idtype), graph in graphs.items():
+            seeds = partial(_random_nodes, edges.num_nodes, task.num_seeds, idtype)
+            for way in task.ways(libraries[name], graph):
+                nodes = seeds()  # This call also builds the graph's formats, off the clock.
+                if not task.is_right(graphs[US, torch.int64], nodes, way(nodes)):
+                    raise DisagreementError(f"{task.title} in {name} does not follow the graph")
+                trials[name, way] = Trial(way, seeds)
+        seconds = schedule.race(trials)
+        yield (
+            key,
+            {name: min(s for (n, _), s in seconds.items() if n == name) for name in libraries},
+        )
+
+
+def _random_nodes(num_nodes: int, count: int, idtype: torch.dtype) -> Tensor:
+    return torch.randperm(num_nodes, dtype=idtype)[:count].clone()
