@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.tracing import ADJACENCY, in_transform, registered
+from mpkernels._adjacency.tracing import ADJACENCY, in_transform, outside_inference, registered
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, computed_type
 from mpkernels.ops._attend_in_steps import attend_in_steps
@@ -123,7 +123,7 @@ def _by_autograd(
 ) -> dict[int, Tensor]:
     """``torch.func`` refuses to run under hooks on saved tensors, such as a checkpoint's."""
     create_graph = torch.is_grad_enabled()
-    with torch.enable_grad():
+    with outside_inference(), torch.enable_grad():
         # Each gets a node of its own, since one input may be computed from another.
         own = {i: x.view_as(x).requires_grad_() for i, x in inputs.items()}
         pairs = [pair for pair in zip(function(own), grads, strict=True) if pair[0].requires_grad]

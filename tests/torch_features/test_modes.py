@@ -104,3 +104,11 @@ def test_a_graph_made_and_first_used_in_inference_mode_still_trains(make):
     twin, x = sample(5, 8)
     torch.testing.assert_close(inferred, model(twin, x))
     assert_same_step(lambda _, x: model(g, x), model, twin, x)
+
+
+def test_a_second_backward_pass_of_attention_may_run_in_inference_mode():
+    model, (g, x) = Attentions(), sample(9)
+    penalty = torch.autograd.grad(model(g, x).sin().sum(), x, create_graph=True)[0].square().sum()
+    expected = torch.autograd.grad(penalty, x, retain_graph=True)
+    with torch.inference_mode():
+        torch.testing.assert_close(torch.autograd.grad(penalty, x), expected)
