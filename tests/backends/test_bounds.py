@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
@@ -43,9 +44,11 @@ def test_no_read_outside_a_tensor(device, width, dtype, at_end):
 
 @pytest.mark.parametrize("at_end", [True, False])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 2, 5), (5, 17, 4), (17, 4, 35)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (3, 2, 5), (5, 17, 4), (17, 4, 35), (4, 4, 4)], ids=str
+)
 def test_attention_stays_within_its_inputs(instruction_set, shape, dtype, at_end):
     fence = partial(fenced, at_end=at_end)
-    for score in SCORES:
-        attending = Attending(cases.small("cpu"), score, EXTRAS)
+    for score, extras in product(SCORES, [EXTRAS, []]):
+        attending = Attending(cases.small("cpu"), score, extras)
         attending.check(*map(fence, attending.inputs(*shape, dtype)), layout=fence)

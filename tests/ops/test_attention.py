@@ -1,6 +1,7 @@
 """Fused attention has the values and gradients of the plain composition."""
 
 import math
+from itertools import product
 
 import pytest
 import torch
@@ -17,7 +18,10 @@ SHAPES = [
     (1, 64, 7),
     (2, 2, 50),
     (3, 5, 4),
+    (4, 4, 4),
     (4, 16, 16),
+    (4, 32, 32),
+    (12, 8, 8),
     (5, 4, 1),
     (8, 8, 8),
     (2, 33, 130),
@@ -47,6 +51,14 @@ def test_types_with_edge_fields(device, instruction_set, score, dtype, shape):
 def test_hubs(device, instruction_set, score, dtype):
     attending = Attending(cases.hubs(1100, device, 60), score, EXTRAS)
     attending.check(*attending.inputs(3, 4, 5, dtype))
+
+
+@every_score
+@pytest.mark.parametrize("dtype", cases.FLOATS[:3], ids=str)
+@pytest.mark.parametrize("width", [4, 16])
+def test_hubs_four_heads_at_a_time(instruction_set, score, dtype, width):
+    attending = Attending(cases.hubs(530, "cpu", 60), score)
+    attending.check(*attending.inputs(8, width, width, dtype))
 
 
 @every_score
@@ -94,10 +106,12 @@ def test_the_shapes_of_edge_fields(device, extra, shape):
     )
 
 
-@pytest.mark.parametrize("place", range(6))
-def test_one_gradient_alone(device, place):
-    attending = Attending(cases.small(device), "gatv2", EXTRAS)
-    fields = attending.inputs(2, 3, 4)
+@pytest.mark.parametrize(
+    ("place", "extras"), [*product(range(6), [EXTRAS]), *product(range(4), [()])]
+)
+def test_one_gradient_alone(device, place, extras):
+    attending = Attending(cases.small(device), "gatv2", extras)
+    fields = attending.inputs(4, 4, 4)
     expected = with_gradients(attending.run, *fields)[1 + place]
     fields[place].requires_grad_()
     assert_same(torch.autograd.grad(attending.run(*fields).sum(), fields[place])[0], expected)
@@ -123,23 +137,28 @@ def test_masked_edges_and_wholly_masked_rows(device, score, degree):
 
 @pytest.mark.parametrize("large", [1e4, -1e9, 1e30])
 @pytest.mark.parametrize("degree", [4, 2048])
-def test_equal_large_scores_share_the_weight(device, large, degree):
+@pytest.mark.parametrize("shape", [(1, 3), (4, 32)], ids=str)
+def test_equal_large_scores_share_the_weight(device, large, degree, shape):
     attending = Attending(cases.star(degree, device), "dot")
-    q, k = torch.full((2, degree + 1, 1, 3), abs(large) ** 0.5, device=device)
-    q = q * math.copysign(1, large)
+    row = (1 + torch.rand(shape, device=device)) * abs(large) ** 0.5
+    k = row.repeat(degree + 1, 1, 1)
+    q = k * math.copysign(1, large)
     out, dv = with_gradients(lambda v: attending.run(q, k, v), torch.ones_like(k))
-    assert_same(out[0], [[1, 1, 1]])
-    assert_same(dv[1:], torch.full((degree, 1, 3), 1 / degree))
+    assert_same(out[0], torch.ones(shape))
+    assert_same(dv[1:], torch.full((degree, *shape), 1 / degree))
 
 
 @every_score
-def test_nan_reaches_only_the_rows_and_heads_that_use_it(device, instruction_set, score):
+@pytest.mark.parametrize(("heads", "width"), [(3, 2), (4, 4)])
+def test_nan_reaches_only_the_rows_and_heads_that_use_it(
+    device, instruction_set, score, heads, width
+):
     attending = Attending(cases.small(device), score)
-    q, k, v, *vector = attending.inputs(3, 2, 2)
+    q, k, v, *vector = attending.inputs(heads, width, width)
     q[5] = k[5] = v[5] = math.nan  # Node 5 has no edges.
     assert all(x.isfinite().all() for x in with_gradients(attending.run, q, k, v, *vector))
     k[3, 1, 0] = math.nan
-    expected = torch.zeros(7, 3, 2, dtype=torch.bool)
+    expected = torch.zeros(7, heads, width, dtype=torch.bool)
     expected[[4, 6], 1] = True
     assert_same(attending.run(q, k, v, *vector).isnan(), expected)
 
@@ -151,9 +170,10 @@ def test_half_precision_accumulates_in_float32(device, dtype):
 
 
 @every_score
-def test_the_same_bits_on_any_number_of_threads(set_threads, score):
-    attending = Attending(cases.hubs(20_000, "cpu"), score, EXTRAS)
-    fields = [torch.randn_like(field) for field in attending.inputs(3, 8, 5)]
+@pytest.mark.parametrize("extras", [EXTRAS, []], ids=len)
+def test_the_same_bits_on_any_number_of_threads(set_threads, score, extras):
+    attending = Attending(cases.hubs(20_000, "cpu"), score, extras)
+    fields = [torch.randn_like(field) for field in attending.inputs(4, 8, 8)]
     results = []
     for threads in (1, 2, 5):
         set_threads(threads)

@@ -1,6 +1,8 @@
-// Fused attention and its gradients, as sequences of the stages in heads.h.
-#include "core/softmax.h"
+// Fused attention and its gradients: for any shape, as sequences of the stages in heads.h.
 #include "cpu/kernels/heads.h"
+#ifdef __AVX2__
+#include "cpu/kernels/four_heads.h"
+#endif
 
 namespace mpk::inline MPK_TARGET {
 namespace {
@@ -10,11 +12,9 @@ struct Scratch {
   // Whole vectors are read and written past the last edge.
   using Buffer = S[(kAttentionTaskSize + 1) * kLanes<S>];
 
-  using Ids = int32_t[kAttentionTaskSize + Rows<S>::kSpareIds];
-
   Buffer scores, weights, products, means, spare;
   S terms[(kLanes<S> * kLanes<S> + 1) * kLanes<S>];
-  Ids rows, neighbours, edge_ids;
+  TaskIds ids;
 };
 
 // One task of a pass, for one group of heads.
@@ -83,25 +83,15 @@ struct Steps {
       const V share = state.normalize(splat<V>(1));
       for_each([&](int i, int) { store(weights + i, load(weights + i) * share); });
 
-      const int64_t piece = group.task.piece;
-      S* saved = static_cast<S*>(piece < 0 ? call.state : call.piece_states) +
-                 (piece < 0 ? row : piece) * 2 * call.heads + group.first_head;
-      store_first(saved, state.peak, group.heads);
-      store_first(saved + call.heads, state.total, group.heads);
+      save_state(call, group.task, row, group.first_head, group.heads, state);
     });
   }
 
   void drop_out(S* weights) const {
-    using Ids = With<V, int>;
-    const Dropout dropout{call.seed, call.threshold};
-    const S kept_scale = S(call.kept_scale);
+    const Thinning<V> thinning(call, group.pitch, group.first_head);
     const int shift = std::countr_zero(unsigned(group.pitch));
-    const Ids lanes = lane_numbers<Ids>(), edge_of = lanes >> shift;
-    const auto heads = reinterpret<unsigned>((lanes & (group.pitch - 1)) + int(group.first_head));
     group.for_each([&](int i) {
-      const Ids edges = shuffle(read<Ids>(group.edge_ids + (i >> shift)), edge_of);
-      const V kept = convert<S>(dropout.keeps(reinterpret<unsigned>(edges), heads) & 1);
-      store(weights + i, load(weights + i) * (kept * kept_scale));
+      store(weights + i, load(weights + i) * thinning(group.edge_ids + (i >> shift)));
     });
   }
 
@@ -115,7 +105,7 @@ struct Steps {
   }
 
   template <class Score>
-  void forward(int64_t) const {
+  void forward() const {
     find_scores<Score>(scratch.scores);
     softmax(scratch.scores, scratch.weights);
     if (call.threshold) drop_out(scratch.weights);
@@ -125,7 +115,7 @@ struct Steps {
   }
 
   // Here the walk's edges stand for the destinations.
-  void prepare(int64_t) const {
+  void prepare() const {
     group.template score<DotScore>({call.gradient, call.result, call.value_width},
                                    scratch.products);
     const int64_t heads = call.heads;
@@ -143,7 +133,7 @@ struct Steps {
   // With the softmax's weight a, and the factor m that dropout and the edge's own weight give it,
   // a score's gradient is a * (m * gradient . v - gradient . result).
   template <class Score>
-  void backward(int64_t task_number) const {
+  void backward(S* vector_gradient) const {
     const Pairing<T> gradients_and_values{call.by_source ? call.v : call.gradient,
                                           call.by_source ? call.gradient : call.v,
                                           call.value_width};
@@ -184,53 +174,82 @@ struct Steps {
       group.template accumulate<DotScore>(gradients_and_values, weights, call.values);
     }
     if (call.own_gradient.out.data) {
-      const int64_t row = Score::kHasVector ? task_number * call.heads * call.score_width : 0;
       group.template accumulate<Score>(queries_and_keys(), scores, call.own_gradient, false,
-                                       static_cast<S*>(call.vector_gradients) + row);
+                                       vector_gradient);
     }
   }
 };
 
-template <class S>
-void list_ids(const AttentionPass& call, const Task& task, Scratch<S>& scratch) {
-  const int edges = task.end - task.begin, size = edges + Rows<S>::kSpareIds;
-  const int known = std::min<int64_t>(size, call.walk.num_edges - task.begin);
-  if (call.walk.offsets) {
-    for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
-      // Whole vectors, so that most rows take one step. The next row overwrites the excess.
-      do store(scratch.rows + begin, splat<Register<int>>(row));
-      while ((begin += kLanes<int>) < end);
-    });
-    std::memcpy(scratch.neighbours, call.k.index + task.begin, known * sizeof(int32_t));
-    std::memcpy(scratch.edge_ids, call.edge_ids + task.begin, known * sizeof(int32_t));
-  } else {
-    for (int i = 0; i < known; ++i) scratch.rows[i] = scratch.neighbours[i] = task.begin + i;
-  }
-  for (int i = edges; i < size; ++i) scratch.rows[i] = task.first_row;
-  for (int i = known; i < size; ++i) scratch.neighbours[i] = scratch.edge_ids[i] = 0;
-}
-
-template <class T, void (Steps<T>::*kSteps)(int64_t) const>
-void by_groups_of_heads(const AttentionPass& call, const Task& task, int64_t number, void* memory) {
-  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
+template <class T, class Visit>
+void for_each_group(const AttentionPass& call, const Task& task, Scratch<Wide<T>>& scratch,
+                    Visit visit) {
+  const TaskIds& ids = scratch.ids;
   const int edges = task.end - task.begin;
-  list_ids(call, task, scratch);
   for (int64_t first = 0; first < call.heads; first += kLanes<T>) {
     const int heads = std::min<int64_t>(kLanes<T>, call.heads - first);
     const int pitch = std::bit_ceil(unsigned(heads));
     // No stage writes the lanes of absent heads, and stray subnormals there would be slow.
     if (heads < pitch) std::memset(scratch.terms, 0, sizeof scratch.terms);
-    const HeadGroup<T> group{
-        call.walk, task,  scratch.rows, scratch.neighbours, scratch.edge_ids, scratch.terms, edges,
-        first,     heads, pitch};
-    (Steps<T>{call, group, scratch}.*kSteps)(number);
+    const HeadGroup<T> group{call.walk,     task,  ids.rows, ids.neighbours, ids.edges,
+                             scratch.terms, edges, first,    heads,          pitch};
+    visit(Steps<T>{call, group, scratch});
   }
 }
 
+// Calls visit<FourHeads>(first head) for each four, and returns true, if that kernel fits.
+template <class T, class Score, class Visit>
+bool for_each_four([[maybe_unused]] const Attention& call, [[maybe_unused]] Visit visit) {
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<Wide<T>, float>) {
+    return with_four_heads<T, Score>(call, [&]<class Kernel>() {
+      for (int64_t first = 0; first < call.heads; first += 4)
+        visit.template operator()<Kernel>(first);
+    });
+  }
+#endif
+  return false;
+}
+
+template <class T>
+Scratch<Wide<T>>& start(const AttentionPass& call, const Task& task, void* memory) {
+  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
+  scratch.ids.list(call, task);
+  return scratch;
+}
+
 template <class T, class Score>
-constexpr AttentionKernels kKernels{by_groups_of_heads<T, &Steps<T>::template forward<Score>>,
-                                    by_groups_of_heads<T, &Steps<T>::prepare>,
-                                    by_groups_of_heads<T, &Steps<T>::template backward<Score>>};
+void forward(const AttentionPass& call, const Task& task, int64_t, void* memory) {
+  auto& scratch = start<T>(call, task, memory);
+  const auto of_four = [&]<class Kernel>(int64_t first) {
+    Kernel::forward(call, task, scratch.ids, first, scratch.scores);
+  };
+  if (for_each_four<T, Score>(call, of_four)) return;
+  for_each_group<T>(call, task, scratch, [](Steps<T> steps) { steps.template forward<Score>(); });
+}
+
+template <class T>
+void prepare(const AttentionPass& call, const Task& task, int64_t, void* memory) {
+  for_each_group<T>(call, task, start<T>(call, task, memory),
+                    [](Steps<T> steps) { steps.prepare(); });
+}
+
+template <class T, class Score>
+void backward(const AttentionPass& call, const Task& task, int64_t task_number, void* memory) {
+  auto& scratch = start<T>(call, task, memory);
+  const int64_t vector_size = Score::kHasVector ? call.heads * call.score_width : 0;
+  auto* vector_gradient = static_cast<Wide<T>*>(call.vector_gradients) + task_number * vector_size;
+  const auto of_four = [&]<class Kernel>(int64_t first) {
+    const auto pass =
+        call.by_source ? Kernel::template backward<true> : Kernel::template backward<false>;
+    pass(call, task, scratch.ids, first, vector_gradient);
+  };
+  if (for_each_four<T, Score>(call, of_four)) return;
+  for_each_group<T>(call, task, scratch,
+                    [=](Steps<T> steps) { steps.template backward<Score>(vector_gradient); });
+}
+
+template <class T, class Score>
+constexpr AttentionKernels kKernels{forward<T, Score>, prepare<T>, backward<T, Score>};
 
 }  // namespace
 

@@ -4,48 +4,10 @@
 // two apart in it, so a vector holds several, and no stage wastes lanes on few or narrow heads.
 #pragma once
 
-#include <bit>
-
-#include "core/attention.h"
-#include "cpu/attention_call.h"
-#include "cpu/kernels/cursor.h"
+#include "cpu/kernels/attention_task.h"
 #include "cpu/kernels/runs.h"
 
 namespace mpk::inline MPK_TARGET {
-
-// A field's row for each of a task's edges, from some column on. The ids go on past the task, so
-// that loops need neither a tail nor a limit to their prefetches.
-template <class T>
-class Rows {
- public:
-  static constexpr int kSpareIds = kEdgesAhead + kMaxLanes;
-
-  MPK_INLINE Rows(const Operand& field, int64_t column, const int32_t* ids)
-      : data_(static_cast<T*>(field.data) + column),
-        stride_(field.edge_stride + field.row_stride),
-        ids_(ids) {}
-
-  MPK_INLINE T* row(int64_t id) const { return data_ + id * stride_; }
-  MPK_INLINE T* operator[](int64_t edge) const { return row(ids_[edge]); }
-
-  // A stage does so much for each edge that the processor cannot look far ahead by itself.
-  template <int kVectors = 0>
-  MPK_INLINE void prefetch(int64_t edge, int64_t count) const {
-    constexpr int kLines = (kVectors * sizeof(Packed<T>) + kCacheLine - 1) / kCacheLine;
-    const T* from = (*this)[edge + kEdgesAhead];
-    if constexpr (kLines > 0) {
-      MPK_UNROLL
-      for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);
-    } else {
-      prefetch_lines<0>(from, count);
-    }
-  }
-
- private:
-  T* data_;
-  int64_t stride_;
-  const int32_t* ids_;
-};
 
 // The two rows that an edge pairs: that of the walk's node, and that of its neighbour.
 template <class T>
@@ -215,8 +177,7 @@ struct HeadGroup {
   [[gnu::noinline, gnu::flatten]] void accumulate(const Tile& tile, int64_t column,
                                                   int lanes) const {
     const Pairing<T>& pairing = tile.pairing;
-    const Rows<T> own(pairing.own, column, rows), other(pairing.other, column, neighbours),
-        out(tile.sums.out, column, rows);
+    const Rows<T> own(pairing.own, column, rows), other(pairing.other, column, neighbours);
     const V slope = splat<V>(pairing.slope);
     const S scale = pairing.scale;
     const bool fetches = tile.fetches;
@@ -264,12 +225,7 @@ struct HeadGroup {
           write(tile.vector_gradient + i, read(tile.vector_gradient + i) + sum[j] * mine[j]);
           sum[j] *= read(pairing.vector + i);
         }
-        if (task.piece < 0) {
-          write(out.row(row) + j * kWidth, sum[j]);
-        } else {
-          write(static_cast<S*>(tile.sums.pieces) + task.piece * tile.sums.out.row_stride + i,
-                sum[j]);
-        }
+        save_sums<T>(tile.sums, task, row, [&](auto* out) { write(out + i, sum[j]); });
       }
     });
   }

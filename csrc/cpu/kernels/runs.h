@@ -59,18 +59,20 @@ MPK_INLINE auto join_runs(Get get, int first = 0) {
   }
 }
 
+template <int kRun, class V>
+MPK_INLINE V in_order(V joined) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return __builtin_shufflevector(joined, joined, RunOrder<V>::lane_of(kRun, i)...);
+  }(std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
 // Writes `count` vectors with the sums of consecutive runs. `from` is joined up to kDone already.
 template <int kDone, class S>
 [[gnu::noinline, gnu::flatten]] void sum_runs(const S* from, int run, int count, S* sums) {
   with_power_of_two<kLanes<S>>(run, [=]<int kRun>() {
     for (int j = 0; j < count; ++j) {
       const auto get = [=](int i) { return load(from + i * kLanes<S>); };
-      const Register<S> mixed = join_runs<kRun, kDone>(get, j * (kRun / kDone));
-      [&]<int... i>(std::integer_sequence<int, i...>) {
-        using Order = RunOrder<Register<S>>;
-        store(sums + j * kLanes<S>,
-              __builtin_shufflevector(mixed, mixed, Order::lane_of(kRun, i)...));
-      }(std::make_integer_sequence<int, kLanes<S>>{});
+      store(sums + j * kLanes<S>, in_order<kRun>(join_runs<kRun, kDone>(get, j * (kRun / kDone))));
     }
   });
 }
