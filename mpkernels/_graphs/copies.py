@@ -11,6 +11,7 @@ import torch
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import undone_later
 from mpkernels._errors import DGLError
+from mpkernels._graphs.lazy import moved
 from mpkernels._graphs.storage import Fields, Table
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def local_scope(g: DGLGraph) -> Iterator[None]:
         for table, fields in fields_of:
             table.fields = fields
 
-    undone_later(install, [(table, dict(fields)) for table, fields in saved])
+    undone_later(install, [(table, fields.copy()) for table, fields in saved])
     try:
         yield
     finally:
@@ -54,7 +55,7 @@ def to(g: DGLGraph, device: torch.device | str | int | None, **kwargs: Any) -> D
         return g
 
     def move(table: Table) -> Table:
-        fields = {name: value.to(target, **kwargs) for name, value in table.fields.items()}
+        fields = moved(table.fields, target, **kwargs)
         return table.like(Partition(table.rows.lengths, target), fields)
 
     relations = [

@@ -80,7 +80,7 @@ def homogeneous_parts(adjacency: Adjacency, ndata: Fields) -> tuple[list[Table],
 
 def unbatched(table: Table, keep_fields: bool = True) -> Table:
     rows = Partition([table.rows.total], table.rows.device)
-    return table.like(rows, dict(table.fields) if keep_fields else {})
+    return table.like(rows, table.fields.copy() if keep_fields else {})
 
 
 def unbatched_relation(relation: Relation) -> Relation:

@@ -75,7 +75,7 @@ class Table:
 
     def copy(self) -> Table:
         """A table with the same tensors, whose set of fields is its own."""
-        return self.like(self.rows, dict(self.fields))
+        return self.like(self.rows, self.fields.copy())
 
     def read(self, name: str) -> Tensor:
         if name not in self.fields:

@@ -11,7 +11,7 @@ from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import checked_idtype
-from mpkernels._graphs.files.api import _blaming, _parsing
+from mpkernels._graphs.files.api import blaming, parsing
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels._graphs.files.encoding import Reader, Writer
 from mpkernels._graphs.files.matrices import read_matrix, write_matrix
@@ -29,7 +29,7 @@ def _path(folder: Filename, part: int) -> Path:
 
 def save_shares(folder: Filename, shares: Iterable[Share]) -> None:
     """No old file is replaced until every new one is written."""
-    with _blaming("save parts in", folder), ExitStack() as drafts:
+    with blaming("save parts in", folder), ExitStack() as drafts:
         for share in shares:
             file = drafts.enter_context(replacing(_path(folder, share.part)))
             _write(Writer(file), share)
@@ -38,11 +38,11 @@ def save_shares(folder: Filename, shares: Iterable[Share]) -> None:
 
 def load_share(folder: Filename, part: int, num_parts: int) -> Share:
     with (
-        _blaming(f"load part {part} from", folder),
+        blaming(f"load part {part} from", folder),
         BufferedReader(FileIO(_path(folder, part))) as file,
     ):
         reader = Reader(file)
-        with _parsing():
+        with parsing():
             if reader.raw(len(_MARK)) != _MARK:
                 raise DGLError("it does not start as the file of a part does")
             version, found_part, found_parts = reader.numbers(3)
@@ -55,7 +55,7 @@ def load_share(folder: Filename, part: int, num_parts: int) -> Share:
             )
         if found_part != part:
             raise DGLError(f"its file holds part {found_part}")
-        with _parsing():
+        with parsing():
             return _read(reader, part, num_parts)
 
 

@@ -37,7 +37,7 @@ def save_graphs(
     forms = tuple(as_names(formats, "formats") or ["coo"])
     if any(form not in FORMS for form in forms):
         raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
-    with _blaming("save", filename), replacing(filename) as file:
+    with blaming("save", filename), replacing(filename) as file:
         write_file(file, graphs, labels or {}, forms)
 
 
@@ -52,26 +52,26 @@ def load_graphs(
     with _opened(filename) as file:
         if stray := [index for index in indices if not 0 <= index < len(file)]:
             raise DGLError(f"idx_list holds {stray[0]}, but the file has {len(file)} graphs")
-        with _parsing():
+        with parsing():
             return [file.graph(index) for index in indices or range(len(file))], file.labels()
 
 
 def load_labels(filename: Filename) -> dict[str, Tensor]:
     """The labels of a graph file. No graph is read."""
-    with _opened(filename) as file, _parsing():
+    with _opened(filename) as file, parsing():
         return file.labels()
 
 
 @contextmanager
 def _opened(filename: Filename) -> Iterator[GraphFile]:
-    with _blaming("load", filename), BufferedReader(FileIO(filename), _BUFFER_SIZE) as stream:
-        with _parsing():
+    with blaming("load", filename), BufferedReader(FileIO(filename), _BUFFER_SIZE) as stream:
+        with parsing():
             file = GraphFile(stream)
         yield file
 
 
 @contextmanager
-def _parsing() -> Iterator[None]:
+def parsing() -> Iterator[None]:
     try:
         yield
     except (DGLError, ValueError) as error:  # a name that is not UTF-8, or an impossible shape
@@ -79,7 +79,7 @@ def _parsing() -> Iterator[None]:
 
 
 @contextmanager
-def _blaming(action: str, filename: Filename) -> Iterator[None]:
+def blaming(action: str, filename: Filename) -> Iterator[None]:
     if not isinstance(filename, str | os.PathLike) or "://" in str(filename):
         raise DGLError(f"filename must be the path of a local file, but got {filename!r:.80}")
     try:
