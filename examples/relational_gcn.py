@@ -75,7 +75,7 @@ def tail_ranks(h: Tensor, relations: Tensor, facts: Tensor, true: Tensor) -> Ten
 
 
 def main() -> None:
-    args = flags(__doc__, DATASETS, epochs=20).parse_args()
+    args = flags(__doc__, DATASETS, epochs=3).parse_args()
     torch.manual_seed(args.seed)
     dataset = DATASETS[args.dataset]()
     g = dataset[0].to(args.device)

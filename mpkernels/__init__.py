@@ -8,20 +8,21 @@ from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs import pytree as _pytree  # noqa: F401  registers graphs for torch.export
 from mpkernels._graphs.batching import batch, slice_batch, unbatch
-from mpkernels._graphs.construct import graph
-from mpkernels._graphs.export import to_networkx
-from mpkernels._graphs.files.api import load_graphs, save_graphs
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.importing import (
+from mpkernels._graphs.conversion.construct import graph
+from mpkernels._graphs.conversion.export import to_networkx
+from mpkernels._graphs.conversion.importing import (
     bipartite_from_networkx,
     bipartite_from_scipy,
     from_networkx,
     from_scipy,
 )
-from mpkernels._graphs.merging import to_heterogeneous, to_homogeneous
-from mpkernels._graphs.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._graphs.conversion.merging import to_heterogeneous, to_homogeneous
+from mpkernels._graphs.conversion.random_graphs import rand_bipartite, rand_graph
+from mpkernels._graphs.conversion.real_dgl import from_dgl, to_dgl
+from mpkernels._graphs.conversion.typed_construct import block_to_graph, create_block, heterograph
+from mpkernels._graphs.files.api import load_graphs, save_graphs
+from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.random import seed
-from mpkernels._graphs.random_graphs import rand_bipartite, rand_graph
 from mpkernels._graphs.readout import (
     broadcast_edges,
     broadcast_nodes,
@@ -38,10 +39,10 @@ from mpkernels._graphs.readout import (
     topk_edges,
     topk_nodes,
 )
-from mpkernels._graphs.real_dgl import from_dgl, to_dgl
-from mpkernels._graphs.renumbering import compact_graphs, reorder_graph, to_block
 from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
-from mpkernels._graphs.subgraphs import (
+from mpkernels._graphs.structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._graphs.structure.renumbering import compact_graphs, reorder_graph, to_block
+from mpkernels._graphs.structure.subgraphs import (
     edge_subgraph,
     edge_type_subgraph,
     in_subgraph,
@@ -51,7 +52,7 @@ from mpkernels._graphs.subgraphs import (
     node_type_subgraph,
     out_subgraph,
 )
-from mpkernels._graphs.traversal import (
+from mpkernels._graphs.structure.traversal import (
     bfs_edges_generator,
     bfs_nodes_generator,
     dfs_edges_generator,
@@ -63,7 +64,6 @@ from mpkernels._graphs.traversal import (
     prop_nodes_topo,
     topological_nodes_generator,
 )
-from mpkernels._graphs.typed_construct import block_to_graph, create_block, heterograph
 from mpkernels.transforms import (
     AddReverse,
     AddSelfLoop,

@@ -11,32 +11,31 @@ import torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError, not_offered
 from mpkernels._graphs import (
-    all_types,
     copies,
-    export,
     fields,
     formats,
-    line_graph,
-    message_passing,
-    mutation,
-    negative_sampling,
-    neighbour_sampling,
     neighbours,
-    partial_passing,
     pickling,
     printing,
     processes,
     queries,
-    renumbering,
     schema,
-    simple,
     slicing,
-    subgraphs,
-    transforms,
-    typed_passing,
     views,
 )
+from mpkernels._graphs.conversion import export
+from mpkernels._graphs.passing import all_types, message_passing, partial_passing, typed_passing
 from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.structure import (
+    line_graph,
+    mutation,
+    negative_sampling,
+    neighbour_sampling,
+    renumbering,
+    simple,
+    subgraphs,
+    transforms,
+)
 
 EdgeType = str | Canonical | None
 

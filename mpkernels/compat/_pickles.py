@@ -6,9 +6,9 @@ from torch import Tensor
 
 from mpkernels import function
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import EdgeList
+from mpkernels._graphs.conversion.construct import EdgeList
+from mpkernels._graphs.conversion.real_dgl import translated_state
 from mpkernels._graphs.pickling import State
-from mpkernels._graphs.real_dgl import translated_state
 from mpkernels.nn._hetero import _AGGREGATES
 
 _CSR = 2

@@ -10,7 +10,7 @@ import scipy.sparse
 import torch
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from mpkernels._graphs.construct import graph
+from mpkernels._graphs.conversion.construct import graph
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading

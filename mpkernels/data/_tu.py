@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import graph
+from mpkernels._graphs.conversion.construct import graph
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform

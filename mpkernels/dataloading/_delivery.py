@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_map
 
 from mpkernels._adjacency.adjacency import End
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device
+from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.schema import node_table

@@ -9,11 +9,11 @@ from torch import Tensor
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
-from mpkernels._graphs.negative_sampling import index_free_pairs
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.renumbering import compact_graphs
-from mpkernels._graphs.rewiring import connect, rewired, single_graph
 from mpkernels._graphs.storage import NID, Canonical
+from mpkernels._graphs.structure.negative_sampling import index_free_pairs
+from mpkernels._graphs.structure.renumbering import compact_graphs
+from mpkernels._graphs.structure.rewiring import connect, rewired, single_graph
 from mpkernels.dataloading._delivery import Names, prefetch_edges, to_device
 from mpkernels.dataloading._negative import GlobalUniform
 from mpkernels.dataloading._samplers import Sampler, build_indexes

@@ -9,7 +9,7 @@ import torch.utils.data
 
 from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device
+from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.copies import resolve_device
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.random import stream

@@ -7,18 +7,18 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device
+from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.neighbour_sampling import (
+from mpkernels._graphs.storage import NID
+from mpkernels._graphs.structure.neighbour_sampling import (
     host_csr,
     random_choices,
     sample_block,
     seed_end,
     with_fanout,
 )
-from mpkernels._graphs.pieces import chosen_nodes
-from mpkernels._graphs.rewiring import refuse_block
-from mpkernels._graphs.storage import NID
+from mpkernels._graphs.structure.pieces import chosen_nodes
+from mpkernels._graphs.structure.rewiring import refuse_block
 from mpkernels.dataloading._delivery import Names, prefetch_edges, prefetch_nodes, to_device
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.rewiring import connect
+from mpkernels._graphs.structure.rewiring import connect
 from mpkernels.distributed._ranks import Ranks
 from mpkernels.ops._messages import compute
 

@@ -14,10 +14,10 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.files.atomic import Filename
 from mpkernels._graphs.files.encoding import Writer
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.metis import checked_num_parts, metis_assignment
-from mpkernels._graphs.pieces import take
-from mpkernels._graphs.rewiring import only_relation, refuse_block
 from mpkernels._graphs.storage import Relation
+from mpkernels._graphs.structure.metis import checked_num_parts, metis_assignment
+from mpkernels._graphs.structure.pieces import take
+from mpkernels._graphs.structure.rewiring import only_relation, refuse_block
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
 from mpkernels.distributed._files import save_shares, write_table
 

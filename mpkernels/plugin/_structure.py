@@ -12,7 +12,7 @@ import torch
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._adjacency.tracing import built_to_last
-from mpkernels._graphs.real_dgl import edges_of
+from mpkernels._graphs.conversion.real_dgl import edges_of
 
 
 class Relation:

@@ -8,8 +8,8 @@ import torch
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._backends.cpu.walks import most_visited
 from mpkernels._errors import DGLError
+from mpkernels._graphs.conversion.typed_construct import heterograph
 from mpkernels._graphs.graph import DGLGraph, EdgeType
-from mpkernels._graphs.typed_construct import heterograph
 from mpkernels.sampling._walks import checked_chance, checked_path, checked_size, walk
 
 

@@ -15,10 +15,10 @@ from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, EdgeType
-from mpkernels._graphs.neighbour_sampling import host_csr, random_choices
 from mpkernels._graphs.random import next_key
-from mpkernels._graphs.rewiring import only_relation
 from mpkernels._graphs.storage import describe
+from mpkernels._graphs.structure.neighbour_sampling import host_csr, random_choices
+from mpkernels._graphs.structure.rewiring import only_relation
 
 
 def random_walk(

@@ -3,11 +3,11 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
-from mpkernels._graphs.line_graph import line_graph
-from mpkernels._graphs.mutation import add_edges, add_nodes, remove_edges, remove_nodes
-from mpkernels._graphs.renumbering import compact_graphs, reorder_graph, to_block
-from mpkernels._graphs.simple import to_simple
-from mpkernels._graphs.transforms import add_self_loop, remove_self_loop, reverse
+from mpkernels._graphs.structure.line_graph import line_graph
+from mpkernels._graphs.structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._graphs.structure.renumbering import compact_graphs, reorder_graph, to_block
+from mpkernels._graphs.structure.simple import to_simple
+from mpkernels._graphs.structure.transforms import add_self_loop, remove_self_loop, reverse
 from mpkernels.transforms._classes import (
     AddReverse,
     AddSelfLoop,

@@ -8,7 +8,8 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names, as_real
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.rewiring import (
+from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.structure.rewiring import (
     joined,
     new_relation,
     refuse_block,
@@ -17,8 +18,7 @@ from mpkernels._graphs.rewiring import (
     unbatched_relation,
     with_sorted_types,
 )
-from mpkernels._graphs.simple import to_simple
-from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.structure.simple import to_simple
 
 
 class BaseTransform:

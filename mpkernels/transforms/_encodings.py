@@ -10,8 +10,8 @@ from torch import Tensor
 from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.rewiring import only_relation
 from mpkernels._graphs.storage import Table, describe
+from mpkernels._graphs.structure.rewiring import only_relation
 from mpkernels.transforms._matrices import as_matrix
 
 _SMALL = 128

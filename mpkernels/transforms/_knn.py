@@ -12,7 +12,7 @@ from mpkernels._adjacency.ids import as_integer, check_count
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.rewiring import connect, homogeneous_parts
+from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
 from mpkernels.ops._messages import check_choice
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 

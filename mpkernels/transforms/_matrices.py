@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._graphs.rewiring import connect
+from mpkernels._graphs.structure.rewiring import connect
 
 
 def as_matrix(adjacency: Adjacency, values: np.ndarray | None = None) -> Any:

@@ -11,7 +11,7 @@ from mpkernels._adjacency.ids import MAX_COUNT, as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.graph import DGLGraph, EdgeType
-from mpkernels._graphs.rewiring import (
+from mpkernels._graphs.structure.rewiring import (
     homogeneous_parts,
     new_relation,
     only_relation,

@@ -10,7 +10,7 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
-from mpkernels._graphs.rewiring import connect, homogeneous_parts
+from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
 from mpkernels.ops._messages import check_choice
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 

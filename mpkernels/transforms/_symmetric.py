@@ -6,7 +6,8 @@ import torch
 
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
-from mpkernels._graphs.rewiring import (
+from mpkernels._graphs.storage import EID, Fields
+from mpkernels._graphs.structure.rewiring import (
     connect,
     joined,
     refuse_block,
@@ -14,7 +15,6 @@ from mpkernels._graphs.rewiring import (
     square_relation,
     with_sorted_types,
 )
-from mpkernels._graphs.storage import EID, Fields
 
 
 def add_reverse_edges(

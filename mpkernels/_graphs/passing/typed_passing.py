@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.messages import (
+from mpkernels._graphs.passing.messages import (
     NodeFunction,
     applied,
     received,

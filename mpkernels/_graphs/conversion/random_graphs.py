@@ -5,10 +5,10 @@ import torch
 
 from mpkernels._adjacency.ids import as_integer, check_count
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device, checked_count, graph
+from mpkernels._graphs.conversion.construct import Device, checked_count, graph
+from mpkernels._graphs.conversion.typed_construct import bipartite
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.random import generator
-from mpkernels._graphs.typed_construct import bipartite
 
 
 def rand_graph(

@@ -9,7 +9,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import runs
 from mpkernels._adjacency.tracing import outside_inference
-from mpkernels._graphs.rewiring import homogeneous_parts, only_relation
+from mpkernels._graphs.structure.rewiring import homogeneous_parts, only_relation
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
-from mpkernels._graphs.construct import Device, by_edge_id, graph
+from mpkernels._graphs.conversion.construct import Device, by_edge_id, graph
+from mpkernels._graphs.conversion.typed_construct import bipartite
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Canonical, Fields
-from mpkernels._graphs.typed_construct import bipartite
 
 
 def from_scipy(

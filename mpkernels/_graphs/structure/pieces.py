@@ -13,8 +13,8 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.rewiring import unbatched
 from mpkernels._graphs.storage import NID, Table
+from mpkernels._graphs.structure.rewiring import unbatched
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
-from mpkernels._graphs.mutation import remove_edges
-from mpkernels._graphs.rewiring import (
+from mpkernels._graphs.storage import Relation
+from mpkernels._graphs.structure.mutation import remove_edges
+from mpkernels._graphs.structure.rewiring import (
     joined,
     refuse_block,
     rewired,
@@ -22,7 +23,6 @@ from mpkernels._graphs.rewiring import (
     unbatched,
     unbatched_relation,
 )
-from mpkernels._graphs.storage import Relation
 from mpkernels.ops._messages import REDUCERS, compute
 
 if TYPE_CHECKING:

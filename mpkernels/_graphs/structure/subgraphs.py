@@ -12,7 +12,8 @@ from mpkernels._adjacency.ids import as_integer
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph, as_names
-from mpkernels._graphs.pieces import (
+from mpkernels._graphs.storage import Relation, Table
+from mpkernels._graphs.structure.pieces import (
     as_they_appear,
     chosen_edges,
     chosen_nodes,
@@ -21,11 +22,10 @@ from mpkernels._graphs.pieces import (
     no_ids,
     piece,
 )
-from mpkernels._graphs.rewiring import refuse_block, unbatched
-from mpkernels._graphs.storage import Relation, Table
+from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
 
 if TYPE_CHECKING:
-    from mpkernels._graphs.construct import Device
+    from mpkernels._graphs.conversion.construct import Device
     from mpkernels._graphs.graph import DGLGraph, EdgeType
 
 

@@ -8,7 +8,7 @@ import torch
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
-from mpkernels._graphs.construct import Device, EdgeList, checked_count, idtype_for
+from mpkernels._graphs.conversion.construct import Device, EdgeList, checked_count, idtype_for
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
 

@@ -18,9 +18,9 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, complement
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
-from mpkernels._graphs.pieces import edges_among, edges_by_id, picked_rows, piece
-from mpkernels._graphs.rewiring import refuse_block, unbatched
 from mpkernels._graphs.storage import Relation, Table, describe
+from mpkernels._graphs.structure.pieces import edges_among, edges_by_id, picked_rows, piece
+from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType

@@ -13,9 +13,15 @@ from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.selection import Edges
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
-from mpkernels._graphs.messages import EdgeFunction, NodeFunction, ReduceFunction, applied, received
 from mpkernels._graphs.neighbours import selected_edges
-from mpkernels._graphs.python_functions import Part
+from mpkernels._graphs.passing.messages import (
+    EdgeFunction,
+    NodeFunction,
+    ReduceFunction,
+    applied,
+    received,
+)
+from mpkernels._graphs.passing.python_functions import Part
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Relation
 

@@ -15,8 +15,10 @@ from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.lazy import take_later
-from mpkernels._graphs.metis import checked_num_parts, metis_assignment
-from mpkernels._graphs.pieces import (
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.storage import Relation, Table
+from mpkernels._graphs.structure.metis import checked_num_parts, metis_assignment
+from mpkernels._graphs.structure.pieces import (
     as_they_appear,
     chosen_nodes,
     distinct,
@@ -24,9 +26,7 @@ from mpkernels._graphs.pieces import (
     piece,
     take,
 )
-from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.rewiring import only_relation, refuse_block, unbatched
-from mpkernels._graphs.storage import Relation, Table
+from mpkernels._graphs.structure.rewiring import only_relation, refuse_block, unbatched
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

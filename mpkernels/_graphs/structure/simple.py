@@ -9,8 +9,8 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.queries import pair_keys
-from mpkernels._graphs.rewiring import connect, refuse_block, rewired, single_graph
 from mpkernels._graphs.storage import EID, Fields
+from mpkernels._graphs.structure.rewiring import connect, refuse_block, rewired, single_graph
 from mpkernels.ops._messages import check_choice, compute
 
 if TYPE_CHECKING:

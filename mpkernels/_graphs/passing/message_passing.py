@@ -10,8 +10,9 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import DGLError
-from mpkernels._graphs import all_types
-from mpkernels._graphs.messages import (
+from mpkernels._graphs.neighbours import selected_edges
+from mpkernels._graphs.passing import all_types
+from mpkernels._graphs.passing.messages import (
     EdgeFunction,
     NodeFunction,
     ReduceFunction,
@@ -19,8 +20,7 @@ from mpkernels._graphs.messages import (
     messages,
     received,
 )
-from mpkernels._graphs.neighbours import selected_edges
-from mpkernels._graphs.python_functions import EdgeBatch, NodeBatch, call
+from mpkernels._graphs.passing.python_functions import EdgeBatch, NodeBatch, call
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import describe
 

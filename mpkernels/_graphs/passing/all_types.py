@@ -16,7 +16,13 @@ from mpkernels._adjacency.ids import is_all
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields
-from mpkernels._graphs.messages import EdgeFunction, NodeFunction, ReduceFunction, applied, messages
+from mpkernels._graphs.passing.messages import (
+    EdgeFunction,
+    NodeFunction,
+    ReduceFunction,
+    applied,
+    messages,
+)
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Canonical, Relation, Table, missing
 from mpkernels.function import _Message, _Reduce

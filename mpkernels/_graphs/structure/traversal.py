@@ -17,7 +17,7 @@ from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.rewiring import only_relation
+from mpkernels._graphs.structure.rewiring import only_relation
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

@@ -15,15 +15,15 @@ from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._backends.cpu.sampling import Choice, reserve, sample
 from mpkernels._errors import DGLError
 from mpkernels._graphs.lazy import take_later
-from mpkernels._graphs.pieces import chosen_edges, chosen_nodes
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.random import next_key
-from mpkernels._graphs.renumbering import block_of, start_numberings
-from mpkernels._graphs.rewiring import refuse_block, unbatched
 from mpkernels._graphs.storage import Relation, describe, missing
+from mpkernels._graphs.structure.pieces import chosen_edges, chosen_nodes
+from mpkernels._graphs.structure.renumbering import block_of, start_numberings
+from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
 
 if TYPE_CHECKING:
-    from mpkernels._graphs.construct import Device
+    from mpkernels._graphs.conversion.construct import Device
     from mpkernels._graphs.graph import DGLGraph
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from mpkernels._graphs.python_functions import (
+from mpkernels._graphs.passing.python_functions import (
     EdgeBatch,
     NodeBatch,
     Part,

@@ -1,0 +1,1 @@
+"""Graphs from and to ids, other libraries, and graphs of one type."""

@@ -1,0 +1,1 @@
+"""Message passing: ``update_all`` and its kin, with builtins and Python functions."""

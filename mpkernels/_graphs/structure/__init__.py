@@ -1,0 +1,1 @@
+"""From a graph to other edges: mutation, subgraphs, transforms, traversal and sampling."""
