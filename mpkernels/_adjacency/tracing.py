@@ -13,6 +13,11 @@ from mpkernels._errors import DGLError
 
 _Result = TypeVar("_Result")
 _MODES = torch._C._TorchDispatchModeKey
+# Inductor's CUDA graphs never read a handle again, so they would replay one graph's edges for all.
+# A torch that lacks the tag captures no program that takes a host tensor.
+_UNCAPTURED: dict[str, Any] = (
+    {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+)
 
 ADJACENCY = "Tensor handle, SymInt[] counts"
 """An adjacency among the arguments of an op."""
@@ -20,7 +25,8 @@ ADJACENCY = "Tensor handle, SymInt[] counts"
 
 def registered(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
     """Makes a function the private op ``mpkernels::name``. Older torch infers no ``list[int]``."""
-    return torch.library.custom_op(f"mpkernels::{name}", mutates_args=(), schema=schema)
+    name = f"mpkernels::{name}"
+    return torch.library.custom_op(name, mutates_args=(), schema=schema, **_UNCAPTURED)
 
 
 def is_traced() -> bool:
@@ -79,6 +85,9 @@ def built_to_last(build: Callable[..., _Result], *args: object) -> _Result:
         return torch.compiler.disable(built_to_last)(build, *args)
     if is_traced():
         raise DGLError("This work on a graph's structure cannot be traced: do it beforehand")
+    # A capture runs nothing, so the cache would keep ids that were never written.
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise DGLError("Run the whole step on this graph once before capturing a CUDA graph")
     with torch.inference_mode(False), torch._C._DisableFuncTorch():
         return build(*args)
 

@@ -81,6 +81,17 @@ def test_a_training_step_is_captured_and_replayed(prepared):
         cases.assert_same(trained, x)
 
 
+def test_inductors_cuda_graphs_follow_the_graph_that_is_given():
+    def model(g, x):
+        return ops.copy_u_sum(g, x.sin()).cos()
+
+    compiled = torch.compile(model, mode="reduce-overhead", fullgraph=True)
+    x = torch.randn(50, 16, device="cuda:0")
+    for _ in range(4):  # It warms up, records, and then replays.
+        g = cases.uniform(50, 400, "cuda:0").graph
+        torch.testing.assert_close(compiled(g, x), model(g, x))
+
+
 def dropping(g, x):
     """An attention with dropout, and its gradient."""
     x = x.detach().requires_grad_()

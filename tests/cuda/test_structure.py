@@ -6,13 +6,16 @@ from unittest.mock import Mock
 import pytest
 import torch
 
+import mpkernels
 from mpkernels import DGLError
+from mpkernels import function as fn
 from mpkernels._backends.cuda.structure import _building_for_later
 
 
 @pytest.fixture
 def stream(monkeypatch):
     stream = Mock(capturing=False)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: stream.capturing)
@@ -25,7 +28,23 @@ def test_building_ends_with_a_wait(stream):
     stream.synchronize.assert_called_once()
 
 
-def test_building_under_capture_is_refused(stream):
+FIRST_USES = {
+    "sorting": lambda g: g.in_degrees(etype="x"),
+    "merging types": lambda g: g.update_all(fn.copy_u("h", "m"), fn.sum("m", "out")),
+    "a readout": lambda g: mpkernels.sum_nodes(g, "h"),
+}
+
+
+@pytest.mark.parametrize("use", FIRST_USES.values(), ids=FIRST_USES)
+def test_nothing_is_built_under_capture(stream, use):
+    g = mpkernels.heterograph({("n", name, "n"): ([0, 1], [1, 1]) for name in "xy"})
+    g.ndata["h"] = torch.ones(2)
     stream.capturing = True
     with pytest.raises(DGLError, match="before capturing"):
-        _building_for_later(torch.device("cuda:0")).__enter__()
+        use(g)
+    assert not any(r.adjacency.facts or r.adjacency.csrs for r in g._relations)
+
+    stream.capturing = False
+    use(g)
+    stream.capturing = True
+    use(g)

@@ -52,6 +52,13 @@ def test_opcheck(name):
         torch.library.opcheck(op, [leaf(arg) for arg in args])
 
 
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="needs a newer torch")
+@pytest.mark.parametrize("name", REGISTERED)
+def test_inductor_captures_no_op_in_a_cuda_graph(name):
+    op = getattr(torch.ops.mpkernels, name.removeprefix("mpkernels::"))
+    assert torch.Tag.cudagraph_unsafe in op.default.tags
+
+
 def leaf(arg):
     is_float = isinstance(arg, torch.Tensor) and arg.is_floating_point()
     return arg.clone().requires_grad_() if is_float else arg

@@ -7,8 +7,6 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from mpkernels._errors import DGLError
-
 
 @contextmanager
 def _building_for_later(device: torch.device) -> Iterator[None]:
@@ -17,8 +15,6 @@ def _building_for_later(device: torch.device) -> Iterator[None]:
         yield
         return
     with torch.cuda.device(device):
-        if torch.cuda.is_current_stream_capturing():
-            raise DGLError("Run the whole step on this graph once before capturing a CUDA graph")
         yield
         torch.cuda.current_stream().synchronize()
 

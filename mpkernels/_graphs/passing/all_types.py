@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import is_all
-from mpkernels._adjacency.tracing import is_traced
+from mpkernels._adjacency.tracing import built_to_last, is_traced
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields
 from mpkernels._graphs.passing.messages import (
@@ -128,5 +128,5 @@ def _meeting(g: DGLGraph, relations: list[Relation], end: End) -> Adjacency:
     parts = [(weakref.ref(r.adjacency), r.src, r.dst) for r in relations]
     kept = first.facts.get(("merged", end))
     if kept is None or kept[0] != parts:
-        kept = first.facts["merged", end] = parts, merge()
+        kept = first.facts["merged", end] = parts, built_to_last(merge)
     return kept[1]
