@@ -95,7 +95,8 @@ def multiply_runs(rows: Tensor, matrices: Tensor, runs: Partition) -> Tensor:
     blocks = matrices.to(dtype) if matrices.dim() == 4 else matrices.to(dtype)[:, None]
     _, count, n, m = blocks.shape
     rows = rows.to(dtype).unflatten(1, (count, n))
-    if n * m <= _SMALL_BLOCK or len(rows) * n * m <= _FEW_TERMS * len(blocks):
+    small = n * m <= _SMALL_BLOCK or len(rows) * n * m <= _FEW_TERMS * len(blocks)
+    if small or dtype in (torch.int32, torch.int64):  # A GPU's BLAS takes no integers.
         out = compute(
             runs.segments, "dot", None, ("v", blocks.mT, "b"), ("e", rows[:, :, None], "a")
         )

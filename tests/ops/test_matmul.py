@@ -56,6 +56,14 @@ def test_types_promote_and_follow_autocast(product, picks):
         assert_close(product(a, b), row_by_row(a, b, picks))
 
 
+@every_product
+def test_integers_stay_away_from_blas(product, picks, monkeypatch):
+    """A GPU's has none."""
+    a, b = torch.randint(9, (9, 4)), torch.randint(9, (5, 4, 3))
+    monkeypatch.setattr(torch.Tensor, "bmm", None)
+    assert_close(product(a, b), row_by_row(a, b, picks))
+
+
 @pytest.mark.parametrize(("rows", "count", "n", "m"), [(0, 2, 3, 4), (0, 0, 3, 4), (2, 1, 0, 4)])
 def test_empty_factors(rows, count, n, m):
     a, b = torch.ones(rows, n), torch.ones(count, n, m, requires_grad=True)
