@@ -51,6 +51,11 @@ def with_field(readout, *args):
 STEPS = {
     "narrowing": nn.GraphConv(4, 3),
     "gat": nn.GATConv(4, 3, 2, residual=True),
+    "gatv2": nn.GATv2Conv(4, 3, 2),
+    "dot_gat": nn.DotGatConv(4, 3, 2),
+    "chebyshev": nn.ChebConv(4, 3, 3),
+    "pagerank": nn.APPNPConv(2, 0.1, edge_drop=0.5),
+    "edge_conv": nn.EdgeConv(4, 3, batch_norm=True),
     "gin": nn.GINConv(None, "max", learn_eps=True),
     **{name: nn.SAGEConv(4, 3, name) for name in ("mean", "gcn", "pool", "lstm")},
     "widening": nn.GraphConv(4, 8, norm="right"),
@@ -103,6 +108,12 @@ def test_concat_csr_copies_nothing_from_the_host():
     with hazards() as found:
         ops.concat_csr(parts)
     assert not found
+
+
+def test_a_list_of_tensors_that_numpy_cannot_read_gets_the_usual_hint():
+    ids = torch.zeros(3, dtype=torch.int64, device="meta")
+    with pytest.raises(DGLError, match="takes a tuple"):
+        mpkernels.graph([ids, ids])
 
 
 def test_another_default_device_changes_no_conversion():

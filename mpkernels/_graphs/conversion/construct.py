@@ -103,7 +103,7 @@ def _parse(data: Any) -> tuple[str, Sequence[Any]]:
         case list():
             try:
                 return "coo", np.array(data).reshape(len(data), 2).T.tolist()
-            except ValueError:
+            except (TypeError, ValueError):  # NumPy cannot read tensors on a GPU
                 pass
     raise DGLError(
         "graph takes a tuple (src, dst), a list of (u, v) pairs, ('coo', (src, dst)) or "
