@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <new>
 
 #include "core/formats.h"
 #include "cpu/tasks.h"
@@ -177,15 +178,19 @@ int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbe
       join(chunks[joined], sample, renumbering);
     }
   };
+  std::atomic<bool> out_of_memory = false;
 #pragma omp parallel num_threads(threads_for(2 * sample.offsets[num_rows], threads))
-  {
+  try {
     Drawer drawer(request);
     for (size_t i; (i = next++) < chunks.size();) {
       drawer.draw(chunks[i], sample, renumbering != nullptr);
       chunks[i].drawn = true;
       if (omp_get_thread_num() == 0) join_drawn();
     }
+  } catch (const std::bad_alloc&) {  // Scratch grows with a hub, and nothing may leave the region.
+    out_of_memory = true;
   }
+  if (out_of_memory) throw std::bad_alloc();
   join_drawn();
 
   const auto bad = std::ranges::find_if(chunks, [](auto& c) { return c.bad_edge != kNoEdge; });

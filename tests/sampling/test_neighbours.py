@@ -1,4 +1,9 @@
+import multiprocessing
+import resource
+import sys
+from contextlib import suppress
 from itertools import permutations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -190,6 +195,25 @@ def test_a_sample_made_in_inference_mode_can_be_trained_on():
     x = torch.ones(12, requires_grad=True)
     mp.ops.u_mul_e_sum(part, x, weights).sum().backward()
     assert x.grad.sum() == pytest.approx(weights.sum())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on memory")
+def test_a_hub_that_exhausts_memory_is_an_error_and_no_crash():
+    ends = torch.zeros(12_000_000, dtype=torch.int32)  # Its scratch exceeds any arena of malloc's.
+    g = mp.graph((ends, ends))
+    g.edata["w"] = torch.ones(1).expand(len(ends))
+    g.sample_neighbors([0], 1)
+
+    def starve():
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**25,) * 2)
+        with suppress(MemoryError):  # Memory that earlier tests freed may be enough.
+            g.sample_neighbors([0], 1, prob="w")
+
+    child = multiprocessing.get_context("fork").Process(target=starve)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize(
