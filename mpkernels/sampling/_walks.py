@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, as_integers, checked_ids
+from mpkernels._adjacency.ids import as_integer, as_integers, check_count, checked_ids
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
 from mpkernels._errors import DGLError
@@ -108,6 +108,7 @@ def walk(
     with_edges: bool = False,
 ) -> tuple[Tensor, ...]:
     """The nodes, and perhaps the edges, of walks round and round ``path``, on the host."""
+    check_count(length, "the steps of a walk")
     first = g._relations[path[0]].adjacency
     starts = checked_ids(nodes, first.num_src, "seed nodes")[0].cpu()
     choices = random_choices(g, "u", prob, replace=True, exclude=None)

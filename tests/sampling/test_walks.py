@@ -217,6 +217,7 @@ def test_nothing_to_walk(g):
         ({"nodes": [0.5]}, "seed nodes must be integers"),
         ({"length": None}, "a metapath or a length"),
         ({"length": -1}, "length must not be negative"),
+        ({"length": 10**30}, "the steps of a walk must number"),
         ({"length": 2.5}, "length must be an integer"),
         ({"metapath": []}, "one or more edge types"),
         ({"metapath": "_E"}, "a list"),
