@@ -5,11 +5,13 @@ from typing import Any
 
 from torch import Tensor
 from torch.utils._pytree import tree_map
+from torch.utils.data import get_worker_info
 
 from mpkernels._adjacency.adjacency import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.lazy import add_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.schema import node_table
 from mpkernels._graphs.storage import NID, Table
@@ -38,11 +40,11 @@ def _prefetch(whole: Table, part: Table, names: Sequence[str]) -> None:
     if isinstance(names, str):
         raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
     for name in names:
-        if name in part.fields:
+        if name not in part.fields:
+            add_later(part, name, whole.read(name), rows_of(whole, part.read(NID)))
+        # A gradient cannot cross from a worker, so a learned field waits for the trainer.
+        if not (get_worker_info() and name in whole.fields and whole.read(name).requires_grad):
             part.fields[name] = part.read(name)
-        else:
-            rows = whole.read(name).index_select(0, rows_of(whole, part.read(NID)))
-            part.write({name: rows.to(part.rows.device)})
 
 
 def to_device(minibatch: Any, device: Device) -> Any:

@@ -9,9 +9,11 @@ from torch import Tensor
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.storage import NID, Canonical
+from mpkernels._graphs.storage import NID, Canonical, Table
 from mpkernels._graphs.structure.negative_sampling import index_free_pairs
+from mpkernels._graphs.structure.pieces import no_ids
 from mpkernels._graphs.structure.renumbering import compact_graphs
 from mpkernels._graphs.structure.rewiring import connect, rewired, single_graph
 from mpkernels.dataloading._delivery import Names, prefetch_edges, to_device
@@ -54,10 +56,11 @@ class EdgePredictionSampler(Sampler):
             for etype, ids in _by_type(checked_graph(g), seed_edges).items()
         }
         as_given = edges if isinstance(seed_edges, Mapping) else edges[g.canonical_etypes[0]]
-        pairs = [g.edge_subgraph(edges, relabel_nodes=False)]
+        pairs = [_graph_of(g, {etype: g.find_edges(ids, etype) for etype, ids in edges.items()})]
         if self.negative_sampler is not None:
             pairs.append(_graph_of(g, self.negative_sampler(g, as_given)))
         pairs = compact_graphs(pairs)
+        pairs[0] = _with_lazy_fields(g, pairs[0], edges)
         prefetch_edges(g, pairs[0], self.prefetch_labels)
         excluded = self._excluded(g, edges, as_given)
         inputs, _, blocks = self.sampler.sample(g, pairs[0].ndata[NID], excluded)
@@ -110,7 +113,7 @@ def _by_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
 
 
 def _graph_of(g: DGLGraph, pairs: Any) -> DGLGraph:
-    """The nodes of ``g``, with a negative sampler's pairs as the only edges."""
+    """The nodes of ``g``, with ``pairs`` as the only edges, and no fields."""
     by_type, relations = _by_type(g, pairs), []
     for relation in g._relations:
         ends = by_type.get(g._canonical(relation), ((), ()))
@@ -119,6 +122,20 @@ def _graph_of(g: DGLGraph, pairs: Any) -> DGLGraph:
         adjacency = connect(*ends, *relation.adjacency.counts[:2]).to(g.device)
         relations.append(rewired(relation, adjacency, {}))
     return single_graph(g, relations, copy_ndata=False)
+
+
+def _with_lazy_fields(g: DGLGraph, part: DGLGraph, edges: dict[Canonical, Tensor]) -> DGLGraph:
+    """A compacted graph of ``edges``, with the fields that those and its nodes have in ``g``."""
+
+    def rows(whole: Table, ids: Tensor) -> Table:
+        return take_later(whole, ids.clone(), g.idtype)
+
+    nodes = [rows(whole, own.read(NID)) for whole, own in zip(g._nodes, part._nodes, strict=True)]
+    relations = [
+        own._replace(edges=rows(whole.edges, edges.get(g._canonical(whole), no_ids(g))))
+        for whole, own in zip(g._relations, part._relations, strict=True)
+    ]
+    return part._with(nodes, relations)
 
 
 def _reverses_by_id(

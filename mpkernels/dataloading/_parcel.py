@@ -9,7 +9,7 @@ import io
 import pickle
 from itertools import accumulate
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,16 +17,31 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, Csr, End
 from mpkernels._adjacency.partition import Partition
 from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.lazy import Pending
 
 _ALIGNMENT = 64
 
-Catalogue = dict[tuple[int, str], Tensor]
+
+class Entry(NamedTuple):
+    key: tuple[int, str]  # the place of a field's table, and its name
+    field: Tensor  # held, so that its id goes to no other object
+
+
+Catalogue = dict[int, Entry]
 
 
 def catalogue(g: DGLGraph) -> Catalogue:
-    """The graph's fields, by the place of their table and their name."""
-    tables = enumerate(g._tables())
-    return {(place, name): x for place, table in tables for name, x in table.fields.items()}
+    """The fields of a worker's copy of the graph, by their ``id``.
+
+    No two stay one object: of two names for a tensor, the trainer may go on to set only one.
+    """
+    common: Catalogue = {}
+    for place, table in enumerate(g._tables()):
+        for name, x in list(table.fields.items()):
+            if id(x) in common:
+                x = table.fields[name] = x.detach().requires_grad_(x.requires_grad)
+            common[id(x)] = Entry((place, name), x)
+    return common
 
 
 class Parcel:
@@ -63,7 +78,8 @@ class _Packer(ForkingPickler):
     def __init__(self, file: io.BytesIO, common: Catalogue) -> None:
         super().__init__(file)
         self.tensors: list[Tensor] = []
-        self._known: dict[int, Any] = {id(field): key for key, field in common.items()}
+        self._common = common
+        self._known: dict[int, Any] = {identity: entry.key for identity, entry in common.items()}
 
     def persistent_id(self, item: Any) -> Any:
         if id(item) not in self._known and _is_plain(item):
@@ -78,6 +94,8 @@ class _Packer(ForkingPickler):
             return _adjacency, (item.src, item.dst, item.num_src, item.num_dst, item.csrs)
         if isinstance(item, Partition):
             return Partition, (item.lengths, item.device)
+        if isinstance(item, Pending) and id(item.origin()) not in self._common:
+            item.value()  # The trainer lacks that tensor. Send it the rows, and not the whole.
         return NotImplemented
 
 

@@ -7,8 +7,9 @@ import torch
 import torch.distributed as dist
 
 import mpkernels as mp
-from mpkernels import EID, DGLError
+from mpkernels import EID, NID, DGLError
 from mpkernels.dataloading import (
+    BlockSampler,
     DataLoader,
     GraphDataLoader,
     NeighborSampler,
@@ -103,6 +104,53 @@ def test_workers_leave_fields_for_the_trainer_to_gather():
         block.edata[EID].zero_()  # This must not count as editing `outputs`.
         loss.backward()
     assert "csc" in g.formats()["created"]
+
+
+class BareBlocks(BlockSampler):
+    def sample_blocks(self, g, seed_nodes, exclude_eids=None):
+        block = mp.to_block(g.sample_neighbors(seed_nodes, -1), seed_nodes)
+        del block.srcdata["x"]
+        return block.srcdata[NID], seed_nodes, [block]
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        NeighborSampler([2], prefetch_node_feats=["x"]),
+        BareBlocks(prefetch_node_feats=["x"]),
+        as_edge_prediction_sampler(NeighborSampler([2]), prefetch_labels=["w"]),
+    ],
+)
+def test_learned_fields_get_their_gradients_with_workers(sampler):
+    g = homogeneous(mp)
+    x, _ = g.ndata["x"].requires_grad_(), g.edata["w"].requires_grad_()
+    ((inputs, *_, blocks),) = DataLoader(g, [1, 5], sampler, batch_size=2, **FORKED)
+    blocks[0].srcdata["x"].sum().backward()
+    assert x.grad[:, 0].tolist() == inputs.bincount(minlength=len(x)).tolist()
+
+
+def test_two_names_for_one_tensor_stay_two_fields_with_workers():
+    g = homogeneous(mp)
+    x = g.ndata["h"] = g.ndata["x"]
+    loader = DataLoader(g, [1], NeighborSampler([2]), persistent_workers=True, **FORKED)
+    for step in 1, 2:
+        ((inputs, _, (block,)),) = loader
+        assert block.srcdata["x"].equal(x[inputs])
+        assert block.srcdata["h"].equal(g.ndata["h"][inputs])
+        g.ndata["h"] = x + step
+
+
+def test_a_worker_sends_only_the_rows_of_a_field_that_the_trainer_lacks():
+    class Elsewhere(Sampler):
+        def sample(self, g, indices):
+            large = mp.graph(([7], [0]), num_nodes=1_000_000)
+            large.ndata["x"] = torch.arange(1_000_000)
+            return mp.to_block(large.sample_neighbors(indices, 1), indices)
+
+    loader = DataLoader(homogeneous(mp), [0], Elsewhere(), **FORKED)
+    (parcel,) = torch.utils.data.DataLoader.__iter__(loader)
+    assert parcel._memory.nbytes < 10_000
+    assert parcel.open(loader.graph).srcdata["x"].tolist() == [0, 7]
 
 
 def test_any_result_crosses_from_a_worker():

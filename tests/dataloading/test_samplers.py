@@ -126,6 +126,16 @@ def test_only_the_fields_that_are_read_are_gathered_and_once():
     assert gathers.sizes == [len(inputs)]
 
 
+def test_the_graph_of_a_minibatch_of_edges_gathers_only_what_is_read():
+    g = homogeneous(mp)
+    with Gathers(g.ndata["x"]) as gathers:
+        _, links, _ = as_edge_prediction_sampler(NeighborSampler([2])).sample(g, [4, 0])
+    assert gathers.sizes == []
+    want = g.ndata["x"][links.ndata[NID]]
+    links.ndata[NID].zero_()
+    assert links.ndata["x"].equal(want) and links.edata["w"].equal(g.edata["w"][[4, 0]])
+
+
 def test_lazy_fields_behave_as_others():
     g = homogeneous(mp)
     x = g.ndata["x"].requires_grad_()
