@@ -50,7 +50,7 @@ def generated(num_edges: int, num_classes: int = 16, width: int = 64) -> DGLGrap
 
     There are 25 edges to a node, and half of them come from its own class.
     """
-    size = max(num_edges // (25 * num_classes), 1)
+    size = max(num_edges // (25 * num_classes), 25)  # enough nodes for every split to get some
     num_nodes = size * num_classes
     dst = torch.randint(num_nodes, (num_edges,), dtype=torch.int32)
     src = torch.randint(num_nodes, (num_edges,), dtype=torch.int32)

@@ -15,6 +15,11 @@ def test_it_learns_the_generated_graph_and_the_seed_fixes_the_score(run, tmp_pat
     assert (tmp_path / "curves.png").exists()
 
 
+def test_the_smallest_generated_graph_has_nodes_to_train_on(run):
+    options = "--dataset", "generated", "--edges", 1, "--epochs", 1, "--seed", 3
+    assert 0 <= run("minibatch_sage", *options) < 0.5
+
+
 def test_inference_by_layers_is_the_model_on_whole_neighbourhoods(example):
     sage = example("minibatch_sage")
     g, model = sage.generated(2000), sage.SAGE([64, 8, 8, 16]).eval()
