@@ -30,7 +30,10 @@ def read_ratings(path: Path) -> pd.DataFrame:
     except UnicodeDecodeError as error:
         raise RatingsError(f"{path}: this is not UTF-8 text; save it as UTF-8") from error
     except (OSError, pd.errors.ParserError, RatingsError) as error:
-        raise RatingsError(f"{path}: {str(error).strip()}") from error
+        problem = str(error).strip()
+        if row := re.search(r"string starting at row (\d+)", problem):  # pandas counts these from 0
+            problem = f"line {int(row[1]) + 1}: a quote is never closed"
+        raise RatingsError(f"{path}: {problem}") from error
     wanted = cells[["user", "item", "timestamp"]]
     return wanted.replace(r"\..*", "", regex=True).astype("int64").reset_index(drop=True)
 

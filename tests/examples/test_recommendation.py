@@ -98,6 +98,7 @@ def test_forms_that_give_the_same_ratings(text, read):
         (f"\n{table('::')}\n1::x::3::4\n", "line 6: the item must be a whole number, not 'x'"),
         (f"{HEADER}\n1,2,3,4\n1,2,3\n", "line 3: the timestamp is missing"),
         (f"\n{HEADER}\n\n1,2,3,4,5\n", "Expected 4 fields in line 4"),
+        (f'\n{HEADER}\n\n1,"2,3,4\n1,2,3,4\n', "line 4: a quote is never closed"),
         (f"{HEADER}\n1,2,good,4\n", "line 2: the rating must be a number"),
         (f"{HEADER}\n1,2,3,1.36503E+09\n", "line 2: the timestamp must be a whole number"),
         (f"My films\n{HEADER}\n{table(',')}", "line 1: 'My films' .* title"),
