@@ -22,6 +22,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# What real DGL needs to import. Not in its fixture: xdist's main process imports it too, to read
+# a worker's warnings. GraphBolt needs a binary built for this very torch, and nothing here uses it.
+os.environ["DGLBACKEND"] = "pytorch"
+sys.modules.setdefault("dgl.graphbolt", types.ModuleType("dgl.graphbolt"))
+
 
 def pytest_addoption(parser):
     parser.addoption("--emulate-all", action="store_true", help="emulate all cases, not a sample")
@@ -61,9 +66,6 @@ def _seeded():
 @pytest.fixture(scope="session")
 def dgl():
     """Real DGL, the oracle for behaviour."""
-    os.environ["DGLBACKEND"] = "pytorch"
-    # GraphBolt needs a binary built for this very torch, and nothing here uses it.
-    sys.modules.setdefault("dgl.graphbolt", types.ModuleType("dgl.graphbolt"))
     return pytest.importorskip("dgl")
 
 
