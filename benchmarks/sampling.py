@@ -19,11 +19,13 @@ _WALKS, _STEPS = 10_000, 80
 
 METHOD = f"""\
 A minibatch is three blocks around {_SEEDS:,} random nodes, with no fields. A call of `random_walk`
-makes {_WALKS:,} walks of {_STEPS} steps from random nodes. Each library's result is first checked
-against the graph. DGL is credited with the best of 32-bit and 64-bit ids, and of its fused and
-plain samplers."""
+makes {_WALKS:,} walks of {_STEPS} steps from random nodes. DGL is credited with the best of 32-bit
+and 64-bit ids, and of its fused and plain samplers. Each way's results are checked against the
+graph before and after the timing, and a peer's way that fails gets no credit. With 32-bit ids on
+several threads, DGL 2.1's fused sampler does: after its first call, its blocks lack most nodes."""
 
 Way = Callable[[Tensor], Any]  # takes the seed nodes
+Trials = dict[tuple[str, Way], Trial[Tensor]]
 
 
 def _samplers(library: ModuleType, graph: Any) -> list[Way]:
@@ -36,6 +38,8 @@ def _blocks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
     nodes = seeds
     for fanout, block in zip(reversed(_FANOUTS), reversed(result[2]), strict=True):
         sources, (u, v) = block.srcdata["_ID"], block.edges()
+        if (u >= len(sources)).any() or (v >= len(nodes)).any():
+            return False
         pairs = [
             (block.dstdata["_ID"], nodes),
             (block.in_degrees(), graph.in_degrees(nodes).clamp(max=fanout)),
@@ -81,20 +85,28 @@ def measure_sampling(
         for name, library in libraries.items()
         for idtype in ([torch.int64] if name == US else [torch.int32, torch.int64])
     }
+    ours = graphs[US, torch.int64]
     for key, task in SAMPLING_TASKS.items():
-        trials = {}
-        for (name, idtype), graph in graphs.items():
-            seeds = partial(_random_nodes, edges.num_nodes, task.num_seeds, idtype)
-            for way in task.ways(libraries[name], graph):
-                nodes = seeds()  # This call also builds the graph's formats, off the clock.
-                if not task.is_right(graphs[US, torch.int64], nodes, way(nodes)):
-                    raise DisagreementError(f"{task.title} in {name} does not follow the graph")
-                trials[name, way] = Trial(way, seeds)
+        trials = {
+            (name, way): Trial(way, partial(_random_nodes, edges.num_nodes, task.num_seeds, idtype))
+            for (name, idtype), graph in graphs.items()
+            for way in task.ways(libraries[name], graph)
+        }
+        trials = _right_ones(task, ours, trials)  # This also builds the formats, off the clock.
         seconds = schedule.race(trials)
-        yield (
-            key,
-            {name: min(s for (n, _), s in seconds.items() if n == name) for name in libraries},
-        )
+        right = _right_ones(task, ours, trials)
+        yield key, {name: min(seconds[e] for e in right if e[0] == name) for name in libraries}
+
+
+def _right_ones(task: Task, graph: Any, trials: Trials) -> Trials:
+    def is_right(trial: Trial[Tensor]) -> bool:
+        nodes = trial.prepare()
+        return task.is_right(graph, nodes, trial.call(nodes))
+
+    right = {entry: trial for entry, trial in trials.items() if is_right(trial)}
+    for name in {name for name, _ in trials} - {name for name, _ in right}:
+        raise DisagreementError(f"{task.title} in {name} does not follow the graph")
+    return right
 
 
 def _random_nodes(num_nodes: int, count: int, idtype: torch.dtype) -> Tensor:

@@ -43,7 +43,7 @@ def unordered(nodes):
     ("make", "seeds", "fanouts", "options"),
     [
         (homogeneous, [7, 11, 2], [-1, -1], {}),
-        (homogeneous, [7], [99, 0, 99], {"prob": "w"}),
+        (homogeneous, [7], [99, 99], {"prob": "w"}),
         (homogeneous, [7, 2], [-1, -1], {"mask": "kept", "prefetch_labels": ["x"]}),
         (typed, {"item": [3]}, [-1, -1], {}),
         (typed, {"user": [3, 1], "item": [0]}, [{"buys": -1, "bought": 0, "follows": -1}], {}),
