@@ -51,8 +51,19 @@ class Rows {
   // So much is done for each edge that the processor cannot look far ahead by itself.
   template <int kVectors = 0>
   MPK_INLINE void prefetch(int64_t edge, int64_t count = 0) const {
+    fetch<kVectors>((*this)[edge + kEdgesAhead], count);
+  }
+
+  // Nor does it follow the walk's own rows, among so many gathers.
+  template <int kVectors>
+  MPK_INLINE void prefetch_row(int64_t id) const {
+    fetch<kVectors>(row(id + kRowsAhead), 0);
+  }
+
+ private:
+  template <int kVectors>
+  static MPK_INLINE void fetch(const T* from, int64_t count) {
     constexpr int kLines = (kVectors * sizeof(Packed<T>) + kCacheLine - 1) / kCacheLine;
-    const T* from = (*this)[edge + kEdgesAhead];
     if constexpr (kLines > 0) {
       MPK_UNROLL
       for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);
@@ -60,8 +71,6 @@ class Rows {
       prefetch_lines<0>(from, count);
     }
   }
-
- private:
   T* data_;
   int64_t stride_;
   const int32_t* ids_;

@@ -120,6 +120,7 @@ struct FourHeads {
     const auto larger = [](V x, V y) { return x > y ? x : y; };
 
     for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) MPK_LAMBDA {
+      q.template prefetch_row<kScoreVectors>(row);
       const Scorer scorer(call, q.row(row), first_head);
       SoftmaxState<V> state;
       const V masked = state.peak;
@@ -164,6 +165,8 @@ struct FourHeads {
     const int64_t heads = call.heads;
 
     for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) MPK_LAMBDA {
+      own.template prefetch_row<kScoreVectors>(row);
+      own_flow.template prefetch_row<kVectors>(row);
       const Scorer scorer(call, own.row(row), first_head);
       V flow[kVectors], own_sums[kScoreVectors] = {}, value_sums[kVectors] = {};
       MPK_EACH (j, kVectors) flow[j] = load(own_flow.row(row) + j * kWidth);
