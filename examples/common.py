@@ -27,7 +27,7 @@ def flags(description: str | None, datasets: Iterable[str], epochs: int) -> argp
     parser.add_argument("--epochs", type=positive, default=epochs, help="passes over the data")
     parser.add_argument("--seed", type=int, default=0, help="fixes weights, dropout and splits")
     parser.add_argument("--device", type=device, default="cpu", help="a torch device")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save the learning curves here")
+    parser.add_argument("--plot", type=image, metavar="FILE", help="save the learning curves here")
     return parser
 
 
@@ -42,6 +42,16 @@ def device(text: str) -> torch.device:
         return torch.empty(0, device=text).device
     except (RuntimeError, AssertionError) as error:
         raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def image(text: str) -> Path:
+    """Refuses an unknown format now, and not after the training."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes()
+    if (Path(text).suffix[1:].lower() or "png") not in formats:
+        raise argparse.ArgumentTypeError(f"must end in one of {', '.join(formats)}, got {text}")
+    return Path(text)
 
 
 class Curves:

@@ -35,7 +35,8 @@ def test_the_seed_fixes_the_score(run):
 
 
 @pytest.mark.parametrize(
-    ("flag", "value"), [("--epochs", 0), ("--device", "abacus"), ("--dataset", "MUTAG")]
+    ("flag", "value"),
+    [("--epochs", 0), ("--device", "abacus"), ("--dataset", "MUTAG"), ("--plot", "a.doc")],
 )
 def test_a_bad_flag_is_named(flag, value, run, capsys):
     with pytest.raises(SystemExit):
