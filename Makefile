@@ -8,8 +8,8 @@ NATIVE := $(shell find csrc -name '*.h' -o -name '*.cpp')
 # CUDA kernels and their emulator compile when they run, so an edit needs no new build.
 UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp))
 # A file stays with one worker, so the two tests that write 4.3 GB never run together.
-# Beside another worker, the threads of SciPy's BLAS only wait for each other.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+# Threads that spin while they wait would take the other worker's core.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
