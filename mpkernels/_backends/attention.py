@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import with_dense_rows
@@ -45,7 +44,3 @@ class Inputs(NamedTuple):
         if vector is not None:
             vector = with_dense_rows(vector, keep_broadcast=False).contiguous()
         return Inputs(q, k, v, vector, bias, weight)
-
-
-def computed_type(dtype: torch.dtype) -> torch.dtype:
-    return torch.float64 if dtype == torch.float64 else torch.float32

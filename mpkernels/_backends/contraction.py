@@ -42,6 +42,11 @@ class Contraction(NamedTuple):
         )
 
 
+def computed_type(dtype: torch.dtype) -> torch.dtype:
+    """The float type to sum and scale in: float32, or float64 for float64."""
+    return torch.promote_types(dtype, torch.float32)
+
+
 def has_memory(tensor: Tensor) -> bool:
     """Fake tensors, wrappers such as ``MaskedTensor`` and torch's lazy zeros have none."""
     try:

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits
@@ -79,7 +80,7 @@ class EdgeConv(NeedsInEdges):
 
 def _moments(g: DGLGraph, sent: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the variance of ``sent[u] + own[v]`` over the edges, from sums over nodes."""
-    edges, dtype = g.num_edges(), torch.promote_types(sent.dtype, torch.float32)
+    edges, dtype = g.num_edges(), computed_type(sent.dtype)
     if edges == 1:
         raise DGLError("batch_norm needs more than one edge to take its statistics from")
     degrees = g._adjacency.degrees("u"), g._adjacency.degrees("v")

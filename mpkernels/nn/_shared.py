@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TypeGuard, TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels.nn._checks import check_in_degrees, check_rows
@@ -93,7 +93,7 @@ def look_up(table: Tensor, checked_ids: Tensor) -> Tensor:
 def degree_scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
     """``degrees ** power``, with 0 counted as 1, ready to multiply the rows of ``like``."""
     # A hub's degree overflows float16, though its inverse does not.
-    scale = degrees.clamp(min=1).to(torch.promote_types(like.dtype, torch.float32)).pow(power)
+    scale = degrees.clamp(min=1).to(computed_type(like.dtype)).pow(power)
     if like.is_floating_point():
         scale = scale.to(like.dtype)
     return scale.view(-1, *[1] * (like.dim() - 1))

@@ -13,7 +13,8 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import ADJACENCY, in_transform, outside_inference, registered
 from mpkernels._backends import backend_for
-from mpkernels._backends.attention import Attention, Inputs, computed_type
+from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.contraction import computed_type
 from mpkernels.ops._attend_in_steps import attend_in_steps
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 

@@ -6,7 +6,8 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import registered
 from mpkernels._backends import backend_for
-from mpkernels._backends.attention import Attention, Inputs, computed_type
+from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.contraction import computed_type
 from mpkernels.ops._messages import Operand, compute
 from mpkernels.ops._primitive import Primitive, Tensors
 from mpkernels.ops._softmax import softmax

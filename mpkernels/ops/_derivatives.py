@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
-from mpkernels._backends.contraction import Contraction, Slot
+from mpkernels._backends.contraction import Contraction, Slot, computed_type
 
 _SCRATCH_ELEMENTS = 2**16
 _GPU_SCRATCH_ELEMENTS = 2**24  # Each slice costs several launches.
@@ -67,7 +67,7 @@ class Derivatives(NamedTuple):
         shares = grad
         if self.spec.reducer == "mean":
             degrees = self._degrees(self.spec.out).clamp(min=1)
-            shares = grad / degrees.to(torch.promote_types(grad.dtype, torch.float32))
+            shares = grad / degrees.to(computed_type(grad.dtype))
         results: list[Tensor | None] = [None, None]
         for i, (rule, own) in enumerate(zip(RULES[self.spec.op], ("lhs", "rhs"), strict=False)):
             if wanted[i]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.tracing import in_transform
+from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
 
 
@@ -24,9 +25,7 @@ def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
         raise DGLError(f"x must have {allowed} dimensions, but has shape {tuple(x.shape)}")
     if not x.numel():
         raise DGLError(f"x is an empty point set, of shape {tuple(x.shape)}")
-    points = x.to(
-        torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else torch.float64
-    )
+    points = x.to(computed_type(x.dtype) if x.is_floating_point() else torch.float64)
     limit = (torch.finfo(points.dtype).max / (16 * x.shape[-1])) ** 0.5
     if not (largest := float(points.detach().abs().max())) < limit:
         raise DGLError(f"coordinates must be finite and below {limit:.1g}, but found {largest:g}")

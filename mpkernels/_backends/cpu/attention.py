@@ -9,8 +9,8 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.attention import Attention, Inputs, computed_type
-from mpkernels._backends.contraction import with_dense_rows
+from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.contraction import computed_type, with_dense_rows
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, Operand, empty, threads
 

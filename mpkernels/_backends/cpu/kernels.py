@@ -10,7 +10,13 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction, Shape, readable, with_dense_rows
+from mpkernels._backends.contraction import (
+    Contraction,
+    Shape,
+    computed_type,
+    readable,
+    with_dense_rows,
+)
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, empty, threads
 from mpkernels._backends.walk import edgewise_order
@@ -82,7 +88,7 @@ def route(
     lhs, rhs = readable(lhs, rhs)
     side = spec.out.side
     sums = side == "u" or spec.out.shape != spec.terms
-    dtype = torch.promote_types(lhs.dtype, torch.float32) if sums else lhs.dtype
+    dtype = computed_type(lhs.dtype) if sums else lhs.dtype
     out = empty((adjacency.count(side), *spec.out.shape), dtype).zero_()
     walk = HostWalk(adjacency, "v")
     plan = _route_plan(lhs.dtype, sums, spec.op, winners.shape[1:], *_shapes(spec, lhs, rhs))

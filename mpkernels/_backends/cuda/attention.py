@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mpkernels._backends.attention import Attention, Inputs, computed_type
-from mpkernels._backends.contraction import with_dense_rows
+from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.contraction import computed_type, with_dense_rows
 from mpkernels._backends.cuda import memory, variants
 from mpkernels._backends.cuda.call import Work, address, launch
 from mpkernels._backends.cuda.heads import Share, heads_of
