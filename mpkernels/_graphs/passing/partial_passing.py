@@ -104,7 +104,7 @@ def _in_turn(
     if not isinstance(groups, Iterable):
         raise DGLError(f"expected groups of ids to go through in turn, but got {groups!r:.80}")
     fields = g._nodes[g._relation(etype).dst].fields
-    before = dict(fields)
+    before = fields.copy()
     try:
         for group in groups:
             step(g, group, *functions, etype)
