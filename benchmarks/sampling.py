@@ -104,8 +104,8 @@ def _right_ones(task: Task, graph: Any, trials: Trials) -> Trials:
         return task.is_right(graph, nodes, trial.call(nodes))
 
     right = {entry: trial for entry, trial in trials.items() if is_right(trial)}
-    for name in {name for name, _ in trials} - {name for name, _ in right}:
-        raise DisagreementError(f"{task.title} in {name} does not follow the graph")
+    if wrong := {name for name, _ in trials} - {name for name, _ in right}:
+        raise DisagreementError(f"{task.title} in {min(wrong)} does not follow the graph")
     return right
 
 
