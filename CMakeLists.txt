@@ -1,6 +1,15 @@
 cmake_minimum_required(VERSION 3.20)
 project(mpkernels LANGUAGES CXX)
 
+set(all_isas baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND all_isas avx2 avx512)
+endif()
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi2 -mprfchw)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+set(MPKERNELS_ISAS "${all_isas}" CACHE STRING "The instruction sets to build the kernels for")
+option(MPKERNELS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(MPKERNELS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -10,7 +19,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The hot loops are vectorised and unrolled by hand; -O3 would only multiply them.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(MPKERNELS_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -g1 -fno-omit-frame-pointer)
+  add_link_options(${sanitizers})
+  set(keep_symbols NOSTRIP)
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
@@ -22,7 +39,7 @@ function(compile_for target isa)
     -Wall -Wextra -Wno-psabi $<$<BOOL:${MPKERNELS_WERROR}>:-Werror>)
 endfunction()
 
-nanobind_add_module(_mpkernels NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${keep_symbols}
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
   csrc/bindings/sampling.cpp
@@ -42,22 +59,20 @@ nanobind_add_module(_mpkernels NOMINSIZE NB_SUPPRESS_WARNINGS
 compile_for(_mpkernels baseline)
 target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
 
-function(add_kernels isa)
+foreach(isa IN LISTS MPKERNELS_ISAS)
+  if(NOT isa IN_LIST all_isas)
+    message(FATAL_ERROR "MPKERNELS_ISAS takes any of \"${all_isas}\" here, not \"${isa}\"")
+  endif()
   add_library(${isa} OBJECT
     csrc/cpu/kernels/aggregate.cpp
     csrc/cpu/kernels/attention.cpp
     csrc/cpu/kernels/edgewise.cpp
     csrc/cpu/kernels/softmax.cpp)
-  compile_for(${isa} ${isa} ${ARGN})
+  compile_for(${isa} ${isa} ${${isa}_flags})
   target_link_libraries(_mpkernels PRIVATE ${isa})
-endfunction()
-
-add_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mf16c -mbmi2 -mprfchw)
-  add_kernels(avx2 ${avx2})
-  add_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-endif()
+  string(TOUPPER MPK_HAS_${isa} has_isa)
+  set_property(SOURCE csrc/cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${has_isa})
+endforeach()
 
 install(TARGETS _mpkernels LIBRARY DESTINATION .)
 
