@@ -17,21 +17,31 @@ namespace avx512 {
 MPK_DECLARE_KERNELS
 }
 
+#ifdef __x86_64__
+// Every processor with these three has F16C too.
+[[maybe_unused]] static bool runs_avx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi2");
+}
+
+[[maybe_unused]] static bool runs_avx512() {
+  return runs_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+#endif
+
 const std::vector<InstructionSet>& instruction_sets() {
   static const auto supported = [] {
     std::vector<InstructionSet> sets;
-#ifdef __x86_64__
-    // Every processor with these three has F16C too.
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("bmi2")) {
-      if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-          __builtin_cpu_supports("avx512vl")) {
-        sets.push_back(MPK_INSTRUCTION_SET(avx512, 64));
-      }
-      sets.push_back(MPK_INSTRUCTION_SET(avx2, 32));
-    }
+#ifdef MPK_HAS_AVX512
+    if (runs_avx512()) sets.push_back(MPK_INSTRUCTION_SET(avx512, 64));
 #endif
+#ifdef MPK_HAS_AVX2
+    if (runs_avx2()) sets.push_back(MPK_INSTRUCTION_SET(avx2, 32));
+#endif
+#ifdef MPK_HAS_BASELINE
     sets.push_back(MPK_INSTRUCTION_SET(baseline, 16));
+#endif
     return sets;
   }();
   return supported;
