@@ -11,6 +11,7 @@ from benchmarks.contenders.base import forward_backward
 from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Workload
 from benchmarks.results import US, Footprint
+from mpkernels._backends.cpu.memory import empty_cache
 
 Result = TypeVar("Result")
 Gauge = Callable[[Callable[[], Any]], tuple[int, Any]]  # makes a call: its peak bytes and result
@@ -27,7 +28,8 @@ def can_measure() -> bool:
 
 def peak_growth(call: Callable[[], Result]) -> tuple[int, Result]:
     """The most bytes by which resident memory grew during the call, and its result."""
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
+    empty_cache()  # or the call would reuse freed pages unseen
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _high_water_mark()
     result = call()

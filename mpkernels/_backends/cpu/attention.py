@@ -12,7 +12,8 @@ from torch import Tensor
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import computed_type, with_dense_rows
 from mpkernels._backends.cpu import runtime
-from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, Operand, empty, threads
+from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, Operand, threads
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency

@@ -18,7 +18,8 @@ from mpkernels._backends.contraction import (
     with_dense_rows,
 )
 from mpkernels._backends.cpu import runtime
-from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, empty, threads
+from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, threads
 from mpkernels._backends.walk import edgewise_order
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""What every native call needs: an instruction set, threads, memory and addresses."""
+"""What every native call needs: an instruction set, threads and addresses."""
 
 import os
 from typing import Any
@@ -7,7 +7,7 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import KERNEL_TYPES, Contraction, Shape, check_memory
+from mpkernels._backends.contraction import KERNEL_TYPES, Contraction
 from mpkernels._backends.walk import Walk
 from mpkernels._errors import DGLError
 
@@ -15,10 +15,8 @@ from mpkernels._errors import DGLError
 Operand = tuple[int, int, int, int, int]
 ABSENT: Operand = (0, 0, 0, 0, 0)
 
-_CPU = torch.device("cpu")
 DTYPES = {dtype: native.DType[str(dtype).removeprefix("torch.")] for dtype in KERNEL_TYPES}
 _INSTRUCTION_SETS = {isa.name: isa for isa in native.instruction_sets()}
-_HUGE_OUTPUT_BYTES = 4 << 20
 _forked = False
 
 
@@ -48,15 +46,6 @@ def threads() -> int:
 isa: Any
 use(os.environ.get("MPKERNELS_ISA") or instruction_sets()[0])
 os.register_at_fork(after_in_child=_note_fork)
-
-
-def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
-    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
-        check_memory(tensor)
-    if tensor.nbytes >= _HUGE_OUTPUT_BYTES:
-        native.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
-    return tensor
 
 
 class HostWalk(Walk):

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import with_dense_rows
-from mpkernels._backends.cpu.runtime import DTYPES, empty, threads
+from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._errors import DGLError
 
 

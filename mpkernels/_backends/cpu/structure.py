@@ -6,7 +6,7 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.cpu.runtime import empty
+from mpkernels._backends.cpu.memory import empty
 
 
 def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:

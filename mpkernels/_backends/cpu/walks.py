@@ -7,7 +7,8 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.cpu.runtime import empty, threads
+from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.runtime import threads
 from mpkernels._backends.cpu.sampling import addressed_weights, readable_weights
 from mpkernels._errors import DGLError
 
