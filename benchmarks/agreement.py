@@ -14,7 +14,9 @@ class DisagreementError(Exception):
     """A peer's answer is not ours."""
 
 
-def check_agreement(what: str, ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
+def check_agreement(
+    what: str, ours: Sequence[Tensor], theirs: Sequence[Tensor], tolerance: float = _TOLERANCE
+) -> None:
     """Compares an output and then any gradients, by relative distance."""
     for position, (a, b) in enumerate(zip(ours, theirs, strict=True)):
         part = f"gradient {position}" if position else "the output"
@@ -23,7 +25,7 @@ def check_agreement(what: str, ours: Sequence[Tensor], theirs: Sequence[Tensor])
         chunks = list(zip(a.reshape(-1).split(_CHUNK), b.reshape(-1).split(_CHUNK), strict=True))
         distance = math.hypot(*(float(x.dist(y)) for x, y in chunks))
         size = math.hypot(*(float(y.norm()) for _, y in chunks))
-        if not (math.isfinite(distance) and distance <= _TOLERANCE * size):
+        if not (math.isfinite(distance) and distance <= tolerance * size):
             raise DisagreementError(
                 f"{what}: {part} is {distance:.3g} off, in a norm of {size:.3g}"
             )

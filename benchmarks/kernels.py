@@ -1,7 +1,7 @@
 """One cell of the table: an op on a graph at a width, checked and then timed."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 
 import mpkernels
 from benchmarks.agreement import check_agreement
@@ -9,14 +9,17 @@ from benchmarks.contenders import ways_of
 from benchmarks.contenders.base import Contender, forward, forward_backward
 from benchmarks.contenders.dgl_api import DglApi
 from benchmarks.graphs import Edges
-from benchmarks.ops import Op, Workload
-from benchmarks.results import BOTH, FORWARD, US, Seconds
+from benchmarks.limit import Limit
+from benchmarks.ops import OPS, Op, Workload
+from benchmarks.results import BOTH, FORWARD, US, Cell, Seconds
 from benchmarks.timing import Schedule, Trial, timed
 
 # A pass that takes this many seconds has nothing to warm up, so its check is also its timing.
 # It is bound by work on each edge, which a peer's other ways share, so those are not tried,
 # except for layers, whose cells are few.
 _SLOW = 1.5
+
+_BARE = "bare loops"
 
 Entry = tuple[str, Contender]  # a library and one of its ways
 
@@ -37,8 +40,13 @@ class Arena:
         self._ours = {edges: self.ways[US][0]}
         self._ours |= {order: DglApi(mpkernels, order) for order in orders - {edges}}
 
-    def measure(self, op: Op, workload: Workload, schedule: Schedule) -> dict[str, Seconds]:
-        """For each mode, the time of each library's fastest way."""
+    @cached_property
+    def _limit(self) -> Limit:
+        return Limit(self.ways[US][0].edges)
+
+    def measure(self, name: str, graph: str, workload: Workload, schedule: Schedule) -> Cell:
+        """For each mode, the time of each library's fastest way, and of the bare loops."""
+        op = OPS[name]
         checked = self._check_all(op, workload)
         inputs, upstream = workload.inputs(op), workload.upstream(op)
         kernels = {entry: entry[1].kernel(op) for entry in checked}
@@ -50,10 +58,14 @@ class Arena:
             for entry, kernel in kernels.items()
             if entry not in slow
         }
-        return {
-            FORWARD: _fastest(schedule.race(forwards)),
-            BOTH: _fastest(schedule.race(both) | slow),
-        }
+        bare = self._limit.trials(op, inputs, upstream)
+        cell = Cell(name, graph, workload.width, {})
+        for mode, trials, known in ((FORWARD, forwards, {}), (BOTH, both, slow)):
+            times = schedule.race(trials | ({_BARE: bare[mode]} if bare else {})) | known
+            if bare:
+                cell.limit[mode] = times.pop(_BARE)
+            cell.seconds[mode] = _fastest(times)
+        return cell
 
     def _check_all(self, op: Op, workload: Workload) -> dict[Entry, float]:
         """The contenders to time, each with the seconds of its first pass."""

@@ -51,7 +51,7 @@ def _layers(layer: Layer, target: float, dropout: float = 0) -> Op:
 
 
 OPS = {
-    "copy_u_sum": Op("copy_u sum", "copy_u_sum", ("u",), "v", 1.25),
+    "copy_u_sum": Op("copy_u sum", "copy_u_sum", ("u",), "v", 2),
     "copy_u_max": Op("copy_u max", "copy_u_max", ("u",), "v", 1.5),
     "u_mul_e_sum": Op("u_mul_e sum", "u_mul_e_sum", ("u", "edge_scalar"), "v", 8),
     "e_add_u_sum": Op("e_add_u sum", "e_add_u_sum", ("e", "u"), "v", 4),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from benchmarks import sampling
+from benchmarks import limit, sampling
 from benchmarks.ops import OPS
 from benchmarks.results import (
     MODES,
@@ -20,6 +20,7 @@ from benchmarks.small import TASKS
 from benchmarks.targets import Verdict, place, verdicts
 
 _PEERS = [library for library in NAMES if library != US]
+_SHARE = "Share of the limit"
 
 _METHOD = """\
 - Outputs and gradients are compared with each peer's before anything is timed.
@@ -46,7 +47,8 @@ ATTENTION_METHOD = """\
 
 def cell_line(cell: Cell) -> str:
     modes = (
-        f"{label} {_times(cell.seconds[m])}" for label, m in zip(("fwd", "f+b"), MODES, strict=True)
+        f"{label} {_times(cell.seconds[mode])} limit {_percent(cell.share(mode)):>4}"
+        for label, mode in zip(("fwd", "f+b"), MODES, strict=True)
     )
     return f"{place(cell):40} " + " | ".join(modes)
 
@@ -77,16 +79,16 @@ def page(results: Results) -> str:
         "![Speed beside DGL, torch.sparse and PyG](benchmark.svg)",
         "\n".join(f"- {line}" for line in results.setup),
         "## Summary",
-        "How many times faster mpkernels is, forward / forward plus backward, as the geometric "
-        "mean over graphs and widths.",
-        table(["Op", *(NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
+        "How many times faster mpkernels is, and its share of the hardware's limit: forward / "
+        "forward plus backward, as the geometric mean over graphs and widths.",
+        table(["Op", *(NAMES[peer] for peer in _PEERS), _SHARE], _summary_rows(results)),
         "## Targets",
         table(["Figure", "Measured", "Target", ""], map(verdict_row, verdicts(results))),
         *_small_section(results),
         *_sampling_section(results),
         *memory_section(results, "resident", [US, "dgl", "pyg"]),
         "## Method",
-        f"{_METHOD}\n{ATTENTION_METHOD}",
+        f"{_METHOD}\n{limit.METHOD}\n{ATTENTION_METHOD}",
         "## Every cell",
         "Milliseconds, forward / forward plus backward.",
     ]
@@ -110,6 +112,7 @@ def _summary_rows(results: Results) -> Iterator[list[str]]:
             yield [
                 op.title,
                 *(" / ".join(map(number, pair)) if pair[0] else "-" for pair in ratios),
+                _percents(results.share(name, mode) for mode in MODES),
             ]
 
 
@@ -157,9 +160,12 @@ def _cells_table(cells: list[Cell]) -> str:
 
     def row(cell: Cell) -> list[str]:
         pairs = ([_milliseconds(cell.seconds[m][library]) for m in MODES] for library in libraries)
-        return [cell.graph, str(cell.width), *map(" / ".join, pairs)]
+        bare = " / ".join(map(_milliseconds, cell.limit.values())) or "-"
+        shares = _percents(map(cell.share, MODES))
+        return [cell.graph, str(cell.width), *map(" / ".join, pairs), bare, shares]
 
-    return table(["Graph", "Width", *(NAMES[library] for library in libraries)], map(row, cells))
+    header = ["Graph", "Width", *(NAMES[library] for library in libraries), "Bare loops", _SHARE]
+    return table(header, map(row, cells))
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -171,6 +177,14 @@ def _times(seconds: Seconds) -> str:
     """Our time, and how many times longer each peer takes."""
     ratios = (f"{peer} {seconds[peer] / seconds[US]:5.2f}x" for peer in _PEERS if peer in seconds)
     return " ".join([f"{_milliseconds(seconds[US]):>6} ms", *ratios])
+
+
+def _percent(share: float | None) -> str:
+    return f"{share:.0%}" if share else "-"
+
+
+def _percents(shares: Iterable[float | None]) -> str:
+    return " / ".join(_percent(share) for share in shares if share) or "-"
 
 
 def _milliseconds(seconds: float | None) -> str:

@@ -26,6 +26,11 @@ class Cell:
     graph: str
     width: int
     seconds: dict[str, Seconds]  # by mode
+    limit: dict[str, float] = field(default_factory=dict, kw_only=True)  # a bare loop's, by mode
+
+    def share(self, mode: str) -> float | None:
+        """How much of the hardware's limit we reach."""
+        return self.limit[mode] / self.seconds[mode][US] if self.limit else None
 
     def speedup(self, mode: str, peer: str) -> float | None:
         seconds = self.seconds[mode]
@@ -62,6 +67,9 @@ class Results:
     def speedups(self, op: str, mode: str, peer: str) -> list[float]:
         ratios = (cell.speedup(mode, peer) for cell in self.cells if cell.op == op)
         return [ratio for ratio in ratios if ratio is not None]
+
+    def share(self, op: str, mode: str) -> float | None:
+        return mean(filter(None, (cell.share(mode) for cell in self.cells if cell.op == op)))
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)) + "\n")

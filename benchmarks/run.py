@@ -16,7 +16,7 @@ from benchmarks import contenders, memory, report
 from benchmarks.graphs import GRAPHS, Edges
 from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Workload
-from benchmarks.results import NAMES, US, Cell, Results, SamplingRow
+from benchmarks.results import NAMES, US, Results, SamplingRow
 from benchmarks.sampling import measure_sampling
 from benchmarks.small import measure_small
 from benchmarks.timing import Schedule
@@ -95,7 +95,7 @@ def _run_cells(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Resu
     for width in sorted(set().union(*widths.values())):
         workload = Workload(edges, width)
         for name in (name for name in widths if width in widths[name]):
-            cell = Cell(name, graph, width, arena.measure(OPS[name], workload, schedule))
+            cell = arena.measure(name, graph, workload, schedule)
             results.cells.append(cell)
             print(report.cell_line(cell), flush=True)
 

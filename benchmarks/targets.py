@@ -26,6 +26,10 @@ def verdicts(results: Results) -> Iterator[Verdict]:
         for mode in MODES if op.is_builtin else [BOTH]:
             if ratio := mean(results.speedups(name, mode, "dgl")):
                 yield Verdict(f"{op.title}, {mode}: times DGL", ratio, op.target)
+    for name in ("copy_u_sum", "u_mul_e_sum", "u_dot_v"):
+        for mode in MODES:
+            if share := results.share(name, mode):
+                yield Verdict(f"{OPS[name].title}, {mode}: share of the limit", share, 0.8)
     yield from _worst_cell(results)
     for mode in MODES:
         if ratio := mean(results.speedups("u_dot_v", mode, "torch")):
