@@ -9,10 +9,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.tracing import is_traced, outside_inference
 from mpkernels._errors import DGLError
-
-MAX_COUNT = 2**31 - 1
-"""The most nodes or edges in one relation, since the kernels read 32-bit ids."""
-
+from mpkernels._limits import MAX_COUNT, check_count
 
 ALL = "__ALL__"
 """The default that stands for every node, edge or field."""
@@ -68,8 +65,3 @@ def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
         raise DGLError(f"{what} must be at least 0 and below {count}, but found {culprit}")
     with outside_inference():
         return ids.to(torch.int32, memory_format=torch.contiguous_format, copy=True), count
-
-
-def check_count(count: int, what: str) -> None:
-    if not 0 <= count <= MAX_COUNT:
-        raise DGLError(f"{what} must number between 0 and {MAX_COUNT}, but got {count}")

@@ -1,0 +1,68 @@
+"""How large things may be, and the checks that come before work whose size a caller chooses."""
+
+import math
+import os
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import torch
+
+from mpkernels._errors import DGLError
+
+MAX_COUNT = 2**31 - 1
+"""The most nodes or edges in one relation, since the kernels read 32-bit ids."""
+
+_UNCHECKED_BYTES = 2**28
+"""Beside filling more than this, asking the system costs nothing."""
+
+_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+
+
+def check_count(count: int, what: str) -> None:
+    if not 0 <= count <= MAX_COUNT:
+        raise DGLError(f"{what} must number between 0 and {MAX_COUNT}, but got {count}")
+
+
+def check_room(nbytes: float, what: str, device: torch.device | None = None) -> None:
+    """Raises unless the host has ``nbytes`` for ``what``, temporaries included.
+
+    Linux grants memory that it does not have, and kills the process that then fills it. A GPU's
+    allocator refuses by itself. A size that a tracer has made symbolic passes.
+    """
+    if torch.compiler.is_dynamo_compiling() or isinstance(nbytes, torch.SymInt):
+        return
+    if nbytes > _UNCHECKED_BYTES and (device is None or device.type == "cpu"):
+        free = free_memory()
+        if nbytes > free:
+            raise DGLError(
+                f"{what} would take about {nbytes / 2**30:.3g} GiB of memory, "
+                f"but only {free / 2**30:.3g} GiB is free"
+            )
+
+
+def free_memory() -> float:
+    """The bytes that this process can still fill. Where the system does not say, any that fit."""
+    if not (_PROC / "meminfo").exists():
+        return 2**62
+    system, own = _sizes(_PROC / "meminfo"), _sizes(_PROC / "self/status")
+    in_group = _group_limit() - own.get("RssAnon", 0)
+    return max(min(system["MemAvailable"], in_group), 0) + system["SwapFree"]
+
+
+def _sizes(path: Path) -> dict[str, int]:
+    rows = [line.split() for line in path.read_text().splitlines() if line.endswith(" kB")]
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+
+
+@cache
+def _group_limit() -> float:
+    """The least limit of the control groups above this process: a container's or a job's."""
+    listing, files = _PROC / "self/cgroup", []
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller in ("", "memory"):  # versions 2 and 1
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            group = PurePosixPath(path.lstrip("/"))
+            files += [_CGROUPS / controller / folder / name for folder in (group, *group.parents)]
+    limits = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return min((int(limit) for limit in limits if limit.isdigit()), default=math.inf)
