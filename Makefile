@@ -5,15 +5,15 @@ DEVICE ?= cpu
 BIN := .venv/bin
 CLIENTS := build/clients
 NATIVE := $(shell find csrc -name '*.h' -o -name '*.cpp')
-# CUDA kernels and their emulator compile when they run, so an edit needs no new build.
-UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp))
+# These compile when they run, so an edit needs no new build.
+UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp) benchmarks/*.cpp)
 # A file stays with one worker, so the two tests that write 4.3 GB never run together.
 # Threads that spin while they wait would take the other worker's core.
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test test-cuda test-clients lint bench clean
+.PHONY: demo test test-cuda test-clients lint docs bench sweep scaling clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
@@ -37,13 +37,24 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(UNBUILT)
 
+docs: .venv/has-dev
+	$(BIN)/python scripts/api_reference.py
+
 bench: .venv/has-dev
 	$(BIN)/python -m benchmarks --device $(DEVICE) $(ARGS)
+
+sweep scaling: .venv/has-dev
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 clean:
 	rm -rf .venv build
 
+# What the build will need is checked first, since torch is a long download.
 .venv/has-torch:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or newer is needed: try make PYTHON=python3.11"; exit 1; }
+	@echo '#include <omp.h>' | $(CXX) -std=c++20 -fopenmp -fsyntax-only -xc++ - || \
+		{ echo "A C++20 compiler with OpenMP is needed: set CXX"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install torch==2.13.0 scikit-build-core nanobind cmake ninja
 	touch $@
