@@ -1,6 +1,7 @@
 """NVRTC's errors and the disk cache, on a header of two lines."""
 
 import multiprocessing
+import re
 import sys
 from types import SimpleNamespace
 
@@ -103,9 +104,17 @@ def test_an_error_carries_the_log_and_is_not_kept(cache):
     assert not cache.exists()
 
 
-def test_a_card_newer_than_nvrtc():
-    with pytest.raises(DGLError, match="cannot compile for sm_990"):
-        compiler.cubin_for(FILL, 990)
+@pytest.mark.parametrize(("card", "target"), [(91, rb"90"), (990, rb"1\d\d")])
+def test_a_card_that_nvrtc_does_not_know_gets_ptx_for_the_one_before(card, target):
+    ptx = compiler.cubin_for(FILL, card)
+    assert re.search(rb"^\.target sm_%b$" % target, ptx, re.MULTILINE)
+    assert b".entry kernel(" in ptx
+    assert ptx.endswith(b"\0")  # The driver is given no length.
+
+
+def test_a_card_older_than_nvrtc():
+    with pytest.raises(DGLError, match="cannot compile for sm_20"):
+        compiler.cubin_for(FILL, 20)
 
 
 def test_a_missing_library_says_what_to_install(monkeypatch):

@@ -24,7 +24,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class Compiled(NamedTuple):
-    cubin: bytes
+    cubin: bytes  # Or, for a card that NVRTC does not know, PTX for its driver to finish.
     log: str  # Warnings, then the assembler's count of registers, stack and spills.
 
 
@@ -54,7 +54,7 @@ def cache_folder() -> Path:
 
 
 def cubin_for(kernel: Kernel, architecture: int) -> bytes:
-    """Machine code for an architecture, such as 90 for sm_90, from the cache if it is there."""
+    """Code for an architecture, such as 90 for sm_90, from the cache if it is there."""
     inputs = (source_of(kernel), _headers(), _OPTIONS, nvrtc_version(), architecture)
     entry = cache_folder() / hashlib.sha256(repr(inputs).encode()).hexdigest()
     cubin = _read(entry)
@@ -66,12 +66,18 @@ def cubin_for(kernel: Kernel, architecture: int) -> bytes:
 
 def compile_kernel(kernel: Kernel, architecture: int) -> Compiled:
     version, nvrtc = nvrtc_version(), import_extra("cuda.bindings.nvrtc")
-    if architecture not in _checked(nvrtc.nvrtcGetSupportedArchs())[0]:
+    (supported,) = _checked(nvrtc.nvrtcGetSupportedArchs())
+    if architecture < min(supported):
         raise DGLError(
             f"NVRTC {version[0]}.{version[1]} cannot compile for sm_{architecture}. "
             "Install a build of torch, and so of NVRTC, that supports this card"
         )
-    options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture=sm_{architecture}")]
+    if architecture in supported:
+        target, readers = f"sm_{architecture}", (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    else:
+        nearest = max(known for known in supported if known < architecture)
+        target, readers = f"compute_{nearest}", (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+    options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture={target}")]
     if version >= (12, 9):
         options.append(b"--no-cache")  # A hit in NVRTC's own cache would leave the log empty.
     names, texts = list(_headers()), list(_headers().values())
@@ -83,7 +89,7 @@ def compile_kernel(kernel: Kernel, architecture: int) -> Compiled:
         log = raw_log.rstrip(b"\0").decode(errors="replace")
         if status != 0:
             raise DGLError(f"Cannot compile {kernel.function}: {status.name}\n{log}")
-        return Compiled(_output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log)
+        return Compiled(_output(program, *readers), log)
     finally:
         _checked(nvrtc.nvrtcDestroyProgram(program))
 
