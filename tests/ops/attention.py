@@ -63,3 +63,12 @@ def bipartite(num_src, num_dst, num_edges, device):
     edges = {("a", "to", "b"): (src.to(device), dst.to(device))}
     case.graph = mpkernels.heterograph(edges, {"a": num_src, "b": num_dst})
     return case
+
+
+def factors(case, heads, rate, seed):
+    """What a call under this seed multiplies its weights by."""
+    ones = torch.ones(case.num_nodes, heads, 1, dtype=torch.float64, device=case.device)
+    whole = ops.dot_attention(case.graph, ones, ones, ones, get_attention=True)[1]
+    torch.manual_seed(seed)
+    thinned = ops.dot_attention(case.graph, ones, ones, ones, dropout=rate, get_attention=True)[1]
+    return (thinned / whole).squeeze(2).cpu()

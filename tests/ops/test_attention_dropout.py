@@ -4,20 +4,10 @@ import pytest
 import torch
 from scipy import stats
 
-from mpkernels import ops
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention
 from tests.ops import cases
-from tests.ops.attention import EXTRAS, SCORES, Attending
-
-
-def factors(case, heads, rate, seed):
-    """What a call under this seed multiplies its weights by."""
-    ones = torch.ones(case.num_nodes, heads, 1, dtype=torch.float64, device=case.device)
-    whole = ops.dot_attention(case.graph, ones, ones, ones, get_attention=True)[1]
-    torch.manual_seed(seed)
-    thinned = ops.dot_attention(case.graph, ones, ones, ones, dropout=rate, get_attention=True)[1]
-    return (thinned / whole).squeeze(2).cpu()
+from tests.ops.attention import EXTRAS, SCORES, Attending, factors
 
 
 @pytest.mark.parametrize("score", SCORES)
