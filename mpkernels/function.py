@@ -4,12 +4,47 @@ A builtin is a spec, not a computation: ``e_add_u("w", "h", "m")`` records an op
 operands and an output name. ``u`` is an edge's source, ``v`` its destination and ``e`` the edge.
 """
 
+from collections.abc import Callable as _Callable
 from dataclasses import dataclass as _dataclass
+from itertools import permutations as _permutations
+from math import log as _log
 from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+from typing import NamedTuple as _NamedTuple
 from typing import Protocol as _Protocol
 
+from torch import Tensor as _Tensor
+
 from mpkernels._adjacency.adjacency import Side as _Side
+from mpkernels._errors import DGLError as _DGLError
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+
+
+class _Rule(_NamedTuple):
+    """An operand's gradient is the sum of ``op(grad, other)`` over the terms that used it.
+
+    ``other`` names an operand. Or it is a function of both, whose result is stored for each edge.
+    What depends on the operand alone is factored out of the sum: each operator in ``then`` is
+    applied to the sum and the operand, and ``factor`` multiplies it. Forward mode reads the rule
+    backwards: the operand's tangent is scaled first, and then takes the gradient's place.
+    """
+
+    op: str = "copy"
+    other: str | _Callable[[_Any, _Any], _Any] | None = None
+    then: tuple[str, ...] = ()
+    factor: float = 1
+
+
+# The registry: each functor of csrc/core/operators.h, with a rule for each of its operands.
+_OPERATORS: dict[str, tuple[_Rule, ...]] = {
+    "copy": (_Rule(),),
+    "add": (_Rule(), _Rule()),
+    "sub": (_Rule(), _Rule(factor=-1)),
+    "mul": (_Rule("mul", "rhs"), _Rule("mul", "lhs")),
+    "div": (_Rule("div", "rhs"), _Rule("mul", "lhs", ("div", "div"), -1)),
+    "lshift": (_Rule("lshift", "rhs"), _Rule("mul", "lhs", ("lshift",), _log(2))),
+    "rshift": (_Rule("rshift", "rhs"), _Rule("mul", "lhs", ("rshift",), -_log(2))),
+}
 
 
 class BuiltinFunction:
@@ -44,25 +79,36 @@ class _BinaryBuiltin(_Protocol):
     def __call__(self, lhs_field: str, rhs_field: str, out: str) -> _Message: ...
 
 
-def _binary(lhs: _Side, op: str, rhs: _Side) -> _BinaryBuiltin:
+def _field(name: str) -> str:
+    if type(name) is not str and isinstance(name, _Tensor):  # the cheap test first
+        raise _DGLError("A builtin takes the names of fields. For tensors, see mpkernels.ops")
+    return name
+
+
+def _builtin(lhs: _Side, op: str, rhs: _Side) -> _BinaryBuiltin:
     name = f"{lhs}_{op}_{rhs}"
 
     def builtin(lhs_field: str, rhs_field: str, out: str) -> _Message:
-        return _Message(name, op, ((lhs, lhs_field), (rhs, rhs_field)), out)
+        return _Message(name, op, ((lhs, _field(lhs_field)), (rhs, _field(rhs_field))), out)
 
     builtin.__name__ = builtin.__qualname__ = name
     builtin.__doc__ = f"The message ``out = {op}({lhs}[lhs_field], {rhs}[rhs_field])``."
     return builtin
 
 
+def _binary(op: str) -> list[_BinaryBuiltin]:
+    sides: tuple[_Side, ...] = ("u", "v", "e")
+    return [_builtin(lhs, op, rhs) for lhs, rhs in _permutations(sides, 2)]
+
+
 def copy_u(u: str, out: str) -> _Message:
     """The message ``out`` is the source's field ``u``."""
-    return _Message("copy_u", "copy", (("u", u),), out)
+    return _Message("copy_u", "copy", (("u", _field(u)),), out)
 
 
 def copy_e(e: str, out: str) -> _Message:
     """The message ``out`` is the edge's field ``e``."""
-    return _Message("copy_e", "copy", (("e", e),), out)
+    return _Message("copy_e", "copy", (("e", _field(e)),), out)
 
 
 def sum(msg: str, out: str) -> _Reduce:
@@ -85,54 +131,14 @@ def min(msg: str, out: str) -> _Reduce:
     return _Reduce("min", msg, out)
 
 
-u_add_v = _binary("u", "add", "v")
-u_add_e = _binary("u", "add", "e")
-v_add_u = _binary("v", "add", "u")
-v_add_e = _binary("v", "add", "e")
-e_add_u = _binary("e", "add", "u")
-e_add_v = _binary("e", "add", "v")
-
-u_sub_v = _binary("u", "sub", "v")
-u_sub_e = _binary("u", "sub", "e")
-v_sub_u = _binary("v", "sub", "u")
-v_sub_e = _binary("v", "sub", "e")
-e_sub_u = _binary("e", "sub", "u")
-e_sub_v = _binary("e", "sub", "v")
-
-u_mul_v = _binary("u", "mul", "v")
-u_mul_e = _binary("u", "mul", "e")
-v_mul_u = _binary("v", "mul", "u")
-v_mul_e = _binary("v", "mul", "e")
-e_mul_u = _binary("e", "mul", "u")
-e_mul_v = _binary("e", "mul", "v")
-
-u_div_v = _binary("u", "div", "v")
-u_div_e = _binary("u", "div", "e")
-v_div_u = _binary("v", "div", "u")
-v_div_e = _binary("v", "div", "e")
-e_div_u = _binary("e", "div", "u")
-e_div_v = _binary("e", "div", "v")
-
-u_dot_v = _binary("u", "dot", "v")
-u_dot_e = _binary("u", "dot", "e")
-v_dot_u = _binary("v", "dot", "u")
-v_dot_e = _binary("v", "dot", "e")
-e_dot_u = _binary("e", "dot", "u")
-e_dot_v = _binary("e", "dot", "v")
-
-u_lshift_v = _binary("u", "lshift", "v")
-u_lshift_e = _binary("u", "lshift", "e")
-v_lshift_u = _binary("v", "lshift", "u")
-v_lshift_e = _binary("v", "lshift", "e")
-e_lshift_u = _binary("e", "lshift", "u")
-e_lshift_v = _binary("e", "lshift", "v")
-
-u_rshift_v = _binary("u", "rshift", "v")
-u_rshift_e = _binary("u", "rshift", "e")
-v_rshift_u = _binary("v", "rshift", "u")
-v_rshift_e = _binary("v", "rshift", "e")
-e_rshift_u = _binary("e", "rshift", "u")
-e_rshift_v = _binary("e", "rshift", "v")
+# Written out, so that editors and type checkers see each name.
+u_add_v, u_add_e, v_add_u, v_add_e, e_add_u, e_add_v = _binary("add")
+u_sub_v, u_sub_e, v_sub_u, v_sub_e, e_sub_u, e_sub_v = _binary("sub")
+u_mul_v, u_mul_e, v_mul_u, v_mul_e, e_mul_u, e_mul_v = _binary("mul")
+u_div_v, u_div_e, v_div_u, v_div_e, e_div_u, e_div_v = _binary("div")
+u_dot_v, u_dot_e, v_dot_u, v_dot_e, e_dot_u, e_dot_v = _binary("dot")
+u_lshift_v, u_lshift_e, v_lshift_u, v_lshift_e, e_lshift_u, e_lshift_v = _binary("lshift")
+u_rshift_v, u_rshift_e, v_rshift_u, v_rshift_e, e_rshift_u, e_rshift_v = _binary("rshift")
 
 if not _TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

@@ -3,14 +3,33 @@
 import pickle
 
 import pytest
+import torch
 
 import mpkernels.function as fn
-from tests.ops.cases import BUILTINS, REDUCERS, parse
+from mpkernels import DGLError, ops
+from tests.ops.cases import BUILTINS, OPERATORS, REDUCERS, parse
 
 
 def test_the_public_names_are_the_builtins():
     public = {name for name in vars(fn) if not name.startswith("_")}
     assert public == {*BUILTINS, *REDUCERS, "BuiltinFunction"}
+
+
+def test_every_registered_operator_is_tested():
+    assert {*fn._OPERATORS, "dot"} == {*OPERATORS, "copy"}
+
+
+def test_every_builtin_has_its_named_ops():
+    fused = ["copy_u", "copy_e", *(f"u_{op}_e" for op in OPERATORS)]
+    names = BUILTINS + [f"{builtin}_{reducer}" for builtin in fused for reducer in REDUCERS]
+    assert [getattr(ops, name).__name__ for name in names] == names
+
+
+def test_a_tensor_is_no_name_of_a_field():
+    x = torch.ones(3)
+    for builtin, *fields in [(fn.copy_u, x), (fn.copy_e, x), (fn.u_mul_e, "h", x)]:
+        with pytest.raises(DGLError, match="names of fields"):
+            builtin(*fields, "m")
 
 
 @pytest.mark.parametrize("name", BUILTINS + REDUCERS)

@@ -1,4 +1,5 @@
 // The operators that make a message from two operands. `dot` is Mul, summed over a dimension.
+// A functor is called by its kName, capitalised, which is how a CUDA kernel's source names it.
 #pragma once
 
 #include "core/exponential.h"
@@ -46,7 +47,7 @@ struct Div {
 };
 
 // As in torch, a count that is negative or too large shifts every bit out.
-struct ShiftLeft {
+struct Lshift {
   static constexpr char kName[] = "lshift";
   template <class V>
   static MPK_INLINE V apply(V a, V b) {
@@ -59,7 +60,7 @@ struct ShiftLeft {
   }
 };
 
-struct ShiftRight {
+struct Rshift {
   static constexpr char kName[] = "rshift";
   template <class V>
   static MPK_INLINE V apply(V a, V b) {
@@ -75,7 +76,7 @@ struct ShiftRight {
 template <class... Members>
 struct List {};
 
-using Operators = List<Copy, Add, Sub, Mul, Div, ShiftLeft, ShiftRight>;
+using Operators = List<Copy, Add, Sub, Mul, Div, Lshift, Rshift>;
 
 template <class Op, class T>
 concept DefinedOn = requires(Wide<T> x) { Op::apply(x, x); };

@@ -17,6 +17,7 @@ from mpkernels._adjacency.tracing import (
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import Contraction, Shape, Slot
 from mpkernels._errors import DGLError
+from mpkernels.function import _OPERATORS
 from mpkernels.ops._derivatives import Derivatives, operands_read
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 
@@ -65,7 +66,7 @@ class _Contract(Primitive):
     def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
         (spec, find_winners), (lhs, rhs, winners) = ctx.spec, tensors
         winners = outputs[1] if find_winners else winners
-        read = operands_read(spec.op, wanted)
+        read = operands_read(_OPERATORS[spec.op], *wanted)
         ctx.save_for_backward(
             lhs if "lhs" in read else None, rhs if "rhs" in read else None, winners
         )
@@ -141,6 +142,8 @@ def _op(
     out: list[int],
     find_winners: bool,
 ) -> tuple[Tensor, Tensor]:
+    if op not in _OPERATORS:  # On a GPU it becomes source code.
+        raise DGLError(f"This program uses the operator {op!r}, which this release lacks")
     adjacency = adjacency_for(handle, counts, (sides[0], lhs), (sides[1], rhs))
     for row in (lhs.shape[1:], rhs.shape[1:]):
         pairs = zip(reversed(row), reversed(terms), strict=False)

@@ -1,9 +1,10 @@
-"""The table of derivatives: for each operator, its gradients and tangents as contractions."""
+"""Turns the registry's rules into gradients and tangents, which are contractions again."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -12,44 +13,22 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
 from mpkernels._backends.contraction import Contraction, Slot, computed_type
+from mpkernels.function import _OPERATORS, _Rule
 
+_OPERANDS = ("lhs", "rhs")
 _SCRATCH_ELEMENTS = 2**16
 _GPU_SCRATCH_ELEMENTS = 2**24  # Each slice costs several launches.
 
 
-class Rule(NamedTuple):
-    """An operand's gradient is the sum of ``op(grad, other)`` over the terms that used it.
-
-    What depends on the operand alone is factored out of that sum: each operator in ``then`` is
-    applied to the sum and the operand, and ``factor`` comes last. Forward mode reads the rule
-    backwards: the operand's tangent is scaled first, and then takes the gradient's place.
-    """
-
-    op: str = "copy"
-    other: str = "out"  # Copies repeat their one operand.
-    then: tuple[str, ...] = ()
-    factor: float = 1
-
-
-RULES: dict[str, tuple[Rule, ...]] = {
-    "copy": (Rule(),),
-    "add": (Rule(), Rule()),
-    "sub": (Rule(), Rule(factor=-1)),
-    "mul": (Rule("mul", "rhs"), Rule("mul", "lhs")),
-    "div": (Rule("div", "rhs"), Rule("mul", "lhs", ("div", "div"), -1)),
-    "lshift": (Rule("lshift", "rhs"), Rule("mul", "lhs", ("lshift",), math.log(2))),
-    "rshift": (Rule("rshift", "rhs"), Rule("mul", "lhs", ("rshift",), -math.log(2))),
-}
-
-BINARY_OPS = (*(op for op in RULES if op != "copy"), "dot")
-
-
-def operands_read(op: str, wanted: Sequence[bool]) -> set[str]:
+@cache
+def operands_read(rules: tuple[_Rule, ...], *wanted: bool) -> set[str | None]:
     """What the wanted gradients depend on. Nothing else need be kept, or kept unchanged."""
-    read: set[str] = set()
-    for rule, own, is_wanted in zip(RULES[op], ("lhs", "rhs"), wanted, strict=False):
+    read: set[str | None] = set()
+    for rule, own, is_wanted in zip(rules, _OPERANDS, wanted, strict=False):
         if is_wanted:
-            read.update((rule.other, own) if rule.then else (rule.other,))
+            read.update(_OPERANDS if callable(rule.other) else (rule.other,))
+            if rule.then:
+                read.add(own)
     return read
 
 
@@ -67,66 +46,91 @@ class Derivatives(NamedTuple):
         shares = grad
         if self.spec.reducer == "mean":
             degrees = self._degrees(self.spec.out).clamp(min=1)
-            shares = grad / degrees.to(computed_type(grad.dtype))
+            shares = grad / _cast(degrees, computed_type(grad.dtype))
         results: list[Tensor | None] = [None, None]
-        for i, (rule, own) in enumerate(zip(RULES[self.spec.op], ("lhs", "rhs"), strict=False)):
+        for i, rule in enumerate(_OPERATORS[self.spec.op]):
             if wanted[i]:
-                results[i] = self._gradient(rule, own, shares, grad.dtype).to(grad.dtype)
+                found = self._gradient(rule, _OPERANDS[i], shares, grad.dtype)
+                results[i] = _cast(found, grad.dtype)
         return results
 
     def tangent(self, tangents: Sequence[Tensor | None]) -> Tensor:
         """The output's tangent, from the operands'."""
-        rules = zip(RULES[self.spec.op], ("lhs", "rhs"), tangents, strict=False)
+        rules = zip(_OPERATORS[self.spec.op], _OPERANDS, tangents, strict=False)
         parts = [self._tangent(rule, own, given) for rule, own, given in rules if given is not None]
         return sum(parts[1:], parts[0])
 
-    def _gradient(self, rule: Rule, own: str, shares: Tensor, dtype: torch.dtype) -> Tensor:
-        spec = self.spec
+    def _gradient(self, rule: _Rule, own: str, shares: Tensor, dtype: torch.dtype) -> Tensor:
+        spec, factor = self.spec, rule.factor
         slot = getattr(spec, own)
-        derivative = Contraction(
-            rule.op, "sum", spec.terms, spec.out, getattr(spec, rule.other), slot
-        )
+        one_to_one = slot.side == "e" and slot == spec.out and slot.shape == spec.terms
+        if one_to_one and rule.op == "copy" and not rule.then and self.winners is None:
+            return shares if factor == 1 else shares * factor
+        if factor != 1 and slot.side == "e" and spec.out.side != "e":
+            shares, factor = shares * factor, 1  # Nodes are fewer than edges.
         rescaled = rule.then or spec.reducer == "mean"
         if dtype == torch.float16 and rescaled and slot != Slot("e", spec.terms):
             dtype = torch.float32  # The sum, or its terms, may be out of range until scaled.
-        shares = shares.to(dtype)
-        other = shares if rule.op == "copy" else self.operands[rule.other].to(dtype)
-        total = self.contract(derivative, self.adjacency, shares, other, self.winners)
+        total = self._sum(rule, "sum", _cast(shares, dtype), spec.out, slot)
         if rule.then:
-            total = self._scaled(total, self.operands[own].to(dtype), slot, rule.then)
-        return total if rule.factor == 1 else total.mul_(rule.factor)
+            total = self._scaled(total, _cast(self.operands[own], dtype), slot, rule.then)
+        return total if factor == 1 else total.mul_(factor)
 
-    def _tangent(self, rule: Rule, own: str, tangent: Tensor) -> Tensor:
+    def _tangent(self, rule: _Rule, own: str, tangent: Tensor) -> Tensor:
         spec = self.spec
         slot = getattr(spec, own)
         tangent = tangent.to(self.operands[own])  # torch lets their types differ.
         if rule.then:
             tangent = self._scaled(tangent, self.operands[own], slot, rule.then)
-        other, other_slot = tangent, slot
-        if rule.op != "copy":
-            other, other_slot = self.operands[rule.other], getattr(spec, rule.other)
         reducer = "mean" if spec.reducer == "mean" else "sum"
-        derivative = Contraction(rule.op, reducer, spec.terms, slot, other_slot, spec.out)
-        total = self.contract(derivative, self.adjacency, tangent, other, self.winners)
+        total = self._sum(rule, reducer, tangent, slot, spec.out)
         return total if rule.factor == 1 else total * rule.factor
+
+    def _sum(self, rule: _Rule, reducer: str, given: Tensor, start: Slot, end: Slot) -> Tensor:
+        """Carries a gradient or a tangent through the terms, from one slot to another."""
+        spec = self.spec
+        if rule.other is None:
+            other, slot = given, start  # A copy repeats its one operand.
+        elif callable(rule.other):
+            other, slot = rule.other(*map(self._gathered, _OPERANDS)), Slot("e", spec.terms)
+        else:
+            other, slot = self.operands[rule.other], getattr(spec, rule.other)
+        derivative = Contraction(rule.op, reducer, spec.terms, start, slot, end)
+        other = _cast(other, given.dtype)
+        return self.contract(derivative, self.adjacency, given, other, self.winners)
+
+    def _gathered(self, name: str) -> Tensor:
+        """An operand for each edge and term, in the type that the kernel computed in."""
+        terms, slot, operand = self.spec.terms, getattr(self.spec, name), self.operands[name]
+        copy = Contraction("copy", "sum", terms, slot, slot, Slot("e", terms))
+        operand = _cast(operand, computed_type(operand.dtype))
+        return self.contract(copy, self.adjacency, operand, operand)
 
     def _scaled(self, total: Tensor, operand: Tensor, slot: Slot, ops: Sequence[str]) -> Tensor:
         """Applies ``ops``. An element that took no part gets 0, even if it is 0 or NaN itself."""
         if slot.side != "e":
             operand = operand.masked_fill(self._degrees(slot) == 0, 1)
+        if not (torch.is_grad_enabled() or is_traced() or in_transform() or in_forward_mode()):
+            return self._scaled_in_place(total, operand, ops)
+        if self.winners is not None:
+            lost = (total == 0) & self._rowwise(ops, total, operand).isnan()
+            operand = torch.where(lost, 1, operand)
+        return self._rowwise(ops, total, operand)
 
-        def scaled(part: Tensor, own: Tensor) -> Tensor:
-            if self.winners is not None:
-                own = torch.where((part == 0) & self._rowwise(ops, part, own).isnan(), 1, own)
-            return self._rowwise(ops, part, own)
-
-        if torch.is_grad_enabled() or is_traced() or in_transform() or in_forward_mode():
-            return scaled(total, operand)
+    def _scaled_in_place(self, total: Tensor, operand: Tensor, ops: Sequence[str]) -> Tensor:
+        """By slices, which stay in the cache and keep temporaries small."""
         scratch = _SCRATCH_ELEMENTS if total.is_cpu else _GPU_SCRATCH_ELEMENTS
-        step = 1 + scratch // (1 + math.prod(slot.shape))
+        step = 1 + scratch // (1 + math.prod(total.shape[1:]))
         for start in range(0, len(total), step):
-            rows = slice(start, start + step)
-            total[rows] = scaled(total[rows], operand[rows])
+            part, own = total[start : start + step], operand[start : start + step]
+            lost = None if self.winners is None else part == 0
+            for op in ops:
+                if op == "div":
+                    part.div_(own)
+                else:
+                    part.copy_(self._rowwise((op,), part, own))
+            if lost is not None:
+                part.masked_fill_(lost, 0)
         return total
 
     def _rowwise(self, ops: Sequence[str], result: Tensor, operand: Tensor) -> Tensor:
@@ -142,3 +146,8 @@ class Derivatives(NamedTuple):
     def _degrees(self, slot: Slot) -> Tensor:
         assert slot.side != "e"
         return self.adjacency.degrees(slot.side).view(-1, *[1] * len(slot.shape))
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """``to`` takes a microsecond even when it has nothing to do."""
+    return tensor if tensor.dtype is dtype else tensor.to(dtype)

@@ -18,7 +18,10 @@ _FEW_TERMS = 2**15
 
 
 def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
-    """Cuts the rows of ``a`` into runs of ``seglen_a[i]``, and multiplies run ``i`` by ``b[i]``."""
+    """Cuts the rows of ``a`` into runs of ``seglen_a[i]``, and multiplies run ``i`` by ``b[i]``.
+
+    ``a`` is ``[rows, n]``, ``b`` is ``[runs, n, m]``, and the result ``[rows, m]``.
+    """
     _check_factors(a, b)
     runs = Partition.checked(seglen_a, len(a), a.device, "seglen_a")
     if runs.count != len(b):
@@ -27,7 +30,10 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
 
 
 def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
-    """``out[i] = a[i] @ b[idx_b[i]]``."""
+    """Multiplies each row of ``a`` by the matrix that it picks: ``out[i] = a[i] @ b[idx_b[i]]``.
+
+    ``a`` is ``[rows, n]``, ``b`` is ``[matrices, n, m]``, and the result ``[rows, m]``.
+    """
     _check_factors(a, b)
     return ByType.sorting(checked_types(idx_b, len(b), a, "idx_b"), len(b)).multiply(a, b)
 

@@ -12,11 +12,14 @@ from mpkernels._adjacency.adjacency import Adjacency, Side
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
 from mpkernels._errors import DGLError
+from mpkernels.function import _OPERATORS
 from mpkernels.ops._contract import contract
 
 Operand = tuple[Side, Tensor, str]
 """Where a tensor lives, the tensor, and its name in error messages."""
 
+BINARY_OPS = (*(op for op in _OPERATORS if op != "copy"), "dot")
+SIDES: tuple[Side, ...] = ("u", "v", "e")
 REDUCERS = ("sum", "mean", "max", "min")
 _ROWS = {"u": "source nodes", "v": "destination nodes", "e": "edges"}
 _NARROW_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16)

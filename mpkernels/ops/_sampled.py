@@ -9,8 +9,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import check_count, checked_ids
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._errors import DGLError
-from mpkernels.ops._derivatives import BINARY_OPS
-from mpkernels.ops._messages import check_choice, check_field, compute
+from mpkernels.ops._messages import BINARY_OPS, check_choice, check_field, compute
 
 
 class _Pairs(Adjacency):
@@ -29,8 +28,8 @@ def sampled_op(
 ) -> Tensor:
     """``op(left[left_index], right[right_index])`` in one pass, with neither side gathered first.
 
-    A side without an index is taken row by row. ``op`` is ``"add"``, ``"sub"``, ``"mul"``,
-    ``"div"``, ``"dot"``, ``"lshift"`` or ``"rshift"``. Indices are checked on each call.
+    A side without an index is taken row by row. ``op`` is the operator of any binary builtin,
+    such as ``"mul"`` or ``"dot"``. Indices are checked on each call.
     """
     check_choice("op", op, BINARY_OPS)
     src, dst = _rows(left, left_index, "left"), _rows(right, right_index, "right")

@@ -10,7 +10,10 @@ from mpkernels.ops._softmax import softmax
 
 
 def segment_reduce(seglen: Tensor, value: Tensor, reducer: str = "sum") -> Tensor:
-    """One row for each run of ``seglen[i]`` rows of ``value``. An empty run gives 0."""
+    """One row for each run of ``seglen[i]`` rows of ``value``. An empty run gives 0.
+
+    ``reducer`` is ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``. The runs must cover ``value``.
+    """
     check_choice("reducer", reducer, REDUCERS)
     return compute(_segments(seglen, value), "copy", reducer, ("e", value, "value"))
 

@@ -19,9 +19,13 @@ from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_un
 def edge_softmax(graph: Any, logits: Any, eids: Any = ALL, norm_by: str = "dst") -> Any:
     """The softmax of ``logits`` over the edges that share a destination, or a source.
 
-    Each column is normalised on its own. With ``eids``, only those edges take part, and
-    ``logits`` has a row for each of them. A node whose scores are all ``-inf`` gets zeros.
-    On a typed graph, ``logits`` and the result are dictionaries by edge type.
+    Each column is normalised on its own. A node whose scores are all ``-inf`` gets zeros.
+
+    Args:
+        logits: A row for each edge. On a typed graph, it and the result are dictionaries by
+            edge type.
+        eids: The only edges that take part. ``logits`` then has a row for each of these.
+        norm_by: The end that the edges share, ``"dst"`` or ``"src"``.
     """
     check_choice("norm_by", norm_by, ("dst", "src"))
     by_type = not isinstance(logits, Tensor) and isinstance(logits, Mapping)  # the cheap test first

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
+import mpkernels.function as fn
 from mpkernels import ops
 from tests import oracle
 from tests.ops import cases
@@ -55,6 +56,19 @@ def test_dot_with_broadcast_heads(device, builtin, reducer):
     case = cases.small(device)
     operands = case.operands(builtin, [(2, 1, 3), (2, 3)])
     check_two_orders(partial(case.run, builtin, reducer), operands)
+
+
+@pytest.mark.parametrize("reducer", [None, "mean", "max"])
+@pytest.mark.parametrize("builtin", ["u_div_e", "e_div_v"])
+def test_a_rule_may_be_a_function_of_both_operands(device, builtin, reducer, monkeypatch):
+    rules = fn._Rule("mul", lambda a, b: 1 / b), fn._Rule("mul", lambda a, b: -a / b / b)
+    monkeypatch.setitem(fn._OPERATORS, "div", rules)
+    case = cases.small(device)
+    run, shapes = partial(case.run, builtin, reducer), [(2, 1), (3,)]
+    case.check(builtin, reducer, *case.operands(builtin, shapes, torch.float16))
+    inputs = untied(case.operands(builtin, shapes))
+    assert gradcheck(run, inputs, fast_mode=True, check_forward_ad=True)
+    assert gradgradcheck(run, inputs, fast_mode=True)
 
 
 @pytest.mark.parametrize("norm_by", ["dst", "src"])

@@ -68,6 +68,12 @@ def test_half_precision_edge_data_is_not_widened(case, dtype):
     assert large_allocations(partial(case.run, "u_mul_e", "sum"), [x, w]) == [w.nbytes]
 
 
+@pytest.mark.parametrize("builtin", ["copy_e", "u_add_e", "e_sub_v"])
+def test_an_added_edge_operand_takes_the_incoming_gradient_as_it_is(case, builtin):
+    operands = case.operands(builtin, [(WIDTH,), (WIDTH,)])
+    assert large_allocations(partial(case.run, builtin, None), operands) == [4 * EDGES * WIDTH]
+
+
 def test_dot_gathers_no_rows(case):
     operands = case.operands("u_dot_v", [(WIDTH,), (WIDTH,)])
     i, j = case.src.to(case.device), case.dst.to(case.device)

@@ -1,4 +1,4 @@
-"""Names a kernel's variant in C++. Every word comes from the tables here, none from a user."""
+"""Names a kernel's variant in C++. Every word comes from our own tables, none from a user."""
 
 from functools import cache
 
@@ -15,15 +15,6 @@ _TYPES = {
     torch.int32: "int",
     torch.int64: "long long",
 }
-_OPERATORS = {
-    "copy": "Copy",
-    "add": "Add",
-    "sub": "Sub",
-    "mul": "Mul",
-    "div": "Div",
-    "lshift": "ShiftLeft",
-    "rshift": "ShiftRight",
-}
 _REDUCERS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min"}
 _SCORES = {"dot": "DotScore", "gat": "GatScore", "gatv2": "GatV2Score"}
 # A block holds its many registers until its longest row is done, so attention's blocks are small.
@@ -36,7 +27,7 @@ def message(
 ) -> str:
     a, b = ("dense" if is_dense else "broadcast" for is_dense in dense)
     return (
-        f"Message<{_TYPES[dtype]}, {_OPERATORS[op]}, {pack:d}, Access::{a}, "
+        f"Message<{_TYPES[dtype]}, {op.capitalize()}, {pack:d}, Access::{a}, "
         f"Access::{'absent' if op == 'copy' else b}, Summing::{summing}, {str(masked).lower()}>"
     )
 
