@@ -19,13 +19,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The hot loops are vectorised and unrolled by hand; -O3 would only multiply them.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-if(MPKERNELS_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_compile_options(${sanitizers} -g1 -fno-omit-frame-pointer)
-  add_link_options(${sanitizers})
-  set(keep_symbols NOSTRIP)
-endif()
-
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
   ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
@@ -39,7 +32,7 @@ function(compile_for target isa)
     -Wall -Wextra -Wno-psabi $<$<BOOL:${MPKERNELS_WERROR}>:-Werror>)
 endfunction()
 
-nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${keep_symbols}
+nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
   csrc/bindings/sampling.cpp
@@ -73,6 +66,10 @@ foreach(isa IN LISTS MPKERNELS_ISAS)
   string(TOUPPER MPK_HAS_${isa} has_isa)
   set_property(SOURCE csrc/cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${has_isa})
 endforeach()
+
+if(MPKERNELS_SANITIZE)
+  include(tests/sanitizers/flags.cmake)
+endif()
 
 install(TARGETS _mpkernels LIBRARY DESTINATION .)
 
