@@ -1,6 +1,8 @@
 """The flags, progress bar, plot and metrics that the examples share."""
 
 import argparse
+import resource
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -84,6 +86,12 @@ def plot(path: Path, *runs: Curves) -> None:
         axes.set(xlabel="epoch", title=name.replace("_", " "))
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def accuracy(logits: torch.Tensor, labels: torch.Tensor) -> float:

@@ -2,16 +2,14 @@
 
 import argparse
 import multiprocessing
-import resource
 import statistics
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from common import Curves, accuracy, positive
+from common import Curves, accuracy, peak_bytes, positive
 from plain_torch import TorchGATConv, TorchGraphConv
 from torch import Tensor, nn
 
@@ -57,9 +55,7 @@ def train(
         curves.record(loss=loss.item())
     with torch.no_grad():
         score = accuracy(model(g, x)[~known], labels[~known])
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return Result(statistics.median(times), peak_bytes, loss.item(), score)
+    return Result(statistics.median(times), peak_bytes(), loss.item(), score)
 
 
 def karate_club() -> None:

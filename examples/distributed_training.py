@@ -42,9 +42,8 @@ def get_part(args: argparse.Namespace) -> tuple[Part, int]:
     with tempfile.TemporaryDirectory(prefix="parts-", dir=args.scratch) as folder:
         news = [folder, 0]
         if dist.get_rank() == 0:
-            dataset = CITATION_SETS[args.dataset]()
-            g = mpkernels.add_self_loop(mpkernels.remove_self_loop(dataset[0]))
-            partition(g, dist.get_world_size(), folder)
+            dataset = CITATION_SETS[args.dataset](transform=mpkernels.AddSelfLoop())
+            partition(dataset[0], dist.get_world_size(), folder)
             news[1] = dataset.num_classes
         dist.broadcast_object_list(news, src=0)
         return load_part(news[0], args.device), news[1]

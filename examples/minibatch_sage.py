@@ -1,13 +1,11 @@
 """Train GraphSAGE on sampled neighbourhoods, as a graph too large for one step demands."""
 
-import resource
-import sys
 import time
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from common import CITATION_SETS, Curves, accuracy, flags, plot, positive
+from common import CITATION_SETS, Curves, accuracy, flags, peak_bytes, plot, positive
 from torch import Tensor, nn
 
 import mpkernels
@@ -65,11 +63,6 @@ def generated(num_edges: int, num_classes: int = 16, width: int = 64) -> DGLGrap
     return g
 
 
-def peak_gibibytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
-
-
 def main() -> None:
     parser = flags(__doc__, ["pubmed", "cora", "citeseer", "generated"], epochs=100)
     add = parser.add_argument
@@ -84,7 +77,7 @@ def main() -> None:
     if args.dataset == "generated":
         g = generated(args.edges)
     else:
-        g = mpkernels.add_self_loop(mpkernels.remove_self_loop(CITATION_SETS[args.dataset]()[0]))
+        g = CITATION_SETS[args.dataset](transform=mpkernels.AddSelfLoop())[0]
     print(f"{g.num_nodes():,} nodes and {g.num_edges():,} edges")
     labels = g.ndata["label"]
     train, val, test = (g.ndata[f"{split}_mask"].nonzero().flatten() for split in SPLITS)
@@ -124,7 +117,7 @@ def main() -> None:
 
     if args.plot:
         plot(args.plot, curves)
-    print(f"{time.perf_counter() - start:.1f} seconds, peak memory {peak_gibibytes():.2f} GiB")
+    print(f"{time.perf_counter() - start:.1f} seconds, peak memory {peak_bytes() / 2**30:.2f} GiB")
     print(f"Best validation accuracy {best_score:.4f}")
     print(f"Test accuracy at that epoch {test_score:.4f}")
 

@@ -64,8 +64,8 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 
-    dataset = CITATION_SETS[args.dataset]()
-    g = mpkernels.add_self_loop(mpkernels.remove_self_loop(dataset[0])).to(args.device)
+    dataset = CITATION_SETS[args.dataset](transform=mpkernels.AddSelfLoop())
+    g = dataset[0].to(args.device)
     x, labels = g.ndata["feat"], g.ndata["label"]
     train, val, test = (g.ndata[f"{split}_mask"] for split in ("train", "val", "test"))
     model = MODELS[args.model](x.shape[1], dataset.num_classes).to(args.device)
