@@ -1,0 +1,1 @@
+"""Looks for slow corners across operators, types, shapes and graphs."""

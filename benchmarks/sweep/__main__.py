@@ -1,0 +1,86 @@
+"""Times mpkernels beside DGL and plain torch on every kind of op, type, shape and graph.
+
+It prints each group's worst cell, every cell in which we are slower, and our own cliffs.
+"""
+
+import argparse
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from benchmarks import contenders
+from benchmarks.agreement import DisagreementError
+from benchmarks.run import Plan, is_installed, processor, software
+from benchmarks.sweep import report
+from benchmarks.sweep.cases import GROUPS, HALF, HUB, Case
+from benchmarks.sweep.measure import Cell, Track
+from benchmarks.timing import Schedule
+from mpkernels._backends.cpu.runtime import instruction_sets
+
+_BUDGET = 0.008
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    torch.set_num_threads(options.threads)
+    peers = ("dgl",) if is_installed("dgl") else ()
+    cells = []
+    try:
+        for cell in _sweep(options, contenders.load("dgl") if peers else None):
+            cells.append(cell)
+            if options.verbose:
+                print(report.cell_line(cell), flush=True)
+    except DisagreementError as error:
+        sys.exit(f"Results disagree. {error}")
+    if not cells:
+        parser.error(f"no case matches {options.match.pattern!r}")
+    print(f"\n{report.findings(cells)}")
+    if options.out:
+        setup = [f"{processor()}, threads: {options.threads}", software(Plan(peers=peers))]
+        options.out.mkdir(parents=True, exist_ok=True)
+        (options.out / "sweep.md").write_text(report.page(setup, cells), encoding="utf-8")
+        print(f"\nWrote {options.out / 'sweep.md'}")
+
+
+def _sweep(options: argparse.Namespace, dgl: ModuleType | None) -> Iterator[Cell]:
+    schedule = Schedule(options.budget, options.repeats)
+    for group in options.groups:
+        by_graph: dict[tuple[str, int], list[Case]] = defaultdict(list)
+        for case in GROUPS[group]():
+            if options.match.search(str(case)):
+                by_graph[case.graph, options.edges or case.num_edges].append(case)
+        for (graph, size), cases in by_graph.items():
+            print(f"{group}: {len(cases)} cases on {graph}, {size:,} edges", flush=True)
+            peer = None if group in (HALF, HUB) else dgl
+            track = Track(graph, size, options.isas, options.threads, peer)
+            for case in cases:
+                yield from track.measure(group, replace(case, num_edges=size), schedule)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    add = parser.add_argument
+    offered = instruction_sets()
+    usual = [isa for isa in offered if isa in (offered[0], "avx2")]
+    add("--groups", nargs="+", choices=GROUPS, default=list(GROUPS), help="default: all")
+    match = "a regular expression for the cases' names, such as 'u_div_e (max|min) .* float32'"
+    add("--match", type=re.compile, default="", help=match)
+    add("--isas", nargs="+", choices=offered, default=usual, help="default: %(default)s")
+    add("--edges", type=int, help="a number of edges in place of each case's own")
+    add("--threads", type=int, default=Plan.threads, help="default: %(default)s")
+    add("--budget", type=float, default=_BUDGET, help="seconds for each contender (%(default)s)")
+    add("--repeats", type=int, help="a fixed number of timed calls, in place of the budget")
+    add("--verbose", action="store_true", help="print every cell")
+    add("--out", type=Path, help="the folder for sweep.md")
+    return parser
+
+
+if __name__ == "__main__":
+    main()
