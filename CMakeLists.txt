@@ -22,7 +22,6 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
   ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # Compiles a target into the namespace of one instruction set. Integers wrap, as in torch.
 function(compile_for target isa)
@@ -50,7 +49,15 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/cpu/traversal.cpp
   csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)
-target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
+
+# The threads are torch's (see csrc/cpu/team.h), so Clang must not bring LLVM's runtime to Linux.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_compile_options(_mpkernels PRIVATE -fopenmp-simd)
+  target_link_libraries(_mpkernels PRIVATE gomp)
+else()
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
+endif()
 
 foreach(isa IN LISTS MPKERNELS_ISAS)
   if(NOT isa IN_LIST all_isas)

@@ -1,7 +1,5 @@
 #include "cpu/attention.h"
 
-#include <omp.h>
-
 #include <memory>
 #include <stdexcept>
 

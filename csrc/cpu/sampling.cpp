@@ -1,7 +1,5 @@
 #include "cpu/sampling.h"
 
-#include <omp.h>
-
 #include <atomic>
 #include <cmath>
 #include <limits>
@@ -179,17 +177,18 @@ int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbe
     }
   };
   std::atomic<bool> out_of_memory = false;
-#pragma omp parallel num_threads(threads_for(2 * sample.offsets[num_rows], threads))
-  try {
-    Drawer drawer(request);
-    for (size_t i; (i = next++) < chunks.size();) {
-      drawer.draw(chunks[i], sample, renumbering != nullptr);
-      chunks[i].drawn = true;
-      if (omp_get_thread_num() == 0) join_drawn();
+  on_team(threads_for(2 * sample.offsets[num_rows], threads), [&] {
+    try {
+      Drawer drawer(request);
+      for (size_t i; (i = next++) < chunks.size();) {
+        drawer.draw(chunks[i], sample, renumbering != nullptr);
+        chunks[i].drawn = true;
+        if (omp_get_thread_num() == 0) join_drawn();
+      }
+    } catch (const std::bad_alloc&) {  // Scratch grows with a hub.
+      out_of_memory = true;
     }
-  } catch (const std::bad_alloc&) {  // Scratch grows with a hub, and nothing may leave the region.
-    out_of_memory = true;
-  }
+  });
   if (out_of_memory) throw std::bad_alloc();
   join_drawn();
 

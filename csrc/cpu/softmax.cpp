@@ -1,7 +1,5 @@
 #include "cpu/softmax.h"
 
-#include <omp.h>
-
 #include <bit>
 #include <memory>
 #include <stdexcept>

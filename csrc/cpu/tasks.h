@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include "cpu/operand.h"
+#include "cpu/team.h"
 
 namespace mpk {
 
@@ -41,11 +43,13 @@ void parallel_for(int64_t count, int threads, Body body) {
     return;
   }
   // Long stretches keep two threads from faulting in the same huge page of output.
-  [[maybe_unused]] const int64_t stretch = std::max<int64_t>(1, count / (8 * threads));
-#ifdef _OPENMP
-#pragma omp parallel for num_threads(threads) schedule(dynamic, stretch)
-#endif
-  for (int64_t i = 0; i < count; ++i) body(i);
+  const int64_t stretch = std::max<int64_t>(1, count / (8 * threads));
+  std::atomic<int64_t> next = 0;
+  on_team(threads, [&] {
+    for (int64_t first; (first = next.fetch_add(stretch)) < count;) {
+      for (int64_t i = first; i < std::min(first + stretch, count); ++i) body(i);
+    }
+  });
 }
 
 }  // namespace mpk
