@@ -9,11 +9,12 @@ import torch
 from mpkernels import DGLError
 from mpkernels._backends.cuda.call import PIECE_EDGES
 from mpkernels._backends.cuda.heads import heads_of
-from tests.cuda.emulator.fences import fence_allocations
+from tests.cuda.cases import assert_same_bits, check_with_dropout, dropping, usual, with_degrees
 from tests.ops import cases
 from tests.ops.attention import EXTRAS, Attending
 from tests.ops.cases import LAYOUTS, assert_same, with_gradients
-from tests.ops.test_attention_dropout import factors
+
+pytestmark = pytest.mark.usefixtures("fenced_allocations")
 
 # The score, then the heads, the widths of a key and a value, and the type.
 PLANS = {
@@ -24,49 +25,6 @@ PLANS = {
     "both in slices, unevenly": ("dot", (1, 515, 1028, torch.float32)),
 }
 every_plan = pytest.mark.parametrize(("score", "shape"), PLANS.values(), ids=PLANS)
-
-
-@pytest.fixture(autouse=True)
-def _fenced(request, monkeypatch):
-    if request.node.get_closest_marker("emulated"):
-        fence_allocations(monkeypatch)
-
-
-def usual(case, heads=3):
-    """Tests that are not about widths share the first plan's kernels."""
-    attending = Attending(case, "gatv2", EXTRAS)
-    return attending, attending.inputs(heads, 8, 8)
-
-
-def with_degrees(degrees, device):
-    """The nodes have these degrees in both directions."""
-    ends = torch.repeat_interleave(torch.tensor(degrees))
-    src, dst = (ends[torch.randperm(len(ends))] for _ in range(2))
-    return cases.Case(src, dst, len(degrees), device)
-
-
-def dropping(attending):
-    def run(*fields):
-        torch.manual_seed(7)
-        return attending.run(*fields, dropout=0.25)
-
-    return run
-
-
-def check_with_dropout(attending, fields):
-    drawn = factors(attending.case, fields[0].shape[1], 0.25, 7)
-    cases.compare(
-        dropping(attending),
-        lambda *xs: attending.expect(*xs, factors=drawn),
-        fields,
-        fields[0].dtype,
-        layout=lambda gradient: gradient / 4,  # Long sums cancel, and their rounding does not.
-        slack=16,  # as in Attending.check
-    )
-
-
-def assert_same_bits(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
 @every_plan

@@ -9,6 +9,7 @@ import mpkernels
 from mpkernels import DGLError, ops
 from mpkernels._backends import cpu, cuda
 from mpkernels._backends.attention import Attention
+from tests.cuda.cases import assert_same_bits
 from tests.ops import cases
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -33,11 +34,6 @@ def step(g, x):
         g.ndata["h"] = h
         loss = mpkernels.mean_nodes(g, "h").square().sum() + h.square().mean()
     return loss.detach(), *torch.autograd.grad(loss, x)
-
-
-def assert_same_bits(actual, expected):
-    for pair in zip(actual, expected, strict=True):
-        cases.assert_same(*pair)
 
 
 @pytest.fixture

@@ -9,18 +9,14 @@ import torch
 
 from mpkernels import ops
 from mpkernels._backends.cuda.call import PIECE_EDGES
-from tests.cuda.emulator.fences import fence_allocations
+from tests.cuda.cases import with_degrees
 from tests.ops import cases
 from tests.ops.cases import LAYOUTS, assert_same
 
+pytestmark = pytest.mark.usefixtures("fenced_allocations")
+
 FAMILIES = [("u_mul_e", "sum"), ("copy_e", "max"), ("u_dot_v", "min"), ("softmax", None)]
 each_family = pytest.mark.parametrize(("builtin", "reducer"), FAMILIES)
-
-
-@pytest.fixture(autouse=True)
-def _fenced(request, monkeypatch):
-    if request.node.get_closest_marker("emulated"):
-        fence_allocations(monkeypatch)
 
 
 def check(case, builtin, reducer, shape, dtype=torch.float32, layout=LAYOUTS["contiguous"]):
@@ -29,12 +25,6 @@ def check(case, builtin, reducer, shape, dtype=torch.float32, layout=LAYOUTS["co
     else:
         operands = map(layout, case.operands(builtin, [shape, shape], dtype))
         case.check(builtin, reducer, *operands, layout=layout)
-
-
-def with_degrees(degrees, device):
-    dst = torch.repeat_interleave(torch.tensor(degrees))
-    dst = dst[torch.randperm(len(dst))]
-    return cases.Case(torch.randint(len(degrees), dst.shape), dst, len(degrees), device)
 
 
 @each_family

@@ -6,12 +6,11 @@ import pytest
 import torch
 
 from mpkernels._backends.cuda import source
-from tests.cuda.emulator.fences import fence_allocations
+from tests.cuda.cases import check_with_dropout, usual
 from tests.cuda.emulator.machine import Emulator, LaunchError
-from tests.cuda.test_attention_kernels import check_with_dropout, usual
 from tests.ops import cases
 
-pytestmark = pytest.mark.emulated
+pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("fenced_allocations")]
 
 WRONG = AssertionError, "not close"
 ATTENTION = "attention", None
@@ -95,8 +94,7 @@ def check(emulator, builtin, reducer):
 
 
 @pytest.mark.parametrize(("edit", "call", "failure"), MUTATIONS.values(), ids=MUTATIONS)
-def test_a_broken_kernel_fails(emulator, tmp_path, monkeypatch, edit, call, failure):
-    fence_allocations(monkeypatch)
+def test_a_broken_kernel_fails(emulator, tmp_path, edit, call, failure):
     check(emulator, *call)
 
     for folder in ("core", "cuda"):
