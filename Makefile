@@ -13,7 +13,7 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test test-cuda test-clients lint docs bench sweep scaling clean
+.PHONY: demo test test-cuda test-clients sanitize sanitize-quick lint docs bench sweep scaling clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
@@ -29,6 +29,12 @@ test-clients: $(CLIENTS)/ready
 	$(CLIENTS)/bin/pytest -q tests/clients $(ARGS)
 	PYTHONPATH=$(CLIENTS)/dgl-1.1.3 $(CLIENTS)/bin/pytest -q \
 		$(addprefix tests/compat/test_,plugin.py conversion.py pickles.py checkpoints.py)
+
+sanitize: .venv/has-dev
+	scripts/sanitize all $(ARGS)
+
+sanitize-quick: .venv/has-dev
+	scripts/sanitize quick $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -1,41 +1,19 @@
 """The emulator runs small kernels as a GPU would, and rejects what a GPU leaves undefined."""
 
-import struct
 import sys
+from functools import partial
 
 import pytest
-import torch
 
-from mpkernels._backends.cuda.source import Kernel
-from tests.cuda.emulator.machine import Emulator, LaunchError
+from tests.cuda.emulator.machine import LaunchError
+from tests.cuda.emulator.snippets import KERNEL, run_snippet
 
 pytestmark = [pytest.mark.emulated, pytest.mark.skipif(sys.platform != "linux", reason="Linux")]
-
-HEADER = """
-namespace mpk {
-struct Call { int* out; };
-struct alignas(16) Pack { int values[4]; };
-inline void body(const Call& call) {
-  [[maybe_unused]] const int i = blockIdx.x * blockDim.x + threadIdx.x, lane = i & 31;
-  [[maybe_unused]] int* out = call.out;
-  BODY
-}
-}
-"""
-KERNEL = Kernel("cuda/small.cuh", "body")
 
 
 @pytest.fixture
 def run(tmp_path):
-    def run(body, blocks=3, layout="P"):
-        (tmp_path / "cuda").mkdir(exist_ok=True)
-        (tmp_path / KERNEL.header).write_text(HEADER.replace("BODY", body))
-        out = torch.zeros(3 * KERNEL.block_threads, dtype=torch.int32)
-        arguments = struct.pack(layout, out.data_ptr())
-        Emulator(tmp_path, tmp_path).launch(out.device, KERNEL, blocks, arguments)
-        return out.tolist()
-
-    return run
+    return partial(run_snippet, tmp_path)
 
 
 def test_groups_of_a_warp_diverge_and_exit_on_their_own(run):

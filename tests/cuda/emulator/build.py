@@ -1,5 +1,6 @@
 """Compiles the runtime and the kernels' variants for the host, with a cache by content."""
 
+import ctypes
 import hashlib
 import os
 import subprocess
@@ -20,6 +21,13 @@ KERNEL_FLAGS = [
     *("-fvisibility=hidden", "-nostdinc", "-nostdlib", "-Wno-unknown-pragmas"),
     *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-include", "device.h"),
 ]
+# The runtime comes before libubsan, so a misaligned address stays an error of the launch.
+SANITIZER_FLAGS = [
+    *("-g1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
+    *("-fsanitize-recover=alignment", "-fno-sanitize=null,vptr,pointer-overflow", "-lubsan"),
+    "--param=asan-instrumentation-with-call-threshold=0",
+]
+SANITIZED = hasattr(ctypes.CDLL(None), "__asan_init")
 ENTRY = """
 extern "C" __global__ const int call_size = sizeof(Argument);
 extern "C" __global__ void run_thread(const void* arguments) {
@@ -60,6 +68,8 @@ class Builder:
         headers = sorted([*root.glob("core/**/*.h"), *root.glob("cuda/**/*.cuh")])
         self.inputs = digest([(path.name, path.read_text()) for path in headers])
         self.flags, self.cache = [*KERNEL_FLAGS, f"-I{root}", str(self.runtime)], cache
+        if SANITIZED:
+            self.flags += SANITIZER_FLAGS
 
     def kernel(self, kernel):
         return library(self.cache, source.source_of(kernel) + ENTRY, self.flags, self.inputs)

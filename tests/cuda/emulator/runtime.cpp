@@ -1,4 +1,5 @@
 // Runs a grid one warp at a time, with a fiber for each lane. Not reentrant.
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <ucontext.h>
@@ -12,6 +13,13 @@
 #include "device.h"
 
 ThreadIndex threadIdx, blockIdx, blockDim;
+
+// These are null unless the process runs under AddressSanitizer.
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void** fake, const void* bottom, size_t size);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fake, const void** bottom, size_t* size);
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t size);
+}
 
 namespace {
 
@@ -35,6 +43,15 @@ void (*thread_body)(const void*);
 const void* thread_arguments;
 char error[256];
 
+// The C library's own. AddressSanitizer's would take a waiting lane's frames for dead, and wipe
+// their red zones.
+const auto library_longjmp = reinterpret_cast<decltype(&_longjmp)>(dlsym(RTLD_NEXT, "_longjmp"));
+
+[[noreturn]] void jump(jmp_buf target) {
+  library_longjmp(target, 1);
+  __builtin_unreachable();
+}
+
 [[noreturn]] __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
   const int used = snprintf(error, sizeof error, "block %u, thread %u: ", blockIdx.x,
                             threadIdx.x / kLanes * kLanes + current);
@@ -42,7 +59,7 @@ char error[256];
   va_start(values, format);
   vsnprintf(error + used, sizeof error - used, format, values);
   va_end(values);
-  _longjmp(abandon, 1);
+  jump(abandon);
 }
 
 void on_fault(int, siginfo_t* info, void*) { fail("illegal address %p", info->si_addr); }
@@ -53,7 +70,7 @@ void fiber() {
     thread_body(thread_arguments);
     exited |= 1u << current;
   }
-  _longjmp(scheduler, 1);
+  jump(scheduler);
 }
 
 void create_fiber() {
@@ -66,12 +83,13 @@ void create_fiber() {
   if (!_setjmp(scheduler)) setcontext(&context);
 }
 
-__attribute__((constructor)) void create_fibers() {
+[[maybe_unused]] const bool has_fibers = [] {
   for (current = 0; current < kLanes; ++current) create_fiber();
-}
+  return true;
+}();
 
 void switch_to(jmp_buf target) {
-  if (!_setjmp(scheduler)) _longjmp(target, 1);
+  if (!_setjmp(scheduler)) jump(target);
 }
 
 template <class Visit>
@@ -125,6 +143,20 @@ void run_grid(unsigned blocks, unsigned seed) {
   }
 }
 
+struct Stack {
+  const void* bottom;
+  size_t size;
+};
+
+// Tells AddressSanitizer where the frames that it checks will lie. Returns what it knew before.
+Stack announce(Stack stack) {
+  if (!__sanitizer_start_switch_fiber) return {};
+  void* fake;
+  __sanitizer_start_switch_fiber(&fake, stack.bottom, stack.size);
+  __sanitizer_finish_switch_fiber(fake, &stack.bottom, &stack.size);
+  return stack;
+}
+
 struct SourceLocation {
   const char* file;
   unsigned line, column;
@@ -143,7 +175,7 @@ void emulator_shuffle(unsigned mask, void* value, int size, int lane_xor) {
   }
   waiting |= 1u << current;
   if (exchange(mask, size)) return;
-  if (!_setjmp(lane.resume)) _longjmp(scheduler, 1);
+  if (!_setjmp(lane.resume)) jump(scheduler);
 }
 
 // What -fsanitize=alignment calls. A GPU faults where the host would only be slower.
@@ -161,7 +193,14 @@ const char* emulator_launch(void (*body)(const void*), const void* arguments, un
   ours.sa_flags = SA_SIGINFO | SA_NODEFER;
   sigaction(SIGSEGV, &ours, &theirs);
   error[0] = 0;
-  if (!_setjmp(abandon)) run_grid(blocks, seed);
+  // Only the kernels are instrumented, so all the lanes' stacks can pass for one.
+  const Stack host = announce({lanes, sizeof lanes});
+  if (!_setjmp(abandon)) {
+    run_grid(blocks, seed);
+  } else if (__asan_unpoison_memory_region) {
+    __asan_unpoison_memory_region(lanes, sizeof lanes);  // the red zones of abandoned frames
+  }
+  announce(host);
   sigaction(SIGSEGV, &theirs, nullptr);
   return error[0] ? error : nullptr;
 }
