@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from mpkernels import dataloading, function, init, nn, ops, sampling, transforms
+from mpkernels._backends.cpu.memory import empty_cache
 from mpkernels._errors import DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._graphs import pytree as _pytree  # noqa: F401  registers graphs for torch.export
@@ -134,6 +135,7 @@ __all__ = [
     "distributed",
     "edge_subgraph",
     "edge_type_subgraph",
+    "empty_cache",
     "from_dgl",
     "from_networkx",
     "from_scipy",
@@ -207,9 +209,13 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from mpkernels import compat, data, distributed, plugin
+
+    __version__: str
 else:  # hidden from type checkers, which would then accept any name
 
     def __getattr__(name: str) -> object:
         if name in ("compat", "data", "distributed", "plugin"):  # on first use: seldom needed
             return _importlib.import_module(f"mpkernels.{name}")
+        if name == "__version__":  # on first use too: it is read from the disk
+            return _importlib.import_module("importlib.metadata").version("mpkernels")
         raise _not_offered("mpkernels", name)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -41,17 +42,21 @@ def check_room(nbytes: float, what: str, device: torch.device | None = None) -> 
 
 
 def free_memory() -> float:
-    """The bytes that this process can still fill. Where the system does not say, any that fit."""
-    if not (_PROC / "meminfo").exists():
-        return 2**62
-    system, own = _sizes(_PROC / "meminfo"), _sizes(_PROC / "self/status")
-    in_group = _group_limit() - own.get("RssAnon", 0)
-    return max(min(system["MemAvailable"], in_group), 0) + system["SwapFree"]
+    """The bytes that this process can still fill. Where the system is silent, all its addresses."""
+    system, room = _sizes(_PROC / "meminfo"), _group_limit()
+    if "MemAvailable" not in system:
+        return 2**47
+    if room < system["MemTotal"]:
+        own = _sizes(_PROC / "self/smaps_rollup")
+        room -= own["Anonymous"] - own["LazyFree"]  # The system takes lazy pages back by itself.
+    return max(min(system["MemAvailable"], room), 0) + system["SwapFree"]
 
 
 def _sizes(path: Path) -> dict[str, int]:
-    rows = [line.split() for line in path.read_text().splitlines() if line.endswith(" kB")]
-    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+    """A file of lines such as ``MemTotal: 8 kB``. Sandboxes leave some of them out."""
+    lines = path.read_text().splitlines() if path.exists() else ()
+    rows = [line.split() for line in lines if line.endswith(" kB")]
+    return Counter({row[0].rstrip(":"): int(row[1]) * 1024 for row in rows})
 
 
 @cache

@@ -11,6 +11,7 @@ from torch import Tensor
 from mpkernels._adjacency.handle import Handled, behind
 from mpkernels._adjacency.tracing import (
     built_to_last,
+    built_to_share,
     in_transform,
     is_traced,
     outside_inference,
@@ -18,6 +19,7 @@ from mpkernels._adjacency.tracing import (
 )
 from mpkernels._backends import backend_for
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 
 End = Literal["u", "v"]
 Side = Literal["u", "v", "e"]
@@ -65,7 +67,7 @@ class Adjacency(Handled):
         """The edges with a row for each source (``"u"``) or each destination (``"v"``)."""
         csr = self.csrs.get(end)
         if csr is None:
-            csr = self.csrs.setdefault(end, built_to_last(self._build_csr, end))
+            csr = self.csrs.setdefault(end, built_to_share(self.device, self._build_csr, end))
         return csr
 
     def _build_csr(self, end: End) -> Csr:
@@ -78,7 +80,7 @@ class Adjacency(Handled):
         The result must not refer to this adjacency, which would then be in a cycle.
         """
         if find not in self.facts:
-            self.facts.setdefault(find, built_to_last(find, self))
+            self.facts.setdefault(find, built_to_share(self.device, find, self))
         return self.facts[find]
 
     def pairing_order(self) -> End | None:
@@ -96,7 +98,9 @@ class Adjacency(Handled):
     def degrees(self, end: End) -> Tensor:
         if is_traced():
             return torch.ops.mpkernels.degrees(self.handle, self.counts, self.device, end)
-        return self.csr(end).offsets.diff()
+        offsets = self.csr(end).offsets
+        check_room(2 * offsets.nbytes, "the degrees of all nodes", self.device)
+        return offsets.diff()
 
     def degrees_at(self, end: End, nodes: Tensor) -> Tensor:
         if is_traced():
@@ -144,7 +148,7 @@ class Deferred(Adjacency):
         if is_traced():
             return torch.ops.mpkernels.ends(self.handle, self.counts, self.device, end)
         if end not in self.facts:
-            self.facts.setdefault(end, built_to_last(self._build_end, end))
+            self.facts.setdefault(end, built_to_share(self.device, self._build_end, end))
         return self.facts[end]
 
     def _build_end(self, end: End) -> Tensor:

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred, End
-from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._backends import backend_for
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count, check_room
 
 
 def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int]) -> Tensor:
@@ -41,9 +42,11 @@ class Concatenation(Deferred):
     """
 
     def __init__(self, members: Sequence[Adjacency]) -> None:
-        parts: list[Adjacency] = []
-        for member in members:
-            parts += member._parts if isinstance(member, Concatenation) else (member,)
+        parts = list(members)
+        if Concatenation in map(type, members):
+            parts = [
+                p for m in members for p in (m._parts if isinstance(m, Concatenation) else [m])
+            ]
         device = parts[0].device
         sources = Partition([part.num_src for part in parts], device)
         destinations = Partition([part.num_dst for part in parts], device)
@@ -80,6 +83,7 @@ class Concatenation(Deferred):
         """Sorts all the parts in one call, and gives each its own CSR."""
         csr = super()._build_csr(end)
         rows, columns, edges = self._axes(end)
+        check_room(32 * rows.total + 16 * edges.total, "the CSRs of a batch's members", self.device)
         shares = map(
             Csr,
             _split_offsets(csr.offsets, rows, edges),

@@ -7,12 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.tracing import is_traced, outside_inference
+from mpkernels._adjacency.tracing import in_transform, is_traced, outside_inference
+from mpkernels._backends.contraction import check_memory
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
-from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels._limits import MAX_COUNT, check_count, check_room
 
 ALL = "__ALL__"
 """The default that stands for every node, edge or field."""
+
+
+_FEW = 32
+"""Up to this many ids, Python finds the extremes sooner than torch does."""
+
+_INTEGERS = {
+    *(torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
+}
 
 
 def is_all(selection: object) -> bool:
@@ -21,29 +32,59 @@ def is_all(selection: object) -> bool:
 
 def as_integers(values: Any, what: str) -> Tensor:
     """A tensor, array, sequence or single number as a 1-D tensor of int32 or int64."""
-    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
-        # NumPy would keep a dimension of size 1, and cannot read from a GPU.
-        values = [v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in values]
     if not isinstance(values, Tensor):
-        try:
-            array = np.array(values)
-            values = torch.from_numpy(array if array.size else array.astype(np.int64))
-        except (TypeError, ValueError) as error:
-            raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
-    integral = not (values.is_floating_point() or values.is_complex() or values.dtype == torch.bool)
-    if not integral and values.numel():
+        values = _as_tensor(values, what)
+    elif not is_traced():
+        check_readable(values, what)
+        _check_length(values.numel(), what, values.device)
+        values = values.clone() if values._is_zerotensor() else values  # It has no memory yet.
+    if values.dtype not in _INTEGERS and values.numel():
         raise DGLError(f"{what} must be integers, but got {values.dtype}")
     if values.dim() > 1:
         raise DGLError(f"{what} must have one dimension, but got shape {tuple(values.shape)}")
-    ids = values if values.dtype in (torch.int32, torch.int64) else values.long()
+    ids = values if values.dtype in (torch.int64, torch.int32) else values.long()
     return ids if ids.dim() else ids.reshape(1)
+
+
+def _as_tensor(values: Any, what: str) -> Tensor:
+    try:
+        if isinstance(values, range | np.ndarray):  # either may be far larger than its memory
+            _check_length(len(values) if isinstance(values, range) else values.size, what, None)
+        elif isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+            # NumPy would keep a dimension of size 1, and cannot read from a GPU.
+            values = [v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in values]
+        array = np.array(values)
+        return torch.from_numpy(array if array.size else array.astype(np.int64))
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
+
+
+def check_readable(values: Tensor, what: str) -> None:
+    if values.layout != torch.strided or values.is_nested or values.is_meta:
+        found = "a meta" if values.is_meta else "a nested" if values.is_nested else "a sparse"
+        raise DGLError(f"{what} must be a dense tensor that has values, but got {found} one")
+    if type(values) is not Tensor:  # Even the copies of a wrapper have no address.
+        check_memory(values)
+    check_storage(values, what)
+
+
+def _check_length(count: int, what: str, device: torch.device | None) -> None:
+    check_count(count, what)
+    check_room(12 * count, f"a copy of {what}", device)
 
 
 def as_integer(value: Any, what: str) -> int:
     try:
         return operator.index(value)
-    except TypeError:
+    except (TypeError, RuntimeError):
         raise DGLError(f"{what} must be an integer, but got {value!r:.80}") from None
+
+
+def at_least(least: int, value: Any, what: str) -> int:
+    if (number := as_integer(value, what)) < least:
+        demand = f"be at least {least}" if least else "not be negative"
+        raise DGLError(f"{what} must {demand}, but got {number}")
+    return number
 
 
 def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
@@ -55,13 +96,21 @@ def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
     ids = as_integers(ids, what)
     if count is not None and is_traced():
         return torch.ops.mpkernels.checked_ids(ids, count, what), count
-    check_count(ids.numel(), what)
-    lowest, highest = map(int, ids.aminmax()) if ids.numel() else (0, -1)
+    lowest, highest = _extremes(ids)
     if count is None:
         count = min(max(highest + 1, 0), MAX_COUNT)
-    check_count(count, f"the range of {what}")
+    elif not 0 <= count <= MAX_COUNT:
+        check_count(count, f"the range of {what}")
     if lowest < 0 or highest >= count:
         culprit = lowest if lowest < 0 else highest
         raise DGLError(f"{what} must be at least 0 and below {count}, but found {culprit}")
     with outside_inference():
         return ids.to(torch.int32, memory_format=torch.contiguous_format, copy=True), count
+
+
+def _extremes(ids: Tensor) -> tuple[int, int]:
+    if not ids.shape[0]:
+        return 0, -1
+    is_few = ids.shape[0] <= _FEW and type(ids) is Tensor and not (is_traced() or in_transform())
+    values = ids.tolist() if is_few else list(map(int, ids.aminmax()))
+    return min(values), max(values)

@@ -12,9 +12,15 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, StandIn
 from mpkernels._adjacency.handle import Handled
 from mpkernels._adjacency.ids import as_integers
-from mpkernels._adjacency.segments import segments
-from mpkernels._adjacency.tracing import built_to_last, is_traced, outside_inference
+from mpkernels._adjacency.segments import check_lengths, segments
+from mpkernels._adjacency.tracing import (
+    built_to_last,
+    built_to_share,
+    is_traced,
+    outside_inference,
+)
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 
 
 class Partition(Handled):
@@ -39,12 +45,9 @@ class Partition(Handled):
     @classmethod
     def checked(cls, values: Any, total: int, device: torch.device, what: str) -> Partition:
         """A user's lengths, which must cover exactly ``total`` rows."""
-        lengths = as_integers(values, what).tolist()
-        if min(lengths, default=0) < 0:
-            raise DGLError(f"{what} must not be negative, but found {min(lengths)}")
-        if sum(lengths) != total:
-            raise DGLError(f"{what} must add up to {total}, but they add up to {sum(lengths)}")
-        return cls(lengths, device)
+        lengths = as_integers(values, what)
+        check_lengths(lengths, total, what)
+        return cls(lengths.tolist(), device)
 
     @property
     def offsets(self) -> Tensor:
@@ -63,8 +66,10 @@ class Partition(Handled):
         if is_traced():
             return self.segments.dst
         if self._owners is None:
-            self._owners = built_to_last(
-                lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total)
+            check_room(4 * self.total, "the member of each row", self.device)
+            self._owners = built_to_share(
+                self.device,
+                lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total),
             )
         return self._owners
 
@@ -74,7 +79,9 @@ class Partition(Handled):
         if is_traced():
             return StandIn(self.handle, (self.total, self.count, self.total), self.device)
         if self._segments is None:
-            self._segments = segments(self.offsets.diff(), self.total)
+            self._segments = built_to_share(
+                self.device, lambda: segments(self.offsets.diff(), self.total)
+            )
         return self._segments
 
     @property

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, StandIn
-from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.tracing import built_to_last, is_traced, unwrapped
 from mpkernels._errors import DGLError
+from mpkernels._limits import MAX_COUNT, check_count, check_room
 
 
 def segments(lengths: Tensor, total: int) -> Adjacency:
@@ -15,6 +15,7 @@ def segments(lengths: Tensor, total: int) -> Adjacency:
     The caller has checked that ``lengths`` are not negative and add up to ``total``.
     """
     check_count(total, "rows")
+    check_room(8 * total + 20 * lengths.shape[0], "the segments of these rows", lengths.device)
     return built_to_last(_segments, lengths, total)
 
 
@@ -33,10 +34,15 @@ def checked_segments(seglen: Tensor, total: int, device: torch.device) -> Adjace
         handle = torch.ops.mpkernels.segments(seglen, total, device)
         return StandIn(handle, (total, seglen.shape[0], total), device)
     seglen = unwrapped(seglen)
-    shortest, longest = map(int, seglen.aminmax()) if len(seglen) else (0, 0)
-    if shortest < 0:
-        raise DGLError(f"seglen must not be negative, but has {shortest}")
-    found = sum(seglen.tolist()) if longest > total else int(seglen.sum())  # no overflow
-    if found != total:
-        raise DGLError(f"seglen adds up to {found}, but 'value' has {total} rows")
+    check_lengths(seglen, total, "seglen")
     return segments(seglen.to(device), total)
+
+
+def check_lengths(lengths: Tensor, total: int, what: str) -> None:
+    """A user's lengths must cover exactly ``total`` rows."""
+    shortest, longest = map(int, lengths.aminmax()) if len(lengths) else (0, 0)
+    if shortest < 0:
+        raise DGLError(f"{what} must not be negative, but found {shortest}")
+    found = sum(lengths.tolist()) if longest > MAX_COUNT else int(lengths.sum())  # no overflow
+    if found != total:
+        raise DGLError(f"{what} must add up to {total}, but they add up to {found}")

@@ -92,6 +92,14 @@ def built_to_last(build: Callable[..., _Result], *args: object) -> _Result:
         return build(*args)
 
 
+def built_to_share(device: torch.device, build: Callable[..., _Result], *args: object) -> _Result:
+    """``built_to_last``, for what a graph keeps: later calls may read it from any CUDA stream."""
+    result = built_to_last(build, *args)
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+    return result
+
+
 def unwrapped(ids: Tensor) -> Tensor:
     """Ids without the wrappers of ``torch.func``, which hide their memory."""
     while _functorch.is_functorch_wrapped_tensor(ids):

@@ -1,7 +1,10 @@
 """A tensor's storage can be freed or shrunk under it. Even torch's own ops then crash."""
 
+import math
+from contextlib import suppress
+
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from mpkernels._errors import DGLError
 
@@ -12,6 +15,18 @@ def check_storage(tensor: Tensor, what: str) -> None:
             f"{what} has shape {tuple(tensor.shape)}, but its storage was resized to "
             f"{tensor.untyped_storage().nbytes()} bytes"
         )
+
+
+def any_cut_short(parts: list[Tensor], rows: int) -> bool:
+    """For the many parts of a batch, which are looked at one by one only if their sum is amiss."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    if type(parts[0]) is Tensor:
+        with suppress(RuntimeError):
+            held = list(map(UntypedStorage.nbytes, map(Tensor.untyped_storage, parts)))
+            if all(held) and sum(held) >= rows * math.prod(parts[0].shape[1:]) * parts[0].itemsize:
+                return False
+    return any(map(is_cut_short, parts))
 
 
 def is_cut_short(tensor: Tensor) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sized
 from typing import TYPE_CHECKING, Any
 
+from torch import Tensor
+
 from mpkernels._errors import DGLError
+from mpkernels._limits import MAX_COUNT
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -18,19 +21,39 @@ def as_graph(g: object) -> DGLGraph:
     return checked_graph(g)
 
 
+def as_iterator(values: Any, demand: str) -> Iterator[Any]:
+    """The items of anything that has them, such as a data set with only ``__getitem__``."""
+    try:
+        count, iterator = len(values) if isinstance(values, Sized) else 0, iter(values)
+    except (TypeError, OverflowError):
+        raise DGLError(f"{demand}, but got {values!r:.80}") from None
+    if count > MAX_COUNT:
+        raise DGLError(f"{demand}, but got {count} items, which is more than {MAX_COUNT}")
+    return iterator
+
+
 def as_names(names: object, what: str) -> list[Any]:
     """Names of fields or types. A string is one name, and ``None`` is none."""
     if names is None:
         return []
     if isinstance(names, str):
         return [names]
-    if not isinstance(names, Iterable):
-        raise DGLError(f"{what} must be a list of names, but got {names!r:.80}")
-    return list(names)
+    return [checked_name(name) for name in as_iterator(names, f"{what} must be a list of names")]
+
+
+def checked_name(name: Any) -> Any:
+    """A name is a string by custom, but may be any key of a dictionary other than a tensor."""
+    try:
+        if not isinstance(name, Tensor):
+            hash(name)
+            return name
+    except TypeError:
+        pass
+    raise DGLError(f"expected the name of a field or a type, but got a {type(name).__name__}")
 
 
 def as_real(value: Any, what: str) -> float:
     try:
         return value.__float__()  # float() would read a string too
-    except (AttributeError, TypeError, ValueError, RuntimeError):
+    except (AttributeError, TypeError, ValueError, RuntimeError, OverflowError):
         raise DGLError(f"{what} must be a number, but got {value!r:.80}") from None

@@ -1,7 +1,6 @@
 """Many graphs as one, and back."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import Any
 
 import torch
@@ -11,9 +10,11 @@ from mpkernels._adjacency.ids import ALL, as_integer, is_all
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries
-from mpkernels._graphs.fields import concat_fields, fields_to_concat
+from mpkernels._graphs.arguments import as_iterator, as_names
+from mpkernels._graphs.fields import concat_fields, tables_to_concat
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.storage import NID, Fields, Kind, Relation, Table
+from mpkernels._graphs.storage import NID, Fields, Relation, Table
+from mpkernels._limits import check_count
 
 FieldNames = Sequence[str] | None
 
@@ -77,7 +78,7 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
 
     def piece(table: Table) -> Table:
         span = table.rows.span(member)
-        fields = {name: value[span] for name, value in table.fields.items()}
+        fields = {name: table.dense(name)[span] for name in table.fields}
         if store_ids:
             fields[NID] = torch.arange(span.start, span.stop, dtype=g.idtype, device=g.device)
         return table.like(Partition([span.stop - span.start], g.device), fields)
@@ -90,10 +91,9 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
 
 
 def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
-    listed = isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")
-    if not listed or isinstance(graphs, DGLGraph):
-        raise DGLError(f"batch takes a list of graphs, but got {type(graphs).__name__}")
-    members = list(graphs)
+    if isinstance(graphs, DGLGraph):
+        raise DGLError("batch takes a list of graphs, but got a DGLGraph")
+    members = list(as_iterator(graphs, "batch takes a list of graphs"))
     if not members:
         raise DGLError("batch needs at least one graph")
     for position, g in enumerate(members):
@@ -142,26 +142,26 @@ def _check_member_counts(partitions: list[Partition]) -> None:
 
 def _concat_tables(tables: Sequence[Table], names: FieldNames) -> Table:
     lengths = [length for table in tables for length in table.rows.lengths]
-    fields = {} if names is None else _concat_fields(tables, names)
-    return tables[0].like(Partition(lengths, tables[0].rows.device), fields)
+    rows = Partition(lengths, tables[0].rows.device)
+    check_count(rows.total, f"the {tables[0].kind}s of a batch")
+    return tables[0].like(rows, {} if names is None else _concat_fields(tables, names))
 
 
 def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
-    kind, parts = tables[0].kind, fields_to_concat(tables)
+    parts = tables_to_concat(tables)
     if is_all(names):
-        names = list(dict.fromkeys(chain.from_iterable(parts.values())))
-    return concat_fields(kind, parts, _checked_names(kind, names), "graph {}".format)
-
-
-def _checked_names(kind: Kind, names: object) -> Iterable[str]:
-    if not isinstance(names, list | tuple):
-        raise DGLError(f"{kind[0]}data must be a list of field names or None, but got {names!r}")
-    return names
+        # A graph with any other field lacks one of these, and is refused for that.
+        names = list(max([table.fields for table in parts.values()], key=len))
+    elif not isinstance(names, list | tuple):
+        what = f"{tables[0].kind[0]}data"
+        raise DGLError(f"{what} must be a list of field names or None, but got {names!r:.80}")
+    return concat_fields(parts, as_names(names, "fields"), "graph {}".format)
 
 
 def _split_table(table: Table, rows: Partition) -> list[Table]:
     pieces = [table.like(Partition([length], rows.device), {}) for length in rows.lengths]
-    for name, value in table.fields.items():
-        for piece, part in zip(pieces, value.split_with_sizes(rows.lengths), strict=True):
+    for name in table.fields:
+        parts = table.dense(name).split_with_sizes(rows.lengths)
+        for piece, part in zip(pieces, parts, strict=True):
             piece.fields[name] = part
     return pieces

@@ -75,7 +75,7 @@ def cpu(g: DGLGraph) -> DGLGraph:
 
 def astype(g: DGLGraph, idtype: torch.dtype | None) -> DGLGraph:
     """The graph with ``idtype`` as the type of the ids that it returns."""
-    if idtype is None or idtype == g.idtype:
+    if idtype is None or idtype is g.idtype:
         return g
     converted = clone(g)
     converted._idtype = checked_idtype(idtype)
@@ -93,7 +93,7 @@ def as_int64(g: DGLGraph) -> DGLGraph:
 
 
 def checked_idtype(idtype: torch.dtype) -> torch.dtype:
-    if idtype not in (torch.int32, torch.int64):
+    if idtype is not torch.int32 and idtype is not torch.int64:
         raise DGLError(f"idtype must be torch.int32 or torch.int64, but got {idtype!r}")
     return idtype
 
@@ -102,6 +102,9 @@ def resolve_device(device: torch.device | str | int) -> torch.device:
     """A device as tensors report it, so that ``"cuda"`` equals ``"cuda:0"``."""
     try:
         device = torch.device(device)
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise DGLError(f"expected a device, but got {device!r:.80}") from error
-    return torch.empty(0, device=device).device
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, ImportError, RuntimeError) as error:  # each for some missing back end
+        raise DGLError(f"the device {device} cannot be used: {error!s:.120}") from error

@@ -6,9 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
+from torch import Tensor
 
+from mpkernels._adjacency.tracing import sizes_differ
+from mpkernels._backends.storage import any_cut_short
 from mpkernels._errors import DGLError
-from mpkernels._graphs.storage import Fields, Initializer, Kind, Table, describe
+from mpkernels._graphs.arguments import checked_name
+from mpkernels._graphs.lazy import row_models
+from mpkernels._graphs.rows import derived, describe
+from mpkernels._graphs.storage import Fields, Initializer, Table
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -48,53 +54,73 @@ def set_e_initializer(
     _set_initializer(g._relation(etype).edges, initializer, field)
 
 
+def edge_weights(edges: Table, name: str) -> Tensor:
+    """A field of one real number for each edge, in one dimension."""
+    weights, count = edges.dense(name), edges.rows.total
+    if weights.numel() != count or weights.is_complex():
+        raise DGLError(
+            f"the weights {name!r} must be one real number for each edge, not {describe(weights)}"
+        )
+    return weights.reshape(count)
+
+
 def concat_fields(
-    kind: Kind, parts: dict[int, Fields], names: Iterable[str], label: Callable[[int], str]
+    parts: dict[int, Table], names: Iterable[str], label: Callable[[int], str]
 ) -> Fields:
     """The fields ``names`` of all ``parts``, end to end. ``label`` names a part in an error."""
+    rows = sum([table.rows.total for table in parts.values()])
     joined = {}
     for name in names:
-        # torch.cat notices unequal shapes for free, so the cause is sought only after a failure.
+        # A batch has many parts, so the cause is sought only after a failure or a sign of one.
         try:
-            values = [fields[name] for fields in parts.values()]
-            joined[name] = torch.cat(values)
-        except (KeyError, RuntimeError):
-            _check_alike(f"{kind} field", name, parts, label)
+            joined[name] = _concat([table.fields[name] for table in parts.values()], name, rows)
+        except (LookupError, RuntimeError, DGLError):
+            _check_alike(name, parts, label)
             raise
-        if len({value.dtype for value in values}) > 1:
-            _check_alike(f"{kind} field", name, parts, label)
     return joined
 
 
-def fields_to_concat(tables: Sequence[Table]) -> dict[int, Fields]:
-    """Tables' fields by position. One with no rows adds nothing to a field, so need not have it."""
-    parts = {i: table.fields for i, table in enumerate(tables) if table.rows.total}
-    if parts:
-        return parts
-    position, fullest = max(enumerate(tables), key=lambda item: len(item[1].fields))
-    return {position: fullest.fields}
+def _concat(values: list[Tensor], name: str, rows: int) -> Tensor:
+    if len({value.dtype for value in values}) == 1 and not any_cut_short(values, rows):
+        joined = derived(f"field {name!r}", values[0], rows, lambda _: torch.cat(values))
+        if not sizes_differ(joined.shape[0], rows):
+            return joined
+    raise DGLError(f"the parts of field {name!r} cannot be joined")
 
 
-def _check_alike(
-    what: str, name: str, parts: dict[int, Fields], label: Callable[[int], str]
-) -> None:
+def tables_to_concat(tables: Sequence[Table]) -> dict[int, Table]:
+    """Tables by position. One with no rows adds nothing to a field, so need not have it."""
+    parts = {i: table for i, table in enumerate(tables) if table.rows.total}
+    return parts or dict([max(enumerate(tables), key=lambda item: len(item[1].fields))])
+
+
+def _check_alike(name: str, parts: dict[int, Table], label: Callable[[int], str]) -> None:
     first = next(iter(parts))
-    for position, fields in parts.items():
-        if name not in fields:
-            raise DGLError(f"{label(position)} has no {what} {name!r}, only {list(fields)}")
-        value, model = fields[name], parts[first][name]
+    for position, table in parts.items():
+        what = table.label(name)
+        if name not in table.fields:
+            raise DGLError(f"{label(position)} has no {what}, only {list(table.fields)}")
+        try:
+            value, model = table.intact(name), parts[first].fields[name]
+        except DGLError as error:
+            raise DGLError(f"in {label(position)}, {error}") from None
         if (value.dtype, value.shape[1:]) != (model.dtype, model.shape[1:]):
             raise DGLError(
-                f"{what} {name!r} is {describe(model)} in {label(first)}, "
+                f"{what} is {describe(model)} in {label(first)}, "
                 f"but {describe(value)} in {label(position)}"
+            )
+        if value.layout != model.layout:
+            raise DGLError(
+                f"{what} is {model.layout} in {label(first)}, "
+                f"but {value.layout} in {label(position)}"
             )
 
 
 def _schemes(table: Table) -> dict[str, Scheme]:
-    return {name: Scheme(tuple(x.shape[1:]), x.dtype) for name, x in table.fields.items()}
+    return {name: Scheme(tuple(x.shape[1:]), x.dtype) for name, x in row_models(table).items()}
 
 
 def _set_initializer(table: Table, initializer: Initializer, field: str | None) -> None:
     if not callable(initializer):
         raise DGLError(f"an initializer must be a function, but got {initializer!r:.80}")
-    table.initializers = {**(table.initializers or {}), field: initializer}
+    table.initializers = {**(table.initializers or {}), checked_name(field): initializer}

@@ -32,7 +32,7 @@ def formats(g: DGLGraph, formats: str | Sequence[str] | None = None) -> Any:
         ]
         return {"created": [name for name in _FORMATS if name not in absent], "not created": absent}
     names = formats if isinstance(formats, list | tuple) else [formats]
-    if not names or any(name not in _FORMATS for name in names):
+    if not names or not all(isinstance(name, str) and name in _FORMATS for name in names):
         raise DGLError(f"formats must be some of {_FORMATS}, but got {formats!r:.80}")
     return g.clone()
 
@@ -96,7 +96,7 @@ def _move(g: DGLGraph, move: Callable[[Tensor], Tensor]) -> None:
     with torch.inference_mode(False):
         relations = [r._replace(adjacency=moved(r.adjacency)) for r in g._relations]
         fields = [
-            {name: move(value) for name, value in table.fields.items() if not value.requires_grad}
+            {n: table.derive(n, 0, move) for n, x in table.fields.items() if not x.requires_grad}
             for table in g._tables()
         ]
     g._relations = relations

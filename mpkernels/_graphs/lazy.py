@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import built_to_last, in_transform, is_traced
+from mpkernels._adjacency.tracing import built_to_last, in_transform, is_traced, sizes_differ
+from mpkernels._errors import DGLError
+from mpkernels._graphs.rows import derived, gathered
 from mpkernels._graphs.storage import NID, Fields, Table
 
 
@@ -17,14 +19,15 @@ class Pending:
     """The rows ``ids`` of ``source``, or all of it, on ``device``. They are kept once gathered."""
 
     def __init__(self, source: Tensor | Pending, ids: Tensor | None, device: torch.device) -> None:
-        self._recipe = source, ids  # one attribute, so that no thread sees half of a change
+        # One attribute, so that no thread sees half of a change.
+        self._recipe = source, ids, source.shape[0] if isinstance(source, Tensor) else None
         self._device = device
 
     def value(self) -> Tensor:
         if is_traced() or in_transform():  # Their tensors must not outlive them.
             return self._gather()
         value = built_to_last(self._gather)
-        self._recipe = value, None
+        self._recipe = value, None, None
         return value
 
     def origin(self) -> Tensor:
@@ -33,9 +36,19 @@ class Pending:
         return source.origin() if isinstance(source, Pending) else source
 
     def _gather(self) -> Tensor:
-        source, ids = self._recipe
-        whole = _value(source)
-        return (whole if ids is None else whole.index_select(0, ids)).to(self._device)
+        source, ids, count = self._recipe
+        whole, what = _value(source), "the tensor that this field is gathered from"
+        if ids is not None:
+            if count is not None and (not whole.dim() or sizes_differ(whole.shape[0], count)):
+                raise DGLError(f"{what} had {count} rows, but now has shape {tuple(whole.shape)}")
+            whole = gathered(what, whole, ids)
+        return _sent(what, whole, self._device)
+
+
+def _sent(what: str, field: Tensor, device: torch.device, **kwargs: Any) -> Tensor:
+    if field.device == device:
+        return field
+    return derived(what, field, 0, lambda x: x.to(device, **kwargs))
 
 
 def _value(field: Tensor | Pending) -> Tensor:
@@ -65,9 +78,17 @@ def _entries(table: Table) -> dict[str, Any]:
     return table.fields.data if isinstance(table.fields, _LazyFields) else table.fields
 
 
+def row_models(table: Table) -> Fields:
+    """For each field, a tensor whose rows have its shape and type. Nothing is gathered."""
+    return {n: x.origin() if isinstance(x, Pending) else x for n, x in _entries(table).items()}
+
+
 def take_later(table: Table, ids: Tensor, idtype: torch.dtype) -> Table:
     """Some rows of a table, with their old ids as the field ``NID``. No user may hold ``ids``."""
-    pending = {name: Pending(source, ids, ids.device) for name, source in _entries(table).items()}
+    pending = {
+        name: Pending(x if isinstance(x, Pending) else table.intact(name), ids, ids.device)
+        for name, x in _entries(table).items()
+    }
     fields = _holding({**pending, NID: ids.to(idtype, copy=True)})
     return table.like(Partition([ids.shape[0]], ids.device), fields)
 
@@ -80,11 +101,11 @@ def add_later(table: Table, name: str, source: Tensor, ids: Tensor) -> None:
 def moved(fields: Fields, device: torch.device, **kwargs: Any) -> Fields:
     """Fields on another device. A lazy one goes there only when it is read."""
 
-    def move(field: Tensor | Pending) -> Any:
+    def move(name: str, field: Tensor | Pending) -> Any:
         if isinstance(field, Pending):
             return Pending(field, None, device)
-        return field.to(device, **kwargs)
+        return _sent(f"field {name!r}", field, device, **kwargs)
 
     if isinstance(fields, _LazyFields):
-        return _holding({name: move(field) for name, field in fields.data.items()})
-    return {name: move(field) for name, field in fields.items()}
+        return _holding({name: move(name, field) for name, field in fields.data.items()})
+    return {name: move(name, field) for name, field in fields.items()}

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import checked_idtype
 from mpkernels._graphs.storage import Kind, Relation, Table
+from mpkernels._limits import check_count
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -26,8 +27,8 @@ def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: cop
     """``wrap_copy`` is applied to each tensor that is made only for the pickle."""
 
     def of_table(table: Table) -> State:
-        fields = dict(table.fields)
-        for name, value in table.fields.items():
+        fields = {name: table.intact(name) for name in table.fields}
+        for name, value in fields.items():
             # A view pickles all of its base, so a piece of a batch would carry the whole batch.
             if value.layout == torch.strided and value.untyped_storage().nbytes() > value.nbytes:
                 fields[name] = wrap_copy(value.detach().clone().requires_grad_(value.requires_grad))
@@ -51,7 +52,7 @@ def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: cop
 def set_state(g: DGLGraph, state: State) -> None:
     """Restores a graph. A file may be damaged, so this checks all that a constructor does."""
     version = state.get("format") if isinstance(state, dict) else None
-    if version != FORMAT:
+    if type(version) is not int or version != FORMAT:
         raise DGLError(
             f"this graph was pickled in format {version}, but this mpkernels reads format {FORMAT}"
         )
@@ -62,7 +63,7 @@ def set_state(g: DGLGraph, state: State) -> None:
         _check_ends(nodes, relations)
         g._nodes, g._relations, g._idtype = nodes, relations, checked_idtype(state["idtype"])
         g.__dict__.update(state["attributes"])
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise DGLError(f"this pickled graph is damaged: {error!r}") from error
 
 
@@ -76,8 +77,10 @@ def _check_ends(nodes: list[Table], relations: list[Relation]) -> None:
 
 def _table(kind: Kind, state: State, device: torch.device) -> Table:
     counts = state["counts"]
+    check_count(sum(counts), f"{kind}s")
     rows = Partition.checked(counts, sum(counts), device, f"the {kind} counts")
-    check_count(rows.total, f"{kind}s")
+    if not isinstance(state["name"], str):
+        raise TypeError(f"a {kind} type is named {state['name']!r}")
     table = Table(kind, state["name"], rows, {}, state.get("end"), state.get("initializers"))
     table.write(state["fields"])
     return table
@@ -85,6 +88,8 @@ def _table(kind: Kind, state: State, device: torch.device) -> Table:
 
 def _relation(state: State, nodes: list[Table], device: torch.device) -> Relation:
     edges, (src, dst) = _table("edge", state, device), state["ends"]
+    if not (type(src) is type(dst) is int and min(src, dst) >= 0):
+        raise ValueError(f"an edge type has the ends {src} and {dst}")
     ids, shape = state["ids"], (2, edges.rows.total)
     if ids.shape != shape:
         raise ValueError(f"the ids have shape {tuple(ids.shape)} in place of {shape}")

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from mpkernels._graphs import schema
-from mpkernels._graphs.storage import Table, describe
+from mpkernels._graphs.lazy import row_models
+from mpkernels._graphs.rows import describe
+from mpkernels._graphs.storage import Table
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -50,6 +52,7 @@ def summary(g: DGLGraph) -> str:
 def _field_lines(view: str, types: Sequence[Any], tables: Sequence[Table]) -> list[str]:
     lines = []
     for key, table in zip(types, tables, strict=True):
-        if fields := [f"{name!r}: {describe(value)}" for name, value in table.fields.items()]:
+        models = row_models(table).items()
+        if fields := [f"{name!r}: {describe(x, table.rows.total)}" for name, x in models]:
             lines.append(f"{view.format(key)}={{{', '.join(fields)}}}")
     return lines

@@ -15,7 +15,7 @@ from mpkernels._adjacency.handle import behind
 from mpkernels._adjacency.partition import PartitionStandIn
 from mpkernels._adjacency.tracing import is_recorded, unwrapped
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import Relation, Table
+from mpkernels._graphs.storage import Relation, Table, zero_initializer
 
 _PARTS = ("tables", "adjacencies", "attributes")
 
@@ -88,4 +88,4 @@ pytree.register_pytree_node(
     flatten_with_keys_fn=_flatten_with_keys,
 )
 # A saved program holds its example inputs. Unpickling a graph checks all that it is given.
-torch.serialization.add_safe_globals([DGLGraph])
+torch.serialization.add_safe_globals([DGLGraph, zero_initializer])

@@ -15,6 +15,7 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs import schema
 from mpkernels._graphs.storage import Table
+from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -53,8 +54,8 @@ def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeT
     They stand in id order, or with ``order="srcdst"`` by source, destination and id.
     """
     check_form(form)
-    if order not in ("eid", "srcdst", None):
-        raise DGLError(f"order must be 'eid' or 'srcdst', but got {order!r}")
+    if order is not None:
+        check_choice("order", order, ("eid", "srcdst"))
     adjacency = g._relation(etype).adjacency
     if order == "srcdst":
         ids = pair_keys(adjacency.src, adjacency.dst).argsort(stable=True)
@@ -147,8 +148,7 @@ def rows_of(table: Table, ids: Any) -> Tensor:
 
 
 def check_form(form: str) -> None:
-    if form not in ("uv", "eid", "all"):
-        raise DGLError(f"form must be 'uv', 'eid' or 'all', but got {form!r}")
+    check_choice("form", form, ("uv", "eid", "all"))
 
 
 def in_form(adjacency: Adjacency, ids: Tensor, form: str, idtype: torch.dtype) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import torch.distributed
 
 from mpkernels._adjacency.ids import as_integer
+from mpkernels._limits import check_room
 
 _seeds = _child_seeds = np.random.SeedSequence()
 _generator = np.random.default_rng(_seeds)
@@ -41,6 +42,13 @@ def seed(val: int) -> None:
 
 def generator() -> np.random.Generator:
     return _local.get() or _generator
+
+
+def draw_below(limit: int, count: int, source: np.random.Generator, replace: bool) -> np.ndarray:
+    """``count`` even draws below ``limit``, if there is memory to make pairs of nodes of them."""
+    shuffled = 0 if replace or count <= limit // 50 else limit  # NumPy then lists them all.
+    check_room(48 * count + 8 * shuffled, f"{count} random pairs of nodes")
+    return source.choice(limit, count, replace=replace)
 
 
 @contextmanager

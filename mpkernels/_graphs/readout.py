@@ -3,13 +3,19 @@
 Rows send messages to their member, so these run on the kernels of ``update_all``.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import as_integer, at_least
+from mpkernels._adjacency.partition import Partition
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
-from mpkernels._graphs.storage import Table, describe
+from mpkernels._graphs.rows import describe
+from mpkernels._graphs.storage import Table
+from mpkernels._limits import check_count, check_room
 from mpkernels.ops._messages import REDUCERS, Operand, check_choice, compute
 from mpkernels.ops._softmax import softmax
 
@@ -22,7 +28,10 @@ def readout_nodes(
     op: str = "sum",
     ntype: str | None = None,
 ) -> Tensor:
-    """Each member's sum, mean, max or min of a node field, times the field ``weight`` if given."""
+    """For each member, ``op`` over the node field ``feat``, times the field ``weight`` if given.
+
+    ``op`` is ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``. A member with no nodes gets 0.
+    """
     return _reduce(checked_graph(graph)._node_table(ntype), feat, weight, op)
 
 
@@ -34,7 +43,10 @@ def readout_edges(
     op: str = "sum",
     etype: EdgeType = None,
 ) -> Tensor:
-    """Each member's sum, mean, max or min of an edge field, times the field ``weight`` if given."""
+    """For each member, ``op`` over the edge field ``feat``, times the field ``weight`` if given.
+
+    ``op`` is ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``. A member with no edges gets 0.
+    """
     return _reduce(checked_graph(graph)._relation(etype).edges, feat, weight, op)
 
 
@@ -111,8 +123,8 @@ def topk_nodes(
 ) -> tuple[Tensor, Tensor]:
     """Each member's ``k`` top values of a node field, and their nodes' places in the member.
 
-    Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
-    that has too few.
+    Each column is ranked on its own, or whole rows by the column ``sortby``. The top values are the
+    largest, or without ``descending`` the smallest. Zeros pad a member that has too few.
     """
     return _topk(checked_graph(graph)._node_table(ntype), feat, k, descending, sortby)
 
@@ -128,8 +140,8 @@ def topk_edges(
 ) -> tuple[Tensor, Tensor]:
     """Each member's ``k`` top values of an edge field, and their edges' places in the member.
 
-    Each column is ranked on its own, or whole rows by the column ``sortby``. Zeros pad a member
-    that has too few.
+    Each column is ranked on its own, or whole rows by the column ``sortby``. The top values are the
+    largest, or without ``descending`` the smallest. Zeros pad a member that has too few.
     """
     return _topk(checked_graph(graph)._relation(etype).edges, feat, k, descending, sortby)
 
@@ -149,8 +161,10 @@ def _softmax(table: Table, feat: str) -> Tensor:
 
 def _broadcast(table: Table, values: Tensor) -> Tensor:
     members = table.rows.count
-    if not isinstance(values, Tensor):
-        raise DGLError(f"graph_feat must be a tensor, but got {type(values).__name__}")
+    if not isinstance(values, Tensor) or values.layout != torch.strided or values.is_nested:
+        found = values.layout if isinstance(values, Tensor) else type(values).__name__
+        raise DGLError(f"graph_feat must be a tensor, and dense, but got {found}")
+    check_storage(values, "graph_feat")
     if values.shape[:1] != (members,):
         if members != 1:
             raise DGLError(
@@ -163,11 +177,16 @@ def _broadcast(table: Table, values: Tensor) -> Tensor:
 def _topk(
     table: Table, feat: str, k: int, descending: bool, sortby: int | None
 ) -> tuple[Tensor, Tensor]:
-    values, rows = table.read(feat), table.rows
-    keys = _sort_keys(values, feat, sortby)
-    if as_integer(k, "k") < 0:
-        raise DGLError(f"k must not be negative, but got {k}")
+    keys, k = _sort_keys(table.dense(feat), feat, sortby), at_least(0, k, "k")
+    check_count(k, "the top values")
+    count, width = table.rows.total + table.rows.count * k, math.prod(keys.shape[1:])
+    check_room(48 * (count * max(width, 1) + k), "the top values and their places", keys.device)
+    return table.derive(feat, count, lambda x: _top(x, keys, table.rows, k, bool(descending)))
 
+
+def _top(
+    values: Tensor, keys: Tensor, rows: Partition, k: int, descending: bool
+) -> tuple[Tensor, Tensor]:
     # Sorting by key and then, stably, by member pads no member to the size of the largest.
     order = keys.argsort(dim=0, descending=descending, stable=True)
     order = order.gather(0, rows.owners[order].argsort(dim=0, stable=True))

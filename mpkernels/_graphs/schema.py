@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from mpkernels._adjacency.adjacency import End
@@ -79,22 +80,20 @@ def get_ntype_id_from_dst(g: DGLGraph, ntype: str | None) -> int:
 
 def get_etype_id(g: DGLGraph, etype: EdgeType) -> int:
     """The place of an edge type in ``canonical_etypes``."""
-    if isinstance(etype, tuple) and len(etype) == 3:
+    found = []
+    if etype is None or isinstance(etype, str):
+        found = [i for i, r in enumerate(g._relations) if etype in (None, r.edges.name)]
+    elif isinstance(etype, tuple) and list(map(isinstance, etype, repeat(str))) == [True] * 3:
         found = [
             place
             for place, relation in enumerate(g._relations)
             if relation.edges.name == etype[1] and g._canonical(relation) == etype
         ]
-    else:
-        found = [
-            place
-            for place, relation in enumerate(g._relations)
-            if etype is None or relation.edges.name == etype
-        ]
     if len(found) == 1:
         return found[0]
     choices = [g._canonical(g._relations[place]) for place in found] or canonical_etypes(g)
-    raise DGLError(f"the edge type must be one of {choices}, but got {etype!r}")
+    hint = ": name one, or take one relation with g[etype]" if etype is None else ""
+    raise DGLError(f"the edge type must be one of {choices}, but got {etype!r:.80}{hint}")
 
 
 def metagraph(g: DGLGraph) -> Any:
@@ -123,10 +122,12 @@ def node_table(g: DGLGraph, ntype: str | None, end: End | None = None) -> Table:
     tables = node_tables(g, end)
     if ntype is None and len(tables) == 1:
         return tables[0]
-    for table in tables:
-        if table.name == ntype:
-            return table
-    if end is None and isinstance(ntype, str) and ntype[:4] in _PREFIXES:
-        return node_table(g, ntype[4:], _PREFIXES[ntype[:4]])
+    if isinstance(ntype, str):
+        for table in tables:
+            if table.name == ntype:
+                return table
+        if end is None and ntype[:4] in _PREFIXES:
+            return node_table(g, ntype[4:], _PREFIXES[ntype[:4]])
+    hint = ": name one, or give a dict by type" if ntype is None else ""
     names = [table.name for table in tables]
-    raise DGLError(f"the {_ROLES[end]} type must be one of {names}, but got {ntype!r}")
+    raise DGLError(f"the {_ROLES[end]} type must be one of {names}, but got {ntype!r:.80}{hint}")

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
-from mpkernels._graphs.fields import concat_fields, fields_to_concat
+from mpkernels._graphs.fields import concat_fields, tables_to_concat
 from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
+from mpkernels._limits import check_count, check_room
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -58,8 +58,8 @@ def merged_adjacency(
 
 def merged_table(name: str, tables: Sequence[Table], field_names: Iterable[str]) -> Table:
     """The rows of ``tables`` in turn, with the named fields."""
-    kind, parts = tables[0].kind, fields_to_concat(tables)
-    fields = concat_fields(kind, parts, field_names, lambda i: f"type {tables[i].name!r}")
+    kind, parts = tables[0].kind, tables_to_concat(tables)
+    fields = concat_fields(parts, field_names, lambda i: f"type {tables[i].name!r}")
     rows = Partition([sum(table.rows.total for table in tables)], tables[0].rows.device)
     return Table(kind, name, rows, fields)
 
@@ -67,6 +67,8 @@ def merged_table(name: str, tables: Sequence[Table], field_names: Iterable[str])
 def origins(tables: Sequence[Table]) -> tuple[Tensor, Tensor]:
     """For each row of a merged table, which of ``tables`` it is from and its id there."""
     runs = Partition([table.rows.total for table in tables], tables[0].rows.device)
+    check_count(runs.total, f"{tables[0].kind}s")
+    check_room(48 * runs.total, f"the old ids of the {tables[0].kind}s", runs.device)
     ids = torch.arange(runs.total, device=runs.device) - runs.spread(runs.offsets)
     return runs.owners.long(), ids
 
@@ -108,7 +110,7 @@ def _merged(g: DGLGraph, places: list[int]) -> DGLGraph:
 
 def _combined(all_tables: Sequence[Table], places: list[int], dtype: torch.dtype) -> Table:
     tables = [all_tables[place] for place in places]
-    first, *others = fields_to_concat(tables).values()
+    first, *others = [table.fields for table in tables_to_concat(tables).values()]
     common = [name for name in first if all(name in fields for fields in others)]
     merged = merged_table("+".join(sorted(table.name for table in tables)), tables, common)
     which, ids = origins(tables)

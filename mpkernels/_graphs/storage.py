@@ -5,8 +5,9 @@ A homogeneous graph has one of each. A block is one relation between two differe
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,12 +15,17 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import sizes_differ
+from mpkernels._backends.storage import check_storage, is_cut_short
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import checked_name
+from mpkernels._graphs.rows import check_dense, derived, describe, gathered, with_rows
+from mpkernels._limits import check_room
 
 Kind = Literal["node", "edge"]
 Fields = dict[str, Tensor]
 Canonical = tuple[str, str, str]
 Initializer = Callable[[tuple[int, ...], torch.dtype, torch.device, slice], Tensor]
+_Made = TypeVar("_Made")
 
 NID = EID = "_ID"
 """The field in which a piece of a graph keeps the ids that it had in the whole."""
@@ -31,7 +37,10 @@ NTYPE = ETYPE = "_TYPE"
 def zero_initializer(
     shape: tuple[int, ...], dtype: torch.dtype, ctx: torch.device, id_range: slice
 ) -> Tensor:
-    """Zeros, the default. ``id_range`` has the ids of the rows, and ``ctx`` is the device."""
+    """The default initialiser: zeros of ``shape`` and ``dtype``, on the device ``ctx``.
+
+    ``shape`` starts with the number of rows, and ``id_range`` is the slice of their ids.
+    """
     return torch.zeros(shape, dtype=dtype, device=ctx)
 
 
@@ -78,9 +87,45 @@ class Table:
         return self.like(self.rows, self.fields.copy())
 
     def read(self, name: str) -> Tensor:
-        if name not in self.fields:
+        if (name if type(name) is str else checked_name(name)) not in self.fields:
             raise missing(f"{self.kind} field", name, self.fields)
         return self.fields[name]
+
+    def label(self, name: str) -> str:
+        return f"{self.kind} field {name!r}"
+
+    def intact(self, name: str) -> Tensor:
+        """A field that is checked again, since its tensor may have been resized in place."""
+        value = self.read(name)
+        self.check(name, value, self.rows.total)
+        return value
+
+    def dense(self, name: str) -> Tensor:
+        """An intact field that is not sparse."""
+        value = self.intact(name)
+        check_dense(self.label(name), value)
+        return value
+
+    def derive(self, name: str, rows: int, make: Callable[[Tensor], _Made]) -> _Made:
+        """What ``make`` gives for a field. It needs memory for ``rows`` rows."""
+        return derived(self.label(name), self.intact(name), rows, make)
+
+    def gather(self, name: str, ids: Tensor) -> Tensor:
+        """The rows ``ids`` of a field. They are in range."""
+        return gathered(self.label(name), self.intact(name), ids)
+
+    def gather_all(self, ids: Tensor) -> Fields:
+        return {name: self.gather(name, ids) for name in self.fields}
+
+    def extended(self, name: str, old: Tensor, new: Tensor) -> Tensor:
+        """Two runs of rows for a field, end to end."""
+        if (old.dtype, old.shape[1:]) != (new.dtype, new.shape[1:]):
+            raise DGLError(
+                f"{self.label(name)} is {describe(old)}, so its new rows cannot be {describe(new)}"
+            )
+        odd = old if new.layout == torch.strided else new
+        rows = old.shape[0] + new.shape[0]
+        return derived(self.label(name), odd, rows, lambda _: torch.cat([old, new]))
 
     def write(self, fields: Mapping[str, Tensor], ids: Tensor | None = None) -> None:
         """Sets whole fields, or their rows ``ids``. An error leaves every field as it was."""
@@ -92,42 +137,49 @@ class Table:
 
     def check(self, name: str, value: object, count: int) -> None:
         """Raises unless ``value`` can be ``count`` rows of a field."""
+        if type(name) is not str:
+            checked_name(name)
         if not isinstance(value, Tensor):
             problem = f"must be a tensor, but got {type(value).__name__}"
+        elif value.is_nested:
+            problem = "must have rows of one shape, but is a nested tensor"
         elif value.dim() == 0 or sizes_differ(value.shape[0], count):
             problem = f"needs {count} rows, one for each {self.kind}, "
             problem += f"but has shape {tuple(value.shape)}"
         elif value.device != self.rows.device:
             problem = f"is on {value.device}, but the graph is on {self.rows.device}"
+        elif is_cut_short(value):
+            problem = f"is {describe(value)}, but its storage was resized to less"
         else:
             return
-        raise DGLError(f"{self.kind} field {name!r} {problem}")
+        raise DGLError(f"{self.label(name)} {problem}")
 
     def initial_rows(self, name: str, like: Tensor, start: int, count: int) -> Tensor:
         """What ``count`` rows from ``start`` on hold by default, in a field with rows ``like``."""
         chosen = self.initializers or {}
         initializer = chosen.get(name, chosen.get(None, zero_initializer))
         shape = (count, *like.shape[1:])
+        check_room(math.prod(shape) * like.dtype.itemsize, self.label(name), self.rows.device)
         rows = initializer(shape, like.dtype, self.rows.device, slice(start, start + count))
         if not isinstance(rows, Tensor) or rows.shape != shape:
             found = describe(rows) if isinstance(rows, Tensor) else type(rows).__name__
             raise DGLError(
-                f"the initializer of {self.kind} field {name!r} must give a tensor of shape "
+                f"the initializer of {self.label(name)} must give a tensor of shape "
                 f"{shape}, but gave {found}"
             )
+        check_storage(rows, f"what the initializer of {self.label(name)} gave")
         return rows.to(self.rows.device, like.dtype)
 
     def _patched(self, name: str, ids: Tensor, value: Tensor) -> Tensor:
         """A field with some rows replaced. The old tensor stays whole: others may hold it."""
-        old = self.fields.get(name)
-        if old is None:
-            old = self.initial_rows(name, value, 0, self.rows.total)
-        elif (old.dtype, old.shape[1:]) != (value.dtype, value.shape[1:]):
+        what, count = self.label(name), self.rows.total
+        old = self.intact(name) if name in self.fields else self.initial_rows(name, value, 0, count)
+        if (old.dtype, old.shape[1:]) != (value.dtype, value.shape[1:]):
             raise DGLError(
-                f"{self.kind} field {name!r} is {describe(old)}, "
-                f"so some of its rows cannot become {describe(value)}"
+                f"{what} is {describe(old)}, so some of its rows cannot become {describe(value)}"
             )
-        return old.index_copy(0, ids.long(), value)
+        check_dense(what, value)
+        return derived(what, old, count, lambda x: with_rows(x, ids.long(), value))
 
 
 class Relation(NamedTuple):
@@ -172,9 +224,12 @@ class FieldView(MutableMapping[str, Tensor]):
 
     def update(self, other: Any = (), /, **fields: Tensor) -> None:
         """Sets several fields: all of them or, on an error, none."""
-        self._table.write(dict(other, **fields))
+        self._table.write(as_fields(other, fields))
 
 
-def describe(field: Tensor) -> str:
-    """A tensor's type and shape, such as ``float32[34, 16]``."""
-    return f"{str(field.dtype).removeprefix('torch.')}{list(field.shape)}"
+def as_fields(given: Any, more: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of ``dict.update`` as one dictionary."""
+    try:
+        return dict(given, **more)
+    except (TypeError, ValueError):
+        raise DGLError(f"expected a dict of fields, but got {type(given).__name__}") from None

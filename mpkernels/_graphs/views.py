@@ -12,8 +12,10 @@ from mpkernels._adjacency.adjacency import End
 from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries, schema
+from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.neighbours import selected_edges
-from mpkernels._graphs.storage import FieldView, Table
+from mpkernels._graphs.storage import FieldView, Table, as_fields
+from mpkernels._limits import check_room
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -59,15 +61,15 @@ class _FieldsByType(MutableMapping[str, dict[Any, Tensor]]):
         raise NotImplementedError
 
     def __getitem__(self, name: str) -> dict[Any, Tensor]:
-        tables = self._tables().items()
+        name, tables = checked_name(name), self._tables().items()
         return {key: table.fields[name] for key, table in tables if name in table.fields}
 
     def __setitem__(self, name: str, value: Mapping[Any, Tensor]) -> None:
-        self.update({name: value})
+        self.update({checked_name(name): value})
 
     def __delitem__(self, name: str) -> None:
         for table in self._tables().values():
-            table.fields.pop(name, None)
+            table.fields.pop(checked_name(name), None)
 
     def __contains__(self, name: object) -> bool:
         return any(name in table.fields for table in self._tables().values())
@@ -84,7 +86,7 @@ class _FieldsByType(MutableMapping[str, dict[Any, Tensor]]):
     def update(self, other: Any = (), /, **fields: Mapping[Any, Tensor]) -> None:
         """Sets several fields: all of them or, on an error, none."""
         writes = []
-        for name, by_type in dict(other, **fields).items():
+        for name, by_type in as_fields(other, fields).items():
             if not isinstance(by_type, Mapping):
                 raise DGLError(
                     f"there are several {self.kind} types, so field {name!r} must be a dict from "
@@ -137,10 +139,10 @@ class _Rows(FieldView):
         self._table, self._ids = table, ids
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._table.read(name).index_select(0, self._ids)
+        return self._table.gather(name, self._ids)
 
     def __setitem__(self, name: str, value: Tensor) -> None:
-        self._table.write({name: value}, self._ids)
+        self._table.write({checked_name(name): value}, self._ids)
 
     def __delitem__(self, name: str) -> None:
         raise DGLError(f"some rows of {name!r} cannot be deleted, only the whole field")
@@ -150,7 +152,7 @@ class _Rows(FieldView):
 
     def update(self, other: Any = (), /, **fields: Tensor) -> None:
         """Sets these rows of several fields: all of them or, on an error, none."""
-        self._table.write(dict(other, **fields), self._ids)
+        self._table.write(as_fields(other, fields), self._ids)
 
 
 class Selection(NamedTuple):
@@ -171,6 +173,7 @@ class NodeView:
     def __call__(self, ntype: str | None = None) -> Tensor:
         g = self._graph
         count = schema.node_table(g, ntype, self._end).rows.total
+        check_room(count * g.idtype.itemsize, "the ids of all nodes", g.device)
         return torch.arange(count, dtype=g.idtype, device=g.device)
 
     def __getitem__(self, key: Any) -> Selection:
@@ -219,7 +222,11 @@ def _is_whole(ids: Any) -> bool:
 
 
 def nodes(g: DGLGraph) -> NodeView:
-    """The nodes: call it for their ids, or index it for their fields."""
+    """The nodes, to call or to index.
+
+    ``g.nodes(ntype=None)`` gives their ids. ``g.nodes[ntype].data`` has one type's fields, and
+    ``g.nodes[ids].data`` or ``g.nodes[ids, ntype].data`` some of their rows.
+    """
     return NodeView(g)
 
 
@@ -234,5 +241,9 @@ def dstnodes(g: DGLGraph) -> NodeView:
 
 
 def edges(g: DGLGraph) -> EdgeView:
-    """The edges: call it as ``all_edges``, or index it for their fields."""
+    """The edges, to call or to index.
+
+    ``g.edges(form="uv", order="eid", etype=None)`` is ``all_edges``. ``g.edges[etype].data`` has
+    one type's fields, and ``g.edges[ids].data`` or ``g.edges[src, dst].data`` some of their rows.
+    """
     return EdgeView(g)

@@ -1,14 +1,14 @@
 """Transforms as objects, for a data set's ``transform`` argument."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_names, as_real
+from mpkernels._graphs.arguments import as_iterator, as_names, as_real
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.storage import Canonical, Fields, Relation, Table
 from mpkernels._graphs.structure.rewiring import (
     joined,
     new_relation,
@@ -19,12 +19,14 @@ from mpkernels._graphs.structure.rewiring import (
     with_sorted_types,
 )
 from mpkernels._graphs.structure.simple import to_simple
+from mpkernels._limits import check_room
 
 
 class BaseTransform:
     """A function from a graph to a graph, with its settings. Subclasses define ``__call__``."""
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
+        """The transformed graph."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
     def __repr__(self) -> str:
@@ -35,9 +37,9 @@ class Compose(BaseTransform):
     """Applies each of ``transforms`` to what the one before it gave."""
 
     def __init__(self, transforms: Sequence[Callable[[DGLGraph], DGLGraph]]) -> None:
-        if not isinstance(transforms, Iterable):
-            raise DGLError(f"Compose takes a list of transforms, but got {transforms!r:.80}")
-        self.transforms = transforms
+        self.transforms = list(as_iterator(transforms, "Compose takes a list of transforms"))
+        if strays := [transform for transform in self.transforms if not callable(transform)]:
+            raise DGLError(f"a transform must be a function, but got {strays[0]!r:.80}")
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
         for transform in self.transforms:
@@ -53,7 +55,8 @@ class AddSelfLoop(BaseTransform):
     """``add_self_loop``, on each edge type that stays within one node type.
 
     The old self-loops go first, unless ``allow_duplicate`` is set. With ``new_etypes``, each node
-    type also gets an edge type ``"self"`` that has only self-loops.
+    type also gets an edge type ``"self"`` that has only self-loops. ``edge_feat_names`` and
+    ``fill_data`` say what the loops' fields hold, as in ``add_self_loop``.
     """
 
     def __init__(
@@ -112,15 +115,20 @@ class AddReverse(BaseTransform):
             fields = dict(edges.fields) if self.copy_edata else {}
             turned = new_relation(f"rev_{edges.name}", adjacency.reversed(), dst, src, fields)
             return [unbatched_relation(relation), turned]
-        fields = {
-            name: torch.cat([x, x if self.copy_edata else torch.zeros_like(x)])
-            for name, x in edges.fields.items()
-        }
+        fields: Fields = {}
+        for name in edges.fields:
+            x = edges.intact(name)
+            turned_rows = x if self.copy_edata else edges.derive(name, len(x), torch.zeros_like)
+            fields[name] = edges.extended(name, x, turned_rows)
         return [rewired(relation, joined(adjacency, adjacency.reversed()), fields)]
 
 
 class ToSimple(BaseTransform):
-    """``to_simple``, with the edge fields kept."""
+    """``to_simple``, with the edge fields kept.
+
+    The edge field ``return_counts`` says how many edges each stands for, and ``aggregator``
+    (``"arbitrary"``, ``"sum"`` or ``"mean"``) how their fields are merged.
+    """
 
     def __init__(self, return_counts: str | None = "count", aggregator: str = "arbitrary") -> None:
         self.return_counts = return_counts
@@ -138,6 +146,7 @@ class _Drop(BaseTransform):
 
     def _draw(self, count: int) -> Tensor:
         """The ids to drop. They are drawn on the CPU, so a seed gives the same on any device."""
+        check_room(24 * count, "the draws of what to drop")
         return torch.full((count,), float(self.p), device="cpu").bernoulli().nonzero().squeeze(1)
 
 
@@ -167,7 +176,7 @@ class RowFeatNormalizer(BaseTransform):
 
     With ``subtract_min``, the least value of the whole field is taken off first. It sets the
     fields of the graph that it is given, and returns that graph. Among several types, it passes
-    over those that lack a field.
+    over those that lack a field. ``node_feat_names`` and ``edge_feat_names`` are none by default.
     """
 
     def __init__(
@@ -181,7 +190,7 @@ class RowFeatNormalizer(BaseTransform):
         self.edge_feat_names = as_names(edge_feat_names, "edge_feat_names")
 
     def row_normalize(self, feat: Tensor) -> Tensor:
-        """One field, normalised."""
+        """One tensor, normalised as this transform would a field."""
         if self.subtract_min and feat.numel():
             feat = feat - feat.min()
         return feat / feat.sum(-1, keepdim=True).clamp(min=1)
@@ -190,7 +199,7 @@ class RowFeatNormalizer(BaseTransform):
         edges = [relation.edges for relation in checked_graph(g)._relations]
         chosen = _holders(g._nodes, self.node_feat_names) + _holders(edges, self.edge_feat_names)
         # All are read before any is set, so that an error changes nothing.
-        results = [self.row_normalize(table.read(name)) for table, name in chosen]
+        results = [t.derive(name, 2 * t.rows.total, self.row_normalize) for t, name in chosen]
         for (table, name), result in zip(chosen, results, strict=True):
             table.write({name: result})
         return g

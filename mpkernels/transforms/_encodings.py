@@ -1,5 +1,6 @@
 """Positional encodings: features that say where in its graph a node is."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import at_least
 from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import edge_weights
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.storage import Table, describe
+from mpkernels._graphs.storage import Table
 from mpkernels._graphs.structure.rewiring import only_relation
-from mpkernels.transforms._matrices import as_matrix
+from mpkernels._limits import check_count, check_room
+from mpkernels.transforms._matrices import as_matrix, product
 
 _SMALL = 128
 """Up to this many nodes, dense products cost less than SciPy's overhead for sparse ones."""
@@ -31,7 +34,7 @@ def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tens
     is float32, of shape ``(num_nodes, k)``.
     """
     adjacency, edges, _, _ = only_relation(g, "random_walk_pe")
-    k, count = _checked_width(k), adjacency.num_src
+    k, count = _checked_width(k, g), adjacency.num_src
     step = as_matrix(adjacency, None if eweight_name is None else _weights(edges, eweight_name))
     totals = np.bincount(step.row, step.data, count)
     step.data /= np.where(totals == 0, np.inf, totals)[step.row]
@@ -41,7 +44,7 @@ def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tens
     chances, lower, upper = [step.diagonal()], step, step
     for steps in range(2, k + 1):
         if steps % 2:
-            upper = _in_cheaper_form(step @ lower)
+            upper = _in_cheaper_form(product(step, lower))
         else:
             lower = upper
         chances.append((lower * upper.T).sum(axis=1))
@@ -49,15 +52,17 @@ def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tens
 
 
 def _weights(edges: Table, name: str) -> np.ndarray:
-    field = edges.read(name)
-    if field.numel() != len(field):
-        raise DGLError(f"{name!r} must hold one weight for each edge, but is {describe(field)}")
-    return field.detach().to("cpu", torch.float64).flatten().numpy()
+    return edge_weights(edges, name).detach().to("cpu", torch.float64, copy=True).numpy()
 
 
 def _in_cheaper_form(matrix: Any) -> Any:
     filled = not isinstance(matrix, np.ndarray) and 16 * matrix.nnz > matrix.shape[0] ** 2
-    return matrix.toarray() if filled else matrix
+    return _dense(matrix, 3) if filled else matrix
+
+
+def _dense(matrix: Any, copies: int) -> np.ndarray:
+    check_room(8 * copies * matrix.shape[0] ** 2, "a dense adjacency matrix")
+    return matrix.toarray()
 
 
 def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = False) -> Any:
@@ -69,7 +74,7 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
     have each edge both ways: otherwise these are the real parts.
     """
     adjacency = only_relation(g, "lap_pe").adjacency
-    k, count = _checked_width(k), adjacency.num_src
+    k, count = _checked_width(k, g), adjacency.num_src
     if k >= count and not padding:
         warnings.warn(f"{count} nodes are too few for k={k}, so the rest is padding", stacklevel=2)
     matrix = as_matrix(adjacency)
@@ -98,18 +103,18 @@ def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     if size > max(_DENSE_SOLVER, 4 * count):
         from scipy.sparse import linalg  # slow to import, and few programs need it
 
+        check_room(24 * size * max(4 * count, 40), "the eigensolver")
         matrix = matrix.tocsr()
         if not (matrix != matrix.T).nnz:
             return _top_symmetric_eigenpairs(matrix, count)
-        start, room = np.random.default_rng(0).standard_normal(size), max(4 * count, 40)
         try:
-            return linalg.eigs(matrix, count, which="LR", v0=start, ncv=room, maxiter=300, tol=1e-8)
+            return _solve(linalg.eigs, matrix, count, np.random.default_rng(0), "LR", maxiter=300)
         except linalg.ArpackNoConvergence:  # as on a long one-way path or cycle
             if size > _DENSE_LIMIT:
                 raise DGLError(
                     "lap_pe did not converge on a graph with one-way edges: see to_bidirected"
                 ) from None
-    dense = matrix.toarray()
+    dense = _dense(matrix, 6)
     return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
 
 
@@ -131,8 +136,7 @@ def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.n
     remainder = LinearOperator(matrix.shape, shifted_remainder, dtype=np.float64)
 
     def search(wanted: int) -> tuple[np.ndarray, np.ndarray]:
-        start, room = generator.standard_normal(size), max(4 * wanted, 40)
-        found, directions = eigsh(remainder, wanted, which="LA", v0=start, ncv=room, tol=1e-8)
+        found, directions = _solve(eigsh, remainder, wanted, generator, "LA")
         return found - 2, directions
 
     values, vectors = search(count)
@@ -144,10 +148,20 @@ def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.n
         values[least], vectors[:, least] = value, vector[:, 0]
 
 
-def _checked_width(k: int) -> int:
-    if as_integer(k, "k") < 1:
-        raise DGLError(f"k must be at least 1, but got {k}")
-    return int(k)
+def _solve(
+    solver: Any, matrix: Any, count: int, rng: np.random.Generator, which: str, **options: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """ARPACK draws a new start whenever it runs out of directions. Older SciPy takes no seed."""
+    if "rng" in inspect.signature(solver).parameters:
+        options["rng"] = rng
+    start, room = rng.standard_normal(matrix.shape[0]), max(4 * count, 40)
+    return solver(matrix, count, which=which, v0=start, ncv=room, tol=1e-8, **options)
+
+
+def _checked_width(k: int, g: DGLGraph) -> int:
+    check_count(k := at_least(1, k, "k"), "the columns of an encoding")
+    check_room(24 * k * (g.num_nodes() + 8), "the encoding")
+    return k
 
 
 def _as_field(array: np.ndarray, g: DGLGraph) -> Tensor:

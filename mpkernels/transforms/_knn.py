@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mpkernels._adjacency.ids import as_integer, check_count
+from mpkernels._adjacency.ids import as_integer
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
+from mpkernels._limits import check_count, check_room
 from mpkernels.ops._messages import check_choice
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
@@ -66,6 +67,7 @@ def _knn_graph(
         k = most
     count = len(points)
     check_count(count * k, "edges")
+    check_room(40 * count * (k + 1), f"the {k} nearest of {count} points", points.device)
 
     points = points.detach() if algorithm == "bruteforce-blas" else points.detach().double()
     if dist == "cosine":
@@ -97,6 +99,8 @@ def _search_tree(points: Tensor, sets: Partition, k: int) -> Tensor:
 
 def _search_all_pairs(points: Tensor, sets: Partition, k: int) -> Tensor:
     """As ``_search_tree``. Sets of about one size are padded, and searched together."""
+    if sets.count == 1:
+        return _search_clouds(points[None], k)[0]
     starts = sets.offsets[:-1]
     if len(set(sets.lengths)) == 1:
         clouds = points.unflatten(0, (len(starts), -1))
@@ -126,10 +130,11 @@ def _search_clouds(clouds: Tensor, k: int, real: Tensor | None = None) -> Tensor
 
     blocks = []
     scores = clouds.new_empty(0)  # out= reuses the memory, and keeps autocast away
-    for some, their_norms in zip(clouds.split(together), norms.split(together), strict=True):
+    for first in range(0, count, together):
+        some, their_norms = clouds[first : first + together], norms[first : first + together, None]
         for row in range(0, size, rows):
             queries = some[:, row : row + rows]
-            torch.baddbmm(their_norms[:, None], queries, some.mT, alpha=-2, out=scores.resize_(0))
+            torch.baddbmm(their_norms, queries, some.mT, alpha=-2, out=scores.resize_(0))
             scores.diagonal(row, 1, 2).fill_(-math.inf)
             blocks.append(_lowest(scores, k).flatten(0, 1))
     return torch.cat(blocks).view(count, size, k)

@@ -7,18 +7,34 @@ import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.structure.rewiring import connect
+from mpkernels._limits import check_count, check_room
 
 
 def as_matrix(adjacency: Adjacency, values: np.ndarray | None = None) -> Any:
     """A COO matrix with a row for each source, and for each edge its value or else 1.0."""
     import scipy.sparse  # slow to import, and few programs need it
 
+    check_room(32 * sum(adjacency.counts), "the adjacency matrix")
     values = np.ones(adjacency.num_edges) if values is None else values
     ends = adjacency.src.cpu().numpy(), adjacency.dst.cpu().numpy()
     return scipy.sparse.coo_array((values, ends), (adjacency.num_src, adjacency.num_dst), copy=True)
 
 
+def product(left: Any, right: Any) -> Any:
+    """``left @ right``, of dense or CSR matrices, if there is memory for as much as it may hold."""
+    entries = left.shape[0] * right.shape[1]
+    if entries > 2**20 and not (isinstance(left, np.ndarray) or isinstance(right, np.ndarray)):
+        terms = np.diff(right.indptr).take(left.indices).cumsum(dtype=np.int64)
+        by_row = np.diff(np.append(0, terms).take(left.indptr))
+        entries = int(by_row.clip(max=right.shape[1]).sum())
+    check_room(16 * entries, "a product of adjacency matrices")
+    return left @ right
+
+
 def as_adjacency(entries: Any, device: torch.device, repeats: Any = 1) -> Adjacency:
     """``repeats`` edges for each entry of a COO matrix."""
+    count = int(np.broadcast_to(repeats, entries.nnz).sum())
+    check_count(count, "edges")
+    check_room(24 * count, f"{count} edges")
     src, dst = (torch.from_numpy(ids.repeat(repeats)) for ids in (entries.row, entries.col))
     return connect(src.to(device), dst.to(device), *map(int, entries.shape))

@@ -1,13 +1,13 @@
 """Graphs whose edges stand for paths: products of adjacency matrices."""
 
-import operator
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from mpkernels._adjacency.ids import MAX_COUNT, as_integer
+from mpkernels._adjacency.ids import at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -18,7 +18,8 @@ from mpkernels._graphs.structure.rewiring import (
     refuse_block,
     unbatched,
 )
-from mpkernels.transforms._matrices import as_adjacency, as_matrix
+from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels.transforms._matrices import as_adjacency, as_matrix, product
 
 
 def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
@@ -26,18 +27,26 @@ def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
 
     It is no batch.
     """
-    import scipy.sparse  # slow to import, and few programs need it
-
     adjacency = only_relation(g, "khop_graph").adjacency
-    if as_integer(k, "k") < 0:
-        raise DGLError(f"k must not be negative, but got {k}")
-    # Counted in floats, which cannot wrap round.
-    walks = (scipy.sparse.coo_matrix(as_matrix(adjacency)) ** int(k)).tocoo()
+    check_count(k := at_least(0, k, "k"), "the edges of a walk")
+    walks = _power(as_matrix(adjacency), k).tocoo()  # counted in floats, which cannot wrap round
     if (total := walks.data.sum()) > MAX_COUNT:
         raise DGLError(f"there are {total:.3g} walks of {k} edges, but at most {MAX_COUNT} fit")
     hops = as_adjacency(walks, g.device, walks.data.astype(np.int64))
     ndata = dict(g._nodes[0].fields) if copy_ndata else {}
     return g._assemble(*homogeneous_parts(hops, ndata), g.idtype)
+
+
+def _power(matrix: Any, k: int) -> Any:
+    """By squaring. How the factors are grouped decides the order of the entries."""
+    if k == 0:
+        import scipy.sparse  # slow to import, and few programs need it
+
+        return scipy.sparse.identity(matrix.shape[0])
+    if k == 1:
+        return matrix
+    half = _power(matrix, k // 2).tocsr()
+    return product(product(matrix.tocsr(), half) if k % 2 else half, half)
 
 
 def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGraph:
@@ -56,7 +65,7 @@ def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGr
                 f"in a metapath, {g._canonical(after)} cannot follow {g._canonical(before)}"
             )
     matrices = [as_matrix(a, np.ones(a.num_edges, bool)).tocsr() for a, _, _, _ in steps]
-    reached = as_adjacency(reduce(operator.matmul, matrices).sorted_indices().tocoo(), g.device)
+    reached = as_adjacency(reduce(product, matrices).sorted_indices().tocoo(), g.device)
     start, end = g._nodes[steps[0].src], g._nodes[steps[-1].dst]
     nodes = sorted({start, end}, key=lambda table: table.name)
     relation = new_relation("_E", reached, nodes.index(start), nodes.index(end), {})

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.ids import check_readable
 from mpkernels._adjacency.tracing import in_transform
-from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count, check_room
 
 
 def block_size(points: Tensor) -> int:
@@ -20,12 +21,16 @@ def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
     if not isinstance(x, Tensor) or x.is_complex():
         found = x.dtype if isinstance(x, Tensor) else type(x).__name__
         raise DGLError(f"x must be a tensor of real coordinates, but got {found}")
+    check_readable(x, "x")
     if x.dim() not in dims:
         allowed = " or ".join(map(str, dims))
         raise DGLError(f"x must have {allowed} dimensions, but has shape {tuple(x.shape)}")
     if not x.numel():
         raise DGLError(f"x is an empty point set, of shape {tuple(x.shape)}")
-    points = x.to(computed_type(x.dtype) if x.is_floating_point() else torch.float64)
+    check_count(x.numel() // x.shape[-1], "points")
+    check_room(32 * x.numel(), "copies of the points", x.device)
+    is_narrow = x.is_floating_point() and x.dtype != torch.float64
+    points = x.to(torch.float32 if is_narrow else torch.float64)
     limit = (torch.finfo(points.dtype).max / (16 * x.shape[-1])) ** 0.5
     if not (largest := float(points.detach().abs().max())) < limit:
         raise DGLError(f"coordinates must be finite and below {limit:.1g}, but found {largest:g}")
@@ -41,4 +46,4 @@ def suits_tree(points: Tensor, set_size: int) -> bool:
 def kd_tree(points: Tensor) -> Any:
     from scipy.spatial import KDTree  # slow to import, and few programs need it
 
-    return KDTree(points.detach().numpy(), leafsize=24, balanced_tree=False)
+    return KDTree(points.numpy(force=True), leafsize=24, balanced_tree=False)

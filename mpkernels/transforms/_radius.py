@@ -11,6 +11,7 @@ from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
 from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
+from mpkernels._limits import check_count, check_room
 from mpkernels.ops._messages import check_choice
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
@@ -19,6 +20,9 @@ _COMPUTE_MODES = (
     "use_mm_for_euclid_dist",
     "use_mm_for_euclid_dist_if_necessary",
 )
+
+_SAMPLE = 256
+"""About this many points show how many edges there will be."""
 
 
 def radius_graph(
@@ -32,15 +36,17 @@ def radius_graph(
     """The graph with edges both ways between the rows of ``x`` that are at most ``r`` apart.
 
     Distance is the ``p``-norm, and ``compute_mode`` goes to ``torch.cdist`` where no k-d tree is
-    used. Edges are sorted by source and destination. With ``get_distances``, their lengths come
-    back too, with shape ``(num_edges, 1)`` and a gradient to ``x``.
+    used. With ``self_loop``, each point has an edge to itself. Edges are sorted by source and
+    destination. With ``get_distances``, their lengths come back too, with shape ``(num_edges, 1)``
+    and a gradient to ``x``.
     """
     points = checked_points(x, (2,))
     check_choice("compute_mode", compute_mode, _COMPUTE_MODES)
     r, p = as_real(r, "r"), as_real(p, "p")
     if not (r > 0 and p >= 0):
         raise DGLError(f"r must be above 0 and p at least 0, but got r={r} and p={p}")
-    if p >= 1 and suits_tree(points, len(points)):
+    # The tree raises distances to the power p, which would overflow.
+    if (1 <= p <= 4 or p == math.inf) and suits_tree(points, len(points)):
         src, dst = _search_tree(points.detach(), r, p, self_loop)
     else:
         src, dst = _search_all_pairs(points.detach(), r, p, self_loop, compute_mode)
@@ -51,7 +57,13 @@ def radius_graph(
     return g, lengths.to(x.dtype) if x.is_floating_point() else lengths
 
 
+def _check_edges(count: int, points: Tensor) -> None:
+    check_count(count, "edges")
+    check_room(64 * count, f"{count} edges", points.device)
+
+
 def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
+    check_room(3 * len(src) * points.shape[1] * points.itemsize, "the distances", points.device)
     offsets = points.index_select(0, src) - points.index_select(0, dst)
     if not offsets.requires_grad:
         return offsets.norm(p, dim=1)
@@ -61,7 +73,13 @@ def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
 
 def _search_tree(points: Tensor, r: float, p: float, self_loop: bool) -> tuple[Tensor, Tensor]:
     # The tree computes in float64. Pairs at the very edge are for the points' own type to decide.
-    pairs = kd_tree(points).query_pairs(r * (1 + 1e-5), p, output_type="ndarray")
+    tree, reach = kd_tree(points), r * (1 + 1e-5)
+    if (step := len(points) // _SAMPLE) > 8:  # SciPy's list of pairs grows until memory is gone.
+        _check_edges(
+            step * tree.query_ball_point(tree.data[::step], reach, p, return_length=True).sum(),
+            points,
+        )
+    pairs = tree.query_pairs(reach, p, output_type="ndarray")
     low, high = torch.from_numpy(pairs).unbind(1)
     near = _distances(points, low, high, p) <= r
     low, high = low[near], high[near]
@@ -73,11 +91,13 @@ def _search_tree(points: Tensor, r: float, p: float, self_loop: bool) -> tuple[T
 def _search_all_pairs(
     points: Tensor, r: float, p: float, self_loop: bool, compute_mode: str
 ) -> tuple[Tensor, Tensor]:
-    rows, blocks = math.ceil(block_size(points) / len(points)), []
+    rows, blocks, found = math.ceil(block_size(points) / len(points)), [], 0
     for row in range(0, len(points), rows):
         near = torch.cdist(points[row : row + rows], points, p, compute_mode) <= r
         near.diagonal(row).fill_(bool(self_loop))
         blocks.append(near.nonzero())
-        blocks[-1][:, 0] += row
+        if row:
+            blocks[-1][:, 0] += row
+        _check_edges(found := found + blocks[-1].shape[0], points)
     src, dst = torch.cat(blocks).unbind(1)
     return src, dst

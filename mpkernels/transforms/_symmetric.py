@@ -29,7 +29,7 @@ def add_reverse_edges(
 
     With ``copy_edata``, an edge and its reverse get the same fields, and the old id as ``EID``.
     Edges between two node types are an error, or with ``ignore_bipartite`` get no reverse.
-    With ``exclude_self``, self-loops get none either.
+    With ``exclude_self``, self-loops get none either. ``readonly`` has no effect.
     """
     _warn_of_readonly(readonly)
     refuse_block(g, "add_reverse_edges")
@@ -45,7 +45,7 @@ def add_reverse_edges(
             origins = torch.cat([ids, turned])
         fields: Fields = {}
         if copy_edata:
-            fields = {name: x.index_select(0, origins) for name, x in relation.edges.fields.items()}
+            fields = relation.edges.gather_all(origins)
             fields[EID] = origins
         relations.append(rewired(relation, adjacency, fields))
     return with_sorted_types(g, relations, copy_ndata)
@@ -54,7 +54,8 @@ def add_reverse_edges(
 def to_bidirected(g: DGLGraph, copy_ndata: bool = False, readonly: bool | None = None) -> DGLGraph:
     """The graph with exactly one edge each way between any nodes that were joined.
 
-    Edges are sorted by source and destination, and have no fields. It is no batch.
+    Edges are sorted by source and destination, and have no fields. It is no batch. ``readonly``
+    has no effect.
     """
     _warn_of_readonly(readonly)
     refuse_block(g, "to_bidirected")

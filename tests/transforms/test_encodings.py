@@ -110,7 +110,7 @@ def test_parallel_edges_count_once_each_in_a_weighted_walk():
 def test_bad_walks():
     g = ring(mp, 3)
     g.edata["w"] = torch.ones(6, 2)
-    with pytest.raises(mp.DGLError, match="one weight for each edge"):
+    with pytest.raises(mp.DGLError, match="one real number for each edge"):
         mp.random_walk_pe(g, 2, "w")
     with pytest.raises(mp.DGLError, match="at least 1"):
         mp.random_walk_pe(g, 0)

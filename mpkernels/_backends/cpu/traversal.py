@@ -5,36 +5,47 @@ from typing import Any, NamedTuple
 
 import _mpkernels as native
 import numpy as np
-import torch
 from torch import Tensor
+
+from mpkernels._limits import check_room
+
+_VISIT_BYTES = 128
+"""What a visit takes, with the copies that are made of it on its way into a frontier."""
 
 
 class Visits(NamedTuple):
-    """The events of a search, as int64 tensors on the host: see traversal.h."""
+    """The events of a search, as columns of one int64 array: see traversal.h."""
 
-    steps: Tensor
-    nodes: Tensor
-    edges: Tensor
-    labels: Tensor
+    steps: np.ndarray
+    nodes: np.ndarray
+    edges: np.ndarray
+    labels: np.ndarray
 
 
-def breadth_first(csr: Sequence[Tensor], sources: Tensor, waits: Tensor) -> Visits:
+def breadth_first(csr: Sequence[Tensor], sources: np.ndarray, waits: np.ndarray) -> Visits:
     """Visits the sources, and then each node once ``waits[node]`` edges have led to it."""
-    remaining = waits.to("cpu", torch.int32, copy=True)
-    return _search(native.breadth_first, csr, sources, remaining.data_ptr())
+    reached = len(sources) + min(len(waits), csr[1].shape[0])
+    check_room(_VISIT_BYTES * reached, "a breadth-first search")
+    remaining = waits.astype(np.int32)
+    return _search(native.breadth_first, csr, sources, remaining.ctypes.data)
 
 
-def depth_first(csr: Sequence[Tensor], sources: Tensor, reverse: bool, nontree: bool) -> Visits:
+def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontree: bool) -> Visits:
     """A search from each source in turn, with or without its reverse and non-tree edges."""
-    return _search(native.depth_first, csr, sources, bool(reverse), bool(nontree))
+    options, count = (bool(reverse), bool(nontree)), len(sources)
+    # Each search may cover the graph or find nothing, so a few of them show what all will take.
+    if count >= 8 and count * csr[1].shape[0] > 2**21:
+        step = max(count // 16, 8)
+        sample = _search(native.depth_first, csr, sources[step // 2 :: step], *options)
+        check_room(_VISIT_BYTES * step * len(sample.steps), f"{count} depth-first searches")
+    return _search(native.depth_first, csr, sources, *options)
 
 
 def _search(
-    search: Callable[..., bytes], csr: Sequence[Tensor], sources: Tensor, *options: Any
+    search: Callable[..., bytes], csr: Sequence[Tensor], sources: np.ndarray, *options: Any
 ) -> Visits:
     arrays = [ids.cpu() for ids in csr]
-    starts = sources.to("cpu", torch.int32).contiguous()
-    graph = *map(Tensor.data_ptr, arrays), len(arrays[0]) - 1
-    packed = search((*graph, starts.data_ptr(), len(starts)), *options)
-    columns = np.frombuffer(packed, np.int64).reshape(-1, len(Visits._fields)).T
-    return Visits(*torch.from_numpy(columns.copy()))
+    starts = sources.astype(np.int32)
+    graph = *map(Tensor.data_ptr, arrays), arrays[0].shape[0] - 1
+    packed = search((*graph, starts.ctypes.data, len(starts)), *options)
+    return Visits(*np.frombuffer(packed, np.int64).reshape(-1, len(Visits._fields)).T)

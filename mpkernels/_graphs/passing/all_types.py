@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.ids import is_all
-from mpkernels._adjacency.tracing import built_to_last, is_traced
+from mpkernels._adjacency.tracing import built_to_share, is_traced
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields
 from mpkernels._graphs.passing.messages import (
@@ -82,14 +82,15 @@ def edge_softmax(
     scores = {g.get_etype_id(etype): value for etype, value in logits.items()}
     groups: dict[int, list[int]] = {}
     for place in sorted(scores):
-        adjacency, edges, src, dst = g._relations[place]
-        check_operand(adjacency, "e", scores[place], f"logits of {edges.name}")
+        adjacency, table, src, dst = g._relations[place]
+        check_operand(adjacency, "e", scores[place], f"logits of {table.name}")
         groups.setdefault(dst if norm_by == "dst" else src, []).append(place)
 
     weights: dict[int, Tensor] = {}
+    edges = [relation.edges for relation in g._relations]
     for places in groups.values():
-        parts = {place: {"logits": scores[place]} for place in places}
-        joined = concat_fields("edge", parts, ["logits"], lambda i: f"type {g.etypes[i]!r}")
+        parts = {i: edges[i].like(edges[i].rows, {"logits": scores[i]}) for i in places}
+        joined = concat_fields(parts, ["logits"], lambda i: f"type {g.etypes[i]!r}")
         relations = [g._relations[place] for place in places]
         merged = _meeting(g, _with_edges(relations), "v" if norm_by == "dst" else "u")
         pieces = softmax(merged, joined["logits"], "logits").split(
@@ -107,8 +108,9 @@ def _with_edges(relations: list[Relation]) -> list[Relation]:
 def _joined(tables: Sequence[Table], name: str) -> Tensor:
     if len(tables) == 1:
         return tables[0].read(name)
-    parts = {i: table.fields for i, table in enumerate(tables)}
-    return concat_fields(tables[0].kind, parts, [name], lambda i: f"type {tables[i].name!r}")[name]
+    return concat_fields(dict(enumerate(tables)), [name], lambda i: f"type {tables[i].name!r}")[
+        name
+    ]
 
 
 def _meeting(g: DGLGraph, relations: list[Relation], end: End) -> Adjacency:
@@ -128,5 +130,5 @@ def _meeting(g: DGLGraph, relations: list[Relation], end: End) -> Adjacency:
     parts = [(weakref.ref(r.adjacency), r.src, r.dst) for r in relations]
     kept = first.facts.get(("merged", end))
     if kept is None or kept[0] != parts:
-        kept = first.facts["merged", end] = parts, built_to_last(merge)
+        kept = first.facts["merged", end] = parts, built_to_share(g.device, merge)
     return kept[1]

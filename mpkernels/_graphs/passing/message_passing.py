@@ -22,7 +22,7 @@ from mpkernels._graphs.passing.messages import (
 )
 from mpkernels._graphs.passing.python_functions import EdgeBatch, NodeBatch, call
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.storage import describe
+from mpkernels._graphs.rows import derived, describe
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -40,6 +40,10 @@ def update_all(
     Two builtins run as one kernel, which stores no messages. ``apply_node_func`` sees the
     reduced fields beside the node's own, and then only what it returns is stored. Without
     ``etype``, the messages of all edge types are reduced together.
+
+    Any of the three may be a Python function that returns a dict of tensors. A message function
+    gets ``edges``, whose ``src``, ``dst`` and ``data`` have a row for each edge. A reduce function
+    gets ``nodes``, with ``data`` and a ``mailbox`` shaped ``[nodes, in-degree, ...]``.
     """
     if etype is None and len(g._relations) > 1:
         all_types.update_all(g, message_func, reduce_func, apply_node_func)
@@ -55,8 +59,9 @@ def update_all(
 def apply_edges(g: DGLGraph, func: EdgeFunction, edges: Any = ALL, etype: EdgeType = None) -> None:
     """Computes edge fields from the fields of the edges and of their two ends.
 
-    ``edges`` may be some edge ids, or a tuple of sources and destinations. The other edges keep
-    their values, or get zeros in a new field. Without ``etype``, a builtin runs on all edge types.
+    ``func`` is a message function, as in ``update_all``. ``edges`` may be some edge ids, or a tuple
+    of sources and destinations. The other edges keep their values, or get zeros in a new field.
+    Without ``etype``, a builtin runs on all edge types.
     """
     if etype is None and len(g._relations) > 1:
         all_types.apply_edges(g, func, edges)
@@ -69,7 +74,8 @@ def apply_edges(g: DGLGraph, func: EdgeFunction, edges: Any = ALL, etype: EdgeTy
 def apply_nodes(g: DGLGraph, func: NodeFunction, v: Any = ALL, ntype: str | None = None) -> None:
     """Computes node fields from node fields, for the nodes ``v``.
 
-    The other nodes keep their values, or get zeros in a new field.
+    ``func`` gets ``nodes``, whose ``data`` has a row for each of them, and returns a dict of
+    tensors. The other nodes keep their values, or get zeros in a new field.
     """
     table = g._node_table(ntype)
     ids = None if is_all(v) else rows_of(table, v)
@@ -110,5 +116,5 @@ def _passing(
         raise DGLError(
             f"a predicate must return a tensor of shape ({len(batch)},), but got {found}"
         )
-    places = mask.nonzero().squeeze(1)
+    places = derived("what the predicate gave", mask, 0, Tensor.nonzero).squeeze(1)
     return (places if ids is None else ids[places]).to(idtype)

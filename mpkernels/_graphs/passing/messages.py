@@ -83,10 +83,10 @@ def _operands(
     operands = []
     for side, name in message._operands:
         if side == "u":
-            value, ids = g._nodes[relation.src].read(name), None
+            table, ids = g._nodes[relation.src], None
         elif side == "v":
-            value, ids = g._nodes[relation.dst].read(name), receivers
+            table, ids = g._nodes[relation.dst], receivers
         else:
-            value, ids = relation.edges.read(name), edges
-        operands.append((side, value if ids is None else value.index_select(0, ids), name))
+            table, ids = relation.edges, edges
+        operands.append((side, table.read(name) if ids is None else table.gather(name, ids), name))
     return operands

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.selection import Edges
 from mpkernels._adjacency.tracing import outside_inference
-from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_iterator
 from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.passing.messages import (
     EdgeFunction,
@@ -37,7 +36,10 @@ def send_and_recv(
     apply_node_func: NodeFunction | None = None,
     etype: EdgeType = None,
 ) -> None:
-    """``update_all`` along ``edges``: ids, or a tuple of sources and destinations."""
+    """``update_all``, with its functions, along ``edges``: ids, or ``(sources, destinations)``.
+
+    Only their destinations get new values.
+    """
     relation = g._relation(etype)
     part = _part(relation, selected_edges(g, relation, edges))
     _update(g, relation, part, message_func, reduce_func, apply_node_func)
@@ -51,7 +53,7 @@ def pull(
     apply_node_func: NodeFunction | None = None,
     etype: EdgeType = None,
 ) -> None:
-    """``update_all`` for the nodes ``v``, along their in-edges."""
+    """``update_all``, with its functions, for only the nodes ``v``."""
     relation = g._relation(etype)
     nodes = rows_of(g._nodes[relation.dst], v)
     part = _part(relation, Edges.at(relation.adjacency, "v", nodes).ids, nodes)
@@ -66,7 +68,7 @@ def push(
     apply_node_func: NodeFunction | None = None,
     etype: EdgeType = None,
 ) -> None:
-    """``update_all`` along the out-edges of the nodes ``u``."""
+    """``send_and_recv`` along the out-edges of the nodes ``u``."""
     relation = g._relation(etype)
     nodes = rows_of(g._nodes[relation.src], u)
     part = _part(relation, Edges.at(relation.adjacency, "u", nodes).ids)
@@ -101,8 +103,7 @@ def _in_turn(
     step: Callable[..., None], g: DGLGraph, groups: Any, functions: Sequence[Any], etype: EdgeType
 ) -> None:
     """An error in a later group undoes the earlier ones."""
-    if not isinstance(groups, Iterable):
-        raise DGLError(f"expected groups of ids to go through in turn, but got {groups!r:.80}")
+    groups = as_iterator(groups, "expected groups of ids to go through in turn")
     fields = g._nodes[g._relation(etype).dst].fields
     before = fields.copy()
     try:
@@ -115,7 +116,6 @@ def _in_turn(
 
 
 def _part(relation: Relation, edges: Tensor, receivers: Tensor | None = None) -> Part:
-    check_count(len(edges), "edges")
     with outside_inference():
         edges = edges.sort().values  # mailboxes and ties go by edge id
         chosen = relation.adjacency.select(edges)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
@@ -12,7 +12,10 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import endpoints
-from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, describe, missing
+from mpkernels._graphs.rows import check_dense, derived, describe, gathered
+from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, missing
+from mpkernels._limits import check_room
+from mpkernels.function import BuiltinFunction
 from mpkernels.ops._messages import compute
 
 if TYPE_CHECKING:
@@ -27,50 +30,47 @@ class Part(NamedTuple):
     receivers: Tensor
 
 
-class _Gathered(MutableMapping[str, Tensor]):
+class _Gathered(FieldView):
     """Some rows of a table's fields. A field is gathered only if the function reads it.
 
     What the function sets or deletes here is its own, and never reaches the table.
     """
 
-    def __init__(self, table: Table, gather: Callable[[Tensor, str], Tensor]) -> None:
+    def __init__(self, table: Table, gather: Callable[[Table, str], Tensor]) -> None:
         self._table, self._gather = table.copy(), gather
         self._done: Fields = {}
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._done:
-            self._done[name] = self._gather(self._table.read(name), name)
+            self._done[name] = self._gather(self._table, name)
         return self._done[name]
 
     def __setitem__(self, name: str, value: Tensor) -> None:
         self._table.fields[name] = self._done[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del FieldView(self._table)[name]
+        super().__delitem__(name)
         self._done.pop(name, None)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._table.fields
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._table.fields)
-
-    def __len__(self) -> int:
-        return len(self._table.fields)
+    update = MutableMapping.update
 
 
 def _at_ids(table: Table, ids: Tensor | None) -> _Gathered:
-    return _Gathered(table, lambda value, _: value if ids is None else value.index_select(0, ids))
+    return _Gathered(table, lambda t, name: t.intact(name) if ids is None else t.gather(name, ids))
 
 
 def _at_end(table: Table, adjacency: Adjacency, end: End) -> _Gathered:
     return _Gathered(
-        table, lambda value, name: compute(adjacency, "copy", None, (end, value, name))
+        table, lambda t, name: compute(adjacency, "copy", None, (end, t.read(name), name))
     )
 
 
 def _public_ids(table: Table, ids: Tensor | None, idtype: torch.dtype) -> Tensor:
     if ids is None:
+        check_room(table.rows.total * idtype.itemsize, f"the {table.kind} ids", table.rows.device)
         return torch.arange(table.rows.total, dtype=idtype, device=table.rows.device)
     return ids.to(idtype, copy=True)
 
@@ -136,6 +136,8 @@ def call(func: Any, role: str, batch: EdgeBatch | NodeBatch, table: Table) -> Fi
     """Runs a user's function, and checks that it gives fields with a row for each of ``batch``."""
     if not callable(func):
         raise DGLError(f"expected a {role} function, but got {func!r:.80}")
+    if getattr(func, "__module__", None) == BuiltinFunction.__module__:
+        raise DGLError(f"a builtin takes its fields' names first, as in {func.__name__}('h', ...)")
     fields = func(batch)
     if not isinstance(fields, Mapping):
         raise DGLError(
@@ -160,6 +162,8 @@ def reduce_by_degree(
     def initial(name: str, like: Tensor) -> Tensor:
         return table.initial_rows(name, like, 0, adjacency.num_dst)
 
+    for name, message in messages.items():
+        check_dense(f"message {name!r}", message)
     if adjacency.num_edges == 0:
         if part is not None:  # the leaves of a tree keep what they have
             return {}
@@ -186,17 +190,23 @@ def reduce_by_degree(
     sizes = [count * degree for count, degree in shapes]
     # The parts of a plain split may not be edited in place. These may, as nothing holds the whole.
     mail = {
-        name: m.index_select(0, edges).unsafe_split_with_sizes(sizes)
+        name: gathered(f"message {name!r}", m, edges).unsafe_split_with_sizes(sizes)
         for name, m in messages.items()
     }
     results = [
         reduce(ids, {name: parts[i].unflatten(0, shapes[i]) for name, parts in mail.items()})
         for i, ids in enumerate(receivers.split([count for count, _ in shapes]))
     ]
-    return {
-        name: initial(name, value).index_copy(0, receivers, value)
-        for name, value in _joined(results).items()
-    }
+    _check_same_fields(results)
+
+    def placed(name: str) -> Tensor:
+        def place(first: Tensor) -> Tensor:
+            value = torch.cat([result[name] for result in results])
+            return initial(name, value).index_copy(0, receivers, value)
+
+        return derived(table.label(name), results[0][name], 3 * adjacency.num_dst, place)
+
+    return {name: placed(name) for name in results[0]}
 
 
 def _tied(rows: Tensor, no_messages: Fields) -> Tensor:
@@ -218,7 +228,7 @@ def _buckets(adjacency: Adjacency) -> tuple[Tensor, Tensor, list[tuple[int, int]
     return receivers[order], edges, list(zip(counts.tolist(), distinct.tolist(), strict=True))
 
 
-def _joined(results: list[Fields]) -> Fields:
+def _check_same_fields(results: list[Fields]) -> None:
     def row_shapes(fields: Fields) -> dict[str, torch.Size]:
         return {name: value.shape[1:] for name, value in fields.items()}
 
@@ -229,4 +239,3 @@ def _joined(results: list[Fields]) -> Fields:
                 "a reduce function must give the same fields and row shapes for every in-degree, "
                 f"but gave {one} and then {two}"
             )
-    return {name: torch.cat([result[name] for result in results]) for name in results[0]}

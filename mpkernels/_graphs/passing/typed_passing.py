@@ -16,7 +16,8 @@ from mpkernels._graphs.passing.messages import (
     applied,
     received,
 )
-from mpkernels._graphs.storage import Fields, Table, describe
+from mpkernels._graphs.rows import derived, describe
+from mpkernels._graphs.storage import Fields, Table
 from mpkernels.function import _Reduce
 
 if TYPE_CHECKING:
@@ -46,7 +47,11 @@ def multi_update_all(
     dimension 1, in the order of the edge types), or a function of a list of tensors.
     ``apply_node_func`` then runs on each node type that was reached.
     """
-    if not callable(cross_reducer) and cross_reducer not in tuple(_CROSS_REDUCERS):
+    if not (
+        cross_reducer in _CROSS_REDUCERS
+        if isinstance(cross_reducer, str)
+        else callable(cross_reducer)
+    ):
         raise DGLError(
             f"cross_reducer must be a function or one of {tuple(_CROSS_REDUCERS)}, "
             f"but got {cross_reducer!r:.80}"
@@ -110,4 +115,5 @@ def _crossed(table: Table, name: str, values: list[Tensor], how: CrossReducer) -
                 f"field {name!r} of node type {table.name!r} gets {describe(values[0])} "
                 f"along one edge type, but {describe(value)} along another"
             )
-    return _CROSS_REDUCERS[how](values)
+    join, rows = _CROSS_REDUCERS[how], len(values) * table.rows.total
+    return derived(table.label(name), values[0], rows, lambda _: join(values))

@@ -5,19 +5,20 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import at_least
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count, check_room
 
 
 def checked_num_parts(num_parts: object, what: str) -> int:
-    if (count := as_integer(num_parts, what)) < 1:
-        raise DGLError(f"{what} must be at least 1, but got {count}")
+    check_count(count := at_least(1, num_parts, what), "the parts")
     return count
 
 
 def metis_assignment(adjacency: Adjacency, num_parts: int) -> Tensor:
     """Each node's part. The shares of the nodes and of the in-edges count equally to its size."""
     num_nodes = adjacency.num_dst
+    check_room(128 * (num_nodes + adjacency.num_edges), "partitioning with METIS")
     if num_parts == 1 or num_nodes <= num_parts:  # nothing to choose
         return torch.arange(num_nodes, device=adjacency.device) % num_parts
     try:

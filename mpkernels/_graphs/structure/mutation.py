@@ -13,14 +13,15 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import MAX_COUNT, as_integer, check_count, checked_ids
+from mpkernels._adjacency.ids import as_integer, checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, complement
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
-from mpkernels._graphs.storage import Relation, Table, describe
+from mpkernels._graphs.storage import Relation, Table
 from mpkernels._graphs.structure.pieces import edges_among, edges_by_id, picked_rows, piece
 from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
+from mpkernels._limits import MAX_COUNT, check_count
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -97,6 +98,7 @@ def add_edges_in_place(
                 raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
             src, dst = torch.broadcast_tensors(src, dst)
         count = src.shape[0]
+        check_count(old.num_edges + count, "edges")
         src, dst = torch.cat([old.src, src]), torch.cat([old.dst, dst])
     edges = _grown(relation.edges, count, data)
     if not count:
@@ -158,17 +160,11 @@ def _grown(table: Table, count: int, data: Data) -> Table:
     start, stop = table.rows.total, table.rows.total + count
     check_count(stop, f"{table.kind}s")
     fields = {}
-    for name, model in (table.fields | dict(data)).items():
-        old = table.fields.get(name)
-        if old is None:
-            old = table.initial_rows(name, model, 0, start)
-        new = data[name] if name in data else table.initial_rows(name, model, start, count)
-        if (old.dtype, old.shape[1:]) != (new.dtype, new.shape[1:]):
-            raise DGLError(
-                f"{table.kind} field {name!r} is {describe(old)}, "
-                f"so its new rows cannot be {describe(new)}"
-            )
-        fields[name] = torch.cat([old, new])
+    for name in dict.fromkeys([*table.fields, *data]):
+        is_old = name in table.fields
+        old = table.intact(name) if is_old else table.initial_rows(name, data[name], 0, start)
+        new = data[name] if name in data else table.initial_rows(name, old, start, count)
+        fields[name] = table.extended(name, old, new)
     return table.like(Partition([stop], table.rows.device), fields)
 
 

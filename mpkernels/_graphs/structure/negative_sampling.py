@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, check_count
+from mpkernels._adjacency.ids import as_integer
 from mpkernels._graphs.arguments import as_graph
-from mpkernels._graphs.random import next_key
+from mpkernels._graphs.random import draw_below, next_key
 from mpkernels._graphs.storage import Relation
+from mpkernels._limits import check_count, check_room
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -32,8 +33,9 @@ def global_uniform_negative_sampling(
 ) -> tuple[Tensor, Tensor]:
     """Sources and destinations drawn evenly from the pairs that no edge of ``etype`` joins.
 
-    There are ``num_samples``, unless the graph has too few such pairs. ``redundancy`` tunes DGL's
-    rejection sampling, and has no effect here.
+    There are ``num_samples``, unless the graph has too few such pairs and ``replace`` does not let
+    one be drawn again. With ``exclude_self_loops`` no node is paired with itself. ``redundancy``
+    tunes DGL's rejection sampling, and has no effect here.
     """
     count, relation = as_integer(num_samples, "num_samples"), as_graph(g)._relation(etype)
     check_count(count, "the samples")
@@ -41,7 +43,7 @@ def global_uniform_negative_sampling(
     num_src, num_dst, _ = relation.adjacency.counts
     free = num_src * num_dst - len(free_before)
     count = count if replace and free else min(count, free)
-    ranks = np.random.default_rng(next_key()).choice(free, count, replace=bool(replace))
+    ranks = draw_below(free, count, np.random.default_rng(next_key()), bool(replace))
     pairs = torch.from_numpy(ranks).to(g.device, torch.int64)
     pairs += torch.searchsorted(free_before, pairs, right=True)
     return (pairs // num_dst).to(g.idtype), (pairs % num_dst).to(g.idtype)
@@ -60,5 +62,6 @@ def _before_edges(adjacency: Adjacency, *also_taken: Tensor) -> Tensor:
 
 
 def _before_edges_and_loops(adjacency: Adjacency) -> Tensor:
+    check_room(64 * adjacency.num_dst, "an index of the pairs of nodes", adjacency.device)
     nodes = torch.arange(adjacency.num_dst, device=adjacency.device)
     return _before_edges(adjacency, nodes * (adjacency.num_dst + 1))

@@ -9,18 +9,21 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, End
-from mpkernels._adjacency.ids import MAX_COUNT, as_integer, check_count
+from mpkernels._adjacency.ids import as_integer
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._backends.cpu.sampling import Choice, reserve, sample
 from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import edge_weights
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.random import next_key
-from mpkernels._graphs.storage import Relation, describe, missing
+from mpkernels._graphs.storage import Relation, missing
 from mpkernels._graphs.structure.pieces import chosen_edges, chosen_nodes
 from mpkernels._graphs.structure.renumbering import block_of, start_numberings
 from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
+from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.conversion.construct import Device
@@ -42,9 +45,11 @@ def sample_neighbors(
 ) -> DGLGraph:
     """All the nodes, and ``fanout`` random in-edges or out-edges of each of ``nodes`` in turn.
 
-    ``nodes``, ``fanout`` and ``exclude_edges`` may be dictionaries by type. A fanout of -1 takes
-    every edge once. Edges are drawn evenly, or in proportion to the edge field ``prob``, but never
-    one that weighs 0 or is excluded. With ``copy_edata``, their old ids are in ``edata[EID]``.
+    ``nodes``, ``fanout`` and ``exclude_edges`` may be dictionaries by type. ``edge_dir`` is
+    ``"in"`` or ``"out"``. A fanout of -1 takes every edge once, and with ``replace`` an edge may be
+    drawn again. Edges are drawn evenly, or in proportion to the edge field ``prob``, but never one
+    that weighs 0 or is excluded. With ``copy_edata``, their old ids are in ``edata[EID]``.
+    ``_dist_training`` has no effect.
     """
     refuse_block(g, "sample_neighbors")
     end = seed_end(edge_dir)
@@ -66,10 +71,11 @@ def select_topk(
     """As ``sample_neighbors``, but each node keeps its ``k`` edges of the largest ``weight``.
 
     With ``ascending`` it keeps the smallest. They stand best first, and ties go to the lower id.
+    ``weight`` names an edge field, and ``nodes`` are all by default.
     """
     refuse_block(g, "select_topk")
     rule = "smallest" if ascending else "largest"
-    choices = [Choice(weights=_weights(r, weight), rule=rule) for r in g._relations]
+    choices = [Choice(weights=edge_weights(r.edges, weight), rule=rule) for r in g._relations]
     choices = with_fanout(g, choices, k, "k")
     if nodes is None:
         nodes = {ntype: g.nodes(ntype) for ntype in g.ntypes}
@@ -108,8 +114,7 @@ def sample_block(
 
 
 def seed_end(edge_dir: str) -> End:
-    if edge_dir not in ("in", "out"):
-        raise DGLError(f"edge_dir must be 'in' or 'out', but got {edge_dir!r}")
+    check_choice("edge_dir", edge_dir, ("in", "out"))
     return "v" if edge_dir == "in" else "u"
 
 
@@ -121,7 +126,10 @@ def random_choices(
     if prob is not None and not (isinstance(prob, str) and prob in names):
         raise missing("edge field", prob, names)
     choices = [
-        Choice(replace=bool(replace), weights=_weights(r, prob) if prob in r.edges.fields else None)
+        Choice(
+            replace=bool(replace),
+            weights=edge_weights(r.edges, prob) if prob in r.edges.fields else None,
+        )
         for r in g._relations
     ]
     if exclude is None:
@@ -158,16 +166,6 @@ def _checked_fanout(value: Any, what: str) -> int:
     if (number := as_integer(value, what)) < -1:
         raise DGLError(f"{what} must be at least 0, or -1 for all edges, but got {number}")
     return min(number, MAX_COUNT + 1)
-
-
-def _weights(relation: Relation, name: Any) -> Tensor:
-    """Only the shape is checked here. The kernel checks the values that it reads."""
-    weights, count = relation.edges.read(name), relation.adjacency.num_edges
-    if weights.numel() != count or weights.is_complex():
-        raise DGLError(
-            f"the weights {name!r} must be one real number for each edge, not {describe(weights)}"
-        )
-    return weights.reshape(count)
 
 
 def _reserve(csr: Csr, seeds: Tensor, choice: Choice) -> Tensor:

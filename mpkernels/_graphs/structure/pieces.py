@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.ids import check_readable
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
@@ -45,7 +46,7 @@ def piece(
 
 def take(table: Table, ids: Tensor, idtype: torch.dtype | None) -> Table:
     """Some rows of a table. With an ``idtype``, their old ids become the field ``NID``."""
-    fields = {name: value.index_select(0, ids) for name, value in table.fields.items()}
+    fields = table.gather_all(ids)
     if idtype is not None:
         fields[NID] = ids.to(idtype, copy=True)
     return table.like(Partition([ids.shape[0]], ids.device), fields)
@@ -90,6 +91,8 @@ def picked_rows(table: Table, selection: Any, masks: bool = False) -> Tensor:
         hint = ", or a mask of bools: see Tensor.bool" if masks else ""
         raise DGLError(f"got uint8 {table.kind} ids, but expected int32 or int64 ones{hint}")
     if masks and dtype in (torch.bool, np.bool_):
+        if isinstance(selection, Tensor):
+            check_readable(selection, "a mask")
         if selection.shape != (table.rows.total,):
             raise DGLError(
                 f"a mask needs one value for each of the {table.rows.total} {table.kind}s, "

@@ -13,7 +13,7 @@ from mpkernels._adjacency.selection import Edges, Numbering
 from mpkernels._adjacency.tracing import built_to_last, outside_inference, unwrapped
 from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_graph
+from mpkernels._graphs.arguments import as_graph, as_iterator
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Relation, Table
@@ -27,6 +27,8 @@ from mpkernels._graphs.structure.pieces import (
     take,
 )
 from mpkernels._graphs.structure.rewiring import only_relation, refuse_block, unbatched
+from mpkernels._limits import check_room
+from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -46,7 +48,9 @@ def compact_graphs(
     """
     if not isinstance(graphs, Iterable):
         return compact_graphs([graphs], always_preserve, copy_ndata, copy_edata)[0]
-    graphs = list(map(as_graph, graphs))
+    graphs = list(
+        map(as_graph, as_iterator(graphs, "compact_graphs takes a graph or a list of graphs"))
+    )
     if not graphs:
         return []
     ends = [
@@ -189,17 +193,19 @@ def reorder_graph(
 ) -> DGLGraph:
     """A homogeneous graph with its nodes and edges in another order.
 
-    Nodes stay (``None``), or go by reverse Cuthill-McKee (``"rcmk"``), by which of
-    ``permute_config["k"]`` parts METIS gives them (``"metis"``), or by
-    ``permute_config["nodes_perm"]`` (``"custom"``). Edges go by their new ``"src"`` or ``"dst"``,
-    or by ``permute_config["edges_perm"]`` (``"custom"``). A permutation lists old ids in their new
-    order, and ``store_ids`` keeps it in ``ndata[NID]`` or ``edata[EID]``.
+    By ``node_permute_algo``, nodes stay (``None``), or go by reverse Cuthill-McKee (``"rcmk"``), by
+    which of ``permute_config["k"]`` parts METIS gives them (``"metis"``), or by
+    ``permute_config["nodes_perm"]`` (``"custom"``). By ``edge_permute_algo``, edges go by their new
+    ``"src"`` or ``"dst"``, or by ``permute_config["edges_perm"]`` (``"custom"``). A permutation
+    lists old ids in their new order, and ``store_ids`` keeps it in ``NID`` or ``EID``.
     """
     relation = only_relation(g, "reorder_graph")
-    if edge_permute_algo not in ("src", "dst", "custom"):
-        raise DGLError(
-            f"edge_permute_algo must be 'src', 'dst' or 'custom', but got {edge_permute_algo!r}"
-        )
+    check_choice("edge_permute_algo", edge_permute_algo, ("src", "dst", "custom"))
+    if node_permute_algo is not None:
+        check_choice("node_permute_algo", node_permute_algo, ("rcmk", "metis", "custom"))
+    if not isinstance(permute_config, Mapping | None):
+        raise DGLError(f"permute_config must be a dict, but got {permute_config!r:.80}")
+    check_room(64 * g.num_nodes(), "a new order of the nodes", g.device)
     nodes = _node_order(g, node_permute_algo, permute_config)
     if edge_permute_algo == "custom":
         order = _permutation(relation.edges, permute_config, "edges_perm")
@@ -221,10 +227,6 @@ def _node_order(g: DGLGraph, algorithm: str | None, config: Mapping[str, Any] | 
             g._adjacency, checked_num_parts(config["k"], "permute_config['k']")
         )
         return Numbering(parts.argsort(stable=True), table.rows.total)
-    if algorithm not in (None, "rcmk"):
-        raise DGLError(
-            f"node_permute_algo must be None, 'rcmk', 'metis' or 'custom', but got {algorithm!r}"
-        )
     if algorithm is None or not table.rows.total:
         return Numbering(torch.arange(table.rows.total, device=g.device), table.rows.total)
 

@@ -14,6 +14,7 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.storage import Fields, Relation, Table
+from mpkernels._limits import check_room
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
@@ -57,6 +58,7 @@ def joined(first: Adjacency, second: Adjacency) -> Adjacency:
 
 
 def self_loops(nodes: Table) -> Adjacency:
+    check_room(28 * nodes.rows.total, "a self-loop on each node", nodes.rows.device)
     ids = torch.arange(nodes.rows.total, dtype=torch.int32, device=nodes.rows.device)
     return connect(ids, ids, len(ids), len(ids))
 

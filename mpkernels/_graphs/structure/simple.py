@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.storage import EID, Fields
 from mpkernels._graphs.structure.rewiring import connect, refuse_block, rewired, single_graph
@@ -28,9 +29,9 @@ def to_simple(
     """The graph with one edge for each set of parallel ones, sorted by ends. It is no batch.
 
     The edge field ``return_counts`` says how many each stands for. With ``copy_edata``, an edge
-    gets the ``"sum"`` or ``"mean"`` of their fields or, for ``"arbitrary"``, the fields of the
-    first, and its id as ``EID``. With ``writeback_mapping``, the new id of each old edge comes
-    back too: a tensor, or one for each edge type if there are several.
+    gets their fields by ``aggregator``: the ``"sum"``, the ``"mean"`` or, for ``"arbitrary"``,
+    those of the first, and its id as ``EID``. With ``writeback_mapping``, the new id of each old
+    edge comes back too: a tensor, or one for each edge type if there are several.
     """
     refuse_block(g, "to_simple")
     if copy_edata:
@@ -41,14 +42,14 @@ def to_simple(
         firsts = order.index_select(0, counts.cumsum(0) - counts)
         fields: Fields = {}
         if copy_edata and aggregator == "arbitrary":
-            fields = {name: x.index_select(0, firsts) for name, x in relation.edges.fields.items()}
+            fields = relation.edges.gather_all(firsts)
             fields[EID] = firsts
         elif copy_edata:
             merging = connect(order, runs, len(order), len(counts))
             for name, x in relation.edges.fields.items():
                 fields[name] = compute(merging, "copy", aggregator, ("u", x, name))
         if return_counts is not None:
-            fields[return_counts] = counts.to(g.idtype)
+            fields[checked_name(return_counts)] = counts.to(g.idtype)
         if writeback_mapping:
             new_ids = torch.empty_like(runs).index_copy_(0, order, runs)
             mappings[g._canonical(relation)] = new_ids.to(g.idtype)

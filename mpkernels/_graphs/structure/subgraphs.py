@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import End
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import at_least
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph, as_names
@@ -60,8 +60,8 @@ def edge_subgraph(
 ) -> DGLGraph:
     """``edges`` in the order given, and their ends in the order of first appearance, sources first.
 
-    ``edges`` is ids or a mask, or a dictionary of those by edge type. The options are those of
-    ``node_subgraph``.
+    ``edges`` is ids or a mask, or a dictionary of those by edge type. Without ``relabel_nodes``
+    every node stays, under its own id. ``store_ids`` keeps the old ids in ``NID`` and ``EID``.
     """
     if relabel_nodes:
         refuse_block(graph, "edge_subgraph with relabel_nodes")
@@ -77,7 +77,10 @@ def in_subgraph(
     store_ids: bool = True,
     output_device: Device = None,
 ) -> DGLGraph:
-    """The ``edge_subgraph`` of the edges that end at ``nodes``, node by node and then by id."""
+    """The ``edge_subgraph`` of the edges that end at ``nodes``, node by node and then by id.
+
+    Every node stays unless ``relabel_nodes`` is set. ``store_ids`` keeps the old ids in ``EID``.
+    """
     refuse_block(graph, "in_subgraph")
     return _at_nodes(graph, "v", nodes, relabel_nodes, store_ids).to(output_device)
 
@@ -90,7 +93,10 @@ def out_subgraph(
     store_ids: bool = True,
     output_device: Device = None,
 ) -> DGLGraph:
-    """The ``edge_subgraph`` of the edges that start at ``nodes``, node by node and then by id."""
+    """The ``edge_subgraph`` of the edges that start at ``nodes``, node by node and then by id.
+
+    Every node stays unless ``relabel_nodes`` is set. ``store_ids`` keeps the old ids in ``EID``.
+    """
     refuse_block(graph, "out_subgraph")
     return _at_nodes(graph, "u", nodes, relabel_nodes, store_ids).to(output_device)
 
@@ -175,9 +181,7 @@ def _of_edges(g: DGLGraph, edges: list[Edges], relabel: bool, store_ids: bool) -
 def _khop(
     g: DGLGraph, end: End, nodes: Any, k: int, relabel: bool, store_ids: bool, device: Device
 ) -> Any:
-    if (hops := as_integer(k, "k")) < 0:
-        raise DGLError(f"k must not be negative, but got {hops}")
-    seeds = chosen_nodes(g, nodes)
+    hops, seeds = at_least(0, k, "k"), chosen_nodes(g, nodes)
     reached = _within(g, end, seeds, hops)
     chosen = [
         Numbering(ids.sort()[0], t.rows.total) for t, ids in zip(g._nodes, reached, strict=True)

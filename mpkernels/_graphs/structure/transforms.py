@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
-from mpkernels._graphs.storage import Relation
+from mpkernels._graphs.storage import Relation, Table
 from mpkernels._graphs.structure.mutation import remove_edges
 from mpkernels._graphs.structure.rewiring import (
     joined,
@@ -41,8 +40,12 @@ def add_self_loop(
     or the ``"sum"``, ``"mean"``, ``"max"`` or ``"min"`` over the node's in-edges. In the other
     fields they get what the initializer gives, which is zeros by default.
     """
-    if not isinstance(fill_data, Real) and fill_data not in (*REDUCERS, None):
-        raise DGLError(f"fill_data must be a number or one of {REDUCERS}, but got {fill_data!r}")
+    if not (
+        fill_data in REDUCERS if isinstance(fill_data, str) else isinstance(fill_data, Real | None)
+    ):
+        raise DGLError(
+            f"fill_data must be a number or one of {REDUCERS}, but got {fill_data!r:.80}"
+        )
     relation = square_relation(g, etype, "add_self_loop")
     adjacency, edges, count = relation.adjacency, relation.edges, relation.adjacency.num_dst
     named = (
@@ -50,11 +53,12 @@ def add_self_loop(
     )
     filled = {name: edges.read(name) for name in named}
 
-    def loop_rows(name: str, value: Tensor) -> Tensor:
+    def loop_rows(name: str) -> Tensor:
+        value = edges.intact(name)
         if name not in filled or fill_data is None:
             return edges.initial_rows(name, value, adjacency.num_edges, count)
         if not isinstance(fill_data, str):
-            return value.new_full((count, *value.shape[1:]), fill_data)
+            return _constant(edges, name, fill_data).expand(count, *value.shape[1:])
         rows = compute(adjacency, "copy", fill_data, ("e", value, name))
         if rows.dtype != value.dtype:
             raise DGLError(
@@ -63,11 +67,22 @@ def add_self_loop(
             )
         return rows
 
-    fields = {name: torch.cat([x, loop_rows(name, x)]) for name, x in edges.fields.items()}
-    looped = rewired(relation, joined(adjacency, self_loops(g._nodes[relation.dst])), fields)
+    with_loops = joined(adjacency, self_loops(g._nodes[relation.dst]))
+    fields = {name: edges.extended(name, x, loop_rows(name)) for name, x in edges.fields.items()}
+    looped = rewired(relation, with_loops, fields)
     return single_graph(
         g, [looped if other is relation else unbatched_relation(other) for other in g._relations]
     )
+
+
+def _constant(table: Table, name: str, number: float) -> Tensor:
+    field = table.dense(name)
+    try:
+        return field.new_full((), number)
+    except (RuntimeError, OverflowError, TypeError):
+        raise DGLError(
+            f"{table.label(name)} is {field.dtype}, which cannot hold {number!r:.80}"
+        ) from None
 
 
 def remove_self_loop(g: DGLGraph, etype: EdgeType = None) -> DGLGraph:

@@ -9,15 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Csr
+from mpkernels._adjacency.tracing import unwrapped
 from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.structure.rewiring import only_relation
+from mpkernels._limits import check_room
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -27,7 +30,10 @@ _UNSET = "default"  # as in DGL's signatures
 
 
 def bfs_nodes_generator(graph: DGLGraph, source: Any, reverse: bool = False) -> Frontiers:
-    """The nodes ``source``, then those one edge away, and so on."""
+    """Tensors of the nodes ``source`` (one or several), of those one edge away, and so on.
+
+    With ``reverse``, this and every other traversal go against the edges.
+    """
     visits = _breadth_first(graph, source, reverse)
     return _frontiers(visits.steps, visits.nodes, graph.device, graph.idtype)
 
@@ -39,17 +45,23 @@ def bfs_edges_generator(graph: DGLGraph, source: Any, reverse: bool = False) -> 
 
 
 def topological_nodes_generator(graph: DGLGraph, reverse: bool = False) -> Frontiers:
-    """All nodes, each in the first frontier after its predecessors. A cycle is an error."""
+    """All nodes, each in the first frontier after its predecessors. A cycle is an error.
+
+    With ``reverse``, each comes after its successors.
+    """
     csr = _csr(graph, reverse)
-    waits = csr.neighbours.bincount(minlength=graph.num_nodes())
-    visits = breadth_first(csr, (waits == 0).nonzero().squeeze(1), waits)
+    waits = np.bincount(_on_host(csr.neighbours), minlength=graph.num_nodes())
+    visits = breadth_first(csr, np.flatnonzero(waits == 0), waits)
     if stuck := graph.num_nodes() - len(visits.nodes):
         raise DGLError(f"there is no topological order: {stuck} nodes are on or behind a cycle")
     return _frontiers(visits.steps, visits.nodes, graph.device, graph.idtype)
 
 
 def dfs_edges_generator(graph: DGLGraph, source: Any, reverse: bool = False) -> Frontiers:
-    """The tree edges of a depth-first search from each source: frontier i has each one's i-th."""
+    """The tree edges of a depth-first search from each of the nodes ``source``.
+
+    Frontier i has the i-th edge of each search. With ``reverse`` they go against the edges.
+    """
     return dfs_labeled_edges_generator(graph, source, reverse, return_labels=False)
 
 
@@ -66,7 +78,7 @@ def dfs_labeled_edges_generator(
     A tree edge has label 0. ``has_reverse_edge`` lists it again on the way back, with label 1.
     ``has_nontree_edge`` adds the edges to nodes already seen, with label 2.
     """
-    csr, sources = _csr(graph, reverse), rows_of(graph._nodes[0], source)
+    csr, sources = _csr(graph, reverse), _on_host(rows_of(graph._nodes[0], source))
     visits = depth_first(csr, sources, has_reverse_edge, has_nontree_edge)
     edges = _frontiers(visits.steps, visits.edges, graph.device, graph.idtype)
     if not return_labels:
@@ -82,8 +94,9 @@ def prop_nodes(
     apply_node_func: Any = _UNSET,
 ) -> None:
     """The method ``prop_nodes``, as a function. Only ``apply_node_func`` may be left out."""
-    node_func = None if apply_node_func == _UNSET else apply_node_func
-    as_graph(graph).prop_nodes(nodes_generator, message_func, reduce_func, node_func)
+    as_graph(graph).prop_nodes(
+        nodes_generator, message_func, reduce_func, _optional(apply_node_func)
+    )
 
 
 def prop_edges(
@@ -94,8 +107,9 @@ def prop_edges(
     apply_node_func: Any = _UNSET,
 ) -> None:
     """The method ``prop_edges``, as a function. Only ``apply_node_func`` may be left out."""
-    node_func = None if apply_node_func == _UNSET else apply_node_func
-    as_graph(graph).prop_edges(edges_generator, message_func, reduce_func, node_func)
+    as_graph(graph).prop_edges(
+        edges_generator, message_func, reduce_func, _optional(apply_node_func)
+    )
 
 
 def prop_nodes_topo(
@@ -105,7 +119,7 @@ def prop_nodes_topo(
     reverse: bool = False,
     apply_node_func: Any = None,
 ) -> None:
-    """``prop_nodes`` over the frontiers of ``topological_nodes_generator``."""
+    """``pull``, with its functions, for each frontier of ``topological_nodes_generator``."""
     frontiers = topological_nodes_generator(graph, reverse)
     graph.prop_nodes(frontiers, message_func, reduce_func, apply_node_func)
 
@@ -118,7 +132,7 @@ def prop_nodes_bfs(
     reverse: bool = False,
     apply_node_func: Any = None,
 ) -> None:
-    """``prop_nodes`` over the frontiers of ``bfs_nodes_generator``."""
+    """``pull``, with its functions, for each frontier of ``bfs_nodes_generator``."""
     frontiers = bfs_nodes_generator(graph, source, reverse)
     graph.prop_nodes(frontiers, message_func, reduce_func, apply_node_func)
 
@@ -133,25 +147,38 @@ def prop_edges_dfs(
     has_nontree_edge: bool = False,
     apply_node_func: Any = None,
 ) -> None:
-    """``prop_edges`` over the frontiers of ``dfs_labeled_edges_generator``."""
+    """``send_and_recv`` along each frontier of ``dfs_labeled_edges_generator``."""
     frontiers = dfs_labeled_edges_generator(
         graph, source, reverse, has_reverse_edge, has_nontree_edge, return_labels=False
     )
     graph.prop_edges(frontiers, message_func, reduce_func, apply_node_func)
 
 
+def _optional(func: Any) -> Any:
+    return None if isinstance(func, str) and func == _UNSET else func
+
+
 def _csr(g: DGLGraph, reverse: bool) -> Csr:
-    return only_relation(g, "a traversal").adjacency.csr("v" if reverse else "u")
+    adjacency = only_relation(g, "a traversal").adjacency
+    check_room(24 * adjacency.num_src, "a traversal")
+    return adjacency.csr("v" if reverse else "u")
+
+
+def _on_host(ids: Tensor) -> np.ndarray:
+    with torch._C._DisableFuncTorch():  # A transform would hide the memory.
+        return unwrapped(ids).numpy(force=True)
 
 
 def _breadth_first(g: DGLGraph, source: Any, reverse: bool) -> Visits:
-    csr, sources = _csr(g, reverse), rows_of(g._nodes[0], source)
-    waits = torch.ones(g.num_nodes(), dtype=torch.int32, device=g.device)
-    return breadth_first(csr, sources, waits.index_fill_(0, sources.long(), 0))
+    csr, sources = _csr(g, reverse), _on_host(rows_of(g._nodes[0], source))
+    waits = np.ones(g.num_nodes(), np.int8)
+    waits[sources] = 0
+    return breadth_first(csr, sources, waits)
 
 
 def _frontiers(
-    steps: Tensor, values: Tensor, device: torch.device, dtype: torch.dtype
+    steps: np.ndarray, values: np.ndarray, device: torch.device, dtype: torch.dtype
 ) -> Frontiers:
-    by_step = values[steps.argsort(stable=True)].to(device, dtype)
-    return by_step.split_with_sizes(steps.bincount().tolist())
+    in_order = (steps[1:] >= steps[:-1]).all()  # as all are but several depth-first searches
+    by_step = values.copy() if in_order else values[steps.argsort(kind="stable")]
+    return torch.from_numpy(by_step).to(device, dtype).split_with_sizes(np.bincount(steps).tolist())
