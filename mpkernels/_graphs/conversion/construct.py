@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, as_integers, check_count, checked_ids
+from mpkernels._adjacency.ids import as_integer, as_integers, check_readable, checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import checked_idtype
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Relation, Table
+from mpkernels._limits import check_count
 
 Device = torch.device | str | int | None
 
@@ -100,16 +100,21 @@ def _parse(data: Any) -> tuple[str, Sequence[Any]]:
             return data[0], arrays
         case tuple((src, dst)) if not isinstance(src, str):
             return "coo", (src, dst)
-        case list():
-            try:
-                return "coo", np.array(data).reshape(len(data), 2).T.tolist()
-            except (TypeError, ValueError):  # NumPy cannot read tensors on a GPU
-                pass
+        case list() if all(map(_is_pair, data)):
+            return "coo", ([u for u, _ in data], [v for _, v in data])
     raise DGLError(
         "graph takes a tuple (src, dst), a list of (u, v) pairs, ('coo', (src, dst)) or "
         f"('csr' or 'csc', (offsets, indices, edge_ids)), but got {data!r:.80}. "
         "For SciPy and NetworkX there are from_scipy and from_networkx"
     )
+
+
+def _is_pair(item: Any) -> bool:
+    if isinstance(item, tuple | list):
+        return len(item) == 2
+    if isinstance(item, Tensor):
+        check_readable(item, "a pair of ids")
+    return getattr(item, "shape", None) == (2,)
 
 
 def _expand(offsets: Any, indices: Any, edge_ids: Any) -> tuple[Tensor, Tensor, int]:

@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_graph, as_names
+from mpkernels._graphs.arguments import as_graph, as_names, checked_name
+from mpkernels._graphs.copies import resolve_device
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Table, missing
+from mpkernels._limits import check_room
+from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType
+
+_NETWORKX_BYTES = 1000
+"""About what NetworkX's dictionaries take for one node or edge."""
 
 
 def adj_tensors(g: DGLGraph, fmt: str, etype: EdgeType = None) -> tuple[Tensor, ...]:
@@ -23,11 +28,10 @@ def adj_tensors(g: DGLGraph, fmt: str, etype: EdgeType = None) -> tuple[Tensor, 
 
     CSR has a row for each source, and CSC for each destination. A row is in edge-id order.
     """
+    check_choice("fmt", fmt, ("coo", "csr", "csc"))
     adjacency = g._relation(etype).adjacency
     if fmt == "coo":
         return endpoints(adjacency, g.idtype)
-    if fmt not in ("csr", "csc"):
-        raise DGLError(f"fmt must be 'coo', 'csr' or 'csc', but got {fmt!r}")
     return tuple(ids.to(g.idtype, copy=True) for ids in adjacency.csr("u" if fmt == "csr" else "v"))
 
 
@@ -41,27 +45,28 @@ def adj_external(
     """The adjacency matrix, with a 1 for each edge and a row for each source.
 
     It is a sparse COO tensor on the device ``ctx``, or a SciPy matrix if ``scipy_fmt`` is
-    ``"coo"`` or ``"csr"``. With ``transpose``, rows are destinations.
+    ``"coo"`` or ``"csr"``. With ``transpose``, rows are destinations. Parallel edges stay
+    separate entries.
     """
     adjacency = g._relation(etype).adjacency
     rows, columns = (adjacency.dst, adjacency.src) if transpose else (adjacency.src, adjacency.dst)
     shape = (adjacency.num_src, adjacency.num_dst)[:: -1 if transpose else 1]
     if scipy_fmt is None:
+        ctx = resolve_device(ctx)
         indices = torch.stack([rows, columns]).to(ctx, torch.int64)
         ones = torch.ones(adjacency.num_edges, dtype=torch.float32, device=ctx)
         return torch.sparse_coo_tensor(indices, ones, shape, device=ctx, check_invariants=False)
 
     import scipy.sparse  # slow to import, and few programs need it
 
+    check_choice("scipy_fmt", scipy_fmt, ("coo", "csr"))
     data = torch.ones(adjacency.num_edges, dtype=g.idtype, device="cpu").numpy()
     if scipy_fmt == "coo":
         coordinates = rows.cpu().numpy(), columns.cpu().numpy()
         return scipy.sparse.coo_matrix((data, coordinates), shape, copy=True)
-    if scipy_fmt == "csr":
-        offsets, neighbours, _ = adjacency.csr("v" if transpose else "u")
-        arrays = data, neighbours.cpu().numpy(), offsets.cpu().numpy()
-        return scipy.sparse.csr_matrix(arrays, shape, copy=True)
-    raise DGLError(f"scipy_fmt must be 'coo', 'csr' or None, but got {scipy_fmt!r}")
+    offsets, neighbours, _ = adjacency.csr("v" if transpose else "u")
+    arrays = data, neighbours.cpu().numpy(), offsets.cpu().numpy()
+    return scipy.sparse.csr_matrix(arrays, shape, copy=True)
 
 
 def to_networkx(
@@ -80,6 +85,8 @@ def to_networkx(
     import networkx  # not a dependency
 
     typed, places = not as_graph(g).is_homogeneous, range(len(g._nodes))
+    check_room(_NETWORKX_BYTES * (g.num_nodes() + g.num_edges()), "a NetworkX graph")
+    ntype_attr, etype_attr, eid_attr = map(checked_name, (ntype_attr, etype_attr, eid_attr))
     node_marks = [{ntype_attr: name} if typed else {} for name in g.ntypes]
     edge_marks = [{etype_attr: etype} if typed else {} for etype in g.canonical_etypes]
     nodes = _records(g._nodes, node_marks, as_names(node_attrs, "node_attrs"))
@@ -102,7 +109,11 @@ def _records(
         raise missing(f"{tables[0].kind} field", lacking[0], present)
     records = []
     for table, mark in zip(tables, marks, strict=True):
-        columns = {n: table.fields[n].clone().unbind() for n in names if n in table.fields}
+        columns = {
+            name: table.derive(name, table.rows.total, lambda field: field.clone().unbind())
+            for name in names
+            if name in table.fields
+        }
         records += [
             mark | {name: rows[i] for name, rows in columns.items()}
             for i in range(table.rows.total)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_names
+from mpkernels._graphs.arguments import as_names, checked_name
 from mpkernels._graphs.conversion.construct import Device, by_edge_id, graph
 from mpkernels._graphs.conversion.typed_construct import bipartite
 from mpkernels._graphs.graph import DGLGraph
@@ -23,9 +24,10 @@ def from_scipy(
 ) -> DGLGraph:
     """A graph with an edge from row to column for each stored entry of a square sparse matrix.
 
-    The entries' values become the edge field ``eweight_name``, if that is given.
+    The edges are those of ``sp_mat.tocoo()``, in its order, so repeated entries and stored zeros
+    count. The entries' values become the edge field ``eweight_name``, if that is given.
     """
-    entries = _entries(sp_mat, "from_scipy")
+    entries = entries_of(sp_mat, "from_scipy")
     if entries.shape[0] != entries.shape[1]:
         raise DGLError(f"from_scipy takes a square matrix, but got shape {entries.shape}")
     g = graph((entries.row, entries.col), num_nodes=entries.shape[0], idtype=idtype)
@@ -41,8 +43,12 @@ def bipartite_from_scipy(
     idtype: torch.dtype | None = None,
     device: Device = None,
 ) -> DGLGraph:
-    """As ``from_scipy``, with a node of ``utype`` for each row and of ``vtype`` for each column."""
-    entries = _entries(sp_mat, "bipartite_from_scipy")
+    """A graph of the one relation ``(utype, etype, vtype)``, from a sparse matrix of any shape.
+
+    It has a node of ``utype`` for each row and of ``vtype`` for each column. The edges and
+    ``eweight_name`` are as in ``from_scipy``.
+    """
+    entries = entries_of(sp_mat, "bipartite_from_scipy")
     g = _bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
     return _weighted(g, entries, eweight_name).to(device)
 
@@ -57,11 +63,14 @@ def from_networkx(
 ) -> DGLGraph:
     """A graph from a NetworkX graph, with its nodes numbered in the sorted order of their labels.
 
-    An undirected edge becomes two. ``node_attrs`` and ``edge_attrs`` name the attributes that
-    become fields, and ``edge_id_attr_name`` one that holds each edge's id. The last two need a
-    directed graph.
+    Args:
+        nx_graph: Any kind of NetworkX graph. An undirected edge becomes two, but a loop one.
+        node_attrs: The attributes that become node fields. Every node must have them.
+        edge_attrs: The same for the edges of a directed graph.
+        edge_id_attr_name: An attribute that holds each edge's id, in a directed graph. By default
+            the edges stand in NetworkX's order.
     """
-    directed = _is_directed(nx_graph, "from_networkx")
+    directed, edge_attrs = _is_directed(nx_graph, "from_networkx"), as_names(edge_attrs, "attrs")
     if not directed and (edge_attrs or edge_id_attr_name is not None):
         raise DGLError("edge_attrs and edge_id_attr_name need a directed graph: see to_directed()")
     number = _numbered(nx_graph)
@@ -86,9 +95,12 @@ def bipartite_from_networkx(
     idtype: torch.dtype | None = None,
     device: Device = None,
 ) -> DGLGraph:
-    """As ``from_networkx``, for a directed graph whose nodes have the attribute ``bipartite``.
+    """A graph of the one relation ``(utype, etype, vtype)``, from a directed NetworkX graph.
 
-    Edges lead from the nodes where it is 0, which become ``utype``, to those where it is 1.
+    Each edge must lead from a node whose attribute ``bipartite`` is 0 to one where it is 1. Each
+    side is numbered in the sorted order of its labels. ``u_attrs``, ``e_attrs`` and ``v_attrs``
+    name the attributes that become fields of the sources, the edges and the destinations, and
+    ``edge_id_attr_name`` one that holds each edge's id.
     """
     if not _is_directed(nx_graph, "bipartite_from_networkx"):
         raise DGLError("bipartite_from_networkx takes a directed graph")
@@ -114,22 +126,35 @@ def _bipartite(
     return bipartite(etype, edges, counts, idtype)[etype]
 
 
-def _entries(matrix: Any, caller: str) -> Any:
+def entries_of(matrix: Any, caller: str) -> Any:
+    """A SciPy matrix in COO form. SciPy's own loops would write wherever its offsets point."""
     if not hasattr(matrix, "tocoo"):
         raise DGLError(f"{caller} takes a SciPy sparse matrix, but got {type(matrix).__name__}")
     if len(matrix.shape) != 2:
         raise DGLError(f"{caller} takes two dimensions, but got shape {matrix.shape}")
-    return matrix.tocoo()
+    try:
+        if hasattr(matrix, "indptr"):
+            # The constructor checks the arrays' lengths and the offsets' ends, but no more.
+            matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+                raise ValueError("its offsets do not rise")
+        return matrix.tocoo()
+    except ValueError as error:
+        raise DGLError(f"{caller} got a damaged matrix: {error}") from error
 
 
 def _weighted(g: DGLGraph, entries: Any, name: str | None) -> DGLGraph:
     if name is not None:
-        g.edata[name] = torch.from_numpy(entries.data.copy())
+        try:
+            weights = torch.from_numpy(entries.data.copy())
+        except (TypeError, ValueError) as error:
+            raise DGLError(f"the matrix holds {entries.dtype}, which torch lacks") from error
+        g.edata[name] = weights
     return g
 
 
 def _is_directed(nx_graph: Any, caller: str) -> bool:
-    if not hasattr(nx_graph, "is_directed"):
+    if not (hasattr(nx_graph, "is_directed") and hasattr(nx_graph, "adjacency")):
         raise DGLError(f"{caller} takes a NetworkX graph, but got {type(nx_graph).__name__}")
     return nx_graph.is_directed()
 
@@ -145,7 +170,7 @@ def _edges(nx_graph: Any, id_attribute: str | None) -> list[tuple[Any, Any, dict
     edges = list(nx_graph.edges(data=True))
     if id_attribute is None:
         return edges
-    ids = _stack([data for _, _, data in edges], "edge", id_attribute)
+    ids = _stack([data for _, _, data in edges], "edge", checked_name(id_attribute))
     return [edges[i] for i in by_edge_id(ids, len(edges)).tolist()]
 
 
@@ -167,11 +192,14 @@ def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
     if lacking := sum(name not in record for record in records):
         raise DGLError(f"{lacking} of {len(records)} {kind}s have no attribute {name!r}")
     values = [record[name] for record in records]
+    for value in values:
+        if isinstance(value, Tensor):
+            check_storage(value, f"{kind} attribute {name!r}")
     try:
         if values and isinstance(values[0], Tensor):
             return torch.stack(values)
         if values and isinstance(values[0], np.ndarray):
             return torch.from_numpy(np.stack(values))
         return torch.tensor(values, device="cpu")
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise DGLError(f"{kind} attribute {name!r} does not make a tensor: {error}") from error

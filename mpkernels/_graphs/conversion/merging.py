@@ -12,6 +12,7 @@ from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
+from mpkernels._graphs.conversion.typed_construct import checked_type
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.slicing import merged_adjacency, merged_table, origins
 from mpkernels._graphs.storage import ETYPE, NID, NTYPE, Canonical, Relation, Table
@@ -24,10 +25,14 @@ def to_homogeneous(
     store_type: bool = True,
     return_count: bool = False,
 ) -> Any:
-    """One graph of all types in turn, with the listed fields. It is no batch.
+    """One graph of all types in turn. Each row has its old id in ``NID`` or ``EID``.
 
-    Each row has its old id in ``NID`` or ``EID``, and with ``store_type`` its type's id in
-    ``NTYPE`` or ``ETYPE``. ``return_count`` adds lists of each type's node and edge counts.
+    Args:
+        G: A typed graph. If it is a batch, the result is none.
+        ndata: The node fields to keep, which are joined type after type. By default, none.
+        edata: The same for the edges.
+        store_type: Whether each row gets its type's id, in ``NTYPE`` or ``ETYPE``.
+        return_count: Whether to return ``(graph, node counts, edge counts)``, with lists by type.
     """
     g = checked_graph(G)
 
@@ -57,14 +62,24 @@ def to_heterogeneous(
     etype_field: str = ETYPE,
     metagraph: Any = None,
 ) -> DGLGraph:
-    """A typed graph from one whose two fields hold each row's place in ``ntypes`` or ``etypes``.
+    """A typed graph from a homogeneous one that has each row's type in a field.
 
-    It has a relation for each kind of edge that occurs, or for each edge of ``metagraph``. The
-    other fields are divided, and each row has its old id in ``NID`` or ``EID``. It is no batch.
+    The other fields are divided among the types. Each row has its old id in ``NID`` or ``EID``.
+
+    Args:
+        G: A homogeneous graph. If it is a batch, the result is none.
+        ntypes: The names of the node types.
+        etypes: The names of the edge types.
+        ntype_field: The node field that holds each node's place in ``ntypes``.
+        etype_field: The edge field that holds each edge's place in ``etypes``.
+        metagraph: A ``networkx.MultiDiGraph`` with an edge for each relation, keyed by its name.
+            By default there is a relation for each kind of edge that occurs.
     """
     if not checked_graph(G).is_homogeneous:
         raise DGLError(f"to_heterogeneous takes a homogeneous graph, not {G.canonical_etypes}")
     ntypes, etypes = as_names(ntypes, "ntypes"), as_names(etypes, "etypes")
+    if not all(isinstance(name, str) for name in (*ntypes, *etypes)):
+        raise DGLError(f"the names of types must be strings, but got {ntypes} and {etypes}")
     if len(set(ntypes)) != len(ntypes):
         raise DGLError(f"the node types must be distinct, but got {ntypes}")
     nodes, (adjacency, edges, _, _) = G._nodes[0], G._relations[0]
@@ -102,7 +117,7 @@ def to_heterogeneous(
 
 def _ranked(table: Table, field: str, names: Sequence[str]) -> tuple[list[str], Tensor]:
     """The distinct names in order, and the place among them of each row's type."""
-    types = checked_ids(table.read(field), len(names), f"the {table.kind} types in {field!r}")[0]
+    types = checked_ids(table.intact(field), len(names), f"the {table.kind} types in {field!r}")[0]
     places = {name: place for place, name in enumerate(sorted(set(names)))}
     return list(places), types.new_tensor([places[n] for n in names], dtype=torch.int64)[types]
 
@@ -114,7 +129,7 @@ def _grouped(groups: Tensor, count: int) -> tuple[Tensor, Partition]:
 
 
 def _part(table: Table, name: str, ids: Tensor, type_field: str) -> Table:
-    fields = {key: value[ids] for key, value in table.fields.items() if key != type_field}
+    fields = {key: table.gather(key, ids) for key in table.fields if key != type_field}
     return Table(table.kind, name, Partition([len(ids)], ids.device), fields | {NID: ids})
 
 
@@ -123,7 +138,7 @@ def _relation_types(found: list[Canonical], metagraph: Any, ntypes: list[str]) -
     if metagraph is not None:
         if not hasattr(metagraph, "new_edge_key"):
             raise DGLError(f"metagraph must be a networkx.MultiDiGraph, but got {metagraph!r:.80}")
-        types = sorted((src, name, dst) for src, dst, name in metagraph.edges(keys=True))
+        types = sorted(checked_type((u, name, v)) for u, v, name in metagraph.edges(keys=True))
         if lacking := set(found) - set(types):
             raise DGLError(f"some edges have the type {min(lacking)}, which the metagraph lacks")
         if unknown := {name for etype in types for name in etype[::2]} - set(ntypes):

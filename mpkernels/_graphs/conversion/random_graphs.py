@@ -3,12 +3,13 @@
 import numpy as np
 import torch
 
-from mpkernels._adjacency.ids import as_integer, check_count
+from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device, checked_count, graph
 from mpkernels._graphs.conversion.typed_construct import bipartite
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.random import generator
+from mpkernels._graphs.random import draw_below, generator
+from mpkernels._limits import check_count
 
 
 def rand_graph(
@@ -30,7 +31,10 @@ def rand_bipartite(
     idtype: torch.dtype = torch.int64,
     device: Device = "cpu",
 ) -> DGLGraph:
-    """As ``rand_graph``, from nodes of ``utype`` to nodes of ``vtype``."""
+    """A graph of the one relation ``(utype, etype, vtype)``, with ``num_edges`` random edges.
+
+    They are drawn evenly, without repeats, from all pairs of a source and a destination.
+    """
     counts = (
         checked_count(num_src_nodes, "num_src_nodes"),
         checked_count(num_dst_nodes, "num_dst_nodes"),
@@ -44,4 +48,4 @@ def _distinct_pairs(num_src: int, num_dst: int, num_edges: int) -> tuple[np.ndar
     check_count(num_edges, "edges")
     if num_edges > room:
         raise DGLError(f"these nodes have room for {room} distinct edges, but not {num_edges}")
-    return divmod(generator().choice(room, num_edges, replace=False), num_dst)
+    return divmod(draw_below(room, num_edges, generator(), replace=False), num_dst)

@@ -22,10 +22,12 @@ def heterograph(
     idtype: torch.dtype | None = None,
     device: Device = None,
 ) -> DGLGraph:
-    """A typed graph, from each ``(source type, edge type, destination type)`` to its edges.
+    """A graph with several types of nodes or edges. The types are sorted by name.
 
-    The edges take any form that ``graph`` does. Each node type numbers its nodes from 0, and has
-    one more than its largest id unless ``num_nodes_dict`` says. Types are sorted by name.
+    Args:
+        data_dict: From each ``(source type, edge type, destination type)`` to its edges, in any
+            form that ``graph`` takes. Each node type numbers its nodes from 0.
+        num_nodes_dict: The count of each node type. By default, one more than its largest id.
     """
     counts = {None: _checked_counts(num_nodes_dict, "num_nodes_dict")}
     return _build(data_dict, (None, None), counts, idtype).to(device)
@@ -40,8 +42,11 @@ def create_block(
 ) -> DGLGraph:
     """A block: a graph whose sources and destinations are two sets of nodes, each numbered from 0.
 
-    ``data_dict`` is what ``graph`` takes, with integers as the counts, or what ``heterograph``
-    takes, with dicts by node type.
+    Args:
+        data_dict: The edges, as ``graph`` or ``heterograph`` takes them.
+        num_src_nodes: How many sources there are: an integer, or with types a dict by node type.
+            By default, one more than the largest id.
+        num_dst_nodes: The same for the destinations.
     """
     if not isinstance(data_dict, Mapping):
         data_dict = {("_N", "_E", "_N"): data_dict}
@@ -68,7 +73,7 @@ def bipartite(
     etype: Canonical, edges: Any, counts: tuple[int, int], idtype: torch.dtype | None
 ) -> DGLGraph:
     """A graph of one relation, with these many sources and destinations."""
-    if etype[0] == etype[2] and counts[0] != counts[1]:
+    if checked_type(etype)[0] == etype[2] and counts[0] != counts[1]:
         raise DGLError(f"node type {etype[0]!r} cannot have both {counts[0]} and {counts[1]} nodes")
     return heterograph({etype: edges}, dict(zip(etype[::2], counts, strict=True)), idtype)
 
@@ -88,11 +93,13 @@ def _build(
     idtype: torch.dtype | None,
 ) -> DGLGraph:
     """``given`` has the user's node counts for each of ``ends``, or ``None`` to infer them."""
+    if not isinstance(data, Mapping) or not data:
+        raise DGLError(f"expected a dict of at least one edge type, but got {data!r:.80}")
     counts: dict[_NodeType, int] = {
         (end, name): count for end in given for name, count in (given[end] or {}).items()
     }
     lists = {}
-    for etype in _sorted_types(data):
+    for etype in sorted(map(checked_type, data)):
         types = list(zip(ends, etype[::2], strict=True))
         try:
             num_src, num_dst = (_limit(given[end], name) for end, name in types)
@@ -117,16 +124,13 @@ def _build(
     return DGLGraph._assemble(nodes, relations, idtype_for(lists.values(), idtype))
 
 
-def _sorted_types(data: Any) -> list[Canonical]:
-    if not isinstance(data, Mapping) or not data:
-        raise DGLError(f"expected a dict of at least one edge type, but got {data!r:.80}")
-    for etype in data:
-        if not isinstance(etype, tuple) or [isinstance(n, str) for n in etype] != [True] * 3:
-            raise DGLError(
-                "an edge type must be three strings (source type, name, destination type), "
-                f"but got {etype!r:.80}"
-            )
-    return sorted(data)
+def checked_type(etype: Any) -> Canonical:
+    if not isinstance(etype, tuple) or [isinstance(name, str) for name in etype] != [True] * 3:
+        raise DGLError(
+            "an edge type must be three strings (source type, name, destination type), "
+            f"but got {etype!r:.80}"
+        )
+    return etype
 
 
 def _limit(counts: dict[str, int] | None, ntype: str) -> int | None:
