@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
-from mpkernels._backends.contraction import Contraction, Slot, computed_type
+from mpkernels._backends.contraction import Contraction, Shape, Slot, computed_type
 from mpkernels.function import _OPERATORS, _Rule
 
 _OPERANDS = ("lhs", "rhs")
@@ -45,8 +45,7 @@ class Derivatives(NamedTuple):
         """The operands' gradients, from the output's."""
         shares = grad
         if self.spec.reducer == "mean":
-            degrees = self._degrees(self.spec.out).clamp(min=1)
-            shares = grad / _cast(degrees, computed_type(grad.dtype))
+            shares = grad / self._of_nodes(_divisors, self.spec.out, computed_type(grad.dtype))
         results: list[Tensor | None] = [None, None]
         for i, rule in enumerate(_OPERATORS[self.spec.op]):
             if wanted[i]:
@@ -109,7 +108,7 @@ class Derivatives(NamedTuple):
     def _scaled(self, total: Tensor, operand: Tensor, slot: Slot, ops: Sequence[str]) -> Tensor:
         """Applies ``ops``. An element that took no part gets 0, even if it is 0 or NaN itself."""
         if slot.side != "e":
-            operand = operand.masked_fill(self._degrees(slot) == 0, 1)
+            operand = operand.masked_fill(self._of_nodes(_without_edges, slot), 1)
         if not (torch.is_grad_enabled() or is_traced() or in_transform() or in_forward_mode()):
             return self._scaled_in_place(total, operand, ops)
         if self.winners is not None:
@@ -143,9 +142,23 @@ class Derivatives(NamedTuple):
             result = self.contract(spec, adjacency, result, operand)
         return result
 
-    def _degrees(self, slot: Slot) -> Tensor:
-        assert slot.side != "e"
-        return self.adjacency.degrees(slot.side).view(-1, *[1] * len(slot.shape))
+    def _of_nodes(self, find: Callable[..., Tensor], slot: Slot, *more: object) -> Tensor:
+        """A number for each of a slot's nodes, shaped to broadcast over its rows."""
+        arguments = slot.side, (-1, *[1] * len(slot.shape)), *more
+        if is_traced():
+            return find(*arguments, self.adjacency)
+        return self.adjacency.once(_same_partial(find, *arguments))
+
+
+_same_partial = cache(partial)  # ``once`` knows a fact by its function.
+
+
+def _divisors(end: End, shape: Shape, dtype: torch.dtype, adjacency: Adjacency) -> Tensor:
+    return adjacency.degrees(end).clamp(min=1).to(dtype).view(shape)
+
+
+def _without_edges(end: End, shape: Shape, adjacency: Adjacency) -> Tensor:
+    return (adjacency.degrees(end) == 0).view(shape)
 
 
 def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
