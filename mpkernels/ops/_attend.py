@@ -15,6 +15,7 @@ from mpkernels._adjacency.tracing import ADJACENCY, in_transform, outside_infere
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import computed_type
+from mpkernels._limits import check_room
 from mpkernels.ops._attend_in_steps import attend_in_steps
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 
@@ -32,6 +33,9 @@ class _Attend(Primitive):
     def launch(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
         backend, inputs = backend_for(adjacency.device), Inputs(*tensors[:6])
         if not adjacency.num_edges or not inputs.v.numel():
+            _, heads, width = inputs.v.shape
+            row_bytes = heads * (width + 2) * computed_type(inputs.v.dtype).itemsize
+            check_room(adjacency.num_dst * row_bytes, "the result", adjacency.device)
             return _zeros(*inputs)
         return backend.attend(spec, adjacency, inputs, tensors[6])
 

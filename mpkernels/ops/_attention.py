@@ -12,7 +12,9 @@ from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
 from mpkernels.ops._attend import attend
 from mpkernels.ops._attend_in_steps import attend_in_steps
-from mpkernels.ops._messages import adjacency_of, check_field, check_operand
+from mpkernels.ops._messages import adjacency_of, check_operand, check_stored_field, converted
+
+_NAMES = ("q", "k", "v", "attn", "bias", "edge_weight")  # of ``Inputs``, as users know them
 
 
 def dot_attention(
@@ -93,7 +95,7 @@ def gatv2_attention(
     """
     adjacency = adjacency_of(graph)
     _check_heads(adjacency, q, k, v)
-    check_field(attn, "attn")
+    check_stored_field(attn, "attn")
     if attn.shape not in (q.shape[1:], (1, *q.shape[1:])) or attn.device != q.device:
         raise DGLError(
             f"'attn' must have the shape {tuple(q.shape[1:])} of a row of 'q' and be on "
@@ -106,9 +108,11 @@ def gatv2_attention(
 
 def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: bool) -> Any:
     dtype = _common_type(inputs)
-    q, k = inputs.q.to(dtype), inputs.k.to(dtype)
-    v = k if inputs.v is inputs.k else inputs.v.to(dtype)  # Kernels then load such a row once.
-    vector, bias, weight = (None if x is None else x.to(dtype) for x in inputs[3:])
+    q, k = converted(inputs.q, dtype, "q"), converted(inputs.k, dtype, "k")
+    # Kernels load a row once if it is both a key and a value.
+    v = k if inputs.v is inputs.k else converted(inputs.v, dtype, "v")
+    extras = zip(inputs[3:], _NAMES[3:], strict=True)
+    vector, bias, weight = (None if x is None else converted(x, dtype, name) for x, name in extras)
     if not q.shape[2]:  # Kernels read at least one column, and zeros score as no columns do.
         q, k = torch.nn.functional.pad(q, (0, 1)), torch.nn.functional.pad(k, (0, 1))
         vector = None if vector is None else torch.nn.functional.pad(vector, (0, 1))
@@ -132,7 +136,7 @@ def _check_heads(adjacency: Adjacency, q: Tensor, k: Tensor, v: Tensor) -> None:
 
 
 def _one_number_a_head(name: str, field: Tensor) -> Tensor:
-    check_field(field, name)
+    check_stored_field(field, name)
     if field.dim() < 2 or field.shape[2:] not in ((), (1,)):
         raise DGLError(
             f"{name!r} must be [nodes, heads] or [nodes, heads, 1], not {tuple(field.shape)}"
@@ -156,10 +160,10 @@ def _per_edge_and_head(
 
 def _common_type(inputs: Inputs) -> torch.dtype:
     dtype = inputs.q.dtype
-    for name, field in zip(("q", "k", "v", "attn", "bias", "edge_weight"), inputs, strict=True):
+    for name, field in zip(_NAMES, inputs, strict=True):
         if field is None:
             continue
-        check_field(field, name)
+        check_stored_field(field, name)
         counts = name == "edge_weight" and not (field.is_floating_point() or field.is_complex())
         if field.dtype not in FLOAT_TYPES and not counts:
             raise DGLError(f"Attention takes one of {FLOAT_TYPES}, but {name!r} is {field.dtype}")

@@ -1,5 +1,6 @@
 """Runs a contraction. Its derivatives are contractions, so every order follows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from mpkernels._adjacency.tracing import (
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import Contraction, Shape, Slot
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 from mpkernels.function import _OPERATORS
 from mpkernels.ops._derivatives import Derivatives, operands_read
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
@@ -48,6 +50,7 @@ class _Contract(Primitive):
         (spec, find_winners), backend = task, backend_for(adjacency.device)
         if not adjacency.num_edges or 0 in spec.terms:
             shape = adjacency.count(spec.out.side), *spec.out.shape
+            check_room(math.prod(shape) * lhs.itemsize, "the result", lhs.device)
             out = lhs.new_zeros(shape, dtype=spec.result_type(lhs.dtype))
             return out, out.int() if find_winners else None
         if winners is not None:

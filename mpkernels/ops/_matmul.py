@@ -10,7 +10,7 @@ from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
-from mpkernels.ops._messages import check_field, compute
+from mpkernels.ops._messages import check_stored_field, compute
 
 # Our kernels beat a call of BLAS for each matrix if it has few elements or is in few products.
 _SMALL_BLOCK = 64
@@ -39,8 +39,8 @@ def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
 
 
 def _check_factors(a: Tensor, b: Tensor) -> None:
-    check_field(a, "a")
-    check_field(b, "b")
+    check_stored_field(a, "a")
+    check_stored_field(b, "b")
     if a.dim() != 2 or b.dim() != 3 or a.shape[1] != b.shape[1]:
         raise DGLError(
             "'a' must be [rows, n] and 'b' [matrices, n, m], "

@@ -11,7 +11,9 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, Side
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 from mpkernels.function import _OPERATORS
 from mpkernels.ops._contract import contract
 
@@ -33,8 +35,8 @@ def adjacency_of(graph: Any) -> Adjacency:
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise DGLError(f"{name} must be one of {choices}, not {value!r}")
+    if not (isinstance(value, str) and value in choices):
+        raise DGLError(f"{name} must be one of {choices}, not {value!r:.80}")
 
 
 def check_field(tensor: Tensor, name: str) -> None:
@@ -43,6 +45,20 @@ def check_field(tensor: Tensor, name: str) -> None:
         raise DGLError(f"{name!r} must be a dense tensor, but got {found}")
     if not tensor.dim():
         raise DGLError(f"{name!r} must have a dimension for its rows, but is a single number")
+
+
+def check_stored_field(tensor: Tensor, name: str) -> None:
+    """For a field that torch's own ops read. Kernels check the storage themselves."""
+    check_field(tensor, name)
+    check_storage(tensor, repr(name))
+
+
+def converted(tensor: Tensor, dtype: torch.dtype, name: str) -> Tensor:
+    if tensor.dtype is dtype:
+        return tensor
+    check_storage(tensor, repr(name))
+    check_room(tensor.numel() * dtype.itemsize, f"{name!r} as {dtype}", tensor.device)
+    return tensor.to(dtype)
 
 
 def check_operand(adjacency: Adjacency, side: Side, tensor: Tensor, name: str) -> None:
@@ -74,7 +90,8 @@ def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Opera
         return _copy_other_type(adjacency, reducer, operands[0])
 
     dtype = _autocast_type(spec, lhs, rhs) or _common_type(op, operands)
-    out = contract(spec, adjacency, lhs.to(dtype), rhs.to(dtype))
+    lhs, rhs = converted(lhs, dtype, lhs_name), converted(rhs, dtype, rhs_name)
+    out = contract(spec, adjacency, lhs, rhs)
     return out.to(_float_type(dtype)) if reducer == "mean" else out
 
 
@@ -126,6 +143,7 @@ def _common_type(op: str, operands: tuple[Operand, ...]) -> torch.dtype:
 def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand) -> Tensor:
     """Copies of a type that no kernel computes in travel as one that holds it exactly."""
     side, tensor, name = operand
+    check_storage(tensor, repr(name))
 
     def copy(carrier: Tensor) -> Tensor:
         return compute(adjacency, "copy", reducer, (side, carrier, name))
@@ -134,17 +152,15 @@ def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand
         parts = copy(torch.view_as_real(tensor.resolve_conj()))
         return torch.complex(parts[..., 0], parts[..., 1])
     if tensor.is_floating_point():
-        return copy(tensor.float()).to(tensor.dtype)
+        return copy(converted(tensor, torch.float32, name)).to(tensor.dtype)
     if reducer is None:  # No arithmetic and no gradient: bytes move as they are.
-        return (
-            tensor.clone()
-            if side == "e"
-            else tensor[adjacency.src if side == "u" else adjacency.dst]
-        )
+        nbytes = adjacency.num_edges * math.prod(tensor.shape[1:]) * tensor.itemsize
+        check_room(nbytes, "the result", tensor.device)
+        if side == "e":
+            return tensor.clone()
+        return tensor[adjacency.src if side == "u" else adjacency.dst]
     if tensor.dtype in _NARROW_INTEGERS:
-        return (
-            copy(tensor.long())
-            if reducer in ("sum", "mean")
-            else copy(tensor.int()).to(tensor.dtype)
-        )
+        if reducer in ("sum", "mean"):
+            return copy(converted(tensor, torch.int64, name))
+        return copy(converted(tensor, torch.int32, name)).to(tensor.dtype)
     raise DGLError(f"{name!r} is {tensor.dtype}, which has no {reducer}")

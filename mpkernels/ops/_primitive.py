@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from mpkernels._adjacency.adjacency import Adjacency, StandIn, adjacency_behind
 from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
 from mpkernels._backends.contraction import Shape
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
 
 Tensors = Sequence[Any]
@@ -181,9 +182,10 @@ def adjacency_for(
 
 def check_unchanged(tensor: Tensor | None, shape: Shape, like: Tensor) -> None:
     """Kernels trust sizes, which a program's inputs or an assignment to ``.data`` may change."""
-    if tensor is not None and (
-        tensor.shape != shape or tensor.dtype != like.dtype or tensor.device != like.device
-    ):
+    if tensor is None:
+        return
+    check_storage(tensor, "An operand")
+    if tensor.shape != shape or tensor.dtype != like.dtype or tensor.device != like.device:
         raise DGLError(
             f"A kernel needs {like.dtype} of shape {tuple(shape)} on {like.device}, but the tensor "
             f"has since become {tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"

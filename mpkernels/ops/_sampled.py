@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count, check_room
 from mpkernels.ops._messages import BINARY_OPS, check_choice, check_field, compute
 
 
@@ -53,4 +54,5 @@ def _rows(tensor: Tensor, index: Any, name: str) -> Tensor:
         return checked_ids(index, rows, f"{name}_index")[0].to(tensor.device)
     if not is_traced():  # It would limit a symbolic size.
         check_count(rows, f"the rows of {name!r}")
+        check_room(4 * rows, f"an index of the rows of {name!r}", tensor.device)
     return torch.arange(rows, dtype=torch.int32, device=tensor.device)

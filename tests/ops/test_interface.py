@@ -97,3 +97,31 @@ def test_wrong_fields_are_named_before_anything_changes(case, field, words, fuse
     assert [word for word in words if word not in str(error.value)] == []
     assert (set(g.ndata), set(g.edata)) == ({"feature", "out"}, {"weight"})
     assert_same(g.ndata["out"], old)
+
+
+def freed(*shape, dtype=torch.float32):
+    tensor = torch.ones(shape, dtype=dtype)
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+READ_BY_TORCH = {
+    "a cast": lambda g: ops.u_mul_e(g, freed(7, 2), torch.ones(12, dtype=torch.float64)),
+    "a copy of bools": lambda g: ops.copy_u(g, freed(7, 2, dtype=torch.bool)),
+    "attention": lambda g: ops.gat_attention(g, freed(7, 2), torch.ones(7, 2), torch.ones(7, 2, 3)),
+    "a product": lambda g: ops.segment_mm(freed(7, 2), torch.ones(1, 2, 2), [7]),
+}
+
+
+@pytest.mark.parametrize("call", READ_BY_TORCH.values(), ids=READ_BY_TORCH)
+def test_freed_storage_is_refused(call):
+    with pytest.raises(DGLError, match="storage was resized"):
+        call(cases.small("cpu").graph)
+
+
+def test_a_divisor_freed_before_the_backward_pass_is_refused():
+    w = torch.ones(12, requires_grad=True)
+    out = ops.u_div_e(cases.small("cpu").graph, torch.ones(7), w)
+    w.untyped_storage().resize_(0)
+    with pytest.raises(DGLError, match="storage was resized"):
+        out.sum().backward()
