@@ -1,6 +1,5 @@
 """What a graph keeps must be finished before another stream, or a later call, can read it."""
 
-from contextlib import nullcontext
 from unittest.mock import Mock
 
 import pytest
@@ -9,22 +8,20 @@ import torch
 import mpkernels
 from mpkernels import DGLError
 from mpkernels import function as fn
-from mpkernels._backends.cuda.structure import _building_for_later
+from mpkernels._adjacency.tracing import built_to_share
 
 
 @pytest.fixture
 def stream(monkeypatch):
     stream = Mock(capturing=False)
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: stream.capturing)
     return stream
 
 
 def test_building_ends_with_a_wait(stream):
-    with _building_for_later(torch.device("cuda:0")):
-        stream.synchronize.assert_not_called()
+    built_to_share(torch.device("cuda:0"), stream.synchronize.assert_not_called)
     stream.synchronize.assert_called_once()
 
 

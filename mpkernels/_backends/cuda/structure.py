@@ -1,38 +1,24 @@
 """Builds and joins CSRs on the device, with torch's sort and prefix sums."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 
-@contextmanager
-def _building_for_later(device: torch.device) -> Iterator[None]:
-    """A graph keeps what is built here, and later calls read it from any stream."""
-    if device.type != "cuda":
-        yield
-        return
-    with torch.cuda.device(device):
-        yield
-        torch.cuda.current_stream().synchronize()
-
-
 def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:
     """The offsets, neighbours and edge ids of the CSR that has these edges in a stable order."""
-    with _building_for_later(rows.device):
-        sorted_rows, order = rows.sort(stable=True)
-        nodes = torch.arange(num_rows, dtype=rows.dtype, device=rows.device)
-        ends = torch.searchsorted(sorted_rows, nodes, right=True)
-        return torch.nn.functional.pad(ends, (1, 0)), neighbours[order], order.int()
+    sorted_rows, order = rows.sort(stable=True)
+    nodes = torch.arange(num_rows, dtype=rows.dtype, device=rows.device)
+    ends = torch.searchsorted(sorted_rows, nodes, right=True)
+    return torch.nn.functional.pad(ends, (1, 0)), neighbours[order], order.int()
 
 
 def concat_shifted(parts: Sequence[Tensor], lengths: list[int], steps: list[int]) -> Tensor:
     """The first ``lengths[i]`` of each part, plus ``sum(steps[:i])``, one after another."""
-    with _building_for_later(parts[0].device):
-        heads = zip(parts, lengths, strict=True)
-        joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in heads])
-        table = [lengths, list(accumulate(steps[:-1], initial=0))]
-        repeats, shifts = torch.tensor(table, dtype=joined.dtype, device=joined.device)
-        return joined.add_(shifts.repeat_interleave(repeats, output_size=len(joined)))
+    heads = zip(parts, lengths, strict=True)
+    joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in heads])
+    table = [lengths, list(accumulate(steps[:-1], initial=0))]
+    repeats, shifts = torch.tensor(table, dtype=joined.dtype, device=joined.device)
+    return joined.add_(shifts.repeat_interleave(repeats, output_size=len(joined)))
