@@ -10,7 +10,8 @@ import mpkernels.function as fn
 from mpkernels import ops
 from tests.ops import cases
 
-SHARED = [builtin for builtin in cases.BUILTINS if "shift" not in builtin]
+DGL_OPERATORS = ["copy", "add", "sub", "mul", "div", "dot"]
+SHARED = [builtin for builtin in cases.BUILTINS if cases.parse(builtin)[0] in DGL_OPERATORS]
 
 
 @pytest.fixture
