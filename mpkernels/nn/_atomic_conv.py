@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_node_features, check_shape
+from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
 
 
 class RadialPooling(nn.Module):
@@ -17,6 +17,8 @@ class RadialPooling(nn.Module):
     ) -> None:
         super().__init__()
         given = (interaction_cutoffs, rbf_kernel_means, rbf_kernel_scaling)
+        if not all(isinstance(values, Tensor) and values.is_floating_point() for values in given):
+            raise DGLError(f"cutoffs, means and scalings must be float tensors, not {given!r:.80}")
         counts = [values.numel() for values in given]
         if len(set(counts) - {1}) > 1:
             raise DGLError(f"each filter needs a cutoff, a mean and a scaling, but got {counts}")
@@ -60,11 +62,14 @@ class AtomicConv(nn.Module):
             self.features_to_use = nn.Parameter(features_to_use, requires_grad=False)
 
     def forward(self, graph: DGLGraph, feat: Tensor, distances: Tensor) -> Tensor:
-        """Maps ``[nodes, 1]`` and ``[edges, 1]`` to ``[nodes, channels * filters]``."""
+        """Gives ``[nodes, channels * filters]``.
+
+        ``feat`` is ``[nodes, 1]``, each atom's number, and ``distances`` is ``[edges, 1]``.
+        """
         check_node_features(graph, feat)
         check_shape("distances", distances, graph.num_edges(), "edges", 1)
         filters = self.radial_pooling(distances).permute(1, 2, 0)
         if self.features_to_use is not None:
-            check_shape("feat", feat, len(feat), "nodes", 1)
+            check_matrix("feat", feat, 1)
             feat = (feat == self.features_to_use).to(filters.dtype)
         return ops.u_mul_e_sum(graph, feat[..., None], filters).flatten(1)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits, check_rows
+from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import Features, source_features
 
 
@@ -36,6 +37,8 @@ class CFConv(nn.Module):
         self, node_in_feats: int, edge_in_feats: int, hidden_feats: int, out_feats: int
     ) -> None:
         super().__init__()
+        check_sizes(node_in_feats=node_in_feats, edge_in_feats=edge_in_feats)
+        check_sizes(hidden_feats=hidden_feats, out_feats=out_feats)
         self.project_edge = nn.Sequential(
             nn.Linear(edge_in_feats, hidden_feats),
             ShiftedSoftplus(),
@@ -46,10 +49,14 @@ class CFConv(nn.Module):
         self.project_out = nn.Sequential(nn.Linear(hidden_feats, out_feats), ShiftedSoftplus())
 
     def forward(self, g: DGLGraph, node_feats: Features, edge_feats: Tensor) -> Tensor:
-        """Maps ``[sources, node_in_feats]`` to ``[destinations, out_feats]``."""
+        """Gives ``[destinations, out_feats]``.
+
+        ``node_feats`` is ``[sources, node_in_feats]``, and ``edge_feats`` is
+        ``[edges, edge_in_feats]``.
+        """
         src = source_features(g, node_feats)
-        check_fits(src, self.project_node)
+        check_fits(src, self.project_node, "node_feats")
         check_rows("edge_feats", edge_feats, g.num_edges(), "edges")
-        check_fits(edge_feats, self.project_edge)
+        check_fits(edge_feats, self.project_edge, "edge_feats")
         filters = self.project_edge(edge_feats)
         return self.project_out(ops.u_mul_e_sum(g, self.project_node(src), filters))

@@ -5,13 +5,21 @@ from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
 from mpkernels._adjacency.tracing import ADJACENCY, is_traced, registered, sizes_differ
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.storage import Relation
+
+
+def check_tensor(name: str, tensor: Tensor) -> None:
+    """A sparse one passes, since a layer that projects first can take it."""
+    if not isinstance(tensor, Tensor) or tensor.is_nested:
+        raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")
+    check_storage(tensor, name)
 
 
 def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
-    if not isinstance(tensor, Tensor):
-        raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")
+    check_tensor(name, tensor)
     if not tensor.dim() or sizes_differ(tensor.shape[0], count):
         raise DGLError(
             f"{name} needs a row for each of the {count} {unit}, "
@@ -19,16 +27,43 @@ def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
         )
 
 
-def check_width(feat: Tensor, width: int) -> None:
+def check_width(feat: Tensor, width: int, name: str = "feat") -> None:
     if feat.shape[1:][-1:] != (width,):
         raise DGLError(
-            f"the layer takes features of width {width}, but feat has shape {tuple(feat.shape)}"
+            f"the layer takes features of width {width}, but {name} has shape {tuple(feat.shape)}"
         )
+
+
+def check_inner_shapes(names: str, a: Tensor, b: Tensor) -> None:
+    """Otherwise torch could broadcast one's rows against an inner dimension of the other."""
+    if a.shape[1:-1] != b.shape[1:-1]:
+        raise DGLError(
+            f"{names} may differ in rows and width only, "
+            f"but have shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+
+
+def check_edge_rank(name: str, on_edges: Tensor | None, src: Tensor) -> None:
+    """For a layer that adds what a node receives to its own row, so that both need one rank."""
+    if isinstance(on_edges, Tensor) and on_edges.dim() > src.dim():
+        raise DGLError(
+            f"{name} of shape {tuple(on_edges.shape)} has more dimensions than "
+            f"the nodes' features of shape {tuple(src.shape)}"
+        )
+
+
+def sole_relation(graph: DGLGraph) -> Relation:
+    if len(checked_graph(graph)._relations) != 1:
+        raise DGLError(
+            f"the layer takes one edge type, but the graph has {graph.canonical_etypes}: "
+            "pass graph[etype], or see HeteroGraphConv"
+        )
+    return graph._relations[0]
 
 
 def check_node_features(graph: DGLGraph, feat: Tensor, name: str = "feat") -> None:
     """For a layer whose edges must start and end among the same nodes."""
-    relation = checked_graph(graph)._relation(None)
+    relation = sole_relation(graph)
     if relation.src != relation.dst:
         raise DGLError("the layer needs one set of nodes, but got a block or a bipartite graph")
     check_rows(name, feat, relation.adjacency.num_src, "nodes")
@@ -37,17 +72,21 @@ def check_node_features(graph: DGLGraph, feat: Tensor, name: str = "feat") -> No
 def check_shape(name: str, tensor: Tensor, count: int, unit: str, width: int | None = None) -> None:
     """Demands ``[count, width]``, or without a width any matrix of ``count`` rows."""
     check_rows(name, tensor, count, unit)
+    check_matrix(name, tensor, width)
+
+
+def check_matrix(name: str, tensor: Tensor, width: int | None = None) -> None:
     if tensor.dim() != 2 or (width is not None and tensor.shape[1] != width):
         wanted = "some width" if width is None else f"width {width}"
         raise DGLError(f"{name} needs rows of {wanted}, but has shape {tuple(tensor.shape)}")
 
 
-def check_fits(feat: Tensor, module: object) -> None:
+def check_fits(feat: Tensor, module: object, name: str = "feat") -> None:
     """Checks the width of ``module``'s input, unless a user has put in one that does not say it."""
-    if isinstance(module, nn.Sequential):
+    if type(module) is nn.Sequential and len(module):
         module = module[0]
     if type(module) is nn.Linear:
-        check_width(feat, module.in_features)
+        check_width(feat, module.in_features, name)
 
 
 def check_no_message(layer: nn.Module) -> None:

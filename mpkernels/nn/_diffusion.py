@@ -7,9 +7,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_fits, check_node_features, check_shape, check_width
+from mpkernels.nn._checks import (
+    check_fits,
+    check_matrix,
+    check_node_features,
+    check_rows,
+    check_width,
+)
 from mpkernels.nn._edge_weight_norm import normalised
+from mpkernels.nn._hops import Hops, add_bias, narrows, project_joined, project_terms
+from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import (
     NeedsInEdges,
     Transform,
@@ -18,60 +27,6 @@ from mpkernels.nn._shared import (
     is_plain,
     reduce_neighbours,
 )
-
-
-class _Hops:
-    """Products with ``D^-½ A D^-½``, where ``D`` holds the in-degrees.
-
-    On rows scaled by ``D^-½`` that product is a plain mean. So rows ``enter`` that scale once and
-    ``leave`` it once, and each ``hop`` between is one kernel.
-    """
-
-    def __init__(self, graph: DGLGraph, edge_weight: Tensor | None = None) -> None:
-        self.graph = graph
-        self.weight = None if edge_weight is None else normalised(graph, edge_weight)
-
-    def enter(self, rows: Tensor) -> Tensor:
-        return self._scaled(rows, -0.5)
-
-    def hop(self, rows: Tensor) -> Tensor:
-        reducer = "mean" if self.weight is None else "sum"
-        return reduce_neighbours(self.graph, reducer, rows, self.weight)
-
-    def leave(self, rows: Tensor) -> Tensor:
-        return self._scaled(rows, 0.5)
-
-    def _scaled(self, rows: Tensor, power: float) -> Tensor:
-        if self.weight is not None:
-            return rows
-        return rows * degree_scale(self.graph.in_degrees(), power, rows)
-
-
-def _narrows(linear: nn.Module, terms: int) -> bool:
-    """Whether to project first, so that the edges carry the narrower side."""
-    return is_plain(linear, nn.Linear) and linear.in_features > terms * linear.out_features
-
-
-def _project_terms(linear: nn.Linear, feat: Tensor, hops: _Hops) -> Sequence[Tensor]:
-    """``feat`` times each term's part of the weight, in one product, and ready to hop."""
-    weight = torch.cat(linear.weight.split(feat.shape[-1], 1))
-    return hops.enter(F.linear(feat, weight)).split(linear.out_features, -1)
-
-
-def _project_joined(linear: nn.Module, terms: list[Tensor], hops: _Hops) -> Tensor:
-    """``linear`` of the terms side by side. Its result is the cheaper one to rescale."""
-    if is_plain(linear, nn.Linear):
-        return _add_bias(linear, hops.leave(F.linear(torch.cat(terms, -1), linear.weight)))
-    return linear(hops.leave(torch.cat(terms, -1)))
-
-
-def _add_bias(linear: nn.Linear, out: Tensor) -> Tensor:
-    return out if linear.bias is None else out + linear.bias
-
-
-def _check_count(k: int, least: int) -> None:
-    if k < least:
-        raise DGLError(f"k must be at least {least}, but got {k}")
 
 
 class SGConv(NeedsInEdges):
@@ -98,7 +53,7 @@ class SGConv(NeedsInEdges):
         allow_zero_in_degree: bool = False,
     ) -> None:
         super().__init__()
-        _check_count(k, 0)
+        check_sizes(in_feats=in_feats, out_feats=out_feats, k=k)
         self.fc = nn.Linear(in_feats, out_feats, bias)
         self._k, self._cached, self.norm = k, cached, norm
         self._cached_h: Tensor | None = None
@@ -117,10 +72,11 @@ class SGConv(NeedsInEdges):
         check_fits(feat, self.fc)
         self._check_in_degrees(graph)
         if self._cached_h is not None:
+            check_rows("the cached input", self._cached_h, len(feat), "nodes")
             return self.fc(self._cached_h)
-        hops = _Hops(graph, edge_weight)
-        if not self._cached and self.norm is None and _narrows(self.fc, 1):
-            return _add_bias(self.fc, self._diffuse(hops, F.linear(feat, self.fc.weight)))
+        hops = Hops(graph, edge_weight)
+        if not self._cached and self.norm is None and narrows(self.fc, 1):
+            return add_bias(self.fc, self._diffuse(hops, F.linear(feat, self.fc.weight)))
         feat = self._diffuse(hops, feat)
         if self.norm is not None:
             feat = self.norm(feat)
@@ -128,7 +84,7 @@ class SGConv(NeedsInEdges):
             self._cached_h = feat
         return self.fc(feat)
 
-    def _diffuse(self, hops: _Hops, rows: Tensor) -> Tensor:
+    def _diffuse(self, hops: Hops, rows: Tensor) -> Tensor:
         rows = hops.enter(rows)
         for _ in range(self._k):
             rows = hops.hop(rows)
@@ -155,7 +111,7 @@ class TAGConv(nn.Module):
         activation: Transform | None = None,
     ) -> None:
         super().__init__()
-        _check_count(k, 0)
+        check_sizes(in_feats=in_feats, out_feats=out_feats, k=k)
         self._in_feats, self._out_feats, self._k = in_feats, out_feats, k
         self._activation = activation
         self.lin = nn.Linear((k + 1) * in_feats, out_feats, bias)
@@ -169,17 +125,17 @@ class TAGConv(nn.Module):
         """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``edge_weight`` fills ``A``."""
         check_node_features(graph, feat)
         check_width(feat, self._in_feats)
-        hops = _Hops(graph, edge_weight)
-        if _narrows(self.lin, self._k + 1):
-            *terms, total = _project_terms(self.lin, feat, hops)
+        hops = Hops(graph, edge_weight)
+        if narrows(self.lin, self._k + 1):
+            *terms, total = project_terms(self.lin, feat, hops)
             for term in reversed(terms):  # Horner's rule
                 total = term + hops.hop(total)
-            out = _add_bias(self.lin, hops.leave(total))
+            out = add_bias(self.lin, hops.leave(total))
         else:
             terms = [hops.enter(feat)]
             for _ in range(self._k):
                 terms.append(hops.hop(terms[-1]))
-            out = _project_joined(self.lin, terms, hops)
+            out = project_joined(self.lin, terms, hops)
         return finish(out, self._activation)
 
 
@@ -205,7 +161,8 @@ class ChebConv(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        _check_count(k, 1)
+        check_sizes(in_feats=in_feats, out_feats=out_feats)
+        check_sizes(1, k=k)
         self._in_feats, self._out_feats, self._k = in_feats, out_feats, k
         self.activation = activation
         self.linear = nn.Linear(k * in_feats, out_feats, bias)
@@ -218,31 +175,34 @@ class ChebConv(nn.Module):
         ``lambda_max`` is the Laplacian's largest eigenvalue for each graph of the batch, or else 2.
         """
         check_node_features(graph, feat)
-        check_shape("feat", feat, len(feat), "nodes", self._in_feats)
-        hops = _Hops(graph)
+        check_matrix("feat", feat, self._in_feats)
+        hops = Hops(graph)
         laplacian = _laplacian(hops, feat, lambda_max)
-        if self._k > 1 and _narrows(self.linear, self._k):
-            first, *terms, total = _project_terms(self.linear, feat, hops)
+        if self._k > 1 and narrows(self.linear, self._k):
+            first, *terms, total = project_terms(self.linear, feat, hops)
             previous: Tensor | float = 0.0
             for term in reversed(terms):  # Clenshaw's rule
                 total, previous = term.add(laplacian(total), alpha=2) - previous, total
-            out = _add_bias(self.linear, hops.leave(first + laplacian(total) - previous))
+            out = add_bias(self.linear, hops.leave(first + laplacian(total) - previous))
         else:
             terms = [hops.enter(feat)]
             for i in range(1, self._k):
                 step = laplacian(terms[-1])
                 terms.append(step if i == 1 else 2 * step - terms[-2])
-            out = _project_joined(self.linear, terms, hops)
+            out = project_joined(self.linear, terms, hops)
         return finish(out, self.activation)
 
 
 def _laplacian(
-    hops: _Hops, feat: Tensor, lambda_max: Tensor | Sequence[float] | None
+    hops: Hops, feat: Tensor, lambda_max: Tensor | Sequence[float] | None
 ) -> Callable[[Tensor], Tensor]:
     if lambda_max is None:
         return lambda rows: hops.hop(rows).neg_()
     members = hops.graph._node_table(None).rows
-    largest = torch.as_tensor(lambda_max, dtype=feat.dtype, device=feat.device).reshape(-1, 1)
+    try:
+        largest = torch.as_tensor(lambda_max, dtype=feat.dtype, device=feat.device).reshape(-1, 1)
+    except (TypeError, ValueError) as error:
+        raise DGLError(f"lambda_max must be numbers, but got {lambda_max!r:.80}") from error
     if len(largest) != members.count:
         raise DGLError(
             f"lambda_max needs a number for each of the {members.count} graphs, "
@@ -265,9 +225,9 @@ class APPNPConv(nn.Module):
 
     def __init__(self, k: int, alpha: float, edge_drop: float = 0.0) -> None:
         super().__init__()
-        _check_count(k, 0)
-        self._k, self._alpha = k, alpha
-        self.edge_drop = nn.Dropout(edge_drop)
+        check_sizes(k=k)
+        self._k, self._alpha = k, alpha if isinstance(alpha, Tensor) else as_real(alpha, "alpha")
+        self.edge_drop = checked_dropout(edge_drop, "edge_drop")
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """Maps ``[nodes, ...]`` to the same shape. ``edge_weight`` fills ``A``."""

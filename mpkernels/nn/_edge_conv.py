@@ -9,6 +9,7 @@ from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits
+from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import Features, NeedsInEdges, is_plain, split_features
 
 
@@ -30,6 +31,7 @@ class EdgeConv(NeedsInEdges):
         allow_zero_in_degree: bool = False,
     ) -> None:
         super().__init__()
+        check_sizes(in_feat=in_feat, out_feat=out_feat)
         self.batch_norm = batch_norm
         self._allow_zero_in_degree = allow_zero_in_degree
         self.theta = nn.Linear(in_feat, out_feat)
@@ -38,7 +40,10 @@ class EdgeConv(NeedsInEdges):
             self.bn = nn.BatchNorm1d(out_feat)
 
     def forward(self, g: DGLGraph, feat: Features) -> Tensor:
-        """Maps ``[sources, in_feat]`` to ``[destinations, out_feat]``."""
+        """Maps ``[sources, in_feat]`` to ``[destinations, out_feat]``.
+
+        A pair has the sources' features and the destinations', of one width.
+        """
         src, dst = split_features(g, feat)
         check_fits(src, self.theta)
         check_fits(dst, self.phi)

@@ -4,8 +4,9 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_rows
+from mpkernels._graphs.arguments import as_real
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_rows, sole_relation
 from mpkernels.ops._messages import check_choice, compute
 
 
@@ -21,7 +22,7 @@ class EdgeWeightNorm(nn.Module):
     def __init__(self, norm: str = "both", eps: float = 0.0) -> None:
         super().__init__()
         check_choice("norm", norm, ("both", "right", "none"))
-        self._norm, self._eps = norm, eps
+        self._norm, self._eps = norm, as_real(eps, "eps")
 
     def forward(self, graph: DGLGraph, edge_weight: Tensor) -> Tensor:
         """Maps ``[edges]`` to ``[edges]``. For ``"both"``, the weights must be positive."""
@@ -32,7 +33,7 @@ class EdgeWeightNorm(nn.Module):
 
 
 def normalised(graph: DGLGraph, weight: Tensor, norm: str = "both", eps: float = 0.0) -> Tensor:
-    check_rows("edge_weight", weight, checked_graph(graph).num_edges(), "edges")
+    check_rows("edge_weight", weight, sole_relation(graph).adjacency.num_edges, "edges")
     if weight.dim() > 1:
         raise DGLError(f"edge_weight needs one dimension, but has shape {tuple(weight.shape)}")
     if norm == "none":

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_no_message, check_node_features, check_shape
+from mpkernels.nn._checks import check_matrix, check_no_message, check_node_features, check_shape
+from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import is_plain
 
 
@@ -29,6 +30,8 @@ class EGNNConv(nn.Module):
         self, in_size: int, hidden_size: int, out_size: int, edge_feat_size: int = 0
     ) -> None:
         super().__init__()
+        check_sizes(in_size=in_size, hidden_size=hidden_size)
+        check_sizes(out_size=out_size, edge_feat_size=edge_feat_size)
         self.in_size, self.hidden_size = in_size, hidden_size
         self.out_size, self.edge_feat_size = out_size, edge_feat_size
 
@@ -47,10 +50,14 @@ class EGNNConv(nn.Module):
         coord_feat: Tensor,
         edge_feat: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Gives ``[nodes, out_size]``, and new coordinates in the shape of ``coord_feat``."""
+        """Gives ``[nodes, out_size]``, and new coordinates in the shape of ``coord_feat``.
+
+        ``node_feat`` is ``[nodes, in_size]``, ``coord_feat`` is ``[nodes, dimensions]``, and
+        ``edge_feat`` is ``[edges, edge_feat_size]``.
+        """
         check_no_message(self)
         check_node_features(graph, coord_feat, "coord_feat")
-        check_shape("coord_feat", coord_feat, len(coord_feat), "nodes")
+        check_matrix("coord_feat", coord_feat)
         check_shape("node_feat", node_feat, len(coord_feat), "nodes", self.in_size)
         offsets = ops.u_sub_v(graph, coord_feat, coord_feat)
         squares = on_edges = offsets.square().sum(1, keepdim=True)

@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_rows
 from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
+from mpkernels.nn._options import checked_dropout
 from mpkernels.nn._shared import Features, Transform, finish
 
 
@@ -48,8 +50,9 @@ class GATConv(AttentionLayer):
         self._add_projections(separate=isinstance(in_feats, tuple))
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self.feat_drop, self.attn_drop = nn.Dropout(feat_drop), nn.Dropout(attn_drop)
-        self.leaky_relu = nn.LeakyReLU(negative_slope)
+        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
+        self.attn_drop = checked_dropout(attn_drop, "attn_drop")
+        self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
 
         self.res_fc = self._residual(bias) if residual else None
         # A projected residual brings the bias with it.

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_fits, check_node_features, check_rows
+from mpkernels.nn._checks import check_fits, check_inner_shapes, check_node_features, check_rows
+from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import Transform, finish
 
 
@@ -36,7 +37,8 @@ class GatedGCNConv(nn.Module):
         activation: Transform | None = F.relu,
     ) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        check_sizes(input_feats=input_feats, edge_feats=edge_feats, output_feats=output_feats)
+        self.dropout = checked_dropout(dropout, "dropout")
         self.batch_norm = batch_norm
         self.residual = residual and input_feats == edge_feats == output_feats
         self.A, self.B, self.D, self.E = (nn.Linear(input_feats, output_feats) for _ in range(4))
@@ -45,11 +47,15 @@ class GatedGCNConv(nn.Module):
         self.activation = activation
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_feat: Tensor) -> tuple[Tensor, Tensor]:
-        """Gives ``[nodes, output_feats]`` and ``[edges, output_feats]``."""
+        """Gives ``[nodes, output_feats]`` and ``[edges, output_feats]``.
+
+        ``feat`` is ``[nodes, input_feats]``, and ``edge_feat`` is ``[edges, edge_feats]``.
+        """
         check_node_features(graph, feat)
         check_fits(feat, self.A)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
-        check_fits(edge_feat, self.C)
+        check_fits(edge_feat, self.C, "edge_feat")
+        check_inner_shapes("feat and edge_feat", feat, edge_feat)
         edges = ops.u_add_v(graph, self.D(feat), self.E(feat)).add_(self.C(edge_feat))
         gates = edges.sigmoid()
         mean = ops.u_mul_e_sum(graph, self.B(feat), gates) / (ops.copy_e_sum(graph, gates) + 1e-6)

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_node_features, check_shape
+from mpkernels.nn._checks import check_matrix, check_node_features
+from mpkernels.nn._options import check_parts, check_sizes
 from mpkernels.nn._shared import NeedsInEdges, Transform
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.ops._matmul import checked_types
@@ -30,6 +31,9 @@ class GatedGraphConv(NeedsInEdges):
         self, in_feats: int, out_feats: int, n_steps: int, n_etypes: int, bias: bool = True
     ) -> None:
         super().__init__()
+        check_sizes(in_feats=in_feats, n_steps=n_steps)
+        check_sizes(1, out_feats=out_feats, n_etypes=n_etypes)
+        check_parts("n_etypes", n_etypes, int(out_feats) ** 2)
         if in_feats > out_feats:
             raise DGLError(f"in_feats must not exceed out_feats, but {in_feats} > {out_feats}")
         self._in_feats, self._out_feats = in_feats, out_feats
@@ -48,7 +52,7 @@ class GatedGraphConv(NeedsInEdges):
     def forward(self, graph: DGLGraph, feat: Tensor, etypes: Tensor | None = None) -> Tensor:
         """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. One type needs no ``etypes``."""
         check_node_features(graph, feat)
-        check_shape("feat", feat, len(feat), "nodes", min(feat.shape[-1], self._out_feats))
+        check_matrix("feat", feat, min(feat.shape[-1], self._out_feats))
         self._check_in_degrees(graph)
         receive = self._receiver(graph, etypes)
         h = nn.functional.pad(feat, (0, self._out_feats - feat.shape[1]))

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
+from mpkernels.nn._options import checked_dropout
 from mpkernels.nn._shared import Features, Transform, finish
 
 
@@ -49,8 +51,9 @@ class GATv2Conv(AttentionLayer):
         shares = share_weights and not isinstance(in_feats, tuple)
         self.fc_dst = self.fc_src if shares else nn.Linear(self._in_dst_feats, width, bias=bias)
         self.attn = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self.feat_drop, self.attn_drop = nn.Dropout(feat_drop), nn.Dropout(attn_drop)
-        self.leaky_relu = nn.LeakyReLU(negative_slope)
+        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
+        self.attn_drop = checked_dropout(attn_drop, "attn_drop")
+        self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
         self.res_fc = self._residual(bias) if residual else None
         self.activation, self.share_weights, self.bias = activation, share_weights, bias
         self.reset_parameters()

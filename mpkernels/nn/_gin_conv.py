@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_no_message, check_rows
+from mpkernels.nn._checks import check_edge_rank, check_fits, check_no_message, check_rows
 from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
 from mpkernels.ops._messages import check_choice
 
@@ -43,8 +44,9 @@ class GINConv(nn.Module):
         ``edge_weight`` scales each message.
         """
         src, dst = _alike_features(graph, feat)
+        check_edge_rank("edge_weight", edge_weight, src)
         received = reduce_neighbours(graph, self._aggregator_type, src, edge_weight)
-        return finish(received.addcmul(dst, 1 + self.eps), self.apply_func, self.activation)
+        return finish(_update(self, received, dst), self.apply_func, self.activation)
 
     def extra_repr(self) -> str:
         return f"aggregator_type={self._aggregator_type!r}"
@@ -71,17 +73,20 @@ class GINEConv(nn.Module):
         check_no_message(self)
         src, dst = _alike_features(graph, node_feat)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
-        if edge_feat.dim() > src.dim():
-            raise DGLError(
-                f"edge_feat of shape {tuple(edge_feat.shape)} has more dimensions than "
-                f"node_feat of shape {tuple(src.shape)}"
-            )
+        check_edge_rank("edge_feat", edge_feat, src)
         received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
-        return finish(received.addcmul(dst, 1 + self.eps), self.apply_func)
+        return finish(_update(self, received, dst), self.apply_func)
+
+
+def _update(layer: GINConv | GINEConv, received: Tensor, own: Tensor) -> Tensor:
+    """The input of ``apply_func``."""
+    out = received.addcmul(own, 1 + layer.eps)
+    check_fits(out, layer.apply_func)
+    return out
 
 
 def _eps(value: float, learned: bool) -> Tensor:
-    eps = torch.tensor([value], dtype=torch.float32)
+    eps = torch.tensor([as_real(value, "init_eps")], dtype=torch.float32)
     return nn.Parameter(eps) if learned else nn.Buffer(eps)
 
 

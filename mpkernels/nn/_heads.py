@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_width
+from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import (
     Features,
     NeedsInEdges,
@@ -29,8 +29,8 @@ class AttentionLayer(NeedsInEdges):
         allow_zero_in_degree: bool,
     ) -> None:
         super().__init__()
-        widths = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
-        self._in_src_feats, self._in_dst_feats = widths
+        check_sizes(1, out_feats=out_feats, num_heads=num_heads)
+        self._in_src_feats, self._in_dst_feats = width_pair(in_feats)
         self._num_heads, self._out_feats = num_heads, out_feats
         self._allow_zero_in_degree = allow_zero_in_degree
 
@@ -65,11 +65,6 @@ class AttentionLayer(NeedsInEdges):
         src, dst = split_features(graph, feat)
         check_width(src, self._in_src_feats)
         check_width(dst, self._in_dst_feats)
-        if src.shape[1:-1] != dst.shape[1:-1]:
-            raise DGLError(
-                "the sources' and destinations' features may differ in rows and width only, "
-                f"but have shapes {tuple(src.shape)} and {tuple(dst.shape)}"
-            )
         self._check_in_degrees(graph)
         if drop is not None:
             src = drop(src)

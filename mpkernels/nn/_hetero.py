@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import missing
+from mpkernels.nn._checks import check_fits, check_tensor
+from mpkernels.nn._options import check_sizes
 from mpkernels.ops._messages import check_choice
 
 _Key = TypeVar("_Key")
@@ -22,6 +24,12 @@ _AGGREGATES: dict[str, Callable[[list[Tensor]], Tensor]] = {
     "min": lambda parts: torch.stack(parts).min(0).values,
     "stack": lambda parts: torch.stack(parts, 1),
 }
+
+
+def _by_type(name: str, values: Any) -> Any:
+    if not hasattr(values, "items"):  # torch's ModuleDict and ParameterDict are no Mappings
+        raise DGLError(f"{name} must be a dictionary by type, but got {type(values).__name__}")
+    return values
 
 
 def _module(modules: nn.ModuleDict, *keys: object) -> nn.Module:
@@ -50,7 +58,7 @@ class HeteroGraphConv(nn.Module):
         super().__init__()
         if not callable(aggregate):
             check_choice("aggregate", aggregate, tuple(_AGGREGATES))
-        self.mods = nn.ModuleDict({str(etype): layer for etype, layer in mods.items()})
+        self.mods = nn.ModuleDict({str(t): layer for t, layer in _by_type("mods", mods).items()})
         self.agg_fn = aggregate
         for layer in mods.values():
             if callable(allow := getattr(layer, "set_allow_zero_in_degree", None)):
@@ -69,7 +77,8 @@ class HeteroGraphConv(nn.Module):
         relation reaches. ``mod_args`` and ``mod_kwargs`` hold more arguments by edge type's name.
         """
         results: dict[str, list[Tensor]] = {ntype: [] for ntype in checked_graph(g).dsttypes}
-        sources, destinations = inputs if isinstance(inputs, tuple) else (inputs, inputs)
+        sides = inputs if isinstance(inputs, tuple) and len(inputs) == 2 else (inputs, inputs)
+        sources, destinations = (_by_type("inputs", side) for side in sides)
         if g.is_block and not isinstance(inputs, tuple):
             destinations = {t: x[: g.num_dst_nodes(t)] for t, x in sources.items() if t in results}
         for relation in g.canonical_etypes:
@@ -99,13 +108,22 @@ class HeteroLinear(nn.Module):
 
     def __init__(self, in_size: Mapping[Any, int], out_size: int, bias: bool = True) -> None:
         super().__init__()
+        check_sizes(out_size=out_size)
+        for width in _by_type("in_size", in_size).values():
+            check_sizes(in_size=width)
         self.linears = nn.ModuleDict(
             {str(key): nn.Linear(width, out_size, bias) for key, width in in_size.items()}
         )
 
     def forward(self, feat: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
         """Applies each key's layer to its rows."""
-        return {key: _module(self.linears, key)(rows) for key, rows in feat.items()}
+        out = {}
+        for key, rows in _by_type("feat", feat).items():
+            linear = _module(self.linears, key)
+            check_tensor(f"feat[{key!r}]", rows)
+            check_fits(rows if rows.dim() > 1 else rows[None], linear, f"feat[{key!r}]")
+            out[key] = linear(rows)
+        return out
 
 
 class HeteroEmbedding(nn.Module):
@@ -113,6 +131,9 @@ class HeteroEmbedding(nn.Module):
 
     def __init__(self, num_embeddings: Mapping[Any, int], embedding_dim: int) -> None:
         super().__init__()
+        check_sizes(embedding_dim=embedding_dim)
+        for rows in _by_type("num_embeddings", num_embeddings).values():
+            check_sizes(num_embeddings=rows)
         self.raw_keys = {str(key): key for key in num_embeddings}
         self.embeds = nn.ModuleDict(
             {str(key): nn.Embedding(rows, embedding_dim) for key, rows in num_embeddings.items()}
@@ -130,4 +151,18 @@ class HeteroEmbedding(nn.Module):
 
     def forward(self, input_ids: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
         """Looks up each key's ids in its table."""
-        return {key: _module(self.embeds, key)(ids) for key, ids in input_ids.items()}
+        by_type = _by_type("input_ids", input_ids)
+        return {key: self._look_up(key, ids) for key, ids in by_type.items()}
+
+    def _look_up(self, key: object, ids: Tensor) -> Tensor:
+        check_tensor(f"the ids of {key!r}", ids)
+        if ids.dtype not in (torch.int32, torch.int64):
+            raise DGLError(f"the ids of {key!r} must be int32 or int64, but got {ids.dtype}")
+        table = _module(self.embeds, key)
+        try:
+            return table(ids)
+        except IndexError as error:  # torch checks the ids anyway, but names none
+            raise DGLError(
+                f"the ids of {key!r} must be at least 0 and below {table.num_embeddings}, "
+                f"but run from {int(ids.min())} to {int(ids.max())}"
+            ) from error

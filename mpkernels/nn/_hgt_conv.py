@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_no_message, check_rows, check_shape
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
+from mpkernels.nn._options import check_parts, check_sizes, checked_dropout
 from mpkernels.nn._shared import destination_rows, is_plain, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
@@ -42,6 +43,9 @@ class HGTConv(nn.Module):
         use_norm: bool = False,
     ) -> None:
         super().__init__()
+        check_sizes(1, in_size=in_size, head_size=head_size, num_heads=num_heads)
+        check_sizes(num_ntypes=num_ntypes, num_etypes=num_etypes)
+        check_parts("num_heads", num_heads, 2 * int(num_etypes) * int(head_size) ** 2)
         self.in_size, self.head_size, self.num_heads = in_size, head_size, num_heads
         self.sqrt_d, self.use_norm = math.sqrt(head_size), use_norm
         width = num_heads * head_size
@@ -54,7 +58,7 @@ class HGTConv(nn.Module):
             for _ in range(2)
         )
         self.skip = nn.Parameter(torch.ones(num_ntypes))
-        self.drop = nn.Dropout(dropout)
+        self.drop = checked_dropout(dropout, "dropout")
         if use_norm:
             self.norm = nn.LayerNorm(width)
         if in_size != width:
@@ -65,10 +69,11 @@ class HGTConv(nn.Module):
     ) -> Tensor:
         """Maps ``[sources, in_size]`` to ``[destinations, num_heads * head_size]``.
 
+        ``ntype`` has the type of each source, and ``etype`` that of each edge.
         Nodes sorted by type are faster. The layer sees that itself, whatever ``presorted`` says.
         """
         check_no_message(self)
-        check_shape("x", x, checked_graph(g).num_src_nodes(), "source nodes", self.in_size)
+        check_shape("x", x, sole_relation(g).adjacency.num_src, "source nodes", self.in_size)
         ntype = checked_types(ntype, len(self.skip), x, "ntype")
         own, own_type = destination_rows(g, x), destination_rows(g, ntype)
         check_rows("x", own, g.num_dst_nodes(), "destination nodes")

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows, check_shape, check_width
+from mpkernels.nn._checks import check_fits, check_matrix, check_rows, check_width
+from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import Features, Transform, is_plain, source_features, split_features
 from mpkernels.ops._messages import check_choice
 
@@ -35,7 +36,8 @@ class NNConv(nn.Module):
     ) -> None:
         super().__init__()
         check_choice("aggregator_type", aggregator_type, ("sum", "mean", "max"))
-        src_feats, dst_feats = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
+        check_sizes(out_feats=out_feats)
+        src_feats, dst_feats = width_pair(in_feats)
         self._in_src_feats, self._in_dst_feats, self._out_feats = src_feats, dst_feats, out_feats
         self._aggre_type = aggregator_type
         self.edge_func = edge_func
@@ -54,9 +56,12 @@ class NNConv(nn.Module):
             nn.init.xavier_normal_(self.res_fc.weight, nn.init.calculate_gain("relu"))
 
     def forward(self, graph: DGLGraph, feat: Features, efeat: Tensor) -> Tensor:
-        """Maps ``[sources, in_feats]`` to ``[destinations, out_feats]``."""
+        """Maps ``[sources, in_feats]`` to ``[destinations, out_feats]``.
+
+        ``efeat`` has a row for each edge, as ``edge_func`` takes it.
+        """
         src = source_features(graph, feat)
-        check_shape("feat", src, len(src), "source nodes", self._in_src_feats)
+        check_matrix("feat", src, self._in_src_feats)
         check_rows("efeat", efeat, graph.num_edges(), "edges")
         out = self._receive(graph, src, efeat)
         if self.res_fc is not None:
@@ -70,6 +75,7 @@ class NNConv(nn.Module):
         *first, last = (
             self.edge_func if is_plain(self.edge_func, nn.Sequential) else [self.edge_func]
         )
+        check_fits(efeat, self.edge_func, "efeat")
         for step in first:
             efeat = step(efeat)
         if is_plain(last, nn.Linear) and self._can_defer(graph, last, efeat):

@@ -7,7 +7,8 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.readout import topk_nodes
-from mpkernels.nn._checks import check_rows, check_shape, check_width
+from mpkernels.nn._checks import check_fits, check_rows, check_shape, check_width
+from mpkernels.nn._options import check_parts, check_sizes
 from mpkernels.nn._shared import Transform
 from mpkernels.ops._messages import compute
 from mpkernels.ops._softmax import softmax
@@ -55,16 +56,19 @@ class SortPooling(nn.Module):
 
     def __init__(self, k: int) -> None:
         super().__init__()
+        check_sizes(k=k)
         self.k = k
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, width]`` to ``[batch_size, k * width]``. Zeros pad a small graph."""
-        check_shape("feat", feat, checked_graph(graph).num_nodes(), "nodes")
+        rows = checked_graph(graph)._node_table(None).rows
+        check_shape("feat", feat, rows.total, "nodes")
+        if not feat.shape[1]:
+            raise DGLError(f"feat needs a column to sort by, but has shape {tuple(feat.shape)}")
         graph = graph.local_var()  # local_scope would show the field to other threads
         # Only the chosen rows need sorting.
         graph.ndata["peak"] = feat.detach().amax(-1, keepdim=True)
         places = topk_nodes(graph, "peak", self.k, sortby=0)[1]
-        rows = graph._node_table(None).rows
         chosen = rows.offsets[:-1, None] + places
         padded = nn.functional.pad(feat, (0, 0, 0, 1))
         return padded[chosen.where(chosen < rows.offsets[1:, None], -1)].sort()[0].flatten(1)
@@ -75,13 +79,14 @@ class WeightAndSum(nn.Module):
 
     def __init__(self, in_feats: int) -> None:
         super().__init__()
+        check_sizes(in_feats=in_feats)
         self.in_feats = in_feats
         self.atom_weighting = nn.Sequential(nn.Linear(in_feats, 1), nn.Sigmoid())
 
     def forward(self, g: DGLGraph, feats: Tensor) -> Tensor:
         """Maps ``[nodes, in_feats]`` to ``[batch_size, in_feats]``."""
         members = _members(g, feats)
-        check_width(feats, self.in_feats)
+        check_width(feats, self.in_feats, "feats")
         return _weighted_sum(members, feats, self.atom_weighting(feats))
 
 
@@ -102,6 +107,8 @@ class GlobalAttentionPooling(nn.Module):
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Gives a row for each graph, and with ``get_attention`` the weights, ``[nodes, 1]``."""
         members = _members(graph, feat)
+        check_fits(feat, self.gate_nn)
+        check_fits(feat, self.feat_nn)
         scores = self.gate_nn(feat)
         if scores.shape[-1] != 1:
             raise DGLError(f"gate_nn must give one score a node, but gave {tuple(scores.shape)}")
@@ -123,6 +130,9 @@ class Set2Set(nn.Module):
 
     def __init__(self, input_dim: int, n_iters: int, n_layers: int) -> None:
         super().__init__()
+        check_sizes(n_iters=n_iters)
+        check_sizes(1, input_dim=input_dim, n_layers=n_layers)
+        check_parts("n_layers", n_layers, 8 * int(input_dim) ** 2)
         self.input_dim, self.output_dim = input_dim, 2 * input_dim
         self.n_iters, self.n_layers = n_iters, n_layers
         self.lstm = nn.LSTM(self.output_dim, input_dim, n_layers)

@@ -5,8 +5,15 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_no_message, check_rows, check_shape
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import (
+    check_matrix,
+    check_no_message,
+    check_rows,
+    check_shape,
+    sole_relation,
+)
+from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import Transform, finish, is_plain, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
@@ -46,6 +53,8 @@ class RelGraphConv(nn.Module):
         layer_norm: bool = False,
     ) -> None:
         super().__init__()
+        check_sizes(1, in_feat=in_feat)
+        check_sizes(out_feat=out_feat, num_rels=num_rels)
         if regularizer is not None and num_bases is None:
             num_bases = num_rels
         self.linear_r = TypedLinear(in_feat, out_feat, num_rels, regularizer, num_bases)
@@ -58,7 +67,7 @@ class RelGraphConv(nn.Module):
         if self_loop:
             self.loop_weight = nn.Parameter(torch.empty(in_feat, out_feat))
             nn.init.xavier_uniform_(self.loop_weight, nn.init.calculate_gain("relu"))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = checked_dropout(dropout, "dropout")
 
     def forward(
         self,
@@ -75,7 +84,7 @@ class RelGraphConv(nn.Module):
         does not matter, so neither does ``presorted``.
         """
         check_no_message(self)
-        adjacency = checked_graph(g)._adjacency
+        adjacency = sole_relation(g).adjacency
         check_shape("feat", feat, adjacency.num_src, "source nodes")
         if norm is not None:
             check_rows("norm", norm, adjacency.num_edges, "edges")
@@ -101,10 +110,10 @@ class RelGraphConv(nn.Module):
     ) -> Tensor:
         """Weights commute with sums, so a weight meets a node once, however many its edges."""
         linear = self.linear_r
-        check_shape("feat", feat, len(feat), "source nodes", linear.in_size)
+        check_matrix("feat", feat, linear.in_size)
         types = checked_types(etypes, linear.num_types, adjacency.src, "etypes")
         if norm is not None and norm.shape[1:] != (1,):  # It scales what the weights give.
-            check_shape("norm", norm, len(norm), "edges", linear.out_size)
+            check_matrix("norm", norm, linear.out_size)
             _, copies, split = split_by_type(adjacency, "u", types, linear.num_types)
             sent = multiply_runs(copies.spread(feat), linear._matrices(), copies.runs)
             return _sum(split, sent, norm)

@@ -9,8 +9,8 @@ from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import computed_type
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels.nn._checks import check_in_degrees, check_rows
+from mpkernels._graphs.graph import DGLGraph
+from mpkernels.nn._checks import check_in_degrees, check_inner_shapes, check_rows, sole_relation
 from mpkernels.ops._messages import compute
 
 Features = Tensor | tuple[Tensor, Tensor]
@@ -27,7 +27,7 @@ class NeedsInEdges(nn.Module):
     _allow_zero_in_degree: bool
 
     def set_allow_zero_in_degree(self, set_value: bool) -> None:
-        """Changes the constructor's ``allow_zero_in_degree``."""
+        """Sets whether the layer accepts nodes that no edge enters, or raises ``DGLError``."""
         self._allow_zero_in_degree = set_value
 
     def _check_in_degrees(self, graph: DGLGraph) -> None:
@@ -37,24 +37,34 @@ class NeedsInEdges(nn.Module):
 
 def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
     """The sources' features and the destinations', each with its rows checked."""
+    src, dst = _both_sides(graph, feat)
+    check_inner_shapes("the sources' and destinations' features", src, dst)
+    return src, dst
+
+
+def _both_sides(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
+    relation = sole_relation(graph)
     if isinstance(feat, tuple):
         if len(feat) != 2:
             raise DGLError(f"feat must be a tensor or a pair, but got a tuple of {len(feat)}")
         src, dst = feat
     else:
         src = dst = feat
-    check_rows("feat", src, checked_graph(graph).num_src_nodes(), "source nodes")
-    if not isinstance(feat, tuple):
+    check_rows("feat", src, relation.adjacency.num_src, "source nodes")
+    if isinstance(feat, tuple):
+        check_rows("feat", dst, relation.adjacency.num_dst, "destination nodes")
+    else:
         dst = destination_rows(graph, src)
-    check_rows("feat", dst, graph.num_dst_nodes(), "destination nodes")
+        unit = "destination nodes (pass a pair, for sources and destinations)"
+        check_rows("feat", dst, relation.adjacency.num_dst, unit)
     return src, dst
 
 
 def source_features(graph: DGLGraph, feat: Features) -> Tensor:
     """For a layer that reads only the sources, so that one tensor serves on a bipartite graph."""
     if isinstance(feat, tuple):
-        return split_features(graph, feat)[0]
-    check_rows("feat", feat, checked_graph(graph).num_src_nodes(), "source nodes")
+        return _both_sides(graph, feat)[0]
+    check_rows("feat", feat, sole_relation(graph).adjacency.num_src, "source nodes")
     return feat
 
 

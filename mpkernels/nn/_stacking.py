@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels.nn._checks import check_matrix, check_tensor
+from mpkernels.nn._options import check_sizes
 from mpkernels.ops._messages import check_choice
 
 
@@ -44,6 +46,7 @@ class JumpingKnowledge(nn.Module):
         if mode == "lstm":
             if in_feats is None or num_layers is None:
                 raise DGLError("the mode 'lstm' needs in_feats and num_layers")
+            check_sizes(1, in_feats=in_feats, num_layers=num_layers)
             hidden = num_layers * in_feats // 2
             self.lstm = nn.LSTM(in_feats, hidden, batch_first=True, bidirectional=True)
             self.att = nn.Linear(2 * hidden, 1)
@@ -56,12 +59,25 @@ class JumpingKnowledge(nn.Module):
 
     def forward(self, feat_list: list[Tensor]) -> Tensor:
         """Maps a ``[nodes, width]`` for each layer to one tensor."""
+        self._check(feat_list)
         if self.mode == "cat":
             return torch.cat(feat_list, -1)
         if self.mode == "max":
             return torch.stack(feat_list).max(0).values
         stacked = torch.stack(feat_list, 1)
         return (stacked * self.att(self.lstm(stacked)[0]).softmax(1)).sum(1)
+
+    def _check(self, feats: list[Tensor]) -> None:
+        if not (isinstance(feats, list | tuple) and feats):
+            raise DGLError("feat_list must be a list of one or more tensors")
+        for feat in feats:
+            check_tensor("each of feat_list", feat)
+        shapes = [feat.shape[: -1 if self.mode == "cat" else None] for feat in feats]
+        if any(shape != shapes[0] for shape in shapes):
+            found = [tuple(feat.shape) for feat in feats]
+            raise DGLError(f"the mode {self.mode!r} cannot combine the shapes {found}")
+        if self.mode == "lstm":
+            check_matrix("each of feat_list", feats[0], self.lstm.input_size)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}"

@@ -5,8 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
+from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_shape
+from mpkernels._limits import MAX_COUNT
+from mpkernels.nn._checks import check_matrix
+from mpkernels.nn._options import check_sizes
 from mpkernels.ops._matmul import ByType, checked_types
 from mpkernels.ops._messages import check_choice, check_field
 
@@ -32,13 +35,15 @@ class TypedLinear(nn.Module):
         num_bases: int | None = None,
     ) -> None:
         super().__init__()
+        check_sizes(1, in_size=in_size)
+        check_sizes(out_size=out_size, num_types=num_types)
         self.in_size, self.out_size, self.num_types = in_size, out_size, num_types
         self.regularizer, self.num_bases = regularizer, num_bases
         if regularizer is not None:
             check_choice("regularizer", regularizer, ("basis", "bdd"))
         if regularizer is None:
             self.W = nn.Parameter(torch.empty(num_types, in_size, out_size))
-        elif num_bases is None or num_bases < 1:
+        elif num_bases is None or not 1 <= as_integer(num_bases, "num_bases") <= MAX_COUNT:
             raise DGLError(f"{regularizer!r} needs a positive num_bases, but got {num_bases}")
         elif regularizer == "basis":
             self.W = nn.Parameter(torch.empty(num_bases, in_size, out_size))
@@ -75,7 +80,7 @@ class TypedLinear(nn.Module):
         Sorted rows are faster. The layer sees that for itself, whatever ``sorted_by_type`` says.
         """
         check_field(x, "x")
-        check_shape("x", x, len(x), "rows", self.in_size)
+        check_matrix("x", x, self.in_size)
         types = checked_types(x_type, self.num_types, x, "x_type")
         return ByType.sorting(types, self.num_types).multiply(x, self._matrices())
 

@@ -219,7 +219,7 @@ ZEROS, BLOCK = torch.zeros(3, dtype=torch.int64), mp.create_block(([0, 1, 2], [0
     [
         (lambda g, x: OwnMessage()(g, x, x), "OwnMessage defines message"),
         (lambda g, x: nn.GINEConv()(g, x, x[:2]), "edge_feat needs a row for each of the 3"),
-        (lambda g, x: nn.GINEConv()(g, x[:, 0], x[:, :3]), "more dimensions than node_feat"),
+        (lambda g, x: nn.GINEConv()(g, x[:, 0], x[:, :3]), "more dimensions than the nodes"),
         (lambda g, x: nn.TypedLinear(4, 4, 2, "low", 1), "regularizer must be one of"),
         (lambda g, x: nn.TypedLinear(4, 4, 2, "basis"), "positive num_bases"),
         (lambda g, x: nn.TypedLinear(4, 3, 2, "bdd", 2), "must divide 4 and 3"),

@@ -1,0 +1,39 @@
+"""What the layers demand of their constructors' arguments."""
+
+from typing import Any
+
+from torch import nn
+
+from mpkernels._adjacency.ids import as_integer
+from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_real
+from mpkernels._limits import MAX_COUNT, check_room
+
+_MODULE_BYTES = 4096
+
+
+def check_sizes(least: int = 0, /, **sizes: Any) -> None:
+    """Widths and counts, by name."""
+    for name, size in sizes.items():
+        if not least <= as_integer(size, name) <= MAX_COUNT:
+            raise DGLError(f"{name} must be at least {least} and at most {MAX_COUNT}, not {size}")
+
+
+def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
+    """The sources' width and the destinations'."""
+    is_pair = isinstance(in_feats, tuple) and len(in_feats) == 2
+    widths: Any = in_feats if is_pair else (in_feats, in_feats)
+    for width in widths:
+        check_sizes(in_feats=width)
+    return widths
+
+
+def check_parts(name: str, count: int, weights: int) -> None:
+    """For a list of small modules. torch refuses one weight that is past memory, but not many."""
+    check_room(int(count) * (_MODULE_BYTES + 4 * weights), f"a layer with {name}={count}")
+
+
+def checked_dropout(rate: float, name: str) -> nn.Dropout:
+    if not 0 <= as_real(rate, name) <= 1:
+        raise DGLError(f"{name} must be a number from 0 to 1, but got {rate}")
+    return nn.Dropout(rate)
