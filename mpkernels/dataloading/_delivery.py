@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_iter, tree_map
 from torch.utils.data import get_worker_info
 
 from mpkernels._adjacency.adjacency import End
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.conversion.construct import Device
+from mpkernels._graphs.copies import resolve_device
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.lazy import add_later
 from mpkernels._graphs.queries import rows_of
@@ -18,6 +20,18 @@ from mpkernels._graphs.storage import NID, Table
 
 Names = Sequence[str] | Mapping[Any, Sequence[str]]
 """Names of fields, alone or by type."""
+
+
+def checked_names(names: Any) -> Names:
+    if isinstance(names, Mapping):
+        return {key: _listed(of_type) for key, of_type in names.items()}
+    return _listed(names)
+
+
+def _listed(names: Any) -> list[str]:
+    if isinstance(names, str):
+        raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
+    return as_names(names, "the fields to prefetch")
 
 
 def prefetch_nodes(g: DGLGraph, block: DGLGraph, end: End, names: Names) -> None:
@@ -37,8 +51,6 @@ def _by_type(names: Names) -> Mapping[Any, Sequence[str]]:
 
 def _prefetch(whole: Table, part: Table, names: Sequence[str]) -> None:
     """A part that was built without a field gets it through its old ids."""
-    if isinstance(names, str):
-        raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
     for name in names:
         if name not in part.fields:
             add_later(part, name, whole.read(name), rows_of(whole, part.read(NID)))
@@ -51,8 +63,12 @@ def to_device(minibatch: Any, device: Device) -> Any:
     """Moves the graphs and tensors in any nest of tuples, lists and dicts."""
     if device is None:
         return minibatch
+    device = resolve_device(device)
+    # tree_map leaves a reference cycle behind, so it is called only if something has to move.
+    if all(x.device == device for x in tree_iter(minibatch, _is_movable) if _is_movable(x)):
+        return minibatch
+    return tree_map(lambda x: x.to(device) if _is_movable(x) else x, minibatch, is_leaf=_is_movable)
 
-    def is_movable(item: Any) -> bool:
-        return isinstance(item, DGLGraph | Tensor)
 
-    return tree_map(lambda x: x.to(device) if is_movable(x) else x, minibatch, is_leaf=is_movable)
+def _is_movable(item: Any) -> bool:
+    return isinstance(item, DGLGraph | Tensor)

@@ -1,6 +1,7 @@
 """From a sampler for nodes to one for edges."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import torch
@@ -16,15 +17,15 @@ from mpkernels._graphs.structure.negative_sampling import index_free_pairs
 from mpkernels._graphs.structure.pieces import no_ids
 from mpkernels._graphs.structure.renumbering import compact_graphs
 from mpkernels._graphs.structure.rewiring import connect, rewired, single_graph
-from mpkernels.dataloading._delivery import Names, prefetch_edges, to_device
-from mpkernels.dataloading._negative import GlobalUniform
-from mpkernels.dataloading._samplers import Sampler, build_indexes
+from mpkernels.dataloading._delivery import Names, checked_names, prefetch_edges, to_device
+from mpkernels.dataloading._negative import GlobalUniform, by_edge_type
+from mpkernels.dataloading._samplers import Sampler, build_indexes, check_sampler
 
 Exclusion = str | Callable[[Any], Any] | None
 
 
 class EdgePredictionSampler(Sampler):
-    """What ``as_edge_prediction_sampler`` gives."""
+    """A sampler whose indices are edges. Its arguments are ``as_edge_prediction_sampler``'s."""
 
     def __init__(
         self,
@@ -35,7 +36,9 @@ class EdgePredictionSampler(Sampler):
         negative_sampler: Callable[[DGLGraph, Any], Any] | None = None,
         prefetch_labels: Names | None = None,
     ) -> None:
-        if not (callable(exclude) or exclude in (None, "self", "reverse_id", "reverse_types")):
+        check_sampler(sampler, "sampler")
+        is_name = isinstance(exclude, str) and exclude in ("self", "reverse_id", "reverse_types")
+        if not (exclude is None or is_name or callable(exclude)):
             raise DGLError(
                 "exclude must be None, 'self', 'reverse_id', 'reverse_types' or a function, "
                 f"but got {exclude!r:.80}"
@@ -44,16 +47,22 @@ class EdgePredictionSampler(Sampler):
             raise DGLError("exclude='reverse_id' needs reverse_eids")
         if exclude == "reverse_types" and reverse_etypes is None:
             raise DGLError("exclude='reverse_types' needs reverse_etypes")
+        is_instance = callable(negative_sampler) and not isinstance(negative_sampler, type)
+        if not (negative_sampler is None or is_instance):
+            raise DGLError(
+                "negative_sampler must be a function or an object such as Uniform(5), "
+                f"but got {negative_sampler!r:.80}"
+            )
         self.sampler, self.negative_sampler = sampler, negative_sampler
         self.exclude, self.reverse_eids, self.reverse_etypes = exclude, reverse_eids, reverse_etypes
-        self.prefetch_labels = prefetch_labels or []
+        self.prefetch_labels = checked_names(prefetch_labels)
         self.output_device = getattr(sampler, "output_device", None)
 
     def sample(self, g: DGLGraph, seed_edges: Any) -> tuple[Any, ...]:
         """The input nodes, the graph of the edges, perhaps that of the negatives, and blocks."""
         edges = {
             etype: rows_of(g._relation(etype).edges, ids).to(g.idtype)
-            for etype, ids in _by_type(checked_graph(g), seed_edges).items()
+            for etype, ids in by_edge_type(checked_graph(g), seed_edges).items()
         }
         as_given = edges if isinstance(seed_edges, Mapping) else edges[g.canonical_etypes[0]]
         pairs = [_graph_of(g, {etype: g.find_edges(ids, etype) for etype, ids in edges.items()})]
@@ -74,7 +83,7 @@ class EdgePredictionSampler(Sampler):
         find = _reverses_by_id if self.exclude == "reverse_id" else _reverses_by_type
         mapping = self.reverse_eids if self.exclude == "reverse_id" else self.reverse_etypes
         excluded = dict(edges)
-        for etype, ids in find(g, edges, _by_type(g, mapping)):
+        for etype, ids in find(g, edges, by_edge_type(g, mapping)):
             excluded[etype] = torch.cat([excluded[etype], ids]) if etype in excluded else ids
         return excluded if isinstance(as_given, Mapping) else excluded[g.canonical_etypes[0]]
 
@@ -101,25 +110,24 @@ def as_edge_prediction_sampler(
     ``exclude`` keeps edges out of the blocks: the minibatch's (``"self"``), those and their
     ``reverse_eids`` (``"reverse_id"``), those and the same ids in their ``reverse_etypes``
     (``"reverse_types"``), or what a function makes of the minibatch.
+    ``prefetch_labels`` names the fields of the graph of the edges that are gathered at once.
     """
     return EdgePredictionSampler(
         sampler, exclude, reverse_eids, reverse_etypes, negative_sampler, prefetch_labels
     )
 
 
-def _by_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
-    by_type = values if isinstance(values, Mapping) else {None: values}
-    return {g._canonical(g._relation(etype)): value for etype, value in by_type.items()}
-
-
 def _graph_of(g: DGLGraph, pairs: Any) -> DGLGraph:
     """The nodes of ``g``, with ``pairs`` as the only edges, and no fields."""
-    by_type, relations = _by_type(g, pairs), []
+    by_type, relations = by_edge_type(g, pairs), []
     for relation in g._relations:
         ends = by_type.get(g._canonical(relation), ((), ()))
-        if len(ends) != 2 or len(ends[0]) != len(ends[1]):
+        if not (isinstance(ends, Iterable) and len(ends := list(islice(ends, 3))) == 2):
+            raise DGLError("a negative sampler must give sources and destinations")
+        src, dst = (as_integers(ids, "a negative sampler's nodes") for ids in ends)
+        if len(src) != len(dst):
             raise DGLError("a negative sampler must give as many sources as destinations")
-        adjacency = connect(*ends, *relation.adjacency.counts[:2]).to(g.device)
+        adjacency = connect(src, dst, *relation.adjacency.counts[:2]).to(g.device)
         relations.append(rewired(relation, adjacency, {}))
     return single_graph(g, relations, copy_ndata=False)
 
@@ -159,5 +167,11 @@ def _reverses_by_type(
 ) -> list[tuple[Canonical, Tensor]]:
     """A pair of types counts in both directions. A type that is in none has no reverses."""
     pairs = [(etype, g._canonical(g._relation(partner))) for etype, partner in partners.items()]
+    for etype, partner in pairs:
+        if (etype[::2], g.num_edges(etype)) != (partner[::-2], g.num_edges(partner)):
+            raise DGLError(
+                f"reverse_etypes pairs {etype} with {partner}, but a reverse must join the same "
+                "node types the other way round, with as many edges"
+            )
     both_ways = dict.fromkeys(pairs + [(b, a) for a, b in pairs])
     return [(partner, edges[etype]) for etype, partner in both_ways if etype in edges]

@@ -1,13 +1,14 @@
 """torch's ``DataLoader``, taught to sample minibatches of one large graph."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 import torch.distributed
 import torch.utils.data
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import as_integer, at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.copies import resolve_device
@@ -15,12 +16,14 @@ from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.random import stream
 from mpkernels.dataloading._delivery import to_device
 from mpkernels.dataloading._parcel import Catalogue, Parcel, catalogue
-from mpkernels.dataloading._samplers import build_indexes
+from mpkernels.dataloading._samplers import build_indexes, check_sampler
 from mpkernels.dataloading._steps import Indices, Ranks, Step, Steps, require_process_group
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
     """Gives ``graph_sampler.sample(graph, ids)`` for each minibatch of ``indices``, on ``device``.
+
+    With a ``NeighborSampler``, an item is ``(input nodes, output nodes, blocks)``.
 
     ``indices`` is a tensor of ids, or a dictionary of those by type. With ``use_ddp``, each rank
     of ``torch.distributed`` gets an equal share, shuffled by ``ddp_seed`` and the epoch.
@@ -62,12 +65,16 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         ids, generator = Indices(graph, indices), kwargs.get("generator")
         self._steps = Steps(len(ids), int(batch_size), shuffle, drop_last, ranks, generator)
         minibatches = _Minibatches(graph, ids, graph_sampler, bool(kwargs.get("num_workers")))
+        self._workers_have: list[object] = []
         super().__init__(minibatches, None, sampler=self._steps, collate_fn=_unchanged, **kwargs)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         if self.num_workers:
             build_indexes(self.graph_sampler, self.graph)
-        return map(self._deliver, super().__iter__())
+            if self._workers_have != _structure(self.graph):
+                self._workers_have = _structure(self.graph)
+                self._iterator = None  # Persistent workers have the old graph, so start others.
+        return map(partial(self._deliver, self._workers_have), super().__iter__())
 
     def set_epoch(self, epoch: int) -> None:
         """With ``use_ddp``, names the next epoch, as on resuming. Epochs count on by themselves."""
@@ -75,8 +82,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             raise DGLError("set_epoch is for loaders made with use_ddp=True")
         self._steps.epoch = as_integer(epoch, "the epoch")
 
-    def _deliver(self, minibatch: Any) -> Any:
+    def _deliver(self, sampled_from: list[object], minibatch: Any) -> Any:
         if isinstance(minibatch, Parcel):
+            if sampled_from != _structure(self.graph):  # Its old ids would gather wrong rows.
+                raise DGLError(
+                    "the graph's nodes or edges changed while workers were sampling it. "
+                    "Change them between epochs"
+                )
             minibatch = minibatch.open(self.graph)
         return to_device(minibatch, self.device)
 
@@ -98,6 +110,11 @@ class _Minibatches(torch.utils.data.Dataset[Any]):
         return minibatch if self._common is None else Parcel(minibatch, self._common)
 
 
+def _structure(g: DGLGraph) -> list[object]:
+    """Equal only while the graph has the same nodes and edges, since a mutation swaps these."""
+    return [*(r.adjacency for r in g._relations), *(table.rows.total for table in g._nodes)]
+
+
 def _unchanged(minibatch: Any) -> Any:
     return minibatch
 
@@ -105,10 +122,8 @@ def _unchanged(minibatch: Any) -> Any:
 def _check_options(
     g: DGLGraph, sampler: Any, batch_size: int, use_uva: bool, kwargs: dict[str, Any]
 ) -> None:
-    if not callable(getattr(sampler, "sample", None)):
-        raise DGLError(f"graph_sampler must have a method sample, but got {sampler!r:.80}")
-    if as_integer(batch_size, "batch_size") < 1:
-        raise DGLError(f"batch_size must be at least 1, but got {batch_size}")
+    check_sampler(sampler, "graph_sampler")
+    at_least(1, batch_size, "batch_size")
     for name in ("sampler", "batch_sampler", "collate_fn"):
         if kwargs.pop(name, None) is not None:
             raise DGLError(f"DataLoader makes its own minibatches, so it takes no {name}")

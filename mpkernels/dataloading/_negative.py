@@ -7,26 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integer
-from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._adjacency.ids import at_least
+from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.random import next_key
 from mpkernels._graphs.storage import Canonical
+from mpkernels._limits import check_count, check_room
+
+
+def by_edge_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
+    """Values that come alone, or by any form of their edge types' names."""
+    by_type = values if isinstance(values, Mapping) else {None: values}
+    return {g._canonical(g._relation(etype)): value for etype, value in by_type.items()}
 
 
 class _NegativeSampler:
     def __init__(self, k: int) -> None:
-        self.k = as_integer(k, "k")
-        if self.k < 0:
-            raise DGLError(f"k must not be negative, but got {k}")
+        self.k = at_least(0, k, "k")
+        check_count(self.k, "the pairs for each edge")
 
     def __call__(self, g: DGLGraph, eids: Any) -> Any:
         """Sources and destinations for the edges ``eids``. Both are by type, or neither is."""
-        if not isinstance(eids, Mapping):
-            return self._pairs(g, eids, g.to_canonical_etype(None))
-        by_type = {g.to_canonical_etype(etype): ids for etype, ids in eids.items()}
-        return {etype: self._pairs(g, ids, etype) for etype, ids in by_type.items()}
+        by_type = by_edge_type(checked_graph(g), eids)
+        pairs = {etype: self._pairs(g, ids, etype) for etype, ids in by_type.items()}
+        return pairs if isinstance(eids, Mapping) else pairs[g.canonical_etypes[0]]
 
     def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
@@ -36,14 +40,24 @@ class PerSourceUniform(_NegativeSampler):
     """Each edge's source ``k`` times, with destinations drawn evenly. Some may be real edges."""
 
     def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
-        src = g.find_edges(eids, etype)[0].repeat_interleave(self.k)
+        src = g.find_edges(eids, etype)[0]
+        count = len(src) * self.k
+        check_count(count, "the negative pairs")
+        check_room(3 * 8 * count, f"{count} negative pairs")
+        src = src.repeat_interleave(self.k)
         num_dst = g._relation(etype).adjacency.num_dst
-        dst = np.random.default_rng(next_key()).choice(num_dst, len(src))
+        dst = np.random.default_rng(next_key()).choice(num_dst, count)
         return src, torch.from_numpy(dst).to(src)
 
 
 class GlobalUniform(_NegativeSampler):
-    """For each edge, ``k`` pairs from ``global_uniform_negative_sampling``."""
+    """For each edge, ``k`` pairs from ``global_uniform_negative_sampling``: no edge joins them.
+
+    Args:
+        k: The number of pairs for each edge.
+        exclude_self_loops: Whether a node is never paired with itself.
+        replace: Whether a pair may come twice. If not, a dense graph may give fewer.
+    """
 
     def __init__(self, k: int, exclude_self_loops: bool = True, replace: bool = False) -> None:
         super().__init__(k)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.ids import at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph
@@ -19,7 +20,16 @@ from mpkernels._graphs.structure.neighbour_sampling import (
 )
 from mpkernels._graphs.structure.pieces import chosen_nodes
 from mpkernels._graphs.structure.rewiring import refuse_block
-from mpkernels.dataloading._delivery import Names, prefetch_edges, prefetch_nodes, to_device
+from mpkernels._limits import check_count, check_room
+from mpkernels.dataloading._delivery import (
+    Names,
+    checked_names,
+    prefetch_edges,
+    prefetch_nodes,
+    to_device,
+)
+
+_EMPTY_BLOCK_BYTES = 4096
 
 
 class Sampler:
@@ -34,6 +44,11 @@ class Sampler:
         g.create_formats_()
 
 
+def check_sampler(sampler: object, name: str) -> None:
+    if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
+        raise DGLError(f"{name} must have a method sample, but got {sampler!r:.80}")
+
+
 def build_indexes(sampler: object, g: DGLGraph) -> None:
     if isinstance(sampler, Sampler):
         sampler._build_indexes(g)
@@ -44,9 +59,13 @@ def build_indexes(sampler: object, g: DGLGraph) -> None:
 class BlockSampler(Sampler):
     """The base of samplers that give a block for each layer. Subclasses define ``sample_blocks``.
 
-    A block's fields are gathered when they are first read. Those named here, in lists or in lists
-    by type, are gathered at once: for the first block's sources, for the last block's
-    destinations, and for the edges of all.
+    A block's fields are gathered when they are first read, but for those named here, in lists or
+    in lists by type, which are gathered at once.
+
+    Args:
+        prefetch_node_feats: Fields of the first block's sources.
+        prefetch_labels: Fields of the last block's destinations.
+        prefetch_edge_feats: Fields of the edges of every block.
     """
 
     prefetch_node_feats: Names = ()
@@ -61,9 +80,9 @@ class BlockSampler(Sampler):
         prefetch_edge_feats: Names | None = None,
         output_device: Device = None,
     ) -> None:
-        self.prefetch_node_feats = prefetch_node_feats or []
-        self.prefetch_labels = prefetch_labels or []
-        self.prefetch_edge_feats = prefetch_edge_feats or []
+        self.prefetch_node_feats = checked_names(prefetch_node_feats)
+        self.prefetch_labels = checked_names(prefetch_labels)
+        self.prefetch_edge_feats = checked_names(prefetch_edge_feats)
         self.output_device = output_device
 
     def sample_blocks(self, g: DGLGraph, seed_nodes: Any, exclude_eids: Any = None) -> Any:
@@ -85,7 +104,8 @@ class NeighborSampler(BlockSampler):
 
     ``prob``, ``replace`` and a fanout of -1 are as in ``sample_neighbors``. ``mask`` names a field
     of the edges that may be drawn. With ``edge_dir="out"``, out-edges are drawn and turned round.
-    Sampling and renumbering are always fused, whatever ``fused`` is.
+    Sampling and renumbering are always fused, whatever ``fused`` is. The other arguments are
+    ``BlockSampler``'s.
     """
 
     def __init__(
@@ -102,10 +122,13 @@ class NeighborSampler(BlockSampler):
         fused: bool = True,
     ) -> None:
         super().__init__(prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device)
-        if isinstance(fanouts, Mapping | str) or not (hasattr(fanouts, "__len__") and len(fanouts)):
+        is_array = isinstance(fanouts, Tensor | np.ndarray) and fanouts.ndim
+        is_list = isinstance(fanouts, Sequence) and not isinstance(fanouts, str | bytes)
+        if not ((is_array or is_list) and len(fanouts)):
             raise DGLError(
                 f"fanouts must be a list with an item for each layer, not {fanouts!r:.80}"
             )
+        _check_depth(len(fanouts))
         if prob is not None and mask is not None:
             raise DGLError("give prob or mask, not both: a weight of 0 masks an edge")
         seed_end(edge_dir)
@@ -121,7 +144,8 @@ class NeighborSampler(BlockSampler):
         blocks: list[DGLGraph] = []
         for fanout in reversed(self.fanouts):
             block, nodes = sample_block(g, end, nodes, with_fanout(g, choices, fanout))
-            blocks.insert(0, block)
+            blocks.append(block)
+        blocks.reverse()
         if not isinstance(seed_nodes, Mapping | Tensor):
             seed_nodes = blocks[-1].dstdata[NID]
         return blocks[0].srcdata[NID], seed_nodes, blocks
@@ -135,9 +159,13 @@ class MultiLayerFullNeighborSampler(NeighborSampler):
     """Every edge, for each of ``num_layers``. ``kwargs`` are those of ``NeighborSampler``."""
 
     def __init__(self, num_layers: int, **kwargs: Any) -> None:
-        if as_integer(num_layers, "num_layers") < 1:
-            raise DGLError(f"num_layers must be at least 1, but got {num_layers}")
+        _check_depth(at_least(1, num_layers, "num_layers"))
         super().__init__([-1] * num_layers, **kwargs)
+
+
+def _check_depth(layers: int) -> None:
+    check_count(layers, "the layers")
+    check_room(layers * _EMPTY_BLOCK_BYTES, f"the blocks of {layers} layers")
 
 
 MultiLayerNeighborSampler = NeighborSampler

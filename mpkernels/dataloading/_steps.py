@@ -9,10 +9,11 @@ import torch
 import torch.distributed
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integers
+from mpkernels._adjacency.ids import as_integers, check_readable
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.random import next_key
+from mpkernels._limits import check_room
 
 
 class Step(NamedTuple):
@@ -47,6 +48,8 @@ class Indices:
 
 def _private_copy(g: DGLGraph, ids: Any) -> Tensor:
     if isinstance(ids, Tensor) and ids.dim() > 1:  # rows, for a sampler that knows what they mean
+        check_readable(ids, "indices")
+        check_room(2 * ids.numel() * ids.itemsize, "a copy of indices", ids.device)
         return as_integers(ids.flatten(), "indices").view(ids.shape).to(g.device, copy=True)
     wide = as_integers(ids, "indices").to(g.device)
     narrow = wide.to(g.idtype, copy=True)

@@ -5,12 +5,15 @@ from typing import Any
 
 import torch
 
-from mpkernels._adjacency.ids import check_count, checked_ids
+from mpkernels._adjacency.ids import at_least, checked_ids
+from mpkernels._backends.cpu.runtime import threads
 from mpkernels._backends.cpu.walks import most_visited
 from mpkernels._errors import DGLError
+from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.conversion.typed_construct import heterograph
-from mpkernels._graphs.graph import DGLGraph, EdgeType
-from mpkernels.sampling._walks import checked_chance, checked_path, checked_size, walk
+from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._limits import check_count, check_room
+from mpkernels.sampling._walks import checked_chance, checked_path, walk
 
 
 class RandomWalkNeighborSampler:
@@ -37,12 +40,13 @@ class RandomWalkNeighborSampler:
                 "the metapath must end at the nodes where it begins, but it runs from "
                 f"{G._canonical(path[0])} to {G._canonical(path[-1])}"
             )
-        self.G, self.ntype, self.weight_column = G, G.ntypes[path[0].src], weight_column
+        self.G, self.ntype = G, G.ntypes[path[0].src]
+        self.weight_column = checked_name(weight_column)
         self.metapath = G.canonical_etypes if metapath is None else metapath
-        self.num_traversals = checked_size(num_traversals, "num_traversals")
+        self.num_traversals = at_least(0, num_traversals, "num_traversals")
         self.termination_prob = checked_chance(termination_prob, "termination_prob")
-        self.num_random_walks = checked_size(num_random_walks, "num_random_walks")
-        self.num_neighbors = checked_size(num_neighbors, "num_neighbors")
+        self.num_random_walks = at_least(0, num_random_walks, "num_random_walks")
+        self.num_neighbors = at_least(0, num_neighbors, "num_neighbors")
 
     def __call__(self, seed_nodes: Any) -> DGLGraph:
         """A graph on all nodes of the seeds' type. Edges go seed by seed, most visited first."""
@@ -50,9 +54,10 @@ class RandomWalkNeighborSampler:
         seeds = checked_ids(seed_nodes, count, "seed nodes")[0].cpu()
         path = checked_path(g, self.metapath)
         hops, width = len(path), self.num_random_walks * self.num_traversals
-        check_count(width, "the visits from one seed")
         length = hops * self.num_traversals
-        stops = [self.termination_prob * (step > 0 and step % hops == 0) for step in range(length)]
+        _check_size(len(seeds), self.num_random_walks, length, width)
+        stops = [self.termination_prob, *[0.0] * (hops - 1)] * self.num_traversals
+        stops[:1] = [0.0]  # A walk stops between traversals only.
         starts = seeds.repeat_interleave(self.num_random_walks)
         (traces,) = walk(g, starts, path, length, torch.int32, stops=stops)
 
@@ -68,7 +73,10 @@ class RandomWalkNeighborSampler:
 
 
 class PinSAGESampler(RandomWalkNeighborSampler):
-    """A ``RandomWalkNeighborSampler`` that goes from ``ntype`` to ``other_type`` and back."""
+    """A ``RandomWalkNeighborSampler`` that goes from ``ntype`` to ``other_type`` and back.
+
+    The graph must have exactly one edge type each way. The other arguments are that class's.
+    """
 
     def __init__(
         self,
@@ -86,8 +94,19 @@ class PinSAGESampler(RandomWalkNeighborSampler):
         super().__init__(G, *sizes, metapath, weight_column)
 
 
+def _check_size(seeds: int, walks: int, length: int, width: int) -> None:
+    check_count(width, "the visits from one seed")
+    check_count(length, "the steps of a walk")
+    check_count(max(seeds, 1) * walks, "the walks")
+    ids = seeds * (walks * (length + 3) + width)  # starts, traces and visits
+    stops, tallies = 16 * length, 32 * width * threads()
+    check_room(4 * ids + stops + tallies, f"{walks} walks of {length} steps from {seeds} seeds")
+
+
 def _only_type(g: DGLGraph, src: str, dst: str) -> EdgeType:
-    found = [etype for etype in g.canonical_etypes if etype[::2] == (src, dst)]
+    found = [
+        etype for etype in checked_graph(g).canonical_etypes if etype[::2] == (str(src), str(dst))
+    ]
     if len(found) != 1:
         raise DGLError(
             f"PinSAGESampler needs one edge type from {src!r} to {dst!r}, but finds {len(found)} "

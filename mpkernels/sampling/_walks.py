@@ -3,22 +3,23 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, as_integers, check_count, checked_ids
+from mpkernels._adjacency.ids import as_integers, at_least, check_readable, checked_ids
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._graphs.arguments import as_real
+from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.random import next_key
 from mpkernels._graphs.storage import describe
 from mpkernels._graphs.structure.neighbour_sampling import host_csr, random_choices
 from mpkernels._graphs.structure.rewiring import only_relation
+from mpkernels._limits import check_count, check_room
 
 
 def random_walk(
@@ -37,11 +38,14 @@ def random_walk(
     instead. The edge is drawn evenly, or in proportion to the edge field ``prob``. A walk ends at
     a dead end, or with the chance ``restart_prob`` before each step, which a tensor gives step by
     step. The rest of its row is -1. ``types`` has the id of each column's node type.
+
+    ``traces`` has a row for each walk, which begins with its start. With ``return_eids``, the edge
+    ids have a column for each step.
     """
     if metapath is None and length is None:
         raise DGLError("random_walk needs a metapath or a length")
     path = checked_path(g, metapath)
-    length = checked_size(length, "length") if metapath is None else len(path)
+    length = at_least(0, length, "length") if metapath is None else len(path)
     stops = _checked_stops(restart_prob, length)
     traces = walk(g, nodes, path, length, g.idtype, prob, stops, with_edges=return_eids)
     if metapath is None:
@@ -65,15 +69,15 @@ def node2vec_random_walk(
 
     As ``random_walk``, but an edge's weight is divided by ``p`` if it leads back to the node
     before, kept if it leads to a node with an edge to that one, and otherwise divided by ``q``.
+    A row of ``traces`` has its start and ``walk_length`` steps. The graph must be homogeneous.
     """
     adjacency = only_relation(g, "node2vec_random_walk").adjacency
-    length = checked_size(walk_length, "walk_length")
+    length = at_least(0, walk_length, "walk_length")
+    p, q = as_real(p, "p"), as_real(q, "q")
     for name, value in ("p", p), ("q", q):
-        if not (_is_number(value) and 0 < value < math.inf):
-            raise DGLError(f"{name} must be a positive, finite number, but got {value!r:.80}")
-    divisors = float(p), 1.0, float(q)
-    factors = [min(divisors) / divisor for divisor in divisors]
-    bias = None if p == q == 1 else Bias(factors, *adjacency.once(_sorted_predecessors))
+        if not 0 < value < math.inf:
+            raise DGLError(f"{name} must be a positive, finite number, but got {value}")
+    bias = None if p == q == 1 else Bias(_factors(p, q), *adjacency.once(_sorted_predecessors))
     traces = walk(g, nodes, [0], length, g.idtype, prob, bias=bias, with_edges=return_eids)
     return tuple(ids.to(g.device) for ids in traces) if return_eids else traces[0].to(g.device)
 
@@ -86,6 +90,8 @@ def pack_traces(traces: Tensor, types: Tensor) -> tuple[Tensor, Tensor, Tensor, 
     if not isinstance(traces, Tensor) or traces.dim() != 2:
         found = describe(traces) if isinstance(traces, Tensor) else type(traces).__name__
         raise DGLError(f"traces must be a tensor with a row for each walk, but got {found}")
+    check_readable(traces, "traces")
+    check_room(24 * max(traces.numel(), len(traces)), "packing the traces", traces.device)
     traces = as_integers(traces.flatten(), "traces").view(traces.shape)
     types = as_integers(types, "types").to(traces.device)
     if len(types) != traces.shape[1]:
@@ -111,6 +117,8 @@ def walk(
     check_count(length, "the steps of a walk")
     first = g._relations[path[0]].adjacency
     starts = checked_ids(nodes, first.num_src, "seed nodes")[0].cpu()
+    rows = len(starts) * (2 if with_edges else 1) + 1  # and one of node types
+    check_room(rows * (length + 1) * idtype.itemsize, f"{len(starts)} walks of {length} steps")
     choices = random_choices(g, "u", prob, replace=True, exclude=None)
     places = {etype: place for place, etype in enumerate(dict.fromkeys(path))}
     roads = [Roads(host_csr(g._relations[t].adjacency, "u"), choices[t].weights) for t in places]
@@ -125,7 +133,7 @@ def checked_path(g: DGLGraph, metapath: Sequence[EdgeType] | None) -> list[int]:
         return [0]
     if not isinstance(metapath, list | tuple) or not metapath:
         raise DGLError(f"a metapath must be a list of one or more edge types, not {metapath!r:.80}")
-    path = [g.get_etype_id(etype) for etype in metapath]
+    path = [checked_graph(g).get_etype_id(etype) for etype in metapath]
     for before, after in pairwise(g._relations[etype] for etype in path):
         if before.dst != after.src:
             raise DGLError(
@@ -135,31 +143,36 @@ def checked_path(g: DGLGraph, metapath: Sequence[EdgeType] | None) -> list[int]:
     return path
 
 
-def checked_size(value: Any, what: str) -> int:
-    if (size := as_integer(value, what)) < 0:
-        raise DGLError(f"{what} must not be negative, but got {size}")
-    return size
-
-
 def checked_chance(value: Any, what: str) -> float:
-    if not (_is_number(value) and 0 <= value <= 1):
-        raise DGLError(f"{what} must be a number from 0 to 1, but got {value!r:.80}")
-    return float(value)
+    if not 0 <= (chance := as_real(value, what)) <= 1:
+        raise DGLError(f"{what} must be a number from 0 to 1, but got {chance}")
+    return chance
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) or (isinstance(value, Tensor) and value.dim() == 0)
+def _factors(p: float, q: float) -> list[float]:
+    """``1 / p``, 1 and ``1 / q``, scaled to a largest of 1.
+
+    A gap is narrowed to 1e-100, which no draw can tell from a wider one. Two factors that had both
+    underflowed would be equal.
+    """
+    divisors = sorted({p, 1.0, q})
+    factors = {divisors[0]: 1.0}
+    for smaller, larger in pairwise(divisors):
+        factors[larger] = factors[smaller] * max(smaller / larger, 1e-100)
+    return [factors[p], factors[1.0], factors[q]]
 
 
 def _checked_stops(restart_prob: float | Tensor | None, length: int) -> list[float]:
     if not isinstance(restart_prob, Tensor) or restart_prob.dim() == 0:
         return [0.0 if restart_prob is None else checked_chance(restart_prob, "restart_prob")]
+    check_readable(restart_prob, "restart_prob")
     if restart_prob.dim() != 1 or len(restart_prob) < length:
         raise DGLError(
             f"restart_prob needs a chance for each of {length} steps, "
             f"but has shape {tuple(restart_prob.shape)}"
         )
-    return [checked_chance(chance, "restart_prob") for chance in restart_prob.tolist()]
+    check_room(48 * length, "restart_prob as a list")
+    return [checked_chance(chance, "restart_prob") for chance in restart_prob[:length].tolist()]
 
 
 def _sorted_predecessors(adjacency: Adjacency) -> tuple[Tensor, Tensor]:

@@ -242,3 +242,39 @@ def test_bad_input_is_named(options, message):
     g, sampler = homogeneous(mp, torch.int32), NeighborSampler([1])
     with pytest.raises(DGLError, match=message):
         list(DataLoader(**{"graph": g, "indices": [0], "graph_sampler": sampler} | options))
+
+
+def test_persistent_workers_follow_a_graph_that_changed_between_epochs():
+    g = mp.graph(([1, 2], [0, 0]))
+    g.edata["w"] = torch.tensor([1.0, 2.0])
+    loader = DataLoader(g, [0], NeighborSampler([-1]), persistent_workers=True, **FORKED)
+    list(loader)
+    workers = loader._iterator
+    list(loader)
+    assert loader._iterator is workers
+    g.remove_edges([0])
+    ((inputs, _, (block,)),) = loader
+    assert (inputs.tolist(), block.edata["w"].tolist()) == ([0, 2], [2])
+
+
+def test_a_graph_that_changes_under_workers_is_refused():
+    g = homogeneous(mp)
+    steps = iter(DataLoader(g, [1, 2], NeighborSampler([2]), **FORKED))
+    next(steps)
+    g.remove_nodes([0])
+    with pytest.raises(DGLError, match="changed while workers were sampling"):
+        next(steps)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"exclude": "reverse_types", "reverse_etypes": {"buys": "follows"}}, "other way round"),
+        ({"negative_sampler": negative_sampler.Uniform}, r"such as Uniform\(5\)"),
+        ({"negative_sampler": lambda g, eids: {"buys": None}}, "sources and destinations"),
+    ],
+)
+def test_bad_options_for_edges_are_refused(options, message):
+    with pytest.raises(DGLError, match=message):
+        sampler = as_edge_prediction_sampler(NeighborSampler([1]), **options)
+        list(DataLoader(typed(mp), {"buys": [0]}, sampler))

@@ -8,11 +8,6 @@ from mpkernels.sampling import global_uniform_negative_sampling as negatives
 from tests.sampling.cases import BUYS, assert_distributed_as, homogeneous, typed
 
 
-@pytest.fixture(autouse=True)
-def _seeded_sampling():
-    mp.seed(0)
-
-
 def free_pairs(g, etype, with_loops):
     src, _, dst = g.to_canonical_etype(etype)
     free = torch.ones(g.num_nodes(src), g.num_nodes(dst))

@@ -17,11 +17,6 @@ from tests.sampling.cases import BUYS, assert_distributed_as, contents, homogene
 DRAWS = 20_000
 
 
-@pytest.fixture(autouse=True)
-def _seeded_sampling():
-    mp.seed(0)
-
-
 def star(weights):
     """Edge i leads from node i + 1 to node 0."""
     g = mp.graph((torch.arange(len(weights)) + 1, torch.zeros(len(weights), dtype=torch.int64)))

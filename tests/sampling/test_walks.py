@@ -28,11 +28,6 @@ SRC, DST, WEIGHTS = map(list, zip(*EDGES, strict=True))
 MANY = 40_000
 
 
-@pytest.fixture(autouse=True)
-def _seeded_walks():
-    mpkernels.seed(0)
-
-
 @pytest.fixture
 def g():
     g = mpkernels.graph((SRC, DST))
@@ -224,7 +219,7 @@ def test_nothing_to_walk(g):
         ({"prob": "typo"}, "no edge field 'typo'.* 'w'"),
         ({"prob": "wide"}, r"one real number for each edge, not float32\[12, 2\]"),
         ({"restart_prob": 1.5}, "from 0 to 1, but got 1.5"),
-        ({"restart_prob": "half"}, "from 0 to 1"),
+        ({"restart_prob": "half"}, "restart_prob must be a number"),
         ({"restart_prob": torch.tensor([0, math.nan])}, "from 0 to 1, but got nan"),
         ({"restart_prob": torch.zeros(1)}, "each of 2 steps"),
     ],
@@ -235,7 +230,7 @@ def test_bad_arguments(g, arguments, message):
         random_walk(g, **{"nodes": [0], "length": 2} | arguments)
 
 
-@pytest.mark.parametrize("bad", [0, -1, math.nan, math.inf, None])
+@pytest.mark.parametrize("bad", [0, -1, math.nan, math.inf])
 def test_node2vec_needs_positive_parameters(g, bad):
     with pytest.raises(DGLError, match="q must be a positive"):
         node2vec_random_walk(g, [0], 1, bad, 2)

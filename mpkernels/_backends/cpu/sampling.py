@@ -11,12 +11,16 @@ from mpkernels._backends.contraction import with_dense_rows
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count, check_room
+
+_BYTES_FOR_AN_EDGE = 32  # three columns, their trimmed copies, and the old id as a field
 
 
 class Renumbering:
     """New ids, in the order of first appearance, for up to ``capacity`` of ``num_nodes`` nodes."""
 
     def __init__(self, num_nodes: int, capacity: int) -> None:
+        check_count(capacity, "the nodes that a block may hold")
         self._old_ids = empty((capacity + 1,), torch.int32)
         self.native = native.Renumbering(num_nodes, capacity, self._old_ids.data_ptr())
 
@@ -78,6 +82,7 @@ def sample(
     With a renumbering, neighbours get their new ids, and rows are places among the seeds.
     """
     room, weights = int(reserved[-1]), readable_weights(choice.weights)
+    check_room(room * _BYTES_FOR_AN_EDGE, f"a sample of {room} edges")
     columns = [empty((room,), torch.int32) for _ in range(3)]
     bad_edge = native.sample_edges(
         tuple(map(Tensor.data_ptr, csr)),
@@ -108,7 +113,7 @@ def readable_weights(weights: Tensor | None) -> Tensor | None:
         return None
     is_known = weights.dtype in DTYPES or weights.dtype in (torch.bool, torch.uint8)
     weights = weights.detach().cpu()
-    return with_dense_rows(weights if is_known else weights.float())
+    return with_dense_rows(weights if is_known else weights.double())
 
 
 def addressed_weights(weights: Tensor | None) -> tuple[int, int, object, bool]:
