@@ -46,6 +46,7 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
   csrc/cpu/tasks.cpp
+  csrc/cpu/tour.cpp
   csrc/cpu/traversal.cpp
   csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)

@@ -9,6 +9,7 @@
 #include "cpu/route.h"
 #include "cpu/softmax.h"
 #include "cpu/sort.h"
+#include "cpu/tour.h"
 #include "cpu/traversal.h"
 
 using namespace mpk;
@@ -16,11 +17,17 @@ using namespace mpk;
 namespace {
 
 using ShapesTuple = std::tuple<Shape, Shape, Shape, Shape>;
+using CsrTuple = std::tuple<Address, Address, Address>;
 using SearchTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t>;
 
 Shapes unpack(const ShapesTuple& shapes) {
   const auto& [terms, a, b, out] = shapes;
   return {terms, a, b, out};
+}
+
+Csr unpack(const CsrTuple& csr) {
+  const auto [offsets, neighbours, edge_ids] = csr;
+  return {pointer<int64_t>(offsets), pointer<int32_t>(neighbours), pointer<int32_t>(edge_ids)};
 }
 
 Search unpack(const SearchTuple& search) {
@@ -115,6 +122,17 @@ NB_MODULE(_mpkernels, module) {
         sort_edges(pointer<int32_t>(rows), pointer<int32_t>(neighbours), num_edges, num_rows,
                    pointer<int64_t>(offsets), pointer<int32_t>(sorted_neighbours),
                    pointer<int32_t>(edge_ids));
+      },
+      WithoutGil());
+
+  module.attr("CACHED_BYTES") = kCachedBytes;
+  module.attr("ROWS_AHEAD") = kRowsAhead;
+  module.def(
+      "plan_tour",
+      [](CsrTuple csr, int64_t num_rows, int64_t num_neighbours, CsrTuple tour, Address nodes,
+         int threads) {
+        return plan_tour(unpack(csr), num_rows, num_neighbours, unpack(tour),
+                         pointer<int32_t>(nodes), threads);
       },
       WithoutGil());
 

@@ -1,6 +1,5 @@
 #include "cpu/attention.h"
 
-#include <memory>
 #include <stdexcept>
 
 #include "core/attention.h"
@@ -28,10 +27,8 @@ int threads_for(const Attention& call, int threads) {
 
 void run(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
          int threads) {
-  threads = std::min<int64_t>(threads, std::ssize(schedule.tasks));
-  const std::unique_ptr<Scratch[]> scratch(new Scratch[threads]);
-  parallel_for(std::ssize(schedule.tasks), threads, [&](int64_t i) {
-    kernel(call, schedule.tasks[i], i, &scratch[threads > 1 ? omp_get_thread_num() : 0]);
+  parallel_for_with<Scratch>(std::ssize(schedule.tasks), threads, [&](int64_t i, Scratch* scratch) {
+    kernel(call, schedule.tasks[i], i, scratch);
   });
 }
 
@@ -48,7 +45,7 @@ void merge_states(const AttentionPass& call, const Hub& hub) {
     for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
       whole.merge(state_of(piece));
     }
-    S* saved = static_cast<S*>(call.state) + 2 * heads * hub.row + head;
+    S* saved = static_cast<S*>(call.state) + 2 * heads * hub.node + head;
     saved[0] = whole.peak, saved[heads] = whole.total;
     for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
       const S share = whole.normalize(state_of(piece).total * whole.weight(state_of(piece).peak));
@@ -66,7 +63,7 @@ void merge_sums(const RowSums& sums, const Hub& hub) {
   for (int64_t piece = 1; piece < hub.end_piece - hub.first_piece; ++piece) {
     for (int64_t i = 0; i < width; ++i) first[i] += first[piece * width + i];
   }
-  T* out = static_cast<T*>(sums.out.data) + hub.row * width;
+  T* out = static_cast<T*>(sums.out.data) + hub.node * width;
   for (int64_t i = 0; i < width; ++i) out[i] = narrow<T>(first[i]);
 }
 

@@ -12,6 +12,11 @@ int lanes_of(const InstructionSet& isa, DType dtype) {
   return isa.vector_bytes / with_type(dtype, []<class T>() { return int{sizeof(Wide<T>)}; });
 }
 
+bool sums_floats(DType dtype, Reducer reducer) {
+  return reducer != Reducer::max && reducer != Reducer::min &&
+         with_type(dtype, []<class T>() { return Floating<Wide<T>>; });
+}
+
 // The specialised products expect second an operand that is broadcast, or shared by a row.
 bool should_swap(const std::string& op, const Shapes& shapes, bool a_by_row) {
   return op == "mul" && volume(shapes.a) < volume(shapes.b) + a_by_row;
@@ -30,15 +35,15 @@ Reach reach_of(const Span* spans, int count, Window Span::* operand) {
 template <class Out, class State>
 void merge_pieces(const Contraction& call, const Hub& hub) {
   const auto* values = static_cast<const Wide<Out>*>(call.piece_values);
-  const int64_t degree = call.walk.offsets[hub.row + 1] - call.walk.offsets[hub.row];
   for (int64_t column = 0; column < call.width; ++column) {
-    State state = State::start(call.walk.offsets[hub.row]);
+    State state =
+        State::start(call.winners ? call.piece_winners[hub.first_piece * call.width + column] : 0);
     for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
       const int64_t i = piece * call.width + column;
       state.take(values[i], call.winners ? call.piece_winners[i] : 0);
     }
-    const int64_t i = hub.row * call.width + column;
-    if (call.mean) state.value /= degree;
+    const int64_t i = hub.node * call.width + column;
+    if (call.mean) state.value /= hub.degree;
     static_cast<Out*>(call.out.data)[i] = narrow<Out>(state.value);
     if constexpr (State::kHasWinner) {
       if (call.winners) call.winners[i] = state.winner;
@@ -64,7 +69,7 @@ ContractionPlan::ContractionPlan(const InstructionSet& isa, DType dtype, const c
       reducer_(reducer),
       swapped_(should_swap(op, shapes, a_by_row)),
       layout_(swapped_ ? Shapes{shapes.terms, shapes.b, shapes.a, shapes.out} : shapes,
-              lanes_of(isa, dtype)) {
+              lanes_of(isa, dtype), sums_floats(dtype, reducer)) {
   const auto pick = reducer == Reducer::none ? isa.pick_edgewise : isa.pick_aggregate;
   KernelRequest request{
       .dtype = dtype,
@@ -84,9 +89,10 @@ ContractionPlan::ContractionPlan(const InstructionSet& isa, DType dtype, const c
   for (const Span* next = layout_.columns.data(); request.columns_left > 0;) {
     const auto [kernel, count] = pick(request);
     if (!kernel) throw std::invalid_argument(std::string("no such kernel for ") + op);
-    Tile tile{next, {0, layout_.a_width}, {0, layout_.b_width}};
+    const Reach out{next->start, next[count - 1].start + next[count - 1].count - next->start};
+    Tile tile{next, {0, layout_.a_width}, {0, layout_.b_width}, out};
     if (layout_.summing == Summing::none) {
-      tile = {next, reach_of(next, count, &Span::a), reach_of(next, count, &Span::b)};
+      tile = {next, reach_of(next, count, &Span::a), reach_of(next, count, &Span::b), out};
     }
     passes_.emplace_back(kernel, tile);
     next += count;
@@ -108,6 +114,7 @@ void ContractionPlan::run(const Walk& walk, Operand a, Operand b, const Operand&
                          .out = out,
                          .winners = winners,
                          .mean = reducer_ == Reducer::mean,
+                         .min = reducer_ == Reducer::min,
                          .width = layout_.width,
                          .depth = layout_.depth.data(),
                          .shifts = layout_.shifts.data(),

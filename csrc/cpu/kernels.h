@@ -20,7 +20,7 @@ struct Reach {
 // The columns that one pass over a task computes, with their running values in registers.
 struct Tile {
   const Span* columns;
-  Reach a, b;
+  Reach a, b, out;
 };
 
 // One edgewise or aggregate call.
@@ -29,7 +29,7 @@ struct Contraction {
   Operand a, b, out;
   int32_t* winners;  // for max and min, optional: each winning edge's position in the walk, or -1
 
-  bool mean;
+  bool mean, min;
   int64_t width;
   const Span* depth;
   const Shift* shifts;

@@ -13,8 +13,11 @@ int64_t size_from_right(const Shape& shape, size_t n) {
   return n < shape.size() ? shape[shape.size() - 1 - n] : 1;
 }
 
-Summing summing_of(const Shapes& shapes) {
+Summing summing_of(const Shapes& shapes, bool may_sum_across) {
   if (volume(shapes.terms) == volume(shapes.out)) return Summing::none;
+  // Adding up a vector's lanes is not worth it for two or three of them.
+  const int64_t width = volume(shapes.out), depth = volume(shapes.terms) / width;
+  if (may_sum_across && depth <= 3 && width > 1) return Summing::across_vectors;
   size_t last = 0;
   while (size_from_right(shapes.terms, last) == 1) ++last;
   return size_from_right(shapes.out, last) == 1 ? Summing::within_vectors : Summing::across_vectors;
@@ -56,6 +59,18 @@ Access access_of(const std::vector<Span>& spans, Window Span::* operand, int lan
   return scalar ? Access::scalar : dense ? Access::dense : Access::shuffled;
 }
 
+// Widens each window to a vector, or to all the `room` that its row has.
+void widen_windows(std::vector<Span>& spans, Window Span::* operand, int64_t room, int lanes) {
+  for (Span& span : spans) {
+    Window& window = span.*operand;
+    window.extent = std::min<int64_t>(room, lanes);
+    const int64_t excess = std::max<int64_t>(window.first + window.extent - room, 0);
+    window.first -= excess;
+    window.in_order &= excess == 0;
+    for (int lane = 0; lane < span.count; ++lane) window.lanes[lane] += excess;
+  }
+}
+
 }  // namespace
 
 int64_t volume(const Shape& shape) {
@@ -74,8 +89,8 @@ Offsets offsets_in(const Shape& shape, const Shapes& shapes, bool summed) {
   return offsets;
 }
 
-Layout::Layout(const Shapes& shapes, int lanes)
-    : summing(summing_of(shapes)),
+Layout::Layout(const Shapes& shapes, int lanes, bool may_sum_across)
+    : summing(summing_of(shapes, may_sum_across)),
       width(volume(shapes.out)),
       a_width(volume(shapes.a)),
       b_width(volume(shapes.b)) {
@@ -93,6 +108,8 @@ Layout::Layout(const Shapes& shapes, int lanes)
   const Offsets a = offsets_in(shapes.a, shapes, !within),
                 b = offsets_in(shapes.b, shapes, !within);
   for (size_t i = 0; i < a.size(); ++i) shifts.push_back({a[i], b[i]});
+  widen_windows(spans, &Span::a, a_width - a.back(), lanes);
+  widen_windows(spans, &Span::b, b_width - b.back(), lanes);
 }
 
 }  // namespace mpk

@@ -24,7 +24,8 @@ struct Shapes {
 std::vector<int64_t> offsets_in(const Shape& shape, const Shapes& shapes, bool summed);
 
 // The stretch of an operand's row that fills one vector. It is never longer than a vector, so
-// any broadcast is one load and one shuffle.
+// any broadcast is one load and one shuffle. If the row has room, each window is a whole vector,
+// and needs no mask. If not, each is the whole row.
 struct Window {
   int64_t first;
   int32_t extent;
@@ -45,7 +46,7 @@ struct Shift {
 
 enum class Summing {
   none,
-  across_vectors,  // Outer dimensions are summed: one shift for each term, added lane by lane.
+  across_vectors,  // Outer or short dimensions: one shift for each term, added lane by lane.
   within_vectors,  // The last dimension is summed: one shift for each output, and its `depth`.
 };
 
@@ -53,7 +54,8 @@ enum class Summing {
 enum class Access { dense, scalar, shuffled };
 
 struct Layout {
-  Layout(const Shapes& shapes, int lanes);
+  // Only a sum of floats over the edges, or no reduction at all, `may_sum_across` vectors.
+  Layout(const Shapes& shapes, int lanes, bool may_sum_across);
 
   Summing summing;
   int64_t width;  // of an output row

@@ -1,7 +1,6 @@
 #include "cpu/softmax.h"
 
 #include <bit>
-#include <memory>
 #include <stdexcept>
 
 #include "core/softmax.h"
@@ -47,16 +46,14 @@ void softmax(const InstructionSet& isa, DType dtype, const Walk& walk, int64_t w
   std::ranges::copy_if(schedule.tasks, std::back_inserter(pieces),
                        [](const Task& task) { return task.piece >= 0; });
   threads = threads_for(walk.num_edges * (1 + width / 4), threads);
-  const std::unique_ptr<Scratch[]> scratch(new Scratch[threads]);
   std::vector<double> piece_states(2 * kSoftmaxColumns * pieces.size());
 
   for (int64_t first = 0; first < width; first += kSoftmaxColumns) {
     const int count = static_cast<int>(std::min<int64_t>(kSoftmaxColumns, width - first));
     Softmax call{walk, values, gradient, out, first, count, piece_states.data(), false};
     const auto run = [&](const std::vector<Task>& tasks) {
-      const int team = static_cast<int>(std::min<int64_t>(threads, std::ssize(tasks)));
-      parallel_for(std::ssize(tasks), threads, [&](int64_t i) {
-        kernel(call, tasks[i], &scratch[team > 1 ? omp_get_thread_num() : 0]);
+      parallel_for_with<Scratch>(std::ssize(tasks), threads, [&](int64_t i, Scratch* scratch) {
+        kernel(call, tasks[i], scratch);
       });
     };
     run(schedule.tasks);

@@ -27,7 +27,7 @@ Schedule::Schedule(const Walk& walk, int64_t task_size) {
     for (int64_t k = start[0]; k < start[1]; k += task_size) {
       tasks.push_back({row, row + 1, k, std::min(k + task_size, start[1]), num_pieces++});
     }
-    hubs.push_back({row++, first_piece, num_pieces});
+    hubs.push_back({walk.node(row++), start[1] - start[0], first_piece, num_pieces});
   }
 }
 

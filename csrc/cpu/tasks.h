@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <vector>
 
 #include "cpu/operand.h"
@@ -18,7 +19,7 @@ struct Task {
 };
 
 struct Hub {
-  int64_t row, first_piece, end_piece;
+  int64_t node, degree, first_piece, end_piece;
 };
 
 // Where a row is cut depends on its length alone, so results do not depend on the thread count.
@@ -50,6 +51,15 @@ void parallel_for(int64_t count, int threads, Body body) {
       for (int64_t i = first; i < std::min(first + stretch, count); ++i) body(i);
     }
   });
+}
+
+// Calls body(i, scratch), with uninitialised scratch memory for each thread.
+template <class Scratch, class Body>
+void parallel_for_with(int64_t count, int threads, Body body) {
+  threads = static_cast<int>(std::clamp<int64_t>(count, 1, threads));
+  const std::unique_ptr<Scratch[]> scratch(new Scratch[threads]);
+  parallel_for(count, threads,
+               [&](int64_t i) { body(i, &scratch[threads > 1 ? omp_get_thread_num() : 0]); });
 }
 
 }  // namespace mpk

@@ -1,7 +1,8 @@
 """One module for each kind of device. Each allocates outputs, picks kernels and launches them.
 
-A back end offers ``edgewise``, ``aggregate``, ``route``, ``softmax``, ``sort_edges`` and
-``concat_shifted``. It trusts its arguments, and knows nothing of autograd.
+A back end offers ``edgewise``, ``aggregate``, ``route``, ``softmax``, ``attend``,
+``attend_backward``, ``dropout_scales``, ``sort_edges`` and ``concat_shifted``. It trusts its
+arguments, and knows nothing of autograd.
 """
 
 from typing import Any

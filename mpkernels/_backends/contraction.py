@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 
 Shape = tuple[int, ...]
 
@@ -66,7 +68,9 @@ def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
     Rows may stand at any stride. With ``keep_broadcast``, an expanded dimension of a row comes
     back with size 1.
     """
+    check_storage(tensor, "a kernel's operand")
     if tensor.is_neg() or not has_memory(tensor):  # torch defers negation, and filling with zeros
+        check_room(tensor.nbytes, "a dense copy of an operand", tensor.device)
         tensor = tensor.clone()
         check_memory(tensor)
     if tensor.is_contiguous():
@@ -75,6 +79,7 @@ def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
     expanded = [step == 0 and (keep_broadcast or dim == 0) for dim, step in steps]
     distinct = tensor[tuple(slice(1 if repeats else None) for repeats in expanded)]
     if not distinct[:1].is_contiguous():
+        check_room(distinct.nbytes, "a dense copy of an operand", tensor.device)
         distinct = distinct.contiguous()
     return distinct.expand(tensor.shape[0], *distinct.shape[1:])
 

@@ -22,14 +22,16 @@ class Walk:
 
     def __init__(self, adjacency: Adjacency, end: End | None) -> None:
         self.end = end
+        self.rows: tuple[int, ...] = (0, 0, adjacency.num_edges)
         if end is None:
-            self.rows = (0, 0, adjacency.num_edges)
             self.indices = {"u": adjacency.src.data_ptr(), "v": adjacency.dst.data_ptr(), "e": 0}
         else:
-            offsets, neighbours, edge_ids = adjacency.csr(end)
-            self.rows = (offsets.data_ptr(), adjacency.count(end), adjacency.num_edges)
-            nodes = neighbours.data_ptr()
-            self.indices = {"u": nodes, "v": nodes, "e": edge_ids.data_ptr()}
+            self.follow(*adjacency.csr(end))
+
+    def follow(self, offsets: Tensor, neighbours: Tensor, edge_ids: Tensor) -> None:
+        self.rows = (offsets.data_ptr(), offsets.numel() - 1, self.rows[2])
+        nodes = neighbours.data_ptr()
+        self.indices = {"u": nodes, "v": nodes, "e": edge_ids.data_ptr()}
 
     def address(self, side: str, tensor: Tensor) -> Operand:
         stride = tensor.stride(0)

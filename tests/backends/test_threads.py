@@ -9,20 +9,8 @@ import torch
 
 import mpkernels
 from mpkernels import ops
+from tests.backends.bits import bits, inexact
 from tests.ops import cases
-
-
-def bits(function, operands):
-    """The bytes of the result and of each gradient."""
-    inputs = [x.detach().requires_grad_() for x in operands]
-    out = function(*inputs)
-    results = [out, *torch.autograd.grad(out, inputs, out.detach())]
-    return [x.detach().cpu().numpy().tobytes() for x in results]
-
-
-def inexact(operands):
-    """Numbers whose sum depends on the order of its terms."""
-    return [torch.rand_like(x) + 0.5 for x in operands]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +42,19 @@ def test_any_thread_count_gives_the_same_bits(device, set_threads, builtin, redu
             run = partial(ops.edge_softmax, case.graph)
         results.add(tuple(bits(run, operands)))
     assert len(results) == 1
+
+
+def test_flushing_denormals_reaches_every_thread(set_threads):
+    g, tiny = mpkernels.rand_graph(5000, 200_000), torch.full((5000, 32), 1e-40)
+    set_threads(4)
+    assert ops.copy_u_sum(g, tiny).view(torch.int32).any()  # which starts the threads
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush")
+    try:
+        flushed = ops.copy_u_sum(g, tiny)
+    finally:
+        torch.set_flush_denormal(False)
+    assert not flushed.view(torch.int32).any()
 
 
 def attention(g, x):

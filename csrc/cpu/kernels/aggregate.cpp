@@ -11,33 +11,54 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
   using V = With<Register<typename Message::Stored>, Wide<Out>>;
   using State = Reduce<V>;
   constexpr int N = Message::kVectors;
+  // A lone vector's sum would wait for the addition before, so every second edge gets its own.
+  constexpr bool kInPairs = N == 1 && Message::kInOrder && !State::kHasWinner;
+  // The general kernels for max serve min too, on messages whose order they reverse.
+  constexpr bool kReverses = State::kHasWinner && !Message::kInOrder;
+  using Integer = ScalarOf<IntegersLike<V>>;
+  const Integer reversal = !call.min ? 0 : Floating<V> ? Limits<Integer>::kLowest : -1;
+  const auto ordered = [=](V value) {
+    return kReverses ? V(IntegersLike<V>(value) ^ reversal) : value;
+  };
 
   // A hub's piece leaves its values unfinished, in scratch memory.
   const bool whole = task.piece < 0, divides = call.mean && whole;
-  const bool streams = whole && should_stream<Out>(call.out);
+  const bool streams = Message::kInOrder && whole && should_stream<Out>(call.out);
   void* const out = whole ? call.out.data : call.piece_values;
   int32_t* const winners = whole ? call.winners : call.piece_winners;
+  const Upcoming later_out =
+      upcoming<Out>(call.out, call.walk.nodes && !streams ? tile.out : Reach{});
   Sender<Message> sender(call, tile, task);
 
-  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+  for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) {
+    later_out.fetch(row);
     auto position = splat<IntegersLike<V>>(task.begin + begin);
-    State states[N];
+    State states[N], seconds = State::empty();
     MPK_UNROLL
-    for (int j = 0; j < N; ++j) states[j] = begin < end ? State::start(position) : State::empty();
+    for (int j = 0; j < N; ++j) states[j] = State::start(position);
 
-    sender.send(row, begin, end, [&](int64_t, const auto& message) {
+    sender.template send<kInPairs>(row, begin, end, [&](int64_t, const auto& message, bool second) {
       MPK_UNROLL
-      for (int j = 0; j < N; ++j) states[j].take(convert<Wide<Out>>(message[j]), position);
+      for (int j = 0; j < N; ++j) {
+        (second ? seconds : states[j]).take(ordered(convert<Wide<Out>>(message[j])), position);
+      }
       position += 1;
     });
+    if constexpr (kInPairs) states[0].take(seconds.value, position);
 
+    MPK_UNROLL
+    for (int j = 0; j < N; ++j) states[j].value = ordered(states[j].value);
+    if (State::kHasWinner && begin == end) {
+      MPK_UNROLL
+      for (int j = 0; j < N; ++j) states[j] = State::empty();
+    }
     if constexpr (Floating<V> && !State::kHasWinner) {
       if (divides && begin < end) {
         MPK_UNROLL
         for (int j = 0; j < N; ++j) states[j].value /= static_cast<Wide<Out>>(end - begin);
       }
     }
-    const int64_t first = (whole ? row : task.piece) * call.width;
+    const int64_t first = (whole ? row.node : task.piece) * call.width;
     const auto value = [&](int j) { return states[j].value; };
     if (HalfPrecision<Out> && !whole) {
       store_tile(sender, static_cast<Wide<Out>*>(out) + first, false, value);
@@ -52,41 +73,68 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
   if (streams) finish_streaming();
 }
 
-// Each lane reduces its own stretch of a row, so that the lanes then merge in edge order.
-template <class T, class Op, class Out, template <class> class Reduce>
-[[gnu::flatten]] void aggregate_scalars(const Contraction& call, const Tile&, const Task& task) {
+template <class S>
+MPK_INLINE Sum<S> reduce_row(Sum<S>, const S* messages, int64_t count, int64_t) {
+  // Most rows take one step, and so no branch that depends on their length.
+  using V = Vector<S, std::min<int>(kVectorBytes, 32) / sizeof(S)>;
+  V sums = {};
+  for (; count > kLanesOf<V>; count -= kLanesOf<V>, messages += kLanesOf<V>)
+    sums += read<V>(messages);
+  return {sum_of_lanes(sums + keep_first(count, read<V>(messages)))};
+}
+
+// Each lane takes its own stretch of a long row, so that the lanes then merge in edge order.
+template <class S, bool kLargest>
+MPK_INLINE auto reduce_row(Extreme<S, kLargest> state, const S* messages, int64_t count,
+                           int64_t position) {
+  using V = Vector<S, 4>;
+  int64_t edge = 0;
+  if (const int stretch = count / 4; stretch >= 4) {
+    auto positions = splat<IntegersLike<V>>(position) + lane_numbers<V>() * stretch;
+    auto lanes = Extreme<V, kLargest>::start(positions);
+    for (const S* at = messages; at < messages + stretch; ++at, positions += 1) {
+      lanes.take(V{at[0], at[stretch], at[2 * stretch], at[3 * stretch]}, positions);
+    }
+    for (int i = 0; i < 4; ++i) state.take(lanes.value[i], lanes.winner[i]);
+    edge = 4 * stretch;
+  }
+  for (; edge < count; ++edge) state.take(messages[edge], position + edge);
+  return state;
+}
+
+template <class Out, template <class> class Reduce>
+[[gnu::noinline, gnu::flatten]] void reduce_scalars(const Contraction& call, const Task& task,
+                                                    const Wide<Out>* messages) {
   using S = Wide<Out>;
-  using V = Vector<S, kEdgeLanes>;
-  const ScalarSender<T, Op> sender(call, task);
-  const bool whole = task.piece < 0;
+  using State = Reduce<S>;
+  const bool whole = task.piece < 0, divides = call.mean && whole;
+  Out* const out = static_cast<Out*>(call.out.data);
+  int32_t* const winners = State::kHasWinner ? call.winners : nullptr;
+  const int64_t first = task.begin;
 
   for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
-    auto state = begin < end ? Reduce<S>::start(task.begin + begin) : Reduce<S>::empty();
-    int64_t edge = begin;
-    if (const int stretch = (end - begin) / kEdgeLanes; stretch >= 4) {
-      auto positions = splat<IntegersLike<V>>(task.begin + begin) + lane_numbers<V>() * stretch;
-      auto lanes = Reduce<V>::start(positions);
-      for (int i = 0; i < stretch; ++i, positions += 1) {
-        lanes.take(convert<S>(sender.several(row, begin + i, stretch)), positions);
-      }
-      for (int i = 0; i < kEdgeLanes; ++i) {
-        if constexpr (Reduce<S>::kHasWinner) positions = lanes.winner;
-        state.take(lanes.value[i], positions[i]);
-      }
-      edge += stretch * kEdgeLanes;
+    State state = State::empty();
+    if (begin < end) {
+      state = reduce_row(State::start(first + begin), messages + begin, end - begin, first + begin);
+      if (Floating<S> && divides) state.value /= end - begin;
     }
-    for (; edge < end; ++edge) state.take(sender.one(row, edge), task.begin + edge);
-
-    if (call.mean && whole && begin < end) state.value /= end - begin;
     if (whole) {
-      static_cast<Out*>(call.out.data)[row] = narrow<Out>(state.value);
+      out[row] = narrow<Out>(state.value);
     } else {
       static_cast<S*>(call.piece_values)[task.piece] = state.value;
     }
-    if constexpr (Reduce<S>::kHasWinner) {
-      if (call.winners) (whole ? call.winners[row] : call.piece_winners[task.piece]) = state.winner;
+    if constexpr (State::kHasWinner) {
+      if (winners) (whole ? winners[row] : call.piece_winners[task.piece]) = state.winner;
     }
   });
+}
+
+template <class T, class Op, class Out, template <class> class Reduce>
+void aggregate_scalars(const Contraction& call, const Tile&, const Task& task) {
+  PerEdge<Wide<Out>> messages;
+  send_scalars<T, Op>(call, task, messages);
+  store(messages.numbers + task.end - task.begin, Register<Out>{});
+  reduce_scalars<Out, Reduce>(call, task, messages.numbers);
 }
 
 template <class Out, template <class> class Reduce>
@@ -94,16 +142,21 @@ struct Aggregate {
   static constexpr bool kLinear = !Reduce<float>::kHasWinner;
   // A winner takes a second register for each vector.
   static constexpr int kMaxVectors = kLinear ? 8 : 4;
+  static constexpr bool kHasState = true;
 
   template <class T, class Op>
   static constexpr TileKernel kScalars = aggregate_scalars<T, Op, Out, Reduce>;
 
   template <class Message>
   static TileKernel kernel(const KernelRequest& request) {
-    if constexpr (!kLinear && Message::kInOrder) {
-      if (!request.finds_winners) return aggregate<Message, Out, Reduce, false>;
+    if constexpr (kLinear) {
+      return aggregate<Message, Out, Sum, false>;
+    } else if constexpr (Message::kInOrder) {
+      return request.finds_winners ? aggregate<Message, Out, Reduce, true>
+                                   : aggregate<Message, Out, Reduce, false>;
+    } else {
+      return aggregate<Message, Out, Max, true>;
     }
-    return aggregate<Message, Out, Reduce, !kLinear>;
   }
 };
 

@@ -31,7 +31,7 @@ struct TaskIds {
     } else {
       for (int i = 0; i < known; ++i) rows[i] = neighbours[i] = task.begin + i;
     }
-    for (int i = count; i < size; ++i) rows[i] = task.first_row;
+    for (int i = count; i < size; ++i) rows[i] = call.walk.node(task.first_row);
     for (int i = known; i < size; ++i) neighbours[i] = edges[i] = 0;
   }
 };
@@ -54,16 +54,10 @@ class Rows {
     fetch<kVectors>((*this)[edge + kEdgesAhead], count);
   }
 
-  // Nor does it follow the walk's own rows, among so many gathers.
-  template <int kVectors>
-  MPK_INLINE void prefetch_row(int64_t id) const {
-    fetch<kVectors>(row(id + kRowsAhead), 0);
-  }
-
  private:
   template <int kVectors>
   static MPK_INLINE void fetch(const T* from, int64_t count) {
-    constexpr int kLines = (kVectors * sizeof(Packed<T>) + kCacheLine - 1) / kCacheLine;
+    constexpr int kLines = kLinesOf<T, kVectors>;
     if constexpr (kLines > 0) {
       MPK_UNROLL
       for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);

@@ -6,49 +6,90 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// Calls visit(row, begin, end), with edges counted from the task's first.
-template <class Visit>
-MPK_INLINE void for_each_row(const Walk& walk, const Task& task, Visit visit) {
-  int64_t begin = 0;
-  for (int64_t row = task.first_row; row < task.end_row; ++row) {
-    const int64_t end = (row + 1 < task.end_row ? walk.offsets[row + 1] : task.end) - task.begin;
-    visit(row, begin, end);
-    begin = end;
-  }
-}
-
 // How the rows of later edges are asked for. From a cache, a row's first line is hint enough.
 // From main memory every line is fetched, and into the second-level cache only: it has room for
 // far more misses in flight than the first, which doubles the speed of a large gather.
 enum class Fetch { near, far };
-constexpr int kEdgesAhead = 32, kRowsAhead = 4;
+constexpr int kEdgesAhead = 32;
 
 constexpr int64_t kStreamedBytes = 16 << 20;
 
 // Stands in for a missing index, so that the inner loops need not ask whether there is one.
 constexpr struct Counting {
-  int32_t numbers[kMaxTaskSize + kEdgesAhead];
+  int32_t numbers[kMaxTaskSize + 2 * kEdgesAhead];
   constexpr Counting() : numbers() {
-    for (int i = 0; i < kMaxTaskSize + kEdgesAhead; ++i) numbers[i] = i;
+    for (int i = 0; i < kMaxTaskSize + 2 * kEdgesAhead; ++i) numbers[i] = i;
   }
 } kCounting;
+
+// A row's node, and that of a later row, whose data is worth asking for now.
+struct Row {
+  MPK_INLINE operator int64_t() const { return node; }
+  int64_t node, later;
+};
+
+// Calls visit(row, begin, end), with edges counted from the task's first.
+template <class Visit>
+MPK_INLINE void for_each_row(const Walk& walk, const Task& task, Visit visit) {
+  const int32_t* nodes = walk.nodes ? walk.nodes + task.first_row : kCounting.numbers;
+  const int64_t first = walk.nodes ? 0 : task.first_row, count = task.end_row - task.first_row;
+  for (int64_t row = 0, begin = 0; row < count; ++row) {
+    const int64_t end =
+        (row + 1 < count ? walk.offsets[task.first_row + row + 1] : task.end) - task.begin;
+    visit(Row{nodes[row] + first, nodes[row + kRowsAhead] + first}, begin, end);
+    begin = end;
+  }
+}
+
+// The part of a later row that is worth asking for, in a tensor with a row for each of the walk's.
+// On a tour the processor cannot guess it, and elsewhere it loses track among the gathers.
+struct Upcoming {
+  MPK_INLINE void fetch(Row row) const {
+    if (bytes) prefetch_lines<0>(first + row.later * stride, bytes);
+  }
+
+  const char* first = nullptr;
+  int64_t stride = 0, bytes = 0;
+};
+
+// What follows runs once for each task, and is kept out of line: there are a thousand kernels.
+
+template <class T>
+[[gnu::noinline]] Upcoming upcoming(const Operand& operand, Reach reach) {
+  if (!operand.row_stride) return {};
+  constexpr int64_t kSize = sizeof(T);
+  return {static_cast<const char*>(operand.data) + reach.first * kSize, operand.row_stride * kSize,
+          reach.count * kSize};
+}
 
 template <class T>
 class Cursor {
  public:
-  MPK_INLINE Cursor(const Operand& operand, const Walk& walk, const Task& task)
-      : data_(static_cast<T*>(operand.data) +
-              (operand.index ? 0 : task.begin * operand.edge_stride)),
-        index_(operand.index ? operand.index + task.begin : kCounting.numbers),
-        edge_stride_(operand.edge_stride),
-        row_stride_(operand.row_stride),
-        far_(edge_stride_ && operand.bytes > kCachedBytes) {
-    // Wide rows that are fetched into the first-level cache would crowd each other out.
-    const bool crowds = !far_ && edge_stride_ * sizeof(T) > 2 * kCacheLine;
-    const int64_t wanted = crowds ? kEdgesAhead / 4 : kEdgesAhead, left = walk.num_edges - task.end;
-    ahead_ = index_ + (wanted < left ? wanted : left);
+  [[gnu::noinline]] static Cursor at_start(const Operand& operand, const Walk& walk,
+                                           const Task& task) {
+    Cursor cursor;
+    cursor.data_ =
+        static_cast<T*>(operand.data) + (operand.index ? 0 : task.begin * operand.edge_stride);
+    cursor.index_ = operand.index ? operand.index + task.begin : kCounting.numbers;
+    cursor.edge_stride_ = operand.edge_stride;
+    cursor.row_stride_ = operand.row_stride;
+    cursor.far_ = operand.edge_stride && operand.bytes > kCachedBytes;
+    // Wide rows that are fetched into the first-level cache would crowd each other out, and narrow
+    // ones go by too quickly for main memory.
+    const int64_t bytes = operand.edge_stride * sizeof(T);
+    const int64_t wanted = cursor.far_ ? (bytes > kCacheLine ? kEdgesAhead : 2 * kEdgesAhead)
+                                       : (bytes > 2 * kCacheLine ? kEdgesAhead / 4 : kEdgesAhead);
+    cursor.ahead_ = cursor.index_ + std::min(wanted, walk.num_edges - task.end);
+    return cursor;
   }
 
+  // By a copy: an object whose address a call has seen could not live in registers.
+  MPK_INLINE Cursor(const Operand& operand, const Walk& walk, const Task& task) {
+    const Cursor found = at_start(operand, walk, task);
+    *this = found;
+  }
+
+  MPK_INLINE bool by_row() const { return row_stride_; }
   MPK_INLINE bool far() const { return far_; }
   MPK_INLINE T* row(int64_t row) const { return data_ + row * row_stride_; }
   MPK_INLINE T* at(int64_t row, int64_t edge) const {
@@ -72,6 +113,8 @@ class Cursor {
   }
 
  private:
+  Cursor() = default;
+
   T* data_;
   const int32_t *index_, *ahead_;
   int64_t edge_stride_, row_stride_;

@@ -13,8 +13,8 @@ template <class Message>
   const Cursor<T> out(call.out, call.walk, task);
   const bool streams = should_stream<T>(call.out), scatters = call.out.index && !streams;
 
-  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
-    sender.send(row, begin, end, [&](int64_t edge, const auto& message) {
+  for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) {
+    sender.send(row, begin, end, [&](int64_t edge, const auto& message, bool) {
       if (scatters) out.claim(edge);
       store_tile(sender, out.at(0, edge), streams, [&](int j) { return message[j]; });
     });
@@ -22,27 +22,54 @@ template <class Message>
   if (streams) finish_streaming();
 }
 
+// Dense operands need no tile, since nothing stays in registers from one edge to the next.
 template <class T, class Op>
-[[gnu::flatten]] void edgewise_scalars(const Contraction& call, const Tile&, const Task& task) {
-  const ScalarSender<T, Op> sender(call, task);
-  const Cursor<T> out(call.out, call.walk, task);
+[[gnu::flatten]] void edgewise_dense(const Contraction& call, const Tile&, const Task& task) {
+  constexpr bool kCopies = std::is_same_v<Op, Copy>;
+  using Raw = ScalarOf<Packed<T>>;
+  const Cursor<T> a(call.a, call.walk, task), b(call.b, call.walk, task);
+  const Cursor<Raw> out(call.out, call.walk, task);
+  const bool streams = should_stream<T>(call.out);
+  const int64_t width = call.width, last = width - kLanes<T>;
 
-  for_each_row(call.walk, task, [&](int64_t row, int64_t edge, int64_t end) {
-    for (; edge + kEdgeLanes <= end; edge += kEdgeLanes) {
-      const auto messages = sender.several(row, edge, 1);
-      MPK_UNROLL
-      for (int i = 0; i < kEdgeLanes; ++i) *out.at(0, edge + i) = narrow<T>(messages[i]);
+  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+    for (int64_t edge = begin; edge < end; ++edge) {
+      if (a.far()) a.template prefetch<Fetch::far>(edge, 0, width);
+      if (b.far() && !kCopies) b.template prefetch<Fetch::far>(edge, 0, width);
+      const T *a_row = a.at(row, edge), *b_row = b.at(row, edge);
+      const auto message = [&](int64_t i) {
+        return kCopies ? read<Packed<T>>(a_row + i)
+                       : pack<T>(Op::apply(load(a_row + i), load(b_row + i)));
+      };
+      Raw* to = out.at(0, edge);
+      if (streams) {
+        for (int64_t i = 0; i <= last; i += kLanes<T>) stream(to + i, message(i));
+      } else {
+        for (int64_t i = 0; i < last; i += kLanes<T>) store(to + i, message(i));
+        store(to + last, message(last));
+      }
     }
-    for (; edge < end; ++edge) *out.at(0, edge) = narrow<T>(sender.one(row, edge));
   });
+  if (streams) finish_streaming();
+}
+
+template <class T, class Op>
+void edgewise_scalars(const Contraction& call, const Tile&, const Task& task) {
+  PerEdge<T> messages;
+  send_scalars<T, Op>(call, task, messages);
+  scatter_scalars(reinterpret_cast<Bits<T>*>(messages.numbers), call.out, call.walk, task);
 }
 
 struct Edgewise {
   static constexpr bool kLinear = true;
   static constexpr int kMaxVectors = 8;
+  static constexpr bool kHasState = false;
 
   template <class T, class Op>
   static constexpr TileKernel kScalars = edgewise_scalars<T, Op>;
+
+  template <class T, class Op>
+  static constexpr TileKernel kDense = edgewise_dense<T, Op>;
 
   template <class Message>
   static TileKernel kernel(const KernelRequest&) {

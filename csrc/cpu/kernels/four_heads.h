@@ -117,10 +117,13 @@ struct FourHeads {
         k(call.k, first_head * kScoreWidth, ids.neighbours),
         v(call.v, first_head * kHeadWidth, ids.neighbours);
     const Thinning<V> thinning(call, 4, first_head);
+    const Upcoming own_rows[] = {
+        upcoming<T>(call.q, {first_head * kScoreWidth, 4 * kScoreWidth}),
+        upcoming<T>(call.values.out, {first_head * kHeadWidth, 4 * kHeadWidth})};
     const auto larger = [](V x, V y) { return x > y ? x : y; };
 
-    for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) MPK_LAMBDA {
-      q.template prefetch_row<kScoreVectors>(row);
+    for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
+      for (const Upcoming& rows : own_rows) rows.fetch(row);
       const Scorer scorer(call, q.row(row), first_head);
       SoftmaxState<V> state;
       const V masked = state.peak;
@@ -163,10 +166,16 @@ struct FourHeads {
     const Rows<float> notes(call.notes, first_head, ids.neighbours);
     const Thinning<V> thinning(call, 4, first_head);
     const int64_t heads = call.heads;
+    const Reach scores{score_column, 4 * kScoreWidth}, values{column, 4 * kHeadWidth};
+    const Upcoming own_rows[] = {upcoming<T>(kBySource ? call.k : call.q, scores),
+                                 upcoming<T>(kBySource ? call.v : call.gradient, values),
+                                 upcoming<T>(call.own_gradient.out, scores),
+                                 kBySource
+                                     ? upcoming<T>(call.values.out, values)
+                                     : upcoming<float>(call.notes, {first_head, 2 * heads + 4})};
 
-    for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) MPK_LAMBDA {
-      own.template prefetch_row<kScoreVectors>(row);
-      own_flow.template prefetch_row<kVectors>(row);
+    for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
+      for (const Upcoming& rows : own_rows) rows.fetch(row);
       const Scorer scorer(call, own.row(row), first_head);
       V flow[kVectors], own_sums[kScoreVectors] = {}, value_sums[kVectors] = {};
       MPK_EACH (j, kVectors) flow[j] = load(own_flow.row(row) + j * kWidth);

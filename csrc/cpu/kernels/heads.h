@@ -201,7 +201,10 @@ struct HeadGroup {
     MPK_UNROLL
     for (int j = 0; j < kCount; ++j) head_of[j] = load(head_numbers + j * kWidth);
 
-    for_each_row(walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+    const Upcoming later_sums =
+        upcoming<T>(tile.sums.out, {column, kPartial ? lanes : kCount * kWidth});
+    for_each_row(walk, task, [&](Row row, int64_t begin, int64_t end) {
+      later_sums.fetch(row);
       V mine[kCount] = {}, sum[kCount] = {};
       if constexpr (!std::is_same_v<Score, DotScore>) {
         MPK_UNROLL

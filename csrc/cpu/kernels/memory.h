@@ -14,6 +14,9 @@ constexpr int kCacheLine = 64;
 template <class T, class V = Register<T>>
 using Packed = With<V, std::conditional_t<HalfPrecision<T>, uint16_t, T>>;
 
+template <class T, int kVectors>
+constexpr int kLinesOf = (kVectors * sizeof(Packed<T>) + kCacheLine - 1) / kCacheLine;
+
 template <class T>
 MPK_INLINE Register<T> unpack(Packed<T> packed) {
   if constexpr (!HalfPrecision<T>) {

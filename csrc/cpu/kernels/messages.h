@@ -51,22 +51,31 @@ struct Sender : Message {
       : Message(call, tile),
         a(call.a, call.walk, task),
         b(call.b, call.walk, task),
-        far(a.far() || b.far()) {}
+        far(a.far() || b.far()),
+        own(upcoming<T>(a.by_row() ? call.a : call.b, a.by_row() ? tile.a : tile.b)) {}
 
-  // Calls receive(edge, the vectors of its message) for each of a row's edges.
-  template <class Receive>
-  MPK_INLINE void send(int64_t row, int64_t begin, int64_t end, Receive receive) {
+  // Calls receive(edge, the vectors of its message, whether it is the second of a pair) for each of
+  // a row's edges.
+  template <bool kInPairs = false, class Receive>
+  MPK_INLINE void send(Row row, int64_t begin, int64_t end, Receive receive) {
+    if (begin == end) return;
+    own.fetch(row);
     this->read_b.enter_row(b, row);
     const auto loop = [&]<Fetch kFetch>() __attribute__((always_inline)) {
-      for (int64_t edge = begin; edge < end; ++edge) {
+      const auto step = [&](int64_t edge, bool second) __attribute__((always_inline)) {
         this->read_a.template prefetch<kFetch>(a, edge);
         this->read_b.template prefetch<kFetch>(b, edge);
         const T *a_row = a.at(row, edge), *b_row = b.at(row, edge);
         Register<T> vectors[Message::kVectors];
         MPK_UNROLL
         for (int j = 0; j < Message::kVectors; ++j) vectors[j] = (*this)(a_row, b_row, j);
-        receive(edge, vectors);
-      }
+        receive(edge, vectors, second);
+      };
+      int64_t edge = begin;
+      do {
+        step(edge++, false);
+        if (kInPairs && edge < end) step(edge++, true);
+      } while (edge < end);
     };
     // Only the leanest loops are short enough for needless prefetches to show.
     if constexpr (decltype(this->read_a)::kLean) {
@@ -77,6 +86,7 @@ struct Sender : Message {
 
   Cursor<T> a, b;
   bool far;
+  Upcoming own;  // the operand that a row's edges share, if any
 };
 
 // Writes vector(j) for each vector of a message's tile into a row. Only the dense messages

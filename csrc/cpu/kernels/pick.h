@@ -6,9 +6,12 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// A family offers `kernel<Message>` and `kScalars`, says how many vectors of state fit the
-// registers (kMaxVectors), and whether it serves gradients (kLinear), where any operator may be
-// summed.
+template <class Op, class... Ops>
+concept OneOf = (std::is_same_v<Op, Ops> || ...);
+
+// A family offers `kernel<Message>` and `kScalars`, and `kDense` unless it keeps state from edge to
+// edge (kHasState). It says how many vectors fit the registers (kMaxVectors), and whether it serves
+// gradients (kLinear), where any operator may be summed.
 template <class Family, class Message>
 KernelChoice choose(const KernelRequest& request) {
   return {Family::template kernel<Message>(request), Message::kVectors};
@@ -27,7 +30,9 @@ KernelChoice with_largest(int64_t count, Visit visit) {
 template <class T, int kMost, class Visit>
 KernelChoice with_dense_size(int64_t spans, const KernelRequest& request, Visit visit) {
   if (spans == 1 && request.tail < kLanes<T>) spans = 0;
-  if constexpr (HalfPrecision<T> && kMost == 8) {
+  if constexpr (kMost == 0) {
+    return with_largest<0>(spans, visit);
+  } else if constexpr (HalfPrecision<T> && kMost == 8) {
     return with_largest<8, 4, 2, 1, 0>(spans, visit);
   } else if constexpr (kMost == 8) {
     return with_largest<8, 7, 6, 5, 4, 3, 2, 1, 0>(spans, visit);
@@ -36,9 +41,10 @@ KernelChoice with_dense_size(int64_t spans, const KernelRequest& request, Visit 
   }
 }
 
-template <class Family, class T, class Op, template <class, int> class ReadB>
+template <class Family, class T, class Op, template <class, int> class ReadB,
+          int kMost = Family::kMaxVectors>
 KernelChoice pick_dense(const KernelRequest& request) {
-  return with_dense_size<T, Family::kMaxVectors>(request.columns_left, request, [&]<int N>() {
+  return with_dense_size<T, kMost>(request.columns_left, request, [&]<int N>() {
     return choose<Family, Elementwise<T, Op, Dense, ReadB, N>>(request);
   });
 }
@@ -49,15 +55,18 @@ constexpr bool kHotType = std::is_same_v<T, float> || (HalfPrecision<T> && kVect
 
 template <class Family, class T, class Op>
 KernelChoice pick_elementwise(const KernelRequest& request) {
-  if constexpr (kHotType<T> && (std::is_same_v<Op, Copy> || Family::kLinear)) {
-    if (request.width == 1) return {Family::template kScalars<T, Op>, 1};
+  if (request.width == 1) return {Family::template kScalars<T, Op>, 1};
+  if constexpr (!Family::kHasState) {
+    if (request.a == Access::dense && request.b == Access::dense && request.width >= kLanes<T>) {
+      return {Family::template kDense<T, Op>, static_cast<int>(request.columns_left)};
+    }
   }
+  constexpr int kMostDense = Family::kHasState ? Family::kMaxVectors : 0;
   if constexpr (kHotType<T> && std::is_same_v<Op, Copy>) {
-    if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent>(request);
-  } else if constexpr (kHotType<T> && Family::kLinear &&
-                       (std::is_same_v<Op, Add> || std::is_same_v<Op, Mul>)) {
+    if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent, kMostDense>(request);
+  } else if constexpr (kHotType<T> && Family::kLinear && OneOf<Op, Add, Mul>) {
     if (request.a == Access::dense) {
-      if (request.b == Access::dense) return pick_dense<Family, T, Op, Dense>(request);
+      if (request.b == Access::dense) return pick_dense<Family, T, Op, Dense, kMostDense>(request);
       if constexpr (std::is_same_v<Op, Mul>) {
         if (request.b == Access::scalar) return pick_dense<Family, T, Op, Scalar>(request);
         // A shuffle's table knows nothing of a last vector that overlaps.
@@ -68,7 +77,10 @@ KernelChoice pick_elementwise(const KernelRequest& request) {
       }
     }
   }
-  return with_largest<kVectorBytes == 64 ? 4 : 2, 1>(request.columns_left, [&]<int N>() {
+  // Wider tiles save finding the rows again, which is little beside any other operator's work.
+  constexpr bool kCheap = OneOf<Op, Copy, Add, Sub, Mul, Div>;
+  constexpr int kWidest = !kCheap ? 1 : kVectorBytes == 16 ? 2 : 4;
+  return with_largest<kWidest, std::min(kWidest, 2), 1>(request.columns_left, [&]<int N>() {
     return choose<Family, AnyBroadcast<T, Op, N>>(request);
   });
 }
@@ -92,12 +104,11 @@ KernelChoice pick_summed(const KernelRequest& request) {
       });
     }
   }
-  if constexpr (Floating<Wide<T>> && std::is_same_v<Op, Mul>) {
+  if constexpr (std::is_same_v<Op, Mul>) {
     if (dense && within) return choose<Family, SumsWithinVectors<T, Op, LongDot<T>>>(request);
   }
   // Beyond `dot`, only gradients sum, and no gradient is a sum of sums or of differences.
-  constexpr bool kInGradients =
-      Family::kLinear && Floating<Wide<T>> && !std::is_same_v<Op, Add> && !std::is_same_v<Op, Sub>;
+  constexpr bool kInGradients = Family::kLinear && Floating<Wide<T>> && !OneOf<Op, Add, Sub>;
   if constexpr (kInGradients) {
     if (!within) return choose<Family, SumsAcrossVectors<T, Op>>(request);
   }

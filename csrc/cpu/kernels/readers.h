@@ -41,7 +41,7 @@ struct Scalar : Absent<T, N> {
 template <class T, int N>
 struct Dense : Absent<T, N> {
   static constexpr bool kInOrder = true;
-  static constexpr int kLines = (N * kLanes<T> * sizeof(T) + kCacheLine - 1) / kCacheLine;
+  static constexpr int kLines = kLinesOf<T, N>;
 
   MPK_INLINE Dense(const Span* spans, WindowOf window, Reach reach)
       : Absent<T, N>(spans, window, reach),
@@ -71,7 +71,6 @@ struct Held : Dense<T, N> {
   using Dense<T, N>::Dense;
 
   MPK_INLINE void enter_row(const Cursor<T>& cursor, int64_t row) {
-    prefetch_lines<Held::kLines>(cursor.row(row + kRowsAhead), this->size);
     MPK_UNROLL
     for (int j = 0; j < kVectorsFor<N>; ++j)
       vectors[j] = Dense<T, N>::operator()(cursor.row(row), j);
@@ -92,55 +91,57 @@ MPK_INLINE IntegersLike<V> lanes_of(const Window& window) {
 template <class T, int N>
 struct Spread : Absent<T, N> {
   MPK_INLINE Spread(const Span* spans, WindowOf window, Reach reach)
-      : Absent<T, N>(spans, window, reach), reach(reach) {
-    for (int j = 0; j < kVectorsFor<N>; ++j) {
-      const Window& source = spans[j].*window;
-      lanes[j] = lanes_of<Register<T>>(source) + static_cast<int>(source.first - reach.first);
-    }
+      : Absent<T, N>(spans, window, reach), extent((spans->*window).extent) {
+    MPK_UNROLL
+    for (int j = 0; j < kVectorsFor<N>; ++j) lanes[j] = lanes_of<Register<T>>(spans[j].*window);
   }
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    cursor.template prefetch<kFetch, 1>(edge, reach.first, reach.count);
+    cursor.template prefetch<kFetch, 1>(edge, 0, extent);
   }
   // Vectors are read in order, so one load serves them all.
   MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
-    if (j == 0) values = load_first(row + reach.first, reach.count);
+    if (j == 0) values = load_first(row, extent);
     return shuffle(values, lanes[j]);
   }
 
-  Reach reach;
+  int extent;
   IntegersLike<Register<T>> lanes[kVectorsFor<N>];
   mutable Register<T> values{};
 };
 
 template <class T, int N>
-struct Shuffled : Absent<T, N> {
+struct Shuffled : Spread<T, N> {
+  using Spread<T, N>::extent, Spread<T, N>::lanes, Spread<T, N>::values;
   static constexpr bool kLean = false;
 
   MPK_INLINE Shuffled(const Span* spans, WindowOf window, Reach reach)
-      : Absent<T, N>(spans, window, reach), spans(spans), window(window), reach(reach) {}
+      : Spread<T, N>(spans, window, reach), reach(reach) {
+    MPK_UNROLL
+    for (int j = 0; j < N; ++j) {
+      first[j] = (spans[j].*window).first;
+      in_order[j] = (spans[j].*window).in_order || extent == 1;
+    }
+  }
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
     if (cursor.far()) cursor.template prefetch<kFetch>(edge, reach.first, reach.count);
   }
   MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
-    using V = Register<T>;
-    const Window& source = spans[j].*window;
-    const T* from = row + source.first;
-    if (source.in_order && source.extent == kLanes<T>) [[likely]]
-      return load(from);
-    if (source.extent == 1) return splat<V>(widen(*from));
-    const V values = load_first(from, source.extent);
+    if (extent == kLanes<T>) [[likely]] {
+      values = load(row + first[j]);
+    } else if (j == 0) {
+      values = extent == 1 ? splat<Register<T>>(widen(*row)) : load_first(row, extent);
+    }
     // Only SSE2 lacks an instruction for the shuffle, which makes a branch the cheaper way.
-    if (kVectorBytes == 16 && source.in_order) return values;
-    return shuffle(values, lanes_of<V>(source));
+    return kVectorBytes == 16 && in_order[j] ? values : shuffle(values, lanes[j]);
   }
 
-  const Span* spans;
-  WindowOf window;
   Reach reach;
+  int64_t first[N];
+  bool in_order[N];
 };
 
 }  // namespace mpk::inline MPK_TARGET

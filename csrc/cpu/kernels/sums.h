@@ -56,18 +56,18 @@ struct LongDot {
 template <class T, class Op>
 struct AnySum {
   MPK_INLINE AnySum(const Contraction& call, const Tile& tile)
-      : terms(call.depth, tile), num_depth(call.num_depth) {}
+      : tile(tile), depth(call.depth), end(depth + call.num_depth) {}
 
   MPK_INLINE Wide<T> total(const T* a, const T* b) const {
     Register<T> sums = {};
-    for (int64_t j = 0; j < num_depth; ++j) {
-      sums += keep_first(terms.spans[j].count, terms(a, b, j));
+    for (const Span* span = depth; span < end; ++span) {
+      sums += keep_first(span->count, AnyBroadcast<T, Op, 1>(span, tile)(a, b, 0));
     }
     return sum_of_lanes(sums);
   }
 
-  AnyBroadcast<T, Op, 1> terms;
-  int64_t num_depth;
+  const Tile& tile;
+  const Span *depth, *end;
 };
 
 // One vector of outputs, each the total of its own `Head`, such as the heads of a dot product.

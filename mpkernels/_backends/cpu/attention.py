@@ -13,7 +13,8 @@ from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import computed_type, with_dense_rows
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
-from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, Operand, threads
+from mpkernels._backends.cpu.runtime import DTYPES, threads
+from mpkernels._backends.cpu.walk import ABSENT, HostWalk, Operand
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency
@@ -27,7 +28,7 @@ def attend(
     (rows, heads, _), dtype = inputs.q.shape, inputs.q.dtype
     out = empty((rows, *inputs.v.shape[1:]), dtype)
     state = empty((rows, 2, heads), computed_type(dtype))
-    walk = HostWalk(adjacency, "v")
+    walk = HostWalk(adjacency, "v", _gathered(inputs))
     found = _as_found_by(walk, spec, inputs, seed)
     _plan(spec, dtype).forward(found, walk.operand("v", out), state.data_ptr(), threads())
     return out, state
@@ -65,7 +66,9 @@ def attend_backward(
             threads(),
         )
 
-    walk = HostWalk(adjacency, "v")
+    # The vector's gradient is summed over the rows, so its last bits depend on their order.
+    gathered = _gathered(inputs) if dvector is None else 0
+    walk = HostWalk(adjacency, "v", gathered)
     plan.prepare(
         _as_found_by(walk, spec, inputs, seed),
         walk.operand("v", out),
@@ -77,7 +80,7 @@ def attend_backward(
     if not (dq is None and dbias is None and dweight is None):
         run(walk, ("v", dq), ("u", None), ("e", dbias), ("e", dweight))
     if not (dk is None and dv is None):
-        run(HostWalk(adjacency, "u"), ("u", dk), ("u", dv), ("e", None), ("e", None))
+        run(HostWalk(adjacency, "u", gathered), ("u", dk), ("u", dv), ("e", None), ("e", None))
     if dvector is not None and vector_sum is not None:
         dvector.copy_(vector_sum)
     return [dq if wanted[0] else None, dk if wanted[1] else None, dv, dvector, dbias, dweight]
@@ -90,6 +93,11 @@ def dropout_scales(
     kept = empty((edges, heads), torch.uint8)
     native.draw_dropout(int(seed), spec.threshold(), edges, heads, kept.data_ptr(), threads())
     return kept.to(dtype).mul_(spec.kept_scale())
+
+
+def _gathered(inputs: Inputs) -> int:
+    _, heads, value_width = inputs.v.shape
+    return heads * (inputs.k.shape[2] + value_width) * inputs.v.itemsize
 
 
 def _plan(spec: Attention, dtype: torch.dtype) -> Any:

@@ -19,11 +19,15 @@ from mpkernels._backends.contraction import (
 )
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
-from mpkernels._backends.cpu.runtime import ABSENT, DTYPES, HostWalk, threads
+from mpkernels._backends.cpu.runtime import DTYPES, threads
+from mpkernels._backends.cpu.walk import ABSENT, HostWalk
 from mpkernels._backends.walk import edgewise_order
+from mpkernels._limits import check_room
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency, End
+
+_PLAN_BYTES = 64  # for each term
 
 
 @lru_cache(maxsize=256)
@@ -33,29 +37,38 @@ def _plan(
     dtype: torch.dtype,
     end: End | None,
     finds_winners: bool,
-    *shapes: Shape,
-) -> Any:
+    lhs: Shape,
+    rhs: Shape,
+) -> tuple[Any, int]:
+    """The native plan, and how many more bytes an edge gathers than it has of its own."""
     reducer = native.Reducer["none" if spec.out.side == "e" else spec.reducer]
     by_row = spec.lhs.side == end, spec.rhs.side == end
-    return native.ContractionPlan(
-        isa, DTYPES[dtype], spec.op, reducer, shapes, *by_row, finds_winners
+    plan = native.ContractionPlan(
+        isa, DTYPES[dtype], spec.op, reducer, _shapes(spec, lhs, rhs), *by_row, finds_winners
     )
+    slots = {(spec.lhs.side, lhs), (spec.rhs.side, rhs), spec.out}
+    gathered = sum(math.prod(row) * {"e": -1, end: 0}.get(side, 1) for side, row in slots)
+    return plan, 0 if finds_winners else gathered * dtype.itemsize  # Winners are CSR positions.
 
 
 @lru_cache(maxsize=64)
-def _route_plan(dtype: torch.dtype, wide: bool, op: str, winners: Shape, *shapes: Shape) -> Any:
-    return native.RoutePlan(DTYPES[dtype], wide, op, shapes, winners)
+def _route_plan(
+    spec: Contraction, dtype: torch.dtype, wide: bool, lhs: Shape, rhs: Shape, winners: Shape
+) -> Any:
+    return native.RoutePlan(DTYPES[dtype], wide, spec.op, _shapes(spec, lhs, rhs), winners)
 
 
-def _shapes(spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[Shape, ...]:
-    return spec.terms, lhs.shape[1:], rhs.shape[1:], spec.out.shape
+def _shapes(spec: Contraction, lhs: Shape, rhs: Shape) -> tuple[Shape, ...]:
+    check_room(_PLAN_BYTES * math.prod(spec.terms), f"a kernel for rows of shape {spec.terms}")
+    return spec.terms, lhs, rhs, spec.out.shape
 
 
 def edgewise(spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor) -> Tensor:
     lhs, rhs = readable(lhs, rhs)
     out = empty((adjacency.num_edges, *spec.out.shape), lhs.dtype)
-    walk = HostWalk(adjacency, edgewise_order(spec, adjacency))
-    plan = _plan(runtime.isa, spec, lhs.dtype, walk.end, False, *_shapes(spec, lhs, rhs))
+    end = edgewise_order(spec, adjacency)
+    plan, gathered = _plan(runtime.isa, spec, lhs.dtype, end, False, lhs.shape[1:], rhs.shape[1:])
+    walk = HostWalk(adjacency, end, gathered)
     plan.run(walk.rows, *walk.operands(spec, lhs, rhs), walk.operand("e", out), 0, threads())
     return out
 
@@ -65,13 +78,15 @@ def aggregate(
 ) -> tuple[Tensor, Tensor | None]:
     """The result, in float64 for a mean of integers, and winners that only ``route`` reads."""
     lhs, rhs = readable(lhs, rhs)
-    end = spec.out.side
+    end, dtype = spec.out.side, lhs.dtype
     assert end != "e"
     shape = (adjacency.count(end), *spec.out.shape)
-    out = empty(shape, spec.result_type(lhs.dtype))
+    out = empty(shape, spec.result_type(dtype))
     winners = empty(shape, torch.int32) if find_winners else None
-    walk = HostWalk(adjacency, end)
-    plan = _plan(runtime.isa, spec, lhs.dtype, end, find_winners, *_shapes(spec, lhs, rhs))
+    plan, gathered = _plan(
+        runtime.isa, spec, dtype, end, find_winners, lhs.shape[1:], rhs.shape[1:]
+    )
+    walk = HostWalk(adjacency, end, gathered)
     plan.run(
         walk.rows,
         *walk.operands(spec, lhs, rhs),
@@ -92,7 +107,7 @@ def route(
     dtype = computed_type(lhs.dtype) if sums else lhs.dtype
     out = empty((adjacency.count(side), *spec.out.shape), dtype).zero_()
     walk = HostWalk(adjacency, "v")
-    plan = _route_plan(lhs.dtype, sums, spec.op, winners.shape[1:], *_shapes(spec, lhs, rhs))
+    plan = _route_plan(spec, lhs.dtype, sums, lhs.shape[1:], rhs.shape[1:], winners.shape[1:])
     plan.run(
         walk.rows,
         *walk.operands(spec, lhs, rhs),

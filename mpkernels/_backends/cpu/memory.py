@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import Shape, check_memory
+from mpkernels._limits import check_room
 
 _CPU = torch.device("cpu")
 _HUGE_BYTES = 4 << 20
@@ -27,14 +28,14 @@ _idle: list[mmap.mmap] = []
 
 def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
-    pooled = _POOLED_BYTES <= size <= _MOST_IDLE_BYTES // 2
-    tensor = torch.empty(1 if pooled else shape, dtype=dtype, device=_CPU)
-    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
-        check_memory(tensor)
-    if pooled:
-        tensor.set_(_lease(size), 0, shape)
-    if size >= _HUGE_BYTES:
-        native.advise_huge_pages(tensor.data_ptr(), size)
+    if size < _HUGE_BYTES:
+        return _from_torch(shape, dtype)
+    check_room(size, f"a result of shape {tuple(shape)}")
+    if _POOLED_BYTES <= size <= _MOST_IDLE_BYTES // 2:
+        tensor = _from_torch((1,), dtype).set_(_lease(size), 0, shape)
+    else:
+        tensor = _from_torch(shape, dtype)
+    native.advise_huge_pages(tensor.data_ptr(), size)
     return tensor
 
 
@@ -44,6 +45,13 @@ def empty_cache() -> None:
     The system takes it anyway when it runs short, so this matters only for measuring memory.
     """
     _idle.clear()
+
+
+def _from_torch(shape: Shape, dtype: torch.dtype) -> Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
+        check_memory(tensor)
+    return tensor
 
 
 def _lease(size: int) -> torch.UntypedStorage:

@@ -1,19 +1,13 @@
-"""What every native call needs: an instruction set, threads and addresses."""
+"""What every native call needs: an instruction set, threads and number types."""
 
 import os
 from typing import Any
 
 import _mpkernels as native
 import torch
-from torch import Tensor
 
-from mpkernels._backends.contraction import KERNEL_TYPES, Contraction
-from mpkernels._backends.walk import Walk
+from mpkernels._backends.contraction import KERNEL_TYPES
 from mpkernels._errors import DGLError
-
-# An address, the address of an index, the strides by edge and by row, and a size: see operand.h.
-Operand = tuple[int, int, int, int, int]
-ABSENT: Operand = (0, 0, 0, 0, 0)
 
 DTYPES = {dtype: native.DType[str(dtype).removeprefix("torch.")] for dtype in KERNEL_TYPES}
 _INSTRUCTION_SETS = {isa.name: isa for isa in native.instruction_sets()}
@@ -46,13 +40,3 @@ def threads() -> int:
 isa: Any
 use(os.environ.get("MPKERNELS_ISA") or instruction_sets()[0])
 os.register_at_fork(after_in_child=_note_fork)
-
-
-class HostWalk(Walk):
-    __slots__ = ()
-
-    def operand(self, side: str, tensor: Tensor) -> Operand:
-        return *self.address(side, tensor), tensor.nbytes
-
-    def operands(self, spec: Contraction, lhs: Tensor, rhs: Tensor) -> tuple[Operand, Operand]:
-        return self.operand(spec.lhs.side, lhs), self.operand(spec.rhs.side, rhs)

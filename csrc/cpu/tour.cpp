@@ -1,0 +1,72 @@
+#include "cpu/tour.h"
+
+#include <array>
+#include <span>
+#include <utility>
+
+#include "cpu/sort.h"
+#include "cpu/tasks.h"
+
+namespace mpk {
+namespace {
+
+std::span<const int32_t> row_of(const Csr& csr, int64_t node) {
+  return {csr.neighbours + csr.offsets[node], csr.neighbours + csr.offsets[node + 1]};
+}
+
+// Rows with many neighbours in common are likely to have the same lowest one.
+void sort_by_lowest_neighbour(const Csr& csr, int64_t num_rows, int64_t num_neighbours,
+                              int32_t* nodes) {
+  std::vector<int32_t> lowest(num_rows, num_neighbours), sorted(num_rows);
+  for (int64_t node = 0; node < num_rows; ++node) {
+    if (const auto row = row_of(csr, node); !row.empty()) lowest[node] = std::ranges::min(row);
+  }
+  std::vector<int64_t> groups(num_neighbours + 2);
+  sort_edges(lowest.data(), lowest.data(), num_rows, num_neighbours + 1, groups.data(),
+             sorted.data(), nodes);
+}
+
+// How often a cache of a few thousand rows would lack a neighbour's.
+int64_t count_misses(const Csr& csr, const Walk& order) {
+  std::array<int32_t, 4096> cache;
+  cache.fill(-1);
+  int64_t misses = 0;
+  for (int64_t row = 0; row < order.num_rows; ++row) {
+    if (order.nodes) __builtin_prefetch(row_of(csr, order.nodes[row + kRowsAhead]).data());
+    for (const int32_t id : row_of(csr, order.node(row))) {
+      misses += std::exchange(cache[id % cache.size()], id) != id;
+    }
+  }
+  return misses;
+}
+
+}  // namespace
+
+bool plan_tour(const Csr& csr, int64_t num_rows, int64_t num_neighbours, const Csr& tour,
+               int32_t* nodes, int threads) {
+  sort_by_lowest_neighbour(csr, num_rows, num_neighbours, nodes);
+  std::fill_n(nodes + num_rows, kRowsAhead, 0);
+
+  // Out of order, a row's own reads and writes miss the cache too.
+  int64_t misses[2];
+  parallel_for(2, threads, [&](int64_t toured) {
+    misses[toured] = count_misses(csr, {csr.offsets, num_rows, 0, toured ? nodes : nullptr});
+  });
+  if (misses[0] - misses[1] < std::max(2 * num_rows, misses[0] / 8)) return false;
+
+  tour.offsets[0] = 0;
+  for (int64_t row = 0; row < num_rows; ++row) {
+    tour.offsets[row + 1] = tour.offsets[row] + std::ssize(row_of(csr, nodes[row]));
+  }
+  parallel_for(num_rows, threads, [&](int64_t row) {
+    const int64_t from = csr.offsets[nodes[row]], later = csr.offsets[nodes[row + kRowsAhead]];
+    const int64_t to = tour.offsets[row], length = tour.offsets[row + 1] - to;
+    __builtin_prefetch(csr.neighbours + later);
+    __builtin_prefetch(csr.edge_ids + later);
+    std::copy_n(csr.neighbours + from, length, tour.neighbours + to);
+    std::copy_n(csr.edge_ids + from, length, tour.edge_ids + to);
+  });
+  return true;
+}
+
+}  // namespace mpk
