@@ -16,7 +16,7 @@ constexpr uint64_t kVectorBytes = 32;
 constexpr uint64_t kVectorBytes = 16;
 #endif
 
-enum Found { by_row, by_index, by_position };
+enum Found { by_row, by_node, by_index, by_position };
 
 struct Stream {
   Found found;
@@ -34,13 +34,13 @@ constexpr Stream kStreams[] = {STREAMS};
 constexpr Way kWays[] = {{0, false, false}, {8, false, false}, {32, false, false},
                          {32, true, false}, {16, true, true},  {32, true, true},
                          {64, true, true},  {0, false, true}};
-constexpr int64_t kLine = 64, kTaskEdges = 16384;
+constexpr int64_t kLine = 64, kTaskEdges = 16384, kRowsAhead = 8;
 
 struct Call {
   const int64_t* offsets;
   int64_t num_rows;
   char* data[std::size(kStreams)];
-  const int32_t* index[std::size(kStreams)];  // readable for 64 places past the last edge
+  const int32_t* index[std::size(kStreams)];  // readable for 64 places past its end
 };
 
 template <int kCount>
@@ -101,6 +101,9 @@ template <Way kWay>
       constexpr Stream kStream = kStreams[i];
       if constexpr (kStream.found == by_row) {
         touch<kStream, kWay>(call.data[i] + row * kStream.bytes);
+      } else if constexpr (kStream.found == by_node) {
+        prefetch<kStream, kWay>(call.data[i] + call.index[i][row + kRowsAhead] * kStream.bytes);
+        touch<kStream, kWay>(call.data[i] + call.index[i][row] * kStream.bytes);
       }
     });
   }

@@ -14,16 +14,18 @@ from torch import Tensor
 
 _OVERRUN = 64  # as far as the loop prefetches past the last edge
 
+Found = Literal["by_row", "by_node", "by_index", "by_position"]
+
 
 class Rows(NamedTuple):
     """How a walk finds one side's rows."""
 
-    found: Literal["by_row", "by_index", "by_position"]
+    found: Found
     index: Tensor | None = None
 
     @staticmethod
-    def at(ids: Tensor) -> "Rows":
-        return Rows("by_index", torch.nn.functional.pad(ids.int(), (0, _OVERRUN)))
+    def at(ids: Tensor, found: Found = "by_index") -> "Rows":
+        return Rows(found, torch.nn.functional.pad(ids.int(), (0, _OVERRUN)))
 
 
 class Stream(NamedTuple):

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
+import torch
+
 import mpkernels
 from benchmarks.agreement import check_agreement
 from benchmarks.contenders import ways_of
@@ -39,6 +41,13 @@ class Arena:
         orders = {way.edges for ways in self.ways.values() for way in ways}
         self._ours = {edges: self.ways[US][0]}
         self._ours |= {order: DglApi(mpkernels, order) for order in orders - {edges}}
+
+    def warm_up(self) -> None:
+        """Uses our graph as a few steps of training do, after which it has its tours, if any."""
+        (ours,) = self.ways[US]
+        rows = torch.ones(ours.edges.num_nodes, 128)
+        for _ in range(5):
+            forward_backward(ours.kernel(OPS["copy_u_sum"]), [rows], rows)
 
     @cached_property
     def _limit(self) -> Limit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -18,9 +19,9 @@ METHOD = """\
 - The limit is a bare loop, `benchmarks/bare_loop.cpp`, for each pass of an op. It loads each row
   that the pass reads and stores each row that it writes, in memory from the same allocator, and
   does no arithmetic. It is compiled for the processor and the width in hand. A pass is tried in
-  each order of the edges that suits it, with 8 ways to prefetch and store, and the fastest then
-  takes its turns with the libraries. Our share is its time over ours, which includes Python and
-  autograd. Layers have no limit, being partly torch's work."""
+  each order of the edges that suits it, our tour's included, with 8 ways to prefetch and store,
+  and the fastest then takes its turns with the libraries. Our share is its time over ours, which
+  includes Python and autograd. Layers have no limit, being partly torch's work."""
 
 # Each op's forward pass, and then what a gradient adds. A pass reads -> writes tensors, whose rows
 # are on the side after the colon. x, y and z are the inputs, and g is the gradient of out.
@@ -58,11 +59,19 @@ class Limit:
         ends = {"u": edges.src, "v": edges.dst}
         offsets = torch.arange(0, len(edges) + _STORED_ROW, _STORED_ROW).clamp(max=len(edges))
         sides = {"u": Rows.at(edges.src), "v": Rows.at(edges.dst), "e": Rows("by_position")}
-        self._orders = {"e": _Order(offsets, sides)}
+        self._orders = {"e": [_Order(offsets, sides)]}
         for end, other in ("uv", "vu"):
-            ids = ends[end].argsort(stable=True)
-            sides = {end: Rows("by_row"), other: Rows.at(ends[other][ids]), "e": Rows.at(ids)}
-            self._orders[end] = _Order(edges.offsets(ends[end]), sides)
+            own, neighbours = ends[end], ends[other]
+            lowest = torch.full([edges.num_nodes], edges.num_nodes)
+            tour = lowest.scatter_reduce_(0, own, neighbours, "amin").argsort(stable=True)
+            self._orders[end] = []
+            for rows, found in (
+                (own, Rows("by_row")),
+                (tour.argsort()[own], Rows.at(tour, "by_node")),
+            ):
+                ids = rows.argsort(stable=True)
+                sides = {end: found, other: Rows.at(neighbours[ids]), "e": Rows.at(ids)}
+                self._orders[end].append(_Order(edges.offsets(rows), sides))
 
     def trials(self, op: Op, inputs: Sequence[Tensor], upstream: Tensor) -> dict[str, Trial[None]]:
         """For each mode, the op's passes on their fastest loops."""
@@ -81,7 +90,7 @@ class Limit:
         """Each way to run one pass."""
         reads, writes = (dict(x.split(":") for x in half.split()) for half in text.split("->"))
         steps: list[Step] = []
-        for offsets, sides in (self._orders[order] for order in orders):
+        for offsets, sides in chain.from_iterable(map(self._orders.get, orders)):
             streams = [
                 Stream(sides[side], tensors[_SHAPED_LIKE.get(name, name)][0].nbytes, name in writes)
                 for name, side in (reads | writes).items()

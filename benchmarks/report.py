@@ -27,7 +27,8 @@ _METHOD = """\
 - All run in one process, in turns, in float32. A time is the median of as many calls as fit a
   budget, so the slowest are timed once. The backward pass starts from a ready, dense gradient
   and gives one to every input.
-- Graph formats are built beforehand, and each peer is credited with its fastest way.
+- Graph formats are built beforehand, our [tours](performance.md#what-repeated-use-earns) too, and
+  each peer is credited with its fastest way.
 - mpkernels and DGL run the same `update_all` and `apply_edges` code, with edge data in the
   graph's own order. DGL is tried with 32-bit and 64-bit ids.
 - torch and PyG get their edges and edge data already sorted by destination. torch runs

@@ -60,6 +60,7 @@ def run(plan: Plan) -> tuple[Results, Plan]:
         if not set(plan.ops) - {SMALL, SAMPLING}:
             continue
         arena = Arena(edges, plan.peers)
+        arena.warm_up()
         _run_cells(plan, arena, name, edges, results)
         if MEMORY in plan.ops:
             _run_memory(plan, arena, name, edges, results)

@@ -5,7 +5,7 @@ import torch
 
 import mpkernels
 from benchmarks import __main__ as cli
-from benchmarks import memory
+from benchmarks import limit, memory
 from benchmarks.agreement import DisagreementError, check_agreement
 from benchmarks.contenders.torch_sparse import TorchSparse
 from benchmarks.gpu.results import GpuResults
@@ -22,6 +22,8 @@ from benchmarks.timing import Schedule, Trial
 def bench(monkeypatch, tmp_path):
     monkeypatch.setattr(cli, "_DOCS", tmp_path / "docs")
     monkeypatch.setenv("MPKERNELS_DATA", str(tmp_path))
+    # Each bare loop takes a second to compile.
+    monkeypatch.setattr(limit, "_PASSES", {"copy_u_max": limit._PASSES["copy_u_max"]})
     quick = f"--graphs tiny --widths 8 --repeats 1 --threads {torch.get_num_threads()}"
     return lambda options, *more: cli.main([*quick.split(), *options.split(), *map(str, more)])
 
@@ -31,6 +33,7 @@ def test_every_op_agrees_with_every_peer_and_is_reported(bench, dgl, tmp_path):
     bench("--out", tmp_path)
     results = Results.joined([tmp_path / "benchmark.json"])
     assert {cell.op for cell in results.cells} == OPS.keys()
+    assert [cell.op for cell in results.cells if cell.share(BOTH)] == ["copy_u_max"]
     assert results.small.keys() == TASKS.keys()
     assert [row.op for row in results.sampling] == ["neighbours", "walks"]
     assert results.cells[-1].seconds[BOTH].keys() == {US, "dgl", "pyg"}
