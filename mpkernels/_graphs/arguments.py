@@ -26,7 +26,7 @@ def as_iterator(values: Any, demand: str) -> Iterator[Any]:
     try:
         count, iterator = len(values) if isinstance(values, Sized) else 0, iter(values)
     except (TypeError, OverflowError):
-        raise DGLError(f"{demand}, but got {values!r:.80}") from None
+        raise DGLError(f"{demand}, but got {type(values).__name__}") from None
     if count > MAX_COUNT:
         raise DGLError(f"{demand}, but got {count} items, which is more than {MAX_COUNT}")
     return iterator

@@ -1,0 +1,176 @@
+"""A size past a limit, or past memory, is refused before anything of that size is made."""
+
+import sys
+
+import pytest
+import torch
+
+import mpkernels as mp
+import mpkernels.function as fn
+from mpkernels import DGLError, _limits, ops
+from tests.fuzz.strategies import fingerprint, little_memory
+
+MOST = 2**31 - 1
+GIB = 2**30
+
+
+def wide(count=MOST):
+    """Nodes cost nothing until something is made for each."""
+    return mp.graph(([0], [count - 1]), num_nodes=count)
+
+
+def star(rays):
+    """Every leaf is two edges from every leaf."""
+    hub, leaves = torch.zeros(rays, dtype=torch.int64), torch.arange(1, rays + 1)
+    return mp.graph((torch.cat([hub, leaves]), torch.cat([leaves, hub])))
+
+
+def two_types(count):
+    return mp.heterograph({("a", "r", "b"): ([0], [0])}, {"a": count, "b": count})
+
+
+def with_field(g, *row):
+    g.ndata["h"] = torch.ones(()).expand(g.num_nodes(), *row)
+    return g
+
+
+def test_a_graph_may_have_the_most_nodes():
+    g = wide()
+    assert (g.num_nodes(), g.edges()[1].item(), g.edge_ids(0, MOST - 1)) == (MOST, MOST - 1, 0)
+    assert mp.batch([wide(2**30), wide(2**30 - 1)]).edges()[1].tolist() == [2**30 - 1, MOST - 1]
+
+
+PAST_THE_COUNT = {
+    "nodes": lambda: wide(MOST + 1),
+    "an id": lambda: mp.graph(([0], [MOST])),
+    "edges": lambda: mp.graph((range(MOST + 1), range(MOST + 1))),
+    "random edges": lambda: mp.rand_graph(10, 10**12),
+    "new nodes": lambda: mp.add_nodes(wide(1), 10**12),
+    "one node too many": lambda: mp.add_nodes(wide(), 1),
+    "a batch": lambda: mp.batch([wide(2**30)] * 2),
+    "a batch's nodes with no edge type": lambda: mp.batch(
+        [mp.heterograph({("a", "r", "a"): ([0], [0])}, {"a": 1, "b": 2**30})] * 2
+    ),
+    "merged types": lambda: mp.to_homogeneous(two_types(2**30)),
+    "a line graph": lambda: star(50_000).line_graph(),
+    "walks": lambda: mp.khop_graph(star(3), 40),
+    "hops": lambda: mp.khop_graph(star(1), 10**400),
+    "neighbours": lambda: mp.knn_graph(torch.zeros(50_000, 1), 50_000),
+    "edges found": lambda: star(50_000).in_edges(torch.zeros(50_000, dtype=torch.int64)),
+    "top values": lambda: mp.topk_nodes(with_field(star(1)), "h", 10**12),
+    "an encoding": lambda: mp.random_walk_pe(star(1), 10**12),
+    "negative samples": lambda: star(2).global_uniform_negative_sampling(10**12, replace=True),
+    "segments": lambda: ops.segment_reduce([MOST + 1], torch.ones(()).expand(MOST + 1)),
+}
+
+
+@pytest.mark.parametrize("call", PAST_THE_COUNT.values(), ids=PAST_THE_COUNT)
+def test_a_count_past_the_limit(call):
+    with pytest.raises(DGLError, match=str(MOST)):
+        call()
+
+
+N = 10**7
+PAST_MEMORY = {
+    "a CSR": lambda: wide(N).create_formats_(),
+    "degrees": lambda: wide(N).in_degrees(),
+    "node ids": lambda: wide(N).nodes(),
+    "ids from a range": lambda: wide(N).has_nodes(range(N)),
+    "self-loops": lambda: wide(N).add_self_loop(),
+    "what remains": lambda: wide(N).remove_nodes([0]),
+    "a traversal": lambda: mp.topological_nodes_generator(wide(N)),
+    "many searches": lambda: mp.dfs_edges_generator(star(2000), range(2000)),
+    "a new order": lambda: wide(N).reorder_graph(),
+    "merged types": lambda: mp.to_homogeneous(two_types(N)),
+    "NetworkX": lambda: wide(10**5).to_networkx(),
+    "random edges": lambda: mp.rand_graph(10**4, N),
+    "negative samples": lambda: star(2).global_uniform_negative_sampling(N, replace=True),
+    "new rows": lambda: with_field(star(1), 4).add_nodes(N),
+    "the rows that were not given": lambda: wide(N).nodes[[0]].data.update(h=torch.ones(1, 4)),
+    "gathered rows": lambda: with_field(star(1), 10**4).nodes[[0] * 10**4].data["h"],
+    "a batch": lambda: mp.batch([with_field(star(100), 10**4)] * 10),
+    "a result": lambda: with_field(star(1000), 10**4).apply_edges(fn.u_add_v("h", "h", "m")),
+    "a result with no edges": lambda: ops.copy_u_sum(
+        mp.create_block(([], []), 1, N), torch.ones(1, 4)
+    ),
+    "a kernel's terms": lambda: ops.u_dot_v(
+        star(1), torch.ones(2, 2000, 1), torch.ones(2, 1, 2000)
+    ),
+    "a readout": lambda: mp.sum_nodes(with_field(wide(N)), "h"),
+    "top values": lambda: mp.topk_nodes(with_field(star(1)), "h", N),
+    "a line graph": lambda: star(2000).line_graph(),
+    "two hops": lambda: mp.khop_graph(star(2000), 2),
+    "many walks": lambda: mp.khop_graph(star(3), 28),
+    "a metapath": lambda: mp.metapath_reachable_graph(star(2000), ["_E", "_E"]),
+    "walks' chances": lambda: mp.random_walk_pe(star(2000), 3),
+    "eigenvectors": lambda: mp.lap_pe(star(2000), 600),
+    "neighbours": lambda: mp.knn_graph(torch.zeros(2000, 1), 2000),
+    "near pairs by a tree": lambda: mp.radius_graph(torch.rand(3000, 2), 2),
+    "near pairs": lambda: mp.radius_graph(torch.rand(3000, 5), 9),
+}
+
+
+@pytest.mark.parametrize("call", PAST_MEMORY.values(), ids=PAST_MEMORY)
+def test_a_size_past_memory(call):
+    with (
+        little_memory(2**25),
+        pytest.raises(DGLError, match=r"GiB of memory, but only 0\.0312 GiB"),
+    ):
+        call()
+
+
+def test_a_mutation_past_memory_changes_nothing():
+    g = with_field(star(2), 4)
+    before = fingerprint(g)
+    with little_memory(), pytest.raises(DGLError, match="node field 'h' would take"):
+        g.add_edges(0, N)
+    assert fingerprint(g) == before
+
+
+def test_many_small_searches_are_not_mistaken_for_large_ones():
+    roots = torch.arange(0, 4000, 2)
+    with little_memory(2**22):
+        (edges,) = mp.dfs_edges_generator(mp.graph((roots, roots + 1)), roots)
+    assert edges.tolist() == list(range(2000))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_this_machine_has_room_for_little_and_not_for_a_petabyte():
+    assert 2**20 < _limits.free_memory() < 2**47
+    with pytest.raises(DGLError, match=r"a petabyte would take about 1\.05e\+06 GiB"):
+        _limits.check_room(2**50, "a petabyte")
+    _limits.check_room(2**50, "a petabyte", torch.device("cuda"))
+
+
+MACHINE = {
+    "proc/meminfo": f"MemTotal: {64 << 20} kB\nMemAvailable: {40 << 20} kB\nSwapFree: {1 << 20} kB",
+    "proc/self/smaps_rollup": f"0-f ---p [rollup]\nAnonymous: {3 << 20} kB\nLazyFree: {1 << 20} kB",
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({}, 2**47),
+        (MACHINE, 41 * GIB),
+        (MACHINE | {"proc/self/cgroup": "0::/", "groups/memory.max": "max\n"}, 41 * GIB),
+        (MACHINE | {"proc/self/cgroup": "0::/job/step", "groups/job/memory.max": 8 * GIB}, 7 * GIB),
+        (
+            MACHINE
+            | {
+                "proc/self/cgroup": "5:cpu:/\n4:memory:/a",
+                "groups/memory/memory.limit_in_bytes": GIB,
+            },
+            GIB,
+        ),
+    ],
+    ids=["not Linux", "no groups", "no limit", "a job's limit", "a container's in version 1"],
+)
+def test_free_memory_is_the_least_of_the_machine_and_its_groups(tmp_path, monkeypatch, files, free):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(str(text))
+    monkeypatch.setattr(_limits, "_PROC", tmp_path / "proc")
+    monkeypatch.setattr(_limits, "_CGROUPS", tmp_path / "groups")
+    monkeypatch.setattr(_limits, "_group_limit", _limits._group_limit.__wrapped__)
+    assert _limits.free_memory() == free
