@@ -190,7 +190,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     add, sizes = parser.add_argument, {"nargs": "*", "type": int, "help": "default: %(default)s"}
     add("--edges", default=[10**6, 10**7, 10**8], **sizes)
-    add("--graphs", default=[100, 1_000, 10_000, 100_000], **sizes)
+    add("--graphs", default=[100, 1_000, 10_000], **sizes)
     huge = f"of the huge field, whose width is {_HUGE_WIDTH}; 0 skips it (%(default)s)"
     add("--rows", type=int, default=2_200_000, help=huge)
     add("--threads", type=int, default=Plan.threads, help="default: %(default)s")

@@ -18,12 +18,13 @@ from benchmarks import contenders
 from benchmarks.agreement import DisagreementError
 from benchmarks.run import Plan, is_installed, processor, software
 from benchmarks.sweep import report
-from benchmarks.sweep.cases import GROUPS, HALF, HUB, Case
+from benchmarks.sweep.cases import AGAINST_OURSELVES, GROUPS, Case
 from benchmarks.sweep.measure import Cell, Track
 from benchmarks.timing import Schedule
 from mpkernels._backends.cpu.runtime import instruction_sets
 
-_BUDGET = 0.008
+_BUDGET = 0.005
+_LARGE = 20  # times the budget, for the few cases with millions of edges
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -50,15 +51,15 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _sweep(options: argparse.Namespace, dgl: ModuleType | None) -> Iterator[Cell]:
-    schedule = Schedule(options.budget, options.repeats)
     for group in options.groups:
+        peer, factor = (None, _LARGE) if group in AGAINST_OURSELVES else (dgl, 1)
+        schedule = Schedule(factor * options.budget, options.repeats)
         by_graph: dict[tuple[str, int], list[Case]] = defaultdict(list)
         for case in GROUPS[group]():
             if options.match.search(str(case)):
                 by_graph[case.graph, options.edges or case.num_edges].append(case)
         for (graph, size), cases in by_graph.items():
             print(f"{group}: {len(cases)} cases on {graph}, {size:,} edges", flush=True)
-            peer = None if group in (HALF, HUB) else dgl
             track = Track(graph, size, options.isas, options.threads, peer)
             for case in cases:
                 yield from track.measure(group, replace(case, num_edges=size), schedule)

@@ -141,7 +141,7 @@ def _hubs() -> Iterator[Case]:
         yield replace(case, graph=graph, num_edges=2_000_000)
 
 
-HALF, HUB = "half", "hub"
+HALF, HUB = AGAINST_OURSELVES = ("half", "hub")
 GROUPS: dict[str, Callable[[], Iterator[Case]]] = {
     "operators": lambda: _operators((32,), TORCH_FROM),
     "scalars": lambda: _operators((), 30_000),

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from benchmarks.sweep.cases import HALF, HUB, TORCH_FROM
+from benchmarks.sweep.cases import AGAINST_OURSELVES, TORCH_FROM
 from benchmarks.sweep.measure import Cell
 
 STEEP = 4  # times the median cost of the neighbours
@@ -25,7 +25,7 @@ def find_cliffs(cells: Iterable[Cell]) -> list[Cliff]:
     """The steepest for each case, steepest first."""
     lines: dict[tuple[str, Hashable], list[Cell]] = defaultdict(list)
     for cell in cells:
-        if cell.case.num_edges >= TORCH_FROM and cell.group not in (HALF, HUB):
+        if cell.case.num_edges >= TORCH_FROM and cell.group not in AGAINST_OURSELVES:
             for axis in _AXES:
                 others = replace(cell.case, **{axis: None})
                 lines[axis, (cell.group, cell.mode, cell.isa, others)].append(cell)
