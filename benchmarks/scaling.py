@@ -118,6 +118,7 @@ def huge_field(num_rows: int) -> dict[str, float]:
         "copy_e sum": (ops.copy_e_sum, ids, dst),
         "copy_u to the edges": (ops.copy_u, src, ids),
     }
+    forward_backward(torch.neg, [field[:1]], field[:1])  # torch's first backward pass imports much.
     seconds = {}
     for name, (op, read, written) in copies.items():
         run = partial(forward_backward, partial(op, graph), [field], field)
