@@ -111,7 +111,7 @@ def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: b
     q, k = converted(inputs.q, dtype, "q"), converted(inputs.k, dtype, "k")
     # Kernels load a row once if it is both a key and a value.
     v = k if inputs.v is inputs.k else converted(inputs.v, dtype, "v")
-    extras = zip(inputs[3:], _NAMES[3:], strict=True)
+    extras = zip([inputs.vector, inputs.bias, inputs.weight], _NAMES[3:], strict=True)
     vector, bias, weight = (None if x is None else converted(x, dtype, name) for x, name in extras)
     if not q.shape[2]:  # Kernels read at least one column, and zeros score as no columns do.
         q, k = torch.nn.functional.pad(q, (0, 1)), torch.nn.functional.pad(k, (0, 1))
@@ -174,7 +174,10 @@ def _common_type(inputs: Inputs) -> torch.dtype:
 def _number(name: str, value: object) -> float:
     if not isinstance(value, Real):
         raise DGLError(f"{name} must be a Python number, but got {type(value).__name__}")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise DGLError(f"{name} is too large for a float") from None
 
 
 def _rate(dropout: float) -> float:

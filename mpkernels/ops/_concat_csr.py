@@ -1,6 +1,7 @@
 """First-dimension concat of CSR matrices, by the same code that batches graphs."""
 
 from collections.abc import Iterable, Sequence
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.concat import concat_offsets
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_count
 
 
 def concat_csr(matrices: Iterable[Any]) -> Any:
@@ -19,6 +21,7 @@ def concat_csr(matrices: Iterable[Any]) -> Any:
     """
     if hasattr(matrices, "shape") or not isinstance(matrices, Iterable):
         raise DGLError(f"concat_csr takes a list of matrices, but got {type(matrices).__name__}")
+    check_count(length_hint(matrices), "the matrices")
     parts = list(matrices)
     if not parts:
         raise DGLError("concat_csr needs at least one matrix")

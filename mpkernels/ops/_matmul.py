@@ -9,7 +9,9 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
 from mpkernels.ops._messages import check_stored_field, compute
 
 # Our kernels beat a call of BLAS for each matrix if it has few elements or is in few products.
@@ -39,8 +41,10 @@ def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
 
 
 def _check_factors(a: Tensor, b: Tensor) -> None:
-    check_stored_field(a, "a")
-    check_stored_field(b, "b")
+    for name, factor in (("a", a), ("b", b)):
+        check_stored_field(factor, name)
+        if factor.is_floating_point() and factor.dtype not in FLOAT_TYPES:
+            raise DGLError(f"A product's floats are {FLOAT_TYPES}, but {name!r} is {factor.dtype}")
     if a.dim() != 2 or b.dim() != 3 or a.shape[1] != b.shape[1]:
         raise DGLError(
             "'a' must be [rows, n] and 'b' [matrices, n, m], "
@@ -48,6 +52,7 @@ def _check_factors(a: Tensor, b: Tensor) -> None:
         )
     if a.device != b.device:
         raise DGLError(f"'a' is on {a.device}, but 'b' is on {b.device}")
+    check_room(2 * a.shape[0] * b.shape[2] * b.itemsize, "the product", a.device)
 
 
 def checked_types(types: Any, count: int, rows: Tensor, name: str) -> Tensor:

@@ -119,6 +119,21 @@ def test_freed_storage_is_refused(call):
         call(cases.small("cpu").graph)
 
 
+WIDE = torch.ones(1, 2, 1).expand(1, 2, 2**40)
+OUT_OF_RANGE = {
+    "too large for a float": lambda g, x: ops.dot_attention(g, x, x, x, scale=10**400),
+    "the matrices must number": lambda g, x: ops.concat_csr(range(10**12)),
+    "float8": lambda g, x: ops.segment_mm(x[0], x.to(torch.float8_e5m2), [2, *[0] * 6]),
+    "the product would take": lambda g, x: ops.segment_mm(torch.ones(99, 2), WIDE, [99]),
+}
+
+
+@pytest.mark.parametrize("cause", OUT_OF_RANGE)
+def test_what_is_out_of_range_is_named(cause):
+    with pytest.raises(DGLError, match=cause):
+        OUT_OF_RANGE[cause](cases.small("cpu").graph, torch.ones(7, 2, 2))
+
+
 def test_a_divisor_freed_before_the_backward_pass_is_refused():
     w = torch.ones(12, requires_grad=True)
     out = ops.u_div_e(cases.small("cpu").graph, torch.ones(7), w)
