@@ -7,6 +7,7 @@ from mpkernels import ops
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
+from mpkernels.ops._messages import check_field
 
 
 class RadialPooling(nn.Module):
@@ -58,6 +59,7 @@ class AtomicConv(nn.Module):
         )
         self.num_channels, self.features_to_use = 1, None
         if features_to_use is not None:
+            check_field(features_to_use, "features_to_use")
             self.num_channels = len(features_to_use)
             self.features_to_use = nn.Parameter(features_to_use, requires_grad=False)
 

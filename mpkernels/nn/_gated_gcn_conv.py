@@ -37,7 +37,8 @@ class GatedGCNConv(nn.Module):
         activation: Transform | None = F.relu,
     ) -> None:
         super().__init__()
-        check_sizes(input_feats=input_feats, edge_feats=edge_feats, output_feats=output_feats)
+        check_sizes(input_feats=input_feats, edge_feats=edge_feats)
+        check_sizes(1, output_feats=output_feats)
         self.dropout = checked_dropout(dropout, "dropout")
         self.batch_norm = batch_norm
         self.residual = residual and input_feats == edge_feats == output_feats

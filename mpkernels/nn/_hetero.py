@@ -12,7 +12,7 @@ from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import missing
 from mpkernels.nn._checks import check_fits, check_tensor
 from mpkernels.nn._options import check_sizes
-from mpkernels.ops._messages import check_choice
+from mpkernels.ops._messages import check_choice, check_field
 
 _Key = TypeVar("_Key")
 _ByNodeType = Mapping[str, Tensor]
@@ -58,7 +58,10 @@ class HeteroGraphConv(nn.Module):
         super().__init__()
         if not callable(aggregate):
             check_choice("aggregate", aggregate, tuple(_AGGREGATES))
-        self.mods = nn.ModuleDict({str(t): layer for t, layer in _by_type("mods", mods).items()})
+        for etype, layer in _by_type("mods", mods).items():
+            if not (layer is None or isinstance(layer, nn.Module)):
+                raise DGLError(f"mods[{etype!r}] must be a module, but got {layer!r:.80}")
+        self.mods = nn.ModuleDict({str(etype): layer for etype, layer in mods.items()})
         self.agg_fn = aggregate
         for layer in mods.values():
             if callable(allow := getattr(layer, "set_allow_zero_in_degree", None)):
@@ -80,6 +83,8 @@ class HeteroGraphConv(nn.Module):
         sides = inputs if isinstance(inputs, tuple) and len(inputs) == 2 else (inputs, inputs)
         sources, destinations = (_by_type("inputs", side) for side in sides)
         if g.is_block and not isinstance(inputs, tuple):
+            for ntype in filter(results.__contains__, sources):
+                check_field(sources[ntype], ntype)
             destinations = {t: x[: g.num_dst_nodes(t)] for t, x in sources.items() if t in results}
         for relation in g.canonical_etypes:
             src, name, dst = relation
@@ -131,7 +136,7 @@ class HeteroEmbedding(nn.Module):
 
     def __init__(self, num_embeddings: Mapping[Any, int], embedding_dim: int) -> None:
         super().__init__()
-        check_sizes(embedding_dim=embedding_dim)
+        check_sizes(1, embedding_dim=embedding_dim)
         for rows in _by_type("num_embeddings", num_embeddings).values():
             check_sizes(num_embeddings=rows)
         self.raw_keys = {str(key): key for key in num_embeddings}

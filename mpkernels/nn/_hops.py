@@ -50,7 +50,7 @@ def narrows(linear: nn.Module, terms: int) -> bool:
 def project_terms(linear: nn.Linear, feat: Tensor, hops: Hops) -> Sequence[Tensor]:
     """``feat`` times each term's part of the weight, in one product, and ready to hop."""
     weight = torch.cat(linear.weight.split(feat.shape[-1], 1))
-    return hops.enter(F.linear(feat, weight)).split(linear.out_features, -1)
+    return hops.enter(F.linear(feat, weight)).split(int(linear.out_features), -1)
 
 
 def project_joined(linear: nn.Module, terms: list[Tensor], hops: Hops) -> Tensor:

@@ -38,7 +38,8 @@ class NNConv(nn.Module):
         check_choice("aggregator_type", aggregator_type, ("sum", "mean", "max"))
         check_sizes(out_feats=out_feats)
         src_feats, dst_feats = width_pair(in_feats)
-        self._in_src_feats, self._in_dst_feats, self._out_feats = src_feats, dst_feats, out_feats
+        self._in_src_feats, self._in_dst_feats = src_feats, dst_feats
+        self._out_feats = int(out_feats)
         self._aggre_type = aggregator_type
         self.edge_func = edge_func
         self.res_fc: nn.Module | None = None

@@ -15,7 +15,7 @@ _MODULE_BYTES = 4096
 def check_sizes(least: int = 0, /, **sizes: Any) -> None:
     """Widths and counts, by name."""
     for name, size in sizes.items():
-        if not least <= as_integer(size, name) <= MAX_COUNT:
+        if isinstance(size, bool) or not least <= as_integer(size, name) <= MAX_COUNT:
             raise DGLError(f"{name} must be at least {least} and at most {MAX_COUNT}, not {size}")
 
 
@@ -25,7 +25,7 @@ def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
     widths: Any = in_feats if is_pair else (in_feats, in_feats)
     for width in widths:
         check_sizes(in_feats=width)
-    return widths
+    return int(widths[0]), int(widths[1])
 
 
 def check_parts(name: str, count: int, weights: int) -> None:

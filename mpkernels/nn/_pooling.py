@@ -135,7 +135,7 @@ class Set2Set(nn.Module):
         check_parts("n_layers", n_layers, 8 * int(input_dim) ** 2)
         self.input_dim, self.output_dim = input_dim, 2 * input_dim
         self.n_iters, self.n_layers = n_iters, n_layers
-        self.lstm = nn.LSTM(self.output_dim, input_dim, n_layers)
+        self.lstm = nn.LSTM(int(self.output_dim), int(input_dim), int(n_layers))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -47,8 +47,8 @@ class JumpingKnowledge(nn.Module):
             if in_feats is None or num_layers is None:
                 raise DGLError("the mode 'lstm' needs in_feats and num_layers")
             check_sizes(1, in_feats=in_feats, num_layers=num_layers)
-            hidden = num_layers * in_feats // 2
-            self.lstm = nn.LSTM(in_feats, hidden, batch_first=True, bidirectional=True)
+            hidden = max(int(num_layers) * int(in_feats) // 2, 1)
+            self.lstm = nn.LSTM(int(in_feats), hidden, batch_first=True, bidirectional=True)
             self.att = nn.Linear(2 * hidden, 1)
 
     def reset_parameters(self) -> None:

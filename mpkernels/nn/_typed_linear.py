@@ -5,9 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mpkernels._adjacency.ids import as_integer
 from mpkernels._errors import DGLError
-from mpkernels._limits import MAX_COUNT
 from mpkernels.nn._checks import check_matrix
 from mpkernels.nn._options import check_sizes
 from mpkernels.ops._matmul import ByType, checked_types
@@ -41,9 +39,10 @@ class TypedLinear(nn.Module):
         self.regularizer, self.num_bases = regularizer, num_bases
         if regularizer is not None:
             check_choice("regularizer", regularizer, ("basis", "bdd"))
+            check_sizes(num_bases=0 if num_bases is None else num_bases)
         if regularizer is None:
             self.W = nn.Parameter(torch.empty(num_types, in_size, out_size))
-        elif num_bases is None or not 1 <= as_integer(num_bases, "num_bases") <= MAX_COUNT:
+        elif num_bases is None or num_bases < 1:
             raise DGLError(f"{regularizer!r} needs a positive num_bases, but got {num_bases}")
         elif regularizer == "basis":
             self.W = nn.Parameter(torch.empty(num_bases, in_size, out_size))
@@ -71,7 +70,7 @@ class TypedLinear(nn.Module):
     def _matrices(self) -> Tensor:
         """The weights as ``multiply_runs`` takes them."""
         if self.regularizer == "bdd":
-            return self.get_weight().unflatten(1, (-1, self.submat_in, self.submat_out))
+            return self.get_weight().unflatten(1, (self.num_bases, self.submat_in, self.submat_out))
         return self.get_weight()
 
     def forward(self, x: Tensor, x_type: Tensor, sorted_by_type: bool = False) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import ones
@@ -32,6 +33,8 @@ def cached_on_another_graph(g):
         (lambda g: nn.GINConv()(mp.heterograph(TYPED), ones(3, 4)), "see HeteroGraphConv"),
         (lambda g: nn.GINConv()(mp.heterograph(TYPED)["e"], ones(1, 4)), "pass a pair"),
         (lambda g: nn.HeteroGraphConv({})(g, ones(3, 4)), "inputs must be a dictionary"),
+        (lambda g: nn.HeteroGraphConv({})(mp.to_block(g), {"_N": 0}), "must be a dense tensor"),
+        (lambda g: nn.GINConv(torch.nn.Linear(4, 2))(g, ones(3, 5)), "width 4"),
         (lambda g: nn.HeteroLinear({"a": 4}, 2)({"a": ones(3, 5)}), "width 4"),
         (
             lambda g: nn.HeteroEmbedding({"a": 2}, 4)({"a": g.nodes()}),
@@ -44,6 +47,8 @@ def cached_on_another_graph(g):
         (lambda g: nn.Set2Set(4, -1, 1), "n_iters must be at least 0"),
         (lambda g: nn.GATConv(4, 2.0, 2), "out_feats must be an integer"),
         (lambda g: nn.GATConv(4, 2, 2, attn_drop=math.nan), "attn_drop must be a number from 0"),
+        (lambda g: nn.EdgeConv(4, True), "out_feat must be at least 0 .* not True"),
+        (lambda g: nn.AtomicConv(*ones(3, 2), [1, 6]), "'features_to_use' must be a dense tensor"),
         (lambda g: nn.TypedLinear(0, 2, 2), "in_size must be at least 1"),
         (lambda g: nn.GatedGraphConv(4, 4, 1, 10**9), "n_etypes=1000000000 would take"),
         (lambda g: nn.HGTConv(1, 1, 10**6, 1, 1), "num_heads=1000000 would take"),
@@ -54,3 +59,9 @@ def test_it_is_refused(call, message):
     ring = mp.graph((torch.arange(3), torch.arange(3).roll(1)))
     with little_memory(), pytest.raises(DGLError, match=message):
         call(ring)
+
+
+def test_a_width_may_be_a_numpy_integer():
+    g, x = mp.graph(([0], [1])), ones(2, 4)
+    assert nn.TAGConv(4, np.int64(1))(g, x).shape == (2, 1)
+    assert nn.Set2Set(np.int64(4), 1, 1)(g, x).shape == (1, 8)
