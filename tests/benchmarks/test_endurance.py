@@ -1,0 +1,43 @@
+"""Training on ever new graphs leaves nothing behind."""
+
+import gc
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+from benchmarks import endurance
+
+STEPS = 60
+
+
+def survivors(mode):
+    """The kinds of Python objects, tensors among them, of which most steps leave one more."""
+
+    def census_after(steps):
+        sum(islice(losses, steps))
+        return Counter(type(item).__name__ for item in gc.get_objects())
+
+    losses = endurance.training(mode)
+    gc.disable()  # A reference cycle is a leak too.
+    try:
+        before = census_after(20)
+        return {kind for kind, more in (census_after(STEPS) - before).items() if more > STEPS / 2}
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("mode", endurance.MODES)
+def test_steps_leave_no_objects_behind(mode):
+    assert survivors(mode) == set()
+
+
+def test_the_census_sees_a_leak(monkeypatch):
+    kept, attend = [], endurance.nn.GATConv.forward
+
+    def leaky(layer, graph, feat):
+        kept.append(feat)
+        return attend(layer, graph, feat)
+
+    monkeypatch.setattr(endurance.nn.GATConv, "forward", leaky)
+    assert "Tensor" in survivors("batches")
