@@ -4,11 +4,11 @@ A builtin is a spec, not a computation: ``e_add_u("w", "h", "m")`` records an op
 operands and an output name. ``u`` is an edge's source, ``v`` its destination and ``e`` the edge.
 """
 
+import typing as _typing
 from collections.abc import Callable as _Callable
 from dataclasses import dataclass as _dataclass
 from itertools import permutations as _permutations
 from math import log as _log
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 from typing import NamedTuple as _NamedTuple
 from typing import Protocol as _Protocol
@@ -140,5 +140,5 @@ u_dot_v, u_dot_e, v_dot_u, v_dot_e, e_dot_u, e_dot_v = _binary("dot")
 u_lshift_v, u_lshift_e, v_lshift_u, v_lshift_e, e_lshift_u, e_lshift_v = _binary("lshift")
 u_rshift_v, u_rshift_e, v_rshift_u, v_rshift_e, e_rshift_u, e_rshift_v = _binary("rshift")
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:  # mypy knows the flag only by this name.
     __getattr__ = _refuse_other_names(__name__)

@@ -1,6 +1,6 @@
 """Message passing as functions of tensors, with no fields stored on the graph."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.ops._attention import dot_attention as dot_attention
@@ -17,5 +17,5 @@ from mpkernels.ops._segments import segment_reduce as segment_reduce
 from mpkernels.ops._segments import segment_softmax as segment_softmax
 from mpkernels.ops._softmax import edge_softmax as edge_softmax
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:  # mypy knows the flag only by this name.
     __getattr__ = _refuse_other_names(__name__)
