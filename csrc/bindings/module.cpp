@@ -1,11 +1,11 @@
 // The extension module. It takes addresses and sizes, checks none of them, and knows no torch.
 
 #include <nanobind/stl/vector.h>
-#include <sys/mman.h>
 
 #include "bindings/addresses.h"
 #include "cpu/concat.h"
 #include "cpu/contraction.h"
+#include "cpu/huge_pages.h"
 #include "cpu/route.h"
 #include "cpu/softmax.h"
 #include "cpu/sort.h"
@@ -40,15 +40,6 @@ Search unpack(const SearchTuple& search) {
 // How many visits a traversal makes is known only afterwards, so the caller cannot allocate them.
 nb::bytes pack(const std::vector<Visit>& visits) {
   return nb::bytes(visits.data(), visits.size() * sizeof(Visit));
-}
-
-// Faulting in fresh memory by 4 KiB pages can cost more than the kernel that fills it.
-void advise_huge_pages([[maybe_unused]] Address start, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr Address kHugePage = 2 << 20;
-  const Address first = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
-  if (first < end) madvise(pointer<void>(first), end - first, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace
@@ -117,11 +108,10 @@ NB_MODULE(_mpkernels, module) {
 
   module.def(
       "sort_edges",
-      [](Address rows, Address neighbours, int64_t num_edges, int64_t num_rows, Address offsets,
-         Address sorted_neighbours, Address edge_ids) {
+      [](Address rows, Address neighbours, int64_t num_edges, int64_t num_rows, CsrTuple csr,
+         int threads) {
         sort_edges(pointer<int32_t>(rows), pointer<int32_t>(neighbours), num_edges, num_rows,
-                   pointer<int64_t>(offsets), pointer<int32_t>(sorted_neighbours),
-                   pointer<int32_t>(edge_ids));
+                   unpack(csr), threads);
       },
       WithoutGil());
 

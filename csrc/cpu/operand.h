@@ -16,7 +16,7 @@ struct Operand {
 };
 
 // A larger tensor is taken to live in main memory rather than in a cache.
-constexpr int64_t kCachedBytes = 12 << 20;
+constexpr int64_t kCachedBytes = 8 << 20;
 
 constexpr int kRowsAhead = 8;
 

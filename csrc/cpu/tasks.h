@@ -53,13 +53,17 @@ void parallel_for(int64_t count, int threads, Body body) {
   });
 }
 
+// The number of the calling thread, within the body of parallel_for(count, threads, ...).
+inline int thread_among(int64_t count, int threads) {
+  return threads == 1 || count == 1 ? 0 : omp_get_thread_num();
+}
+
 // Calls body(i, scratch), with uninitialised scratch memory for each thread.
 template <class Scratch, class Body>
 void parallel_for_with(int64_t count, int threads, Body body) {
   threads = static_cast<int>(std::clamp<int64_t>(count, 1, threads));
   const std::unique_ptr<Scratch[]> scratch(new Scratch[threads]);
-  parallel_for(count, threads,
-               [&](int64_t i) { body(i, &scratch[threads > 1 ? omp_get_thread_num() : 0]); });
+  parallel_for(count, threads, [&](int64_t i) { body(i, &scratch[thread_among(count, threads)]); });
 }
 
 }  // namespace mpk

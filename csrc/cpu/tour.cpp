@@ -4,7 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "cpu/sort.h"
 #include "cpu/tasks.h"
 
 namespace mpk {
@@ -16,14 +15,14 @@ std::span<const int32_t> row_of(const Csr& csr, int64_t node) {
 
 // Rows with many neighbours in common are likely to have the same lowest one.
 void sort_by_lowest_neighbour(const Csr& csr, int64_t num_rows, int64_t num_neighbours,
-                              int32_t* nodes) {
+                              int32_t* nodes, int threads) {
   std::vector<int32_t> lowest(num_rows, num_neighbours), sorted(num_rows);
   for (int64_t node = 0; node < num_rows; ++node) {
     if (const auto row = row_of(csr, node); !row.empty()) lowest[node] = std::ranges::min(row);
   }
   std::vector<int64_t> groups(num_neighbours + 2);
-  sort_edges(lowest.data(), lowest.data(), num_rows, num_neighbours + 1, groups.data(),
-             sorted.data(), nodes);
+  sort_edges(lowest.data(), lowest.data(), num_rows, num_neighbours + 1,
+             {groups.data(), sorted.data(), nodes}, threads);
 }
 
 // How often a cache of a few thousand rows would lack a neighbour's.
@@ -44,7 +43,7 @@ int64_t count_misses(const Csr& csr, const Walk& order) {
 
 bool plan_tour(const Csr& csr, int64_t num_rows, int64_t num_neighbours, const Csr& tour,
                int32_t* nodes, int threads) {
-  sort_by_lowest_neighbour(csr, num_rows, num_neighbours, nodes);
+  sort_by_lowest_neighbour(csr, num_rows, num_neighbours, nodes, threads);
   std::fill_n(nodes + num_rows, kRowsAhead, 0);
 
   // Out of order, a row's own reads and writes miss the cache too.

@@ -4,13 +4,9 @@
 #pragma once
 
 #include "cpu/operand.h"
+#include "cpu/sort.h"
 
 namespace mpk {
-
-struct Csr {
-  int64_t* offsets;
-  int32_t *neighbours, *edge_ids;
-};
 
 // Fills `tour` and its `nodes`: see Walk. Returns false instead if too little would be gained.
 bool plan_tour(const Csr& csr, int64_t num_rows, int64_t num_neighbours, const Csr& tour,

@@ -24,6 +24,7 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
   // A hub's piece leaves its values unfinished, in scratch memory.
   const bool whole = task.piece < 0, divides = call.mean && whole;
   const bool streams = Message::kInOrder && whole && should_stream<Out>(call.out);
+  const int64_t piece = task.piece, width = call.width;
   void* const out = whole ? call.out.data : call.piece_values;
   int32_t* const winners = whole ? call.winners : call.piece_winners;
   const Upcoming later_out =
@@ -58,7 +59,7 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
         for (int j = 0; j < N; ++j) states[j].value /= static_cast<Wide<Out>>(end - begin);
       }
     }
-    const int64_t first = (whole ? row.node : task.piece) * call.width;
+    const int64_t first = (whole ? row.node : piece) * width;
     const auto value = [&](int j) { return states[j].value; };
     if (HalfPrecision<Out> && !whole) {
       store_tile(sender, static_cast<Wide<Out>*>(out) + first, false, value);

@@ -32,11 +32,12 @@ struct Row {
 template <class Visit>
 MPK_INLINE void for_each_row(const Walk& walk, const Task& task, Visit visit) {
   const int32_t* nodes = walk.nodes ? walk.nodes + task.first_row : kCounting.numbers;
-  const int64_t first = walk.nodes ? 0 : task.first_row, count = task.end_row - task.first_row;
-  for (int64_t row = 0, begin = 0; row < count; ++row) {
-    const int64_t end =
-        (row + 1 < count ? walk.offsets[task.first_row + row + 1] : task.end) - task.begin;
-    visit(Row{nodes[row] + first, nodes[row + kRowsAhead] + first}, begin, end);
+  const int64_t first_node = walk.nodes ? 0 : task.first_row, count = task.end_row - task.first_row;
+  // A lone row may be a piece of a hub, or belong to a walk without offsets.
+  const int64_t* ends = count > 1 ? walk.offsets + task.first_row + 1 : &task.end;
+  for (int64_t row = 0, begin = 0, first_edge = task.begin; row < count; ++row) {
+    const int64_t end = ends[row] - first_edge;
+    visit(Row{nodes[row] + first_node, nodes[row + kRowsAhead] + first_node}, begin, end);
     begin = end;
   }
 }
@@ -89,6 +90,13 @@ class Cursor {
     *this = found;
   }
 
+  // For rows that are known to be single numbers side by side, which saves a multiplication.
+  MPK_INLINE Cursor with_unit_stride() const {
+    Cursor unit = *this;
+    unit.edge_stride_ = 1;
+    return unit;
+  }
+
   MPK_INLINE bool by_row() const { return row_stride_; }
   MPK_INLINE bool far() const { return far_; }
   MPK_INLINE T* row(int64_t row) const { return data_ + row * row_stride_; }
@@ -96,9 +104,12 @@ class Cursor {
     return this->row(row) + index_[edge] * edge_stride_;
   }
 
-  // Claims the cache line that a later edge will write to.
-  MPK_INLINE void claim(int64_t edge) const {
-    __builtin_prefetch(data_ + ahead_[edge] * edge_stride_, 1);
+  // Asks for one line of a later edge's row, to read it or to write it.
+  template <bool kWrites>
+  MPK_INLINE void prefetch_line(int64_t edge) const {
+    const T* line = data_ + ahead_[edge] * edge_stride_;
+    if (kWrites && !far_) return __builtin_prefetch(line, 1);
+    __builtin_prefetch(line, 0, 2);
   }
 
   // Asks for `count` elements, from `first` on, of the row that a later edge will use.
@@ -121,12 +132,12 @@ class Cursor {
   bool far_;
 };
 
-// Whether an output is too large to cache, and its rows are whole cache lines.
+// Whether an output is too large to cache, and its rows are whole cache lines, or other units.
 template <class T>
-MPK_INLINE bool should_stream(const Operand& out) {
+MPK_INLINE bool should_stream(const Operand& out, int unit = kCacheLine) {
   const uintptr_t row_bytes = (out.edge_stride + out.row_stride) * sizeof(T);
   return out.bytes > kStreamedBytes &&
-         (reinterpret_cast<uintptr_t>(out.data) | row_bytes) % kCacheLine == 0;
+         (reinterpret_cast<uintptr_t>(out.data) | row_bytes) % unit == 0;
 }
 
 }  // namespace mpk::inline MPK_TARGET

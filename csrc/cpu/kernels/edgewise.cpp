@@ -10,12 +10,13 @@ template <class Message>
   using T = typename Message::Stored;
 
   Sender<Message> sender(call, tile, task);
-  const Cursor<T> out(call.out, call.walk, task);
+  Cursor<T> out(call.out, call.walk, task);
+  if constexpr (Message::kOneOutput) out = out.with_unit_stride();
   const bool streams = should_stream<T>(call.out), scatters = call.out.index && !streams;
 
   for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) {
     sender.send(row, begin, end, [&](int64_t edge, const auto& message, bool) {
-      if (scatters) out.claim(edge);
+      if (scatters) out.template prefetch_line<true>(edge);
       store_tile(sender, out.at(0, edge), streams, [&](int j) { return message[j]; });
     });
   });
@@ -29,8 +30,9 @@ template <class T, class Op>
   using Raw = ScalarOf<Packed<T>>;
   const Cursor<T> a(call.a, call.walk, task), b(call.b, call.walk, task);
   const Cursor<Raw> out(call.out, call.walk, task);
-  const bool streams = should_stream<T>(call.out);
   const int64_t width = call.width, last = width - kLanes<T>;
+  // Rows that follow each other may share a line.
+  const bool streams = should_stream<T>(call.out, call.out.index ? kCacheLine : sizeof(Packed<T>));
 
   for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
     for (int64_t edge = begin; edge < end; ++edge) {

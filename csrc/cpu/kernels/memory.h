@@ -124,9 +124,12 @@ MPK_INLINE void store_first(T* to, V value, int count) {
   const auto raw = pack<T>(value);
 #ifdef __AVX512F__
   const unsigned mask = _bzhi_u32(~0u, count);
+  // Even lanes that are masked off claim their cache line, so a short store stays short.
   if constexpr (sizeof(T) == 2) return _mm256_mask_storeu_epi16(to, mask, (__m256i)raw);
-  if constexpr (sizeof(T) == 4 && sizeof raw == 64)
-    return _mm512_mask_storeu_epi32(to, mask, (__m512i)raw);
+  if constexpr (sizeof(T) == 4 && sizeof raw == 64) {
+    if (count > 8) return _mm512_mask_storeu_epi32(to, mask, (__m512i)raw);
+    return _mm256_mask_storeu_epi32(to, mask, _mm512_castsi512_si256((__m512i)raw));
+  }
   if constexpr (sizeof(T) == 8 && sizeof raw == 64)
     return _mm512_mask_storeu_epi64(to, mask, (__m512i)raw);
 #endif

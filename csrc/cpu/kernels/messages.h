@@ -12,7 +12,7 @@ template <class T, class Op, template <class, int> class ReadA, template <class,
 struct Elementwise {
   using Stored = T;
   static constexpr int kVectors = kVectorsFor<N>;
-  static constexpr bool kInOrder = ReadA<T, N>::kInOrder;
+  static constexpr bool kInOrder = ReadA<T, N>::kInOrder, kOneOutput = false;
 
   MPK_INLINE Elementwise(const Contraction&, const Tile& tile) : Elementwise(tile.columns, tile) {}
   MPK_INLINE Elementwise(const Span* spans, const Tile& tile)

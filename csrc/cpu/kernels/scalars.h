@@ -43,11 +43,11 @@ template <class B>
 template <class B>
 [[gnu::noinline]] void scatter_scalars(const B* from, const Operand& operand, const Walk& walk,
                                        const Task& task) {
-  const Cursor<B> to(operand, walk, task);
+  const auto to = Cursor<B>(operand, walk, task).with_unit_stride();
   const int64_t edges = task.end - task.begin;
   if (!operand.index) return void(std::memcpy(to.row(0), from, edges * sizeof(B)));
   for (int64_t edge = 0; edge < edges; ++edge) {
-    to.claim(edge);
+    to.template prefetch_line<true>(edge);
     *to.at(0, edge) = from[edge];
   }
 }

@@ -5,7 +5,10 @@
 // one vector holds several edges: a single head costs no more for each score than many.
 #include "core/softmax.h"
 
+#include <bit>
+
 #include "cpu/kernels/cursor.h"
+#include "cpu/kernels/runs.h"
 
 namespace mpk::inline MPK_TARGET {
 namespace {
@@ -86,15 +89,32 @@ struct Backward {
   }
 };
 
+// Calls visit<count>() and returns true, if rows this narrow move in one step that needs no mask.
+template <class T, class Visit>
+MPK_INLINE bool with_exact_width(int count, Visit visit) {
+  constexpr int kMost = HalfPrecision<T> ? 1 : kLanes<T> / 2;
+  if (count > kMost || !std::has_single_bit(unsigned(count))) return false;
+  with_power_of_two<kMost>(count, visit);
+  return true;
+}
+
 template <class T>
 void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>* to, int pitch) {
   const Cursor<T> cursor(from, call.walk, task);
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
-  if (count == 1) {
-    for (int64_t edge = 0; edge < edges; ++edge) to[edge] = widen(cursor.at(0, edge)[first]);
-    return;
-  }
+  const auto exactly = [&]<int kCount>() {
+    for (int64_t edge = 0; edge < edges; ++edge) {
+      cursor.template prefetch_line<false>(edge);
+      const T* row = cursor.at(0, edge) + first;
+      if constexpr (kCount == 1) {
+        to[edge] = widen(*row);
+      } else {
+        std::memcpy(to + edge * kCount, row, kCount * sizeof(T));
+      }
+    }
+  };
+  if (with_exact_width<T>(count, exactly)) return;
   for (int64_t edge = 0; edge < edges; ++edge, to += pitch) {
     cursor.template prefetch<Fetch::far>(edge, first, count);
     const T* row = cursor.at(0, edge) + first;
@@ -110,13 +130,18 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const bool streams = should_stream<T>(call.out);
   const bool shares_lines = call.out.edge_stride * sizeof(T) < kCacheLine;
-  if (count == 1) {
+  const auto exactly = [&]<int kCount>() {
     for (int64_t edge = 0; edge < edges; ++edge) {
-      cursor.claim(edge);
-      cursor.at(0, edge)[first] = narrow<T>(from[edge]);
+      cursor.template prefetch_line<true>(edge);
+      T* row = cursor.at(0, edge) + first;
+      if constexpr (kCount == 1) {
+        *row = narrow<T>(from[edge]);
+      } else {
+        std::memcpy(row, from + edge * kCount, kCount * sizeof(T));
+      }
     }
-    return;
-  }
+  };
+  if (with_exact_width<T>(count, exactly)) return;
   for (int64_t edge = 0; edge < edges; ++edge, from += pitch) {
     T* row = cursor.at(0, edge) + first;
     if (streams) {
@@ -124,7 +149,7 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
       continue;
     }
     if (shares_lines) {
-      cursor.claim(edge);
+      cursor.template prefetch_line<true>(edge);
     } else {
       cursor.template prefetch<Fetch::far>(edge, first, count);
     }

@@ -13,7 +13,7 @@ template <class T, template <class, int> class ReadB, int N>
 struct Dot : Elementwise<T, Mul, Dense, ReadB, N> {
   using Products = Elementwise<T, Mul, Dense, ReadB, N>;
   static constexpr int kVectors = 1;
-  static constexpr bool kInOrder = false;
+  static constexpr bool kInOrder = false, kOneOutput = true;
 
   MPK_INLINE Dot(const Contraction& call, const Tile& tile)
       : Products(call.depth, tile), overlap(N * kLanes<T> - this->read_a.size) {}

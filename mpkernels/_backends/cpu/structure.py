@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.runtime import threads
 
 
 def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -14,8 +15,9 @@ def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor,
     num_edges = rows.shape[0]
     offsets = empty((num_rows + 1,), torch.int64)
     csr = offsets, empty((num_edges,), torch.int32), empty((num_edges,), torch.int32)
+    addresses = list(map(Tensor.data_ptr, csr))
     native.sort_edges(
-        rows.data_ptr(), neighbours.data_ptr(), num_edges, num_rows, *map(Tensor.data_ptr, csr)
+        rows.data_ptr(), neighbours.data_ptr(), num_edges, num_rows, addresses, threads()
     )
     return csr
 
