@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -28,12 +29,19 @@ if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency, End
 
 _PLAN_BYTES = 64  # for each term
+_NEAR_BYTES = 1 << 20  # Gathering from so little costs less than writing results out of order.
 
 
-@lru_cache(maxsize=256)
+def _kept(make: Callable[..., Any]) -> Callable[..., Any]:
+    """Caches plans, but for very wide rows: theirs are large, and cheap beside their work."""
+    cached = lru_cache(maxsize=256)(make)
+    return lambda spec, *rest: (cached if math.prod(spec.terms) <= 2**14 else make)(spec, *rest)
+
+
+@_kept
 def _plan(
-    isa: Any,
     spec: Contraction,
+    isa: Any,
     dtype: torch.dtype,
     end: End | None,
     finds_winners: bool,
@@ -51,7 +59,7 @@ def _plan(
     return plan, 0 if finds_winners else gathered * dtype.itemsize  # Winners are CSR positions.
 
 
-@lru_cache(maxsize=64)
+@_kept
 def _route_plan(
     spec: Contraction, dtype: torch.dtype, wide: bool, lhs: Shape, rhs: Shape, winners: Shape
 ) -> Any:
@@ -66,8 +74,8 @@ def _shapes(spec: Contraction, lhs: Shape, rhs: Shape) -> tuple[Shape, ...]:
 def edgewise(spec: Contraction, adjacency: Adjacency, lhs: Tensor, rhs: Tensor) -> Tensor:
     lhs, rhs = readable(lhs, rhs)
     out = empty((adjacency.num_edges, *spec.out.shape), lhs.dtype)
-    end = edgewise_order(spec, adjacency)
-    plan, gathered = _plan(runtime.isa, spec, lhs.dtype, end, False, lhs.shape[1:], rhs.shape[1:])
+    end = edgewise_order(spec, adjacency) if lhs.nbytes > _NEAR_BYTES else None
+    plan, gathered = _plan(spec, runtime.isa, lhs.dtype, end, False, lhs.shape[1:], rhs.shape[1:])
     walk = HostWalk(adjacency, end, gathered)
     plan.run(walk.rows, *walk.operands(spec, lhs, rhs), walk.operand("e", out), 0, threads())
     return out
@@ -84,7 +92,7 @@ def aggregate(
     out = empty(shape, spec.result_type(dtype))
     winners = empty(shape, torch.int32) if find_winners else None
     plan, gathered = _plan(
-        runtime.isa, spec, dtype, end, find_winners, lhs.shape[1:], rhs.shape[1:]
+        spec, runtime.isa, dtype, end, find_winners, lhs.shape[1:], rhs.shape[1:]
     )
     walk = HostWalk(adjacency, end, gathered)
     plan.run(
