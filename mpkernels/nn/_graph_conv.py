@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_width
+from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import (
     Features,
     NeedsInEdges,
@@ -47,6 +48,7 @@ class GraphConv(NeedsInEdges):
     ) -> None:
         super().__init__()
         check_choice("norm", norm, tuple(_POWERS))
+        check_sizes(in_feats=in_feats, out_feats=out_feats)
         self._in_feats, self._out_feats, self._norm = in_feats, out_feats, norm
         self._allow_zero_in_degree = allow_zero_in_degree
         self._activation = activation

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from mpkernels import function as fn
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
-from mpkernels.nn._checks import check_rows, check_width
+from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
+from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
 from mpkernels.nn._shared import (
     Features,
     Transform,
@@ -46,13 +47,14 @@ class SAGEConv(nn.Module):
     ) -> None:
         super().__init__()
         check_choice("aggregator_type", aggregator_type, ("mean", "gcn", "pool", "lstm"))
-        src_feats, dst_feats = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
+        src_feats, dst_feats = width_pair(in_feats)
+        check_sizes(out_feats=out_feats)
         if aggregator_type == "gcn" and src_feats != dst_feats:
             raise DGLError(f"the 'gcn' aggregator needs equal in_feats, but got {in_feats}")
         self._in_src_feats, self._in_dst_feats, self._out_feats = src_feats, dst_feats, out_feats
         self._aggre_type = aggregator_type
         self.norm = norm
-        self.feat_drop = nn.Dropout(feat_drop)
+        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
         self.activation = activation
         if aggregator_type == "pool":
             self.fc_pool = nn.Linear(src_feats, src_feats)
@@ -81,6 +83,7 @@ class SAGEConv(nn.Module):
         src, dst = split_features(graph, feat)
         check_width(src, self._in_src_feats)
         check_width(dst, self._in_dst_feats)
+        check_edge_rank("edge_weight", edge_weight, src)
         src = self.feat_drop(src)
         dst = self.feat_drop(dst) if isinstance(feat, tuple) else destination_rows(graph, src)
 
