@@ -15,14 +15,26 @@ _COLOURS = {US: "#2563eb", "torch": "#f5b14c", "pyg": "#7fc8b4", "dgl": "#b4bac4
 _INK, _FAINT = "#1f2937", "#6b7280"
 _STYLE = {"font.size": 10, "text.color": _INK, "svg.hashsalt": "benchmark"}
 _BAR = 0.2  # in rows
+# What fits a screen, from the largest lead to the smallest. The page has every op.
+_DRAWN = (
+    "gatv2",
+    "u_mul_e_sum",
+    "u_dot_v",
+    "dot_attention",
+    "gat",
+    "edge_softmax",
+    "copy_u_sum",
+    "gcn",
+)
 
 
 def draw(results: Results, path: Path) -> None:
     """Needs DGL's times, since they are the unit."""
-    names = [name for name in OPS if results.speedups(name, MODES[0], "dgl")]
+    timed = [name for name in OPS if results.speedups(name, MODES[0], "dgl")]
+    names = [name for name in _DRAWN if name in timed] or timed
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
         layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1)
-        figure = Figure(figsize=(10.5, 1.6 + 0.62 * len(names)), layout=layout)
+        figure = Figure(figsize=(10.5, 1.1 + 0.55 * len(names)), layout=layout)
         panels = figure.subplots(1, len(MODES), sharex=True, sharey=True)
         for axes, mode in zip(panels, MODES, strict=True):
             _draw_panel(axes, results, names, mode)
