@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._backends.storage import check_storage
+from mpkernels._adjacency.ids import check_readable
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names, checked_name
 from mpkernels._graphs.conversion.construct import Device, by_edge_id, graph
 from mpkernels._graphs.conversion.typed_construct import bipartite
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Canonical, Fields
+from mpkernels._limits import check_room
 
 
 def from_scipy(
@@ -105,7 +106,7 @@ def bipartite_from_networkx(
     if not _is_directed(nx_graph, "bipartite_from_networkx"):
         raise DGLError("bipartite_from_networkx takes a directed graph")
     sides = dict(nx_graph.nodes(data="bipartite"))
-    if strays := [label for label, side in sides.items() if side not in (0, 1)]:
+    if strays := [label for label, side in sides.items() if not _is_side(side)]:
         raise DGLError(f"node {strays[0]!r} needs the attribute 'bipartite', as 0 or 1")
     src, dst = (_numbered(label for label in sides if sides[label] == side) for side in (0, 1))
     edges = _edges(nx_graph, edge_id_attr_name)
@@ -117,6 +118,10 @@ def bipartite_from_networkx(
     g.dstdata.update(_fields([nx_graph.nodes[n] for n in dst], "node", v_attrs, g.device))
     g.edata.update(_fields([data for _, _, data in edges], "edge", e_attrs, g.device))
     return g.to(device)
+
+
+def _is_side(mark: Any) -> bool:
+    return getattr(mark, "ndim", 0) == 0 and not getattr(mark, "is_meta", False) and mark in (0, 1)
 
 
 def _bipartite(
@@ -192,9 +197,8 @@ def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
     if lacking := sum(name not in record for record in records):
         raise DGLError(f"{lacking} of {len(records)} {kind}s have no attribute {name!r}")
     values = [record[name] for record in records]
-    for value in values:
-        if isinstance(value, Tensor):
-            check_storage(value, f"{kind} attribute {name!r}")
+    what = f"{kind} attribute {name!r}"
+    check_room(sum(_checked_size(value, what) for value in values), what)
     try:
         if values and isinstance(values[0], Tensor):
             return torch.stack(values)
@@ -202,4 +206,11 @@ def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
             return torch.from_numpy(np.stack(values))
         return torch.tensor(values, device="cpu")
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
-        raise DGLError(f"{kind} attribute {name!r} does not make a tensor: {error}") from error
+        raise DGLError(f"{what} does not make a tensor: {error}") from error
+
+
+def _checked_size(value: Any, what: str) -> int:
+    """The bytes that a value may take in a tensor. A view or a range holds far fewer itself."""
+    if isinstance(value, Tensor):
+        check_readable(value, what)
+    return 8 * len(value) if isinstance(value, range) else getattr(value, "nbytes", 0)
