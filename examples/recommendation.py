@@ -11,7 +11,7 @@ from torch import Tensor
 
 import mpkernels
 from mpkernels import DGLGraph
-from mpkernels.data._files import fetch
+from mpkernels.data import fetch
 
 DATASETS = {
     "movietweetings": "https://raw.githubusercontent.com/sidooms/MovieTweetings/master"
@@ -95,7 +95,7 @@ def main() -> None:
     torch.manual_seed(args.seed)
     mpkernels.seed(args.seed)
 
-    path = args.ratings or fetch(DATASETS[args.dataset], args.dataset, None)
+    path = args.ratings or fetch(DATASETS[args.dataset], args.dataset)
     try:
         ratings = read_ratings(path)
     except RatingsError as error:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.data import utils
 from mpkernels.data._base import DGLDataset
+from mpkernels.data._files import fetch
 from mpkernels.data._karate import KarateClubDataset
 from mpkernels.data._planetoid import CiteseerGraphDataset, CoraGraphDataset, PubmedGraphDataset
 from mpkernels.data._tolokers import TolokersDataset
@@ -20,6 +21,7 @@ __all__ = [
     "TUDataset",
     "TolokersDataset",
     "WN18RRDataset",
+    "fetch",
     "utils",
 ]
 

@@ -38,12 +38,22 @@ def _unpack(archive: Path, folder: Path) -> None:
     if archive.name.endswith(TAR_ENDINGS):
         with tarfile.open(archive) as tar:
             tar.extractall(folder, filter="data")
+            _check_end(tar)
     elif archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as members:
             members.extractall(folder)
     else:
         with gzip.open(archive) as source, (folder / archive.stem).open("wb") as copy:
             shutil.copyfileobj(source, copy)
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """tarfile takes a cut or damaged header for the end, and stops short of gzip's checksum."""
+    tar.fileobj.seek(tar.offset)
+    if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError(f"it is cut short or damaged at byte {tar.offset}")
+    while tar.fileobj.read(2**20):
+        pass
 
 
 def _move(source: Path, target: Path) -> None:

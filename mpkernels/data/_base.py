@@ -16,6 +16,16 @@ class DGLDataset:
     are elsewhere. To be cached it defines `save`, `load` and `has_cache` too. The constructor
     calls `load` if there is a cache, and otherwise `download` (unless `raw_path` exists),
     `process` and `save`. So a subclass sets what these need before it calls the constructor.
+
+    Args:
+        name: The set's name, which its folders take.
+        url: Where `download` may find the raw files. Its hash joins the folders' names.
+        raw_dir: The folder above the raw files. By default `get_download_dir()`.
+        save_dir: The folder above the cache. By default `raw_dir`.
+        hash_key: The settings that `hash` follows from.
+        force_reload: Whether to ignore the cache and build the set afresh.
+        verbose: Whether to print which of the two happened.
+        transform: Kept as `_transform`, for `__getitem__` to apply.
     """
 
     # Subclasses written for DGL read and override the names with an underscore too.
@@ -55,6 +65,7 @@ class DGLDataset:
         return False
 
     def __getitem__(self, idx: Any) -> Any:
+        """An item, such as a graph and its label. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
     def __len__(self) -> int:
@@ -62,14 +73,17 @@ class DGLDataset:
 
     @property
     def name(self) -> str:
+        """The set's name."""
         return self._name
 
     @property
     def url(self) -> str | None:
+        """Where the raw files come from."""
         return self._url
 
     @property
     def verbose(self) -> bool:
+        """Whether the set says what it does."""
         return self._verbose
 
     @property
@@ -79,6 +93,7 @@ class DGLDataset:
 
     @property
     def raw_dir(self) -> str:
+        """The folder above `raw_path`."""
         return self._raw_dir
 
     @property
@@ -88,6 +103,7 @@ class DGLDataset:
 
     @property
     def save_dir(self) -> str:
+        """The folder above `save_path`."""
         return self._save_dir
 
     @property

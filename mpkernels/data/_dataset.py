@@ -29,6 +29,7 @@ class SingleGraphDataset:
         return 1
 
     def __getitem__(self, idx: int) -> DGLGraph:
+        """The graph, after `transform`. Its index is 0."""
         if idx not in (0, -1):
             raise IndexError(f"{self.name} holds one graph, so there is none at index {idx}")
         return self._graph if self._transform is None else self._transform(self._graph)

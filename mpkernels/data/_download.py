@@ -5,6 +5,7 @@ import os
 import sys
 from io import BufferedRandom, BufferedReader
 from types import ModuleType
+from typing import Any
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.files.atomic import Filename, replacing
@@ -19,23 +20,31 @@ def download(
     verify_ssl: bool = True,
     log: bool = True,
 ) -> str:
-    """Saves `url` as `path` in at most `retries` attempts, and returns the file's path.
+    """Saves an HTTP or HTTPS address as a file, and returns its path.
 
-    If `path` is a folder or None, the file takes the address's last part as its name, in that
-    folder or the current one. Without `overwrite`, a file that is there stays, unless it lacks
-    `sha1_hash`. It is replaced only by a whole download that has that hash.
+    Only a whole download with the right hash replaces an old file. This needs pooch.
+
+    Args:
+        url: The address.
+        path: The file, or a folder in which it takes the name that it has in `url`. By default,
+            the current folder.
+        overwrite: If false, a file that is there stays, unless it lacks `sha1_hash`.
+        sha1_hash: The hash that the file must have, in hexadecimal.
+        retries: How many attempts to make.
+        verify_ssl: Whether to check the server's certificate.
+        log: Whether to say on standard error what is being downloaded.
     """
     path = "" if path is None else os.path.expanduser(path)
-    if not path or os.path.isdir(path):
-        if not (name := url.rpartition("/")[2]):
-            raise DGLError(f"{url} ends in no file name, so path must give one")
-        path = os.path.join(path, name)
+    if not os.path.basename(path) or os.path.isdir(path):
+        path = os.path.join(path, file_name(url))
     if not overwrite and os.path.exists(path):
         with open(path, "rb") as old:
             if _has_hash(old, sha1_hash):
                 return path
 
-    downloader = pooch().HTTPDownloader(chunk_size=2**20, verify=verify_ssl)
+    downloader = pooch().HTTPDownloader(
+        chunk_size=2**20, verify=verify_ssl, timeout=30, hooks={"response": _insist_on_length}
+    )
     if log:
         print(f"Downloading {url} to {path}", file=sys.stderr)
     for _ in range(max(retries, 1)):
@@ -52,12 +61,24 @@ def download(
     ) from failure
 
 
+def file_name(url: str) -> str:
+    name = url.rpartition("/")[2] if isinstance(url, str) else ""
+    if name in ("", ".", ".."):
+        raise DGLError(f"Expected an address, but {url!r} ends in no file name")
+    return name
+
+
 def pooch() -> ModuleType:
     try:
         import pooch
     except ImportError as error:
         raise DGLError("Downloading data sets needs pooch: pip install pooch") from error
     return pooch
+
+
+def _insist_on_length(response: Any, **_: object) -> None:
+    """pooch takes a cut answer for a whole one, and so does urllib3 before version 2."""
+    response.raw.enforce_content_length = True
 
 
 def _has_hash(file: BufferedReader | BufferedRandom, sha1_hash: str | None) -> bool:

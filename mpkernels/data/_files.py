@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,18 +10,21 @@ from typing import Any
 
 from mpkernels._errors import DGLError
 from mpkernels._graphs.files.atomic import Filename, replacing
-from mpkernels.data._download import download, pooch
+from mpkernels.data._download import download, file_name, pooch
 
 Folder = str | os.PathLike[str]
 
 
-def fetch(url: str, dataset: str, raw_dir: Folder | None) -> Path:
-    """The local copy of `url`, downloaded if there is none.
+def fetch(url: str, name: str, raw_dir: Folder | None = None) -> Path:
+    """The path of a file of the data set ``name``, which is downloaded from ``url`` if missing.
 
-    It is `ROOT/dataset/FILE`, where the root is `raw_dir` or else `MPKERNELS_DATA`. The user's
-    cache serves when there is no root, and for what a read-only root lacks.
+    It is ``ROOT/name/FILE``, where the root is ``raw_dir`` or else ``MPKERNELS_DATA``, and the
+    file is named as in ``url``. The user's cache serves when there is no root, and for what a
+    read-only root lacks. DGL has no such function.
     """
-    relative = Path(dataset, url.rpartition("/")[2])
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
+        raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {name!r:.80}")
+    relative = Path(name, file_name(url))
     if root := raw_dir or os.environ.get("MPKERNELS_DATA"):
         path = Path(root).expanduser().absolute() / relative
         if path.exists() or _can_create(path):

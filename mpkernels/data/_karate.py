@@ -10,7 +10,7 @@ class KarateClubDataset(SingleGraphDataset):
     """34 members of a club that split in two (Zachary 1977). Needs no download.
 
     `ndata["label"]` is 0 for those who followed the instructor, node 0, and 1 for those who
-    followed the president, node 33.
+    followed the president, node 33. `transform` is applied to the graph on each access.
     """
 
     def __init__(self, transform: Transform | None = None) -> None:
@@ -18,5 +18,6 @@ class KarateClubDataset(SingleGraphDataset):
 
         club = nx.karate_club_graph()
         g = from_networkx(club)
-        g.ndata["label"] = torch.tensor([int(side == "Officer") for _, side in club.nodes("club")])
+        labels = [int(side == "Officer") for _, side in club.nodes("club")]
+        g.ndata["label"] = torch.tensor(labels, device=g.device)
         super().__init__("karate_club", g, 2, transform, verbose=False)

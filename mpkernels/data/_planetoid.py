@@ -11,6 +11,7 @@ import torch
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from mpkernels._graphs.conversion.construct import graph
+from mpkernels._graphs.conversion.importing import entries_of
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading
@@ -31,12 +32,7 @@ ALLOWED = {
 
 
 class CitationDataset(SingleGraphDataset):
-    """Papers joined by citations, each with a bag of words and a topic.
-
-    `ndata` holds `feat` (each row sums to 1, or is empty), `label`, `train_mask`, `val_mask` and
-    `test_mask`. A citation is two edges, or one if `reverse_edge` is false. `reorder` numbers the
-    nodes so that neighbours are close. The files are read afresh, whatever `force_reload` says.
-    """
+    """Papers joined by citations, each with a bag of words and a topic."""
 
     _name: ClassVar[str]
 
@@ -66,19 +62,37 @@ class CitationDataset(SingleGraphDataset):
 
 
 class CoraGraphDataset(CitationDataset):
-    """2,708 papers on machine learning, with 1,433 words and 7 topics."""
+    """2,708 papers on machine learning, with 1,433 words and 7 topics, joined by citations.
+
+    `ndata` holds `feat` (each row sums to 1, or is empty), `label`, `train_mask`, `val_mask` and
+    `test_mask`.
+
+    Args:
+        raw_dir: The data root. By default `MPKERNELS_DATA`, or else the user's cache.
+        force_reload: Changes nothing, since each load reads the raw files.
+        verbose: Whether to print a line about the set.
+        transform: A function from graph to graph, applied on each access.
+        reverse_edge: Whether a citation is two edges, or one.
+        reorder: Whether to number the nodes so that neighbours are close.
+    """
 
     _name = "cora"
 
 
 class CiteseerGraphDataset(CitationDataset):
-    """3,327 papers on computer science, with 3,703 words and 6 topics."""
+    """3,327 papers on computer science, with 3,703 words and 6 topics.
+
+    The arguments and fields are those of `CoraGraphDataset`.
+    """
 
     _name = "citeseer"
 
 
 class PubmedGraphDataset(CitationDataset):
-    """19,717 papers on diabetes, with 500 words and 3 topics."""
+    """19,717 papers on diabetes, with 500 words and 3 topics.
+
+    The arguments and fields are those of `CoraGraphDataset`.
+    """
 
     _name = "pubmed"
 
@@ -97,8 +111,7 @@ def _read(path: Path) -> Any:
         with path.open("rb") as file:
             content = _AllowListUnpickler(file, encoding="latin1").load()
         if scipy.sparse.issparse(content):
-            content.check_format()  # SciPy's loops trust the indices.
-            return content.toarray()
+            return entries_of(content, "the reader").toarray()
         return content
 
 
@@ -107,7 +120,7 @@ def _citations(neighbours: dict[int, list[int]], both_ways: bool) -> DGLGraph:
 
     citations = nx.from_dict_of_lists(neighbours)  # Drops the lists' duplicates.
     edges = (citations.to_directed(as_view=True) if both_ways else citations).edges
-    src, dst = torch.tensor(list(edges)).T
+    src, dst = torch.tensor(list(edges), device="cpu").T
     return graph((src, dst), num_nodes=len(neighbours))
 
 
@@ -124,7 +137,7 @@ def _node_fields(parts: dict[str, Any], num_nodes: int) -> dict[str, torch.Tenso
         rows[:num_known], rows[test_ids] = known, test
         return torch.from_numpy(rows)
 
-    ids = torch.arange(num_nodes)
+    ids = torch.arange(num_nodes, device="cpu")
     return {
         "feat": torch.nn.functional.normalize(by_node(parts["allx"], parts["tx"]), p=1),
         "label": by_node(parts["ally"], parts["ty"]).argmax(1),

@@ -15,7 +15,9 @@ class TolokersDataset(SingleGraphDataset):
     """Crowd workers, joined where they shared a task and labelled by whether they were banned.
 
     `ndata` holds `feat`, `label`, and `train_mask`, `val_mask` and `test_mask` with a column for
-    each of ten splits. The file is read afresh each time, whatever `force_reload` says.
+    each of ten splits.
+
+    The arguments are those of `CoraGraphDataset`.
     """
 
     def __init__(

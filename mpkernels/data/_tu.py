@@ -1,7 +1,6 @@
 """The TU collection of graph classification and regression sets (Morris et al. 2020)."""
 
 import io
-import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -10,7 +9,6 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import torch
 
-from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import graph
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import NID
@@ -32,8 +30,9 @@ class TUDataset:
 
     Classes are renumbered from 0, and a label has shape `[1]`. In a regression set the labels are
     the graphs' attributes and `num_classes` is None. Where the set has them, `ndata` holds
-    `node_labels` and `node_attr`, and `edata` holds `edge_labels`. The archive is read afresh each
-    time, whatever `force_reload` says.
+    `node_labels` and `node_attr`, and `edata` holds `edge_labels`.
+
+    The other arguments are those of `CoraGraphDataset`.
     """
 
     def __init__(
@@ -44,8 +43,6 @@ class TUDataset:
         verbose: bool = False,
         transform: Transform | None = None,
     ) -> None:
-        if not re.fullmatch(r"\w[\w.-]*", name):
-            raise DGLError(f"Expected the name of a TU data set, such as 'MUTAG', got {name!r}")
         path = fetch(f"{URL}/{name}.zip", name, raw_dir)
         with reading(path):
             tables = _read_tables(path, name)
@@ -66,6 +63,7 @@ class TUDataset:
         return len(self.graph_lists)
 
     def __getitem__(self, idx: int) -> tuple[DGLGraph, torch.Tensor]:
+        """A graph, after `transform`, and its label."""
         g = self.graph_lists[idx]
         return g if self._transform is None else self._transform(g), self.graph_labels[idx]
 
@@ -96,7 +94,8 @@ def _matrix(text: Iterable[str], dtype: type, file: str) -> torch.Tensor:
     try:
         if (first := next(lines, None)) is None:
             raise ValueError("there are no lines")
-        return torch.from_numpy(np.loadtxt(chain([first], lines), dtype, delimiter=",", ndmin=2))
+        rows = np.loadtxt(chain([first], lines), dtype, comments=None, delimiter=",", ndmin=2)
+        return torch.from_numpy(rows)
     except ValueError as error:
         raise ValueError(f"in {file}, {str(error).rstrip('.')}") from error
 
@@ -128,7 +127,7 @@ def _split(tables: Tables, num_graphs: int) -> list[DGLGraph]:
         _groups(owner, num_graphs), _groups(owner[src], num_graphs), strict=True
     ):
         edges = edges[src[edges].argsort(stable=True)]  # DGL's order.
-        local_id[nodes] = torch.arange(len(nodes))
+        local_id[nodes] = torch.arange(len(nodes), device=nodes.device)
         g = graph((local_id[src[edges]], local_id[dst[edges]]), num_nodes=len(nodes))
         g.ndata.update({name: field[nodes] for name, field in node_fields.items()})
         g.edata.update({name: field[edges] for name, field in edge_fields.items()})
@@ -152,7 +151,7 @@ def _fields(tables: Tables, names: dict[str, str], num_rows: int) -> Tables:
             if len(rows) != num_rows:
                 raise ValueError(f"{table} has {len(rows)} lines, where {num_rows} are needed")
             fields[name] = rows - rows.min() if table.endswith("labels") else rows
-    return fields | {NID: torch.arange(num_rows)}
+    return fields | {NID: torch.arange(num_rows, device="cpu")}
 
 
 def _groups(keys: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:

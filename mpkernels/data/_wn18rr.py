@@ -1,5 +1,8 @@
 """The WN18RR knowledge graph of Dettmers et al. 2018."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -17,8 +20,9 @@ class WN18RRDataset(SingleGraphDataset):
     """WordNet's senses, with an edge from the head to the tail of each fact.
 
     `edata` holds `etype`, which is below `num_rels`, and `train_mask`, `val_mask` and `test_mask`.
-    `entities` and `relations` name the ids. The files are read afresh each time, whatever
-    `force_reload` says.
+    `entities` and `relations` name the ids. DGL has no such class.
+
+    The arguments are those of `CoraGraphDataset`.
     """
 
     def __init__(
@@ -28,13 +32,7 @@ class WN18RRDataset(SingleGraphDataset):
         verbose: bool = True,
         transform: Transform | None = None,
     ) -> None:
-        parts = []
-        for name in _FILES.values():
-            path = fetch(f"{URL}/{name}", "WN18RR", raw_dir)
-            with reading(path):
-                rows = np.loadtxt(path, object, None, "\t", ndmin=2, encoding="utf-8-sig")
-                heads, relations, tails = rows.T
-            parts.append(np.array([heads, tails, relations], str))
+        parts = [_read(fetch(f"{URL}/{name}", "WN18RR", raw_dir)) for name in _FILES.values()]
         facts = np.concatenate(parts, axis=1)
         entities, ends = np.unique(facts[:2], return_inverse=True)
         relations, etypes = np.unique(facts[2], return_inverse=True)
@@ -44,6 +42,21 @@ class WN18RRDataset(SingleGraphDataset):
         src, dst = torch.from_numpy(ends).view(2, -1)
         g = graph((src, dst), num_nodes=len(entities))
         g.edata["etype"] = torch.from_numpy(etypes)
-        splits = torch.repeat_interleave(torch.tensor([part.shape[1] for part in parts]))
+        splits = torch.from_numpy(np.arange(len(parts)).repeat([part.shape[1] for part in parts]))
         g.edata.update({mask: splits == split for split, mask in enumerate(_FILES)})
         super().__init__("WN18RR", g, self.num_rels, transform, verbose)
+
+
+def _read(path: Path) -> np.ndarray:
+    """The heads, the tails and the relations of a file's facts."""
+    facts = []
+    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        for line, row in enumerate(csv.reader(file, delimiter="\t"), 1):
+            cells = [cell.strip() for cell in row]
+            if len(cells) == 3 and all(cells):
+                facts.append(cells)
+            elif any(cells):
+                raise ValueError(f"line {line} is not a head, a relation and a tail between tabs")
+        if not facts:
+            raise ValueError("there are no lines")
+    return np.array(facts).T[[0, 2, 1]]

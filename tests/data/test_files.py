@@ -3,10 +3,12 @@ import re
 import sys
 
 import pytest
+import torch
 
-from mpkernels import DGLError
+from mpkernels import DGLError, data
 from mpkernels.data import CoraGraphDataset, TolokersDataset, TUDataset
 from tests.data import tiny
+from tests.graphs.twins import assert_same_graph
 
 
 def files_under(folder):
@@ -37,6 +39,31 @@ def test_downloads_once_into_the_root(write, load, server, root, cache):
     load()
     assert server.served == []
     assert not cache.exists()
+
+
+def test_fetch_takes_any_file(server, root):
+    published = tiny.write_tu(server.folder)
+    url = f"http://127.0.0.1:{server.server_port}/TINY/TINY.zip"
+    assert data.fetch(url, "mine") == data.fetch(url, "mine") == root / "mine/TINY.zip"
+    assert (root / "mine/TINY.zip").read_bytes() == published.read_bytes()
+    assert len(server.served) == 1
+
+
+@pytest.mark.parametrize(
+    ("write", "load"),
+    [
+        (tiny.write_planetoid, lambda: CoraGraphDataset(reorder=True)[0]),
+        (tiny.write_tolokers, lambda: TolokersDataset()[0]),
+        (tiny.write_tu, lambda: TUDataset("TINY")[0][0]),
+        (tiny.write_wn18rr, lambda: data.WN18RRDataset()[0]),
+        (lambda root: None, lambda: data.KarateClubDataset()[0]),
+    ],
+)
+def test_torchs_default_device_changes_nothing(write, load, root):
+    write(root)
+    with torch.device("meta"):
+        g = load()
+    assert_same_graph(g, load())
 
 
 def test_downloads_only_what_is_missing(server, root):

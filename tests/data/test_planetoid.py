@@ -111,11 +111,14 @@ def test_a_test_id_among_the_known_nodes(root, written):
         CoraGraphDataset()
 
 
-def test_a_matrix_with_a_column_out_of_range(root, written):
+@pytest.mark.parametrize("array", ["indices", "indptr"])
+def test_a_matrix_that_points_out_of_range(array, root, written):
     words = scipy.sparse.csr_matrix(written["words"][: tiny.NUM_KNOWN])
-    words.indices[0] = tiny.NUM_WORDS
+    getattr(words, array)[1] = 10**8
+    if array == "indptr":
+        words.indptr[-1] = 0  # SciPy's own full check passes whatever claims to have no entries.
     (root / "cora/ind.cora.allx").write_bytes(tiny.python2_pickle(words))
-    with pytest.raises(DGLError, match=r"ind\.cora\.allx: .*< 30"):
+    with pytest.raises(DGLError, match=r"ind\.cora\.allx: .*damaged matrix"):
         CoraGraphDataset()
 
 

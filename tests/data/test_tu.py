@@ -80,7 +80,7 @@ def test_a_cut_archive(root):
 
 @pytest.mark.parametrize("name", ["", "../MUTAG", "data/MUTAG.zip"])
 def test_a_path_is_no_name(name):
-    with pytest.raises(DGLError, match="name of a TU data set"):
+    with pytest.raises(DGLError, match="name of a data set"):
         TUDataset(name)
 
 

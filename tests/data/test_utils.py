@@ -45,7 +45,8 @@ def test_the_arguments_are_dgls(name, dgl):
 
 
 @pytest.mark.parametrize(
-    ("path", "saved"), [(None, "edges.txt"), (".", "edges.txt"), ("a/b/e.txt", "a/b/e.txt")]
+    ("path", "saved"),
+    [(None, "edges.txt"), (".", "edges.txt"), ("a/b/e.txt", "a/b/e.txt"), ("a/", "a/edges.txt")],
 )
 def test_where_a_download_goes(path, saved, url, folder):
     assert (folder / saved).samefile(utils.download(url, path, sha1_hash=SHA1))
@@ -134,6 +135,23 @@ def test_a_tar_file_stays_in_its_folder(members, tmp_path, folder):
 def test_a_zip_file_stays_in_its_folder(tmp_path, folder):
     utils.extract_archive(pack(tmp_path / "a.zip", {"../../a": b"1", f"{folder}/b": b"2"}), "raw")
     assert tree(folder) == {"raw/a": b"1", f"raw{folder}/b": b"2"}
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("a.tar", lambda data: data[:1024], "at byte 1024"),
+        ("a.tar", lambda data: data.replace(b"second", b"secont"), "at byte 1024"),
+        ("a.tgz", lambda data: data[:-8] + bytes(4) + data[-4:], "CRC check failed"),
+    ],
+    ids=["cut between members", "header", "checksum"],
+)
+def test_damage_that_tarfile_overlooks(name, damage, message, tmp_path, folder):
+    archive = pack(tmp_path / name, {"first": b"1", "second": TEXT})
+    archive.write_bytes(damage(archive.read_bytes()))
+    with pytest.raises(DGLError, match=message):
+        utils.extract_archive(archive, "raw")
+    assert list(folder.iterdir()) == []
 
 
 def test_a_damaged_archive_adds_nothing(tmp_path, folder):

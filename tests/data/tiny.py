@@ -19,6 +19,7 @@ MOLECULES = {
     "node_attributes": "".join(f"{i}.5, -{i}\n" for i in range(7)),
     "edge_labels": "0\n1\n2\n3\n4\n5\n",
 }
+FACTS = "01\tis\t1\n1\thas\t02\n"
 
 
 def python2_pickle(content):
@@ -83,3 +84,10 @@ def write_tolokers(root, **changes):
     path.parent.mkdir(parents=True)
     np.savez(path, **arrays)
     return path
+
+
+def write_wn18rr(root, train=FACTS):
+    (folder := root / "WN18RR").mkdir(parents=True)
+    for split in ("train", "valid", "test"):
+        text = train if split == "train" else "02\tis\t01\n"
+        (folder / f"{split}.txt").write_bytes(text.encode())

@@ -1,0 +1,34 @@
+import pytest
+
+from mpkernels import DGLError
+from mpkernels.data import WN18RRDataset
+from tests.data import tiny
+
+
+def facts(dataset):
+    g, names = dataset[0], dataset.entities
+    columns = zip(*(ids.tolist() for ids in (*g.edges(), g.edata["etype"])), strict=True)
+    return [(names[u], dataset.relations[kind], names[v]) for u, v, kind in columns]
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        tiny.FACTS,
+        "\ufeff" + tiny.FACTS.replace("\n", " \r\n\r\n"),
+        tiny.FACTS.replace("\t", " \t "),
+    ],
+    ids=["plain", "from Windows", "padded"],
+)
+def test_each_line_is_an_edge(train, root):
+    tiny.write_wn18rr(root, train)
+    dataset = WN18RRDataset()
+    assert facts(dataset) == [("01", "is", "1"), ("1", "has", "02"), *[("02", "is", "01")] * 2]
+    assert dataset[0].edata["val_mask"].tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("train", ["01\tis\n", "01\t\t1\n", "01\tis\t1\n02\tis\n"])
+def test_a_fact_that_lacks_a_part(train, root):
+    tiny.write_wn18rr(root, train)
+    with pytest.raises(DGLError, match=r"train\.txt"):
+        WN18RRDataset()
