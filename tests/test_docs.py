@@ -8,6 +8,7 @@ import pytest
 
 import mpkernels
 from scripts import api_reference
+from tests.torch_features.models import needs_recent_torch
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -39,7 +40,11 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@each([page for page in MANUAL if blocks(page)])
+def runnable(page):
+    return pytest.param(page, marks=[needs_recent_torch] if page.name == "pytorch.md" else [])
+
+
+@each([runnable(page) for page in MANUAL if blocks(page)])
 def test_the_code_runs(page):
     names = {"__name__": "page"}
     for block in blocks(page):

@@ -1,5 +1,6 @@
 """Models that every feature is tried on. Each maps a graph and ``[nodes, WIDTH]`` to a tensor."""
 
+import pytest
 import torch
 from torch import nn
 
@@ -9,6 +10,9 @@ from mpkernels import nn as layers
 from mpkernels import ops
 
 WIDTH = 4
+needs_recent_torch = pytest.mark.skipif(
+    torch.__version__ < "2.13", reason="older torch traces too little Python: see docs/pytorch.md"
+)
 
 
 class Handwritten(nn.Module):

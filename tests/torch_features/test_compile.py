@@ -12,12 +12,12 @@ import mpkernels
 import mpkernels.function as fn
 from mpkernels import DGLError, nn, ops
 from tests.torch_features.models import (
-    MODELS,
     WIDTH,
     Attentions,
     Convolutions,
     Handwritten,
     assert_same_step,
+    needs_recent_torch,
     sample,
     step,
 )
@@ -37,7 +37,9 @@ class Function(torch.nn.Module):
         self.forward = forward
 
 
-@pytest.mark.parametrize("make", MODELS)
+@pytest.mark.parametrize(
+    "make", [pytest.param(Handwritten, marks=needs_recent_torch), Convolutions, Attentions]
+)
 def test_a_stream_of_fresh_graphs_and_batches_compiles_three_times(make):
     model, counter = make(), CompileCounterWithBackend("aot_eager")
     compiled = whole(model, counter)
@@ -46,6 +48,7 @@ def test_a_stream_of_fresh_graphs_and_batches_compiles_three_times(make):
     assert counter.frame_count <= 3
 
 
+@needs_recent_torch
 def test_inductor_runs_a_stream_of_batches():
     def model(g, x):
         h = x.view(-1, 2, 2)
@@ -63,6 +66,7 @@ def test_inductor_runs_a_stream_of_batches():
     assert counter.frame_count == 2
 
 
+@needs_recent_torch
 def test_inductor_keeps_the_check_for_nodes_without_in_edges():
     layer = nn.GraphConv(WIDTH, WIDTH, norm="none", weight=False, bias=False)
     compiled, x = whole(layer, "inductor"), torch.ones(2, WIDTH)
@@ -108,6 +112,7 @@ def test_dropout_draws_as_in_eager_mode():
     torch.testing.assert_close(*steps)
 
 
+@needs_recent_torch
 def test_ops_that_make_their_own_structure():
     def model(g, x):
         src, dst = g.edges()
@@ -151,6 +156,7 @@ def test_symbolic_widths():
     assert_compiles(model, *sample(9), dynamic=True)
 
 
+@needs_recent_torch
 def test_typed_graphs_and_blocks():
     typed = mpkernels.heterograph(
         {("a", "r", "b"): ([0, 1, 2], [0, 0, 1]), ("b", "s", "b"): ([0, 1], [1, 0])}
@@ -169,6 +175,7 @@ def test_typed_graphs_and_blocks():
     assert_compiles(model, (typed, block), torch.randn(3, WIDTH, requires_grad=True))
 
 
+@needs_recent_torch
 def test_fields_that_a_compiled_function_sets_stay():
     def model(g, x):
         g.ndata["x"] = x
@@ -190,6 +197,7 @@ def test_work_on_structure_runs_between_the_compiled_parts():
         assert_same_step(compiled, Function(model), *sample(size))
 
 
+@needs_recent_torch
 def test_a_checkpoint_inside_a_compiled_function():
     model = Handwritten()
 

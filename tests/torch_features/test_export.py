@@ -4,7 +4,7 @@ import io
 
 import pytest
 import torch
-from torch.export import AdditionalInputs, export
+from torch.export import export
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
@@ -18,13 +18,16 @@ from tests.torch_features.models import (
     Convolutions,
     assert_same_step,
     graph,
+    needs_recent_torch,
     sample,
     step,
 )
 
+pytestmark = needs_recent_torch
+
 
 def for_any_graph(model):
-    examples, inputs = AdditionalInputs(), sample(5, 8)
+    examples, inputs = torch.export.AdditionalInputs(), sample(5, 8)
     examples.add(inputs)
     examples.add(sample(7, 3, 11))
     return export(model, inputs, dynamic_shapes=examples)
