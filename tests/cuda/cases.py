@@ -27,6 +27,11 @@ def dropping(attending):
     return run
 
 
+def gentler(gradient):
+    """Long sums cancel, and their rounding does not."""
+    return gradient / 4
+
+
 def check_with_dropout(attending, fields):
     drawn = factors(attending.case, fields[0].shape[1], 0.25, 7)
     cases.compare(
@@ -34,7 +39,7 @@ def check_with_dropout(attending, fields):
         lambda *xs: attending.expect(*xs, factors=drawn),
         fields,
         fields[0].dtype,
-        layout=lambda gradient: gradient / 4,  # Long sums cancel, and their rounding does not.
+        layout=gentler,
         slack=16,  # as in Attending.check
     )
 

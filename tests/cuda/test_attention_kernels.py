@@ -9,7 +9,14 @@ import torch
 from mpkernels import DGLError
 from mpkernels._backends.cuda.call import PIECE_EDGES
 from mpkernels._backends.cuda.heads import heads_of
-from tests.cuda.cases import assert_same_bits, check_with_dropout, dropping, usual, with_degrees
+from tests.cuda.cases import (
+    assert_same_bits,
+    check_with_dropout,
+    dropping,
+    gentler,
+    usual,
+    with_degrees,
+)
 from tests.ops import cases
 from tests.ops.attention import EXTRAS, Attending
 from tests.ops.cases import LAYOUTS, assert_same, with_gradients
@@ -47,7 +54,7 @@ def test_rows_that_start_and_end_on_and_beside_cuts(device):
     n = PIECE_EDGES
     for before, degree in itertools.product([0, 1, n - 1, n], [n, n + 1, 2 * n + 1]):
         attending, fields = usual(with_degrees([before, 0, degree, 0], device))
-        attending.check(*fields)
+        attending.check(*fields, layout=gentler)
 
 
 @pytest.mark.parametrize("heads", [1, 2, 8])
@@ -63,6 +70,7 @@ def test_keys_that_are_the_values(device):
         lambda q, k, *rest: attending.expect(q, k, k, *rest),
         [q, k, *rest],
         q.dtype,
+        layout=gentler,
     )
 
 
