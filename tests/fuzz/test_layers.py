@@ -43,7 +43,6 @@ OF_ANOTHER_KIND = re.compile("meta|sparse|complex|conjugate|bool|int|float|NaN|n
 ODD = [name for name in fuzz.ODD if "endless" not in name]
 JUNK = [name for name in fuzz.JUNK if "endless" not in name]
 HUGE = 2**31 - 2
-UNCHECKED = ("GraphConv", "SAGEConv")  # They leave bad sizes and weights' ranks to torch.
 
 
 @st.composite
@@ -111,7 +110,7 @@ def is_plain(value):
 def test_a_call_is_refused_or_computed_row_by_row(case, g, data):
     layer, inputs = case.build(mp).double().eval(), list(case.inputs(g))
     place = data.draw(st.integers(0, len(inputs) - 1))
-    if isinstance(inputs[place], bool) or (case.name in UNCHECKED and place > 1):
+    if isinstance(inputs[place], bool):
         return
     inputs[place], is_torchs = spoil(data.draw, inputs[place])
     try:
@@ -134,7 +133,7 @@ def test_a_constructor_refuses_or_builds_a_layer_that_survives_a_call(case, g, d
         for place, value in enumerate(case.args)
         if isinstance(value, Real | str | tuple | dict | torch.Tensor) and type(value) is not bool
     ]
-    if not places or case.name in UNCHECKED:
+    if not places:
         return
     place, junk = data.draw(st.sampled_from(places)), fuzz.JUNK[data.draw(st.sampled_from(JUNK))]()
     note(f"{case.name}, argument {place}")
