@@ -32,7 +32,7 @@ def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
         return _from_torch(shape, dtype)
     check_room(size, f"a result of shape {tuple(shape)}")
     if _POOLED_BYTES <= size <= _MOST_IDLE_BYTES // 2:
-        tensor = _from_torch((1,), dtype).set_(_lease(size), 0, shape)
+        tensor = _from_torch((1,), dtype).set_(_lease(size)).resize_(shape)
     else:
         tensor = _from_torch(shape, dtype)
     native.advise_huge_pages(tensor.data_ptr(), size)
