@@ -151,7 +151,8 @@ def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
     parts = tables_to_concat(tables)
     if is_all(names):
         # A graph with any other field lacks one of these, and is refused for that.
-        names = list(max([table.fields for table in parts.values()], key=len))
+        fullest = max([table.fields for table in parts.values()], key=len)
+        names = list(fullest)
     elif not isinstance(names, list | tuple):
         what = f"{tables[0].kind[0]}data"
         raise DGLError(f"{what} must be a list of field names or None, but got {names!r:.80}")

@@ -211,6 +211,6 @@ def _sort_keys(values: Tensor, feat: str, sortby: int | None) -> Tensor:
     if sortby is None:
         return values.detach()
     columns = values.shape[1] if values.dim() == 2 else 0
-    if not -columns <= as_integer(sortby, "sortby") < columns:
+    if not -columns <= (column := as_integer(sortby, "sortby")) < columns:
         raise DGLError(f"{feat!r} is {describe(values)}, so it has no column {sortby} to sort by")
-    return values.detach()[:, sortby]
+    return values.detach().select(1, column)

@@ -8,7 +8,7 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_iterator, as_names, as_real
 from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.storage import Canonical, Fields, Relation, Table
+from mpkernels._graphs.storage import Canonical, Relation, Table
 from mpkernels._graphs.structure.rewiring import (
     joined,
     new_relation,
@@ -115,7 +115,7 @@ class AddReverse(BaseTransform):
             fields = dict(edges.fields) if self.copy_edata else {}
             turned = new_relation(f"rev_{edges.name}", adjacency.reversed(), dst, src, fields)
             return [unbatched_relation(relation), turned]
-        fields: Fields = {}
+        fields = {}
         for name in edges.fields:
             x = edges.intact(name)
             turned_rows = x if self.copy_edata else edges.derive(name, len(x), torch.zeros_like)

@@ -156,6 +156,11 @@ def test_junk_is_told_its_cause(g, call, cause):
         call(g)
 
 
+def test_a_bool_is_a_column_to_sort_by_and_no_mask(g):
+    top, want = (mp.topk_nodes(g, "h", 2, sortby=column)[0] for column in (True, 1))
+    assert top.equal(want)
+
+
 def test_a_pickle_with_a_negative_type_is_refused(g):
     state = g.__getstate__()
     state["relations"][0]["ends"] = -1, 0

@@ -13,7 +13,7 @@ from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.rows import check_dense, derived, describe, gathered
-from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, missing
+from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, as_fields, missing
 from mpkernels._limits import check_room
 from mpkernels.function import BuiltinFunction
 from mpkernels.ops._messages import compute
@@ -55,7 +55,9 @@ class _Gathered(FieldView):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    update = MutableMapping.update
+    def update(self, other: Any = (), /, **fields: Tensor) -> None:
+        for name, value in as_fields(other, fields).items():
+            self[name] = value
 
 
 def _at_ids(table: Table, ids: Tensor | None) -> _Gathered:
