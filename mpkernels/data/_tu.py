@@ -94,8 +94,8 @@ def _matrix(text: Iterable[str], dtype: type, file: str) -> torch.Tensor:
     try:
         if (first := next(lines, None)) is None:
             raise ValueError("there are no lines")
-        rows = np.loadtxt(chain([first], lines), dtype, comments=None, delimiter=",", ndmin=2)
-        return torch.from_numpy(rows)
+        rows = chain([first], lines)
+        return torch.from_numpy(np.loadtxt(rows, dtype, comments=None, delimiter=",", ndmin=2))
     except ValueError as error:
         raise ValueError(f"in {file}, {str(error).rstrip('.')}") from error
 

@@ -15,7 +15,9 @@ from mpkernels._graphs.files.api import blaming, parsing
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels._graphs.files.encoding import Reader, Writer
 from mpkernels._graphs.files.matrices import read_matrix, write_matrix
+from mpkernels._graphs.files.records import write_fields
 from mpkernels._graphs.storage import NID, Relation, Table
+from mpkernels._limits import check_room
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
 
 _MARK = b"mpk-part"
@@ -55,6 +57,7 @@ def load_share(folder: Filename, part: int, num_parts: int) -> Share:
             )
         if found_part != part:
             raise DGLError(f"its file holds part {found_part}")
+        check_room(reader.size, "its edges and fields")
         with parsing():
             return _read(reader, part, num_parts)
 
@@ -72,7 +75,7 @@ def _write(writer: Writer, share: Share) -> None:
 
 def write_table(writer: Writer, table: Table) -> None:
     writer.string(table.name)
-    writer.fields(table.fields)  # which stores bool as uint8
+    write_fields(writer, table)  # which stores bool as uint8
     writer.many(writer.string, [name for name, x in table.fields.items() if x.dtype == torch.bool])
 
 
@@ -101,6 +104,8 @@ def _read_table(reader: Reader, table: Table) -> None:
     table.name = reader.string()
     table.write(reader.fields())
     for name in reader.many(Reader.string):
+        if table.read(name).dtype != torch.uint8:
+            raise DGLError(f"the mask {name!r} is not stored as uint8")
         table.fields[name] = table.read(name).bool()
 
 

@@ -24,7 +24,7 @@ class Halo:
         """``own`` has the rank's node ids in order, and ``halo`` ``sizes[r]`` of rank ``r``'s."""
         # Each rank asks the owners for its halo, and so learns what to send.
         self._ranks, self._sizes = ranks, sizes
-        self._sizes_sent = ranks.transposed(torch.tensor(sizes)).tolist()
+        self._sizes_sent = ranks.transposed(torch.tensor(sizes, device=halo.device)).tolist()
         wanted = halo.new_empty(sum(self._sizes_sent))
         ranks.all_to_all(halo, sizes, wanted, self._sizes_sent)
         places = torch.searchsorted(own, wanted)

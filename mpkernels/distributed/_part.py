@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from mpkernels._adjacency.ids import check_readable
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import resolve_device
 from mpkernels._graphs.files.atomic import Filename
@@ -80,6 +81,7 @@ class Part:
         """
         if not isinstance(tensor, Tensor):
             raise DGLError(f"sum takes a tensor, but got {type(tensor).__name__}")
+        check_readable(tensor, "the tensor to sum")
         if not (tensor.is_floating_point() or tensor.is_complex()):
             tensor = tensor.long()  # as in torch.sum
         return LinearMap.apply(tensor, self._ranks.sum, self._ranks.sum)

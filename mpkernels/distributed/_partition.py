@@ -21,16 +21,27 @@ from mpkernels._graphs.structure.rewiring import only_relation, refuse_block
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
 from mpkernels.distributed._files import save_shares, write_table
 
+_MAX_PARTS = 2**16  # Each part's file lists all parts, so the work grows with their square.
+
 
 def partition(g: DGLGraph, num_parts: int, folder: Filename, assignment: Any = None) -> Tensor:
     """Writes a homogeneous graph with its fields into ``folder``, as one file for each part.
 
-    ``assignment`` has the part of each node, and an edge goes with its destination. By default
-    METIS chooses parts of equal size that few edges join. Returns the assignment.
+    Args:
+        g: The whole graph. An edge goes to the part of its destination.
+        num_parts: How many ranks will load it.
+        folder: Where ``part-0.bin`` and the others go. It is made if it is missing.
+        assignment: The part of each node. By default METIS chooses parts of equal size that few
+            edges join, which needs the ``distributed`` extra.
+
+    Returns:
+        The part of each node.
     """
     refuse_block(checked_graph(g), "partition")
     adjacency = only_relation(g, "partition").adjacency
     num_parts = checked_num_parts(num_parts, "num_parts")
+    if num_parts > _MAX_PARTS:
+        raise DGLError(f"num_parts must be at most {_MAX_PARTS}, but got {num_parts}")
     if assignment is None:
         assignment = metis_assignment(adjacency, num_parts)
     owners = checked_ids(assignment, num_parts, "the parts in assignment")[0].to(g.device)

@@ -113,6 +113,7 @@ def test_bad_rows(g, tmp_path, call, message):
         ({"g": mp.create_block(([0], [0]))}, "does not take a block"),
         ({"g": mp.heterograph({("a", "to", "b"): ([0], [0])})}, "needs a homogeneous graph"),
         ({"num_parts": 0}, "num_parts must be at least 1"),
+        ({"num_parts": 2**31 - 1}, "num_parts must be at most 65536"),
         ({"num_parts": 2.5}, "num_parts must be an integer"),
         ({"num_parts": 2}, "below 2, but found 2"),
         ({"assignment": THIRDS - 1}, "found -1"),

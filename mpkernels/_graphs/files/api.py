@@ -9,11 +9,12 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_names
+from mpkernels._graphs.arguments import as_iterator, as_names
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels._graphs.files.container import GraphFile, write_file
 from mpkernels._graphs.files.records import FORMS
 from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._limits import check_room
 
 _BUFFER_SIZE = 2**16
 
@@ -29,16 +30,17 @@ def save_graphs(
     ``formats`` names the sparse matrices to store, among ``"coo"``, ``"csr"`` and ``"csc"``.
     A batch is stored as one graph, and bool as uint8. A failure leaves an old file as it was.
     """
-    graphs = [checked_graph(g) for g in (g_list if isinstance(g_list, Iterable) else [g_list])]
+    listed = g_list if isinstance(g_list, Iterable) else [g_list]
+    graphs = list(map(checked_graph, as_iterator(listed, "g_list must be a list of graphs")))
     if any(g.is_block for g in graphs):
         raise DGLError("a graph file cannot hold a block: convert it with block_to_graph")
     if not isinstance(labels, Mapping | None):
         raise DGLError(f"labels must be a dictionary of tensors, but got {type(labels)}")
-    forms = tuple(as_names(formats, "formats") or ["coo"])
-    if any(form not in FORMS for form in forms):
+    wanted = as_names(formats, "formats") or ["coo"]
+    if any(form not in FORMS for form in wanted):
         raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
     with blaming("save", filename), replacing(filename) as file:
-        write_file(file, graphs, labels or {}, forms)
+        write_file(file, graphs, labels or {}, tuple(form for form in FORMS if form in wanted))
 
 
 def load_graphs(
@@ -52,14 +54,18 @@ def load_graphs(
     with _opened(filename) as file:
         if stray := [index for index in indices if not 0 <= index < len(file)]:
             raise DGLError(f"idx_list holds {stray[0]}, but the file has {len(file)} graphs")
+        indices = indices or list(range(len(file)))
+        check_room(file.size_of(indices), "its graphs and labels")
         with parsing():
-            return [file.graph(index) for index in indices or range(len(file))], file.labels()
+            return [file.graph(index) for index in indices], file.labels()
 
 
 def load_labels(filename: Filename) -> dict[str, Tensor]:
-    """The labels of a graph file. No graph is read."""
-    with _opened(filename) as file, parsing():
-        return file.labels()
+    """The named tensors that ``save_graphs`` was given as ``labels``. No graph is read."""
+    with _opened(filename) as file:
+        check_room(file.size_of([]), "its labels")
+        with parsing():
+            return file.labels()
 
 
 @contextmanager
@@ -84,5 +90,5 @@ def blaming(action: str, filename: Filename) -> Iterator[None]:
         raise DGLError(f"filename must be the path of a local file, but got {filename!r:.80}")
     try:
         yield
-    except (DGLError, OSError) as error:
+    except (DGLError, OSError, ValueError) as error:  # a path or a name that cannot be encoded
         raise DGLError(f"Cannot {action} {filename}: {error}") from error

@@ -36,6 +36,11 @@ class GraphFile:
     def __len__(self) -> int:
         return len(self._bounds) - 2
 
+    def size_of(self, indices: Sequence[int]) -> float:
+        """The bytes of the labels and of those graphs."""
+        sizes = np.diff(self._bounds)
+        return sizes[0] + sizes[1:][np.array(indices, np.int64)].sum(dtype=np.float64)
+
     def labels(self) -> Fields:
         self._reader.enter(*self._bounds[:2].tolist())
         labels = self._reader.fields()

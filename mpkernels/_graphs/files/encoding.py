@@ -15,8 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._backends.contraction import has_memory
+from mpkernels._backends.storage import is_cut_short
 from mpkernels._errors import DGLError
 from mpkernels._graphs.storage import Fields
+from mpkernels._limits import check_room
 
 _Value = TypeVar("_Value")
 
@@ -121,13 +124,24 @@ class Reader:
         return array
 
     def tensor(self) -> Tensor:
+        dtype, array = self._carried()
+        tensor = torch.from_numpy(array)
+        return tensor if tensor.dtype is dtype else tensor.view(dtype)
+
+    def ids(self) -> np.ndarray:
+        dtype, array = self._carried()
+        if array.ndim != 1 or dtype not in (torch.int64, torch.int32):
+            raise DGLError(f"ids are stored as {dtype} with shape {array.shape}")
+        return array
+
+    def _carried(self) -> tuple[torch.dtype, np.ndarray]:
+        """A tensor's type, and its bits."""
         dtype, carrier, sizes = _decode_tensor_header(self.raw(_TENSOR.size))
         numbers = sizes.unpack(self.raw(sizes.size))
         shape, size = numbers[:-1], numbers[-1]
         if math.prod(shape) * carrier.itemsize != size:
             raise DGLError(f"a tensor of {dtype} with shape {shape} has {size} bytes")
-        tensor = torch.from_numpy(self.array(shape, carrier, size))
-        return tensor if tensor.dtype is dtype else tensor.view(dtype)
+        return dtype, self.array(shape, carrier, size)
 
     def fields(self) -> Fields:
         fields: Fields = {}
@@ -189,8 +203,7 @@ class Writer:
         self.raw(pack(f"<{len(values)}Q", *values))
 
     def string(self, value: str) -> None:
-        data = value.encode()
-        self.raw(pack("<Q", len(data)) + data)
+        self.raw(_encoded_string(value))
 
     def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
         self.numbers(len(values))
@@ -199,13 +212,18 @@ class Writer:
 
     def tensor(self, value: Tensor) -> None:
         dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
-        code, carrier = _TYPES[dtype]
-        if value.dtype is not (bits := getattr(torch, carrier)):
+        if not value.is_contiguous():
+            check_room(value.nbytes, "a dense copy of a tensor")
+        if value.dtype is not (bits := getattr(torch, _TYPES[dtype][1])):
             value = value.resolve_conj().resolve_neg().view(bits)
-        array = value.numpy(force=True)
-        self.raw(_TENSOR.pack(Magic.TENSOR, _CPU, array.ndim, code, 8 * array.itemsize, 1))
-        self.numbers(*array.shape, array.nbytes)
-        self.raw(np.ascontiguousarray(array).data)
+        self._carried(dtype, np.asarray(value.numpy(force=True), order="C"))
+
+    def ids(self, ids: Tensor, idtype: torch.dtype) -> None:
+        self._carried(idtype, ids.cpu().numpy().astype(_TYPES[idtype][1], copy=False))
+
+    def _carried(self, dtype: torch.dtype, array: np.ndarray) -> None:
+        write = self._file.write
+        self.position += write(_tensor_start(dtype, array.shape)) + write(array.data)
 
     def fields(self, fields: Mapping[str, Tensor]) -> None:
         self.numbers(len(fields))
@@ -213,6 +231,18 @@ class Writer:
             _check_field(name, value)
             self.string(name)
             self.tensor(value)
+
+
+@lru_cache
+def _encoded_string(value: str) -> bytes:
+    data = value.encode()
+    return pack("<Q", len(data)) + data
+
+
+@lru_cache(maxsize=4096)
+def _tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
+    header = _TENSOR.pack(Magic.TENSOR, _CPU, len(shape), _TYPES[dtype][0], 8 * dtype.itemsize, 1)
+    return header + pack(f"<{len(shape) + 1}Q", *shape, math.prod(shape) * dtype.itemsize)
 
 
 def _check_field(name: object, value: object) -> None:
@@ -224,6 +254,10 @@ def _check_field(name: object, value: object) -> None:
         problem = "it is not a dense tensor with data"
     elif value.dtype not in _TYPES and value.dtype != torch.bool:
         problem = f"the format has no {value.dtype}"
+    elif is_cut_short(value):
+        problem = "its storage was resized to less"
+    elif not has_memory(value) and value.numel() and not has_memory(value.clone()):
+        problem = f"this {type(value).__name__} has no memory of its own"  # lazy zeros get some
     else:
         return
     raise DGLError(f"{name!r} cannot be stored, since {problem}")

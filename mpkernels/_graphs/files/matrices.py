@@ -2,12 +2,13 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.tracing import outside_inference
 from mpkernels._errors import DGLError
 from mpkernels._graphs.files.encoding import Magic, Reader, Writer
+from mpkernels._limits import MAX_COUNT, check_count
 
 _NO_EDGE_IDS = torch.empty(0, dtype=torch.int64, device="cpu")
 
@@ -15,67 +16,81 @@ _NO_EDGE_IDS = torch.empty(0, dtype=torch.int64, device="cpu")
 def read_matrix(reader: Reader, form: str) -> tuple[Adjacency, torch.dtype]:
     """The edges in the order of their ids, and the type that the ids were stored in."""
     num_columns, num_rows = reader.marked(Magic.COO if form == "coo" else Magic.CSR, 2)
-    rows, columns, edge_ids = read_ids(reader), read_ids(reader), read_ids(reader)
+    rows, columns, edge_ids = reader.ids(), reader.ids(), reader.ids()
     reader.raw(2 if form == "coo" else 1)  # whether the ids are sorted, which we do not trust
+    idtype = torch.int32 if rows.itemsize == 4 else torch.int64
     if form != "coo":
-        adjacency = from_csr(rows, columns, edge_ids, num_rows, num_columns)
-    elif edge_ids.numel():
+        return from_compressed(form, rows, columns, edge_ids, num_rows, num_columns), idtype
+    if len(edge_ids):
         raise DGLError("a COO matrix has edge ids")
-    else:
-        adjacency = _from_coo(rows, columns, num_rows, num_columns)
-    return adjacency.reversed() if form == "csc" else adjacency, rows.dtype
-
-
-def read_ids(reader: Reader) -> Tensor:
-    ids = reader.tensor()
-    if ids.dim() != 1 or ids.dtype not in (torch.int32, torch.int64):
-        raise DGLError(f"ids are stored as {ids.dtype} with shape {tuple(ids.shape)}")
-    return ids
-
-
-def _from_coo(rows: Tensor, columns: Tensor, num_rows: int, num_columns: int) -> Adjacency:
-    if rows.numel() != columns.numel():
+    if len(rows) != len(columns):
         raise DGLError(f"a matrix has {len(rows)} row ids, but {len(columns)} column ids")
-    src, _ = checked_ids(rows, num_rows, "row ids")
-    dst, _ = checked_ids(columns, num_columns, "column ids")
-    return Adjacency(src, dst, num_rows, num_columns)
+    src, dst = _checked(rows, num_rows, "row ids"), _checked(columns, num_columns, "column ids")
+    return _adjacency(src, dst, num_rows, num_columns), idtype
 
 
-def from_csr(
-    offsets: Tensor, columns: Tensor, edge_ids: Tensor, num_rows: int, num_columns: int
+def from_compressed(
+    form: str,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    edge_ids: np.ndarray,
+    num_rows: int,
+    num_columns: int,
 ) -> Adjacency:
-    """An edge from row to column for each entry. With no ``edge_ids``, they count up."""
-    starts, num_edges = offsets.numpy(), columns.numel()
-    if len(starts) != num_rows + 1:
-        raise DGLError(f"a matrix of {num_rows} rows has {len(starts)} offsets")
-    if starts[0] != 0 or starts[-1] != num_edges or (starts[1:] < starts[:-1]).any():
-        raise DGLError(f"the offsets of a matrix do not rise from 0 to {num_edges}")
-    rows = np.arange(num_rows, dtype=starts.dtype).repeat(starts[1:] - starts[:-1])
-    if edge_ids.numel():
-        rows, entries = _in_id_order(edge_ids.numpy(), rows, columns.numpy())
-        columns = torch.from_numpy(entries)
-    return _from_coo(torch.from_numpy(rows), columns, num_rows, num_columns)
+    """The rows are sources in CSR and destinations in CSC. With no ``edge_ids``, they count up."""
+    columns = _checked(columns, num_columns, "column ids")
+    check_count(num_rows, "the rows of a matrix")
+    if len(offsets) != num_rows + 1:
+        raise DGLError(f"a matrix of {num_rows} rows has {len(offsets)} offsets")
+    starts, stops = offsets[:-1], offsets[1:]
+    if offsets[0] != 0 or offsets[-1] != len(columns) or np.count_nonzero(stops < starts):
+        raise DGLError(f"the offsets of a matrix do not rise from 0 to {len(columns)}")
+    rows = np.arange(num_rows, dtype=np.int32).repeat(stops - starts)
+    if len(edge_ids):
+        rows, columns = _in_id_order(edge_ids, rows, columns)
+    if form == "csc":
+        return _adjacency(columns, rows, num_columns, num_rows)
+    return _adjacency(rows, columns, num_rows, num_columns)
 
 
 def _in_id_order(
     edge_ids: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    if len(edge_ids) == len(rows) and edge_ids.min() >= 0 and edge_ids.max() < len(rows):
-        new_rows, new_columns = np.full_like(rows, -1), np.empty_like(columns)
+    count = len(rows)
+    if len(edge_ids) == count and _are_below(edge_ids, count):
+        new_rows, new_columns = np.empty(count, np.int32), np.empty(count, np.int32)
+        new_rows.fill(-1)
         new_rows[edge_ids], new_columns[edge_ids] = rows, columns
-        if new_rows.min() >= 0:
+        if new_rows[new_rows.argmin()] >= 0:
             return new_rows, new_columns
-    raise DGLError(f"the edge ids of a matrix are not each of its {len(rows)} edges once")
+    raise DGLError(f"the edge ids of a matrix are not each of its {count} edges once")
+
+
+def _checked(ids: np.ndarray, count: int, what: str) -> np.ndarray:
+    """Only a failure goes through ``checked_ids``, which costs more than reading a small graph."""
+    if max(len(ids), count) > MAX_COUNT or not _are_below(ids, count):
+        checked_ids(ids, count, what)
+    return ids.astype(np.int32, copy=False)
+
+
+def _are_below(ids: np.ndarray, count: int) -> bool:
+    return not len(ids) or 0 <= ids.item(ids.argmin()) <= ids.item(ids.argmax()) < count
+
+
+def _adjacency(src: np.ndarray, dst: np.ndarray, num_src: int, num_dst: int) -> Adjacency:
+    with outside_inference():
+        return Adjacency(torch.from_numpy(src), torch.from_numpy(dst), num_src, num_dst)
 
 
 def write_matrix(writer: Writer, adjacency: Adjacency, form: str, idtype: torch.dtype) -> None:
+    shape = (adjacency.num_src, adjacency.num_dst)[:: 1 if form == "csc" else -1]
     if form == "coo":
-        writer.numbers(Magic.COO, adjacency.num_dst, adjacency.num_src)
-        tensors = [adjacency.src.to(idtype), adjacency.dst.to(idtype), _NO_EDGE_IDS]
+        writer.numbers(Magic.COO, *shape)
+        writer.ids(adjacency.src, idtype)
+        writer.ids(adjacency.dst, idtype)
+        writer.ids(_NO_EDGE_IDS, torch.int64)
     else:
-        adjacency = adjacency.reversed() if form == "csc" else adjacency
-        writer.numbers(Magic.CSR, adjacency.num_dst, adjacency.num_src)
-        tensors = [ids.to(idtype) for ids in adjacency.csr("u")]
-    for tensor in tensors:
-        writer.tensor(tensor)
+        writer.numbers(Magic.CSR, *shape)
+        for ids in adjacency.csr("v" if form == "csc" else "u"):
+            writer.ids(ids, idtype)
     writer.raw(bytes(2 if form == "coo" else 1))  # no claim to be sorted

@@ -1,6 +1,6 @@
 """One graph of a file: its types, a matrix for each relation, and its fields."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from io import BytesIO
 from typing import NamedTuple
@@ -8,13 +8,13 @@ from typing import NamedTuple
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import check_count
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.files.encoding import Magic, Reader, Writer
-from mpkernels._graphs.files.matrices import from_csr, read_ids, read_matrix, write_matrix
+from mpkernels._graphs.files.matrices import from_compressed, read_matrix, write_matrix
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Fields, Kind, Relation, Table
+from mpkernels._limits import check_count
 
 FORMS = ("coo", "csr", "csc")
 _BIT_SET = 1 << 32  # marks a set of forms with a bit for each, where early files numbered one
@@ -27,9 +27,9 @@ class _Metagraph(NamedTuple):
 
 
 def read_graph_v1(reader: Reader) -> DGLGraph:
-    offsets, sources, edge_ids = read_ids(reader), read_ids(reader), read_ids(reader)
-    num_nodes = max(offsets.numel() - 1, 0)
-    adjacency = from_csr(offsets, sources, edge_ids, num_nodes, num_nodes).reversed()
+    offsets, sources, edge_ids = reader.ids(), reader.ids(), reader.ids()
+    num_nodes = max(len(offsets) - 1, 0)
+    adjacency = from_compressed("csc", offsets, sources, edge_ids, num_nodes, num_nodes)
     nodes = _table("node", "_U", num_nodes, reader.fields())  # DGL's name for these
     edges = _table("edge", "_E", adjacency.num_edges, reader.fields())
     return DGLGraph._assemble([nodes], [Relation(adjacency, edges, 0, 0)], torch.int64)
@@ -112,38 +112,70 @@ def _table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
 
 
 def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
-    """Writes version 2, with a matrix in each of ``forms`` for each relation."""
-
-    def write_relation(relation: Relation) -> None:
-        writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
-        last = int(relation.src != relation.dst)
-        for form in FORMS:
-            if form in forms:
-                writer.raw(_encoded(_Metagraph(last + 1, ((0, last),))))
-                write_matrix(writer, relation.adjacency, form, g.idtype)
-
+    """Writes version 2. Each relation gets a matrix in ``forms``, which follow ``FORMS``."""
     nodes, edges = g._nodes, [relation.edges for relation in g._relations]
-    ends = tuple((relation.src, relation.dst) for relation in g._relations)
+    ends = tuple([(relation.src, relation.dst) for relation in g._relations])
+    writer.raw(_graph_start(len(nodes), ends))
+    for adjacency, _, src, dst in g._relations:
+        writer.raw(_relation_start(forms))
+        for form in forms:
+            writer.raw(_own_metagraph(src != dst))
+            write_matrix(writer, adjacency, form, g.idtype)
+    writer.numbers(len(nodes), *[table.rows.total for table in nodes])
+    for tables in (nodes, edges):
+        writer.numbers(len(tables))
+        for table in tables:
+            write_fields(writer, table)
+    writer.raw(_type_names(*[tuple([t.name for t in tables]) for tables in (nodes, edges)]))
+
+
+def write_fields(writer: Writer, table: Table) -> None:
+    writer.fields(table.fields)
+    for name, value in table.fields.items():
+        if value.shape[:1] != (table.rows.total,):  # It was resized in place, and would not load.
+            table.intact(name)
+
+
+def _encoded_once(write: Callable[..., None]) -> Callable[..., bytes]:
+    """Most of a small graph's bytes describe its types, and are those of the graph before it."""
+
+    @lru_cache
+    def encoded(*arguments: Hashable) -> bytes:
+        write(Writer(buffer := BytesIO()), *arguments)
+        return buffer.getvalue()
+
+    return encoded
+
+
+@_encoded_once
+def _graph_start(writer: Writer, num_types: int, ends: tuple[tuple[int, int], ...]) -> None:
     writer.numbers(Magic.GRAPH)
-    writer.raw(_encoded(_Metagraph(len(nodes), ends)))
-    writer.many(write_relation, g._relations)
-    writer.many(writer.numbers, [table.rows.total for table in nodes])
-    for tables in (nodes, edges):
-        writer.many(writer.fields, [table.fields for table in tables])
-    for tables in (nodes, edges):
-        writer.many(writer.string, [table.name for table in tables])
+    _write_metagraph(writer, _Metagraph(num_types, ends))
+    writer.numbers(len(ends))
 
 
-@lru_cache
+@_encoded_once
+def _relation_start(writer: Writer, forms: tuple[str, ...]) -> None:
+    writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
+
+
+@_encoded_once
+def _own_metagraph(writer: Writer, is_bipartite: bool) -> None:
+    _write_metagraph(writer, _Metagraph(1 + is_bipartite, ((0, int(is_bipartite)),)))
+
+
+@_encoded_once
+def _type_names(writer: Writer, ntypes: tuple[str, ...], etypes: tuple[str, ...]) -> None:
+    writer.many(writer.string, ntypes)
+    writer.many(writer.string, etypes)
+
+
 def _code(forms: tuple[str, ...]) -> int:
-    return _BIT_SET + sum(1 << bit for bit, form in enumerate(FORMS) if form in forms)
+    return _BIT_SET + sum(1 << FORMS.index(form) for form in forms)
 
 
-@lru_cache
-def _encoded(metagraph: _Metagraph) -> bytes:
+def _write_metagraph(writer: Writer, metagraph: _Metagraph) -> None:
     num_types, ends = metagraph
     src, dst = torch.tensor(ends, dtype=torch.int32, device=_HOST).T.contiguous()
-    writer = Writer(buffer := BytesIO())
     writer.numbers(Magic.METAGRAPH)
     write_matrix(writer, Adjacency(src, dst, num_types, num_types), "csr", torch.int64)
-    return buffer.getvalue()
