@@ -1,6 +1,6 @@
 """Public data sets, read from a local folder and downloaded when missing."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels.data import utils
@@ -25,5 +25,5 @@ __all__ = [
     "utils",
 ]
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

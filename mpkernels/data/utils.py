@@ -1,6 +1,6 @@
 """Tools for writing a data set of one's own."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels._graphs.files.api import load_graphs, load_labels, save_graphs
@@ -23,5 +23,5 @@ __all__ = [
     "split_dataset",
 ]
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)
