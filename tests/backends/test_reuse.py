@@ -2,9 +2,15 @@
 
 import multiprocessing
 import pickle
+from functools import partial
 
 import pytest
 import torch
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
 
 import mpkernels
 from mpkernels import ops
@@ -57,6 +63,25 @@ def test_a_result_is_no_view_and_may_be_edited(copied):
     assert out.untyped_storage().nbytes() == out.nbytes
     out.mul_(3)[:2, 0].sum().backward()
     assert number.grad == 6
+
+
+def test_selective_checkpointing_may_save_a_result(copied):
+    def save_all(*_, **__):
+        return CheckpointPolicy.MUST_SAVE
+
+    number = torch.tensor(1.0, requires_grad=True)
+    contexts = partial(create_selective_checkpoint_contexts, save_all)
+    out = checkpoint(
+        lambda x: copied(x)[0].square(), number, use_reentrant=False, context_fn=contexts
+    )
+    out.sum().backward()
+    assert number.grad == 2 * WIDTH
+
+
+def test_nothing_is_kept_where_addresses_are_limited(copied, monkeypatch):
+    monkeypatch.setattr(memory.resource, "getrlimit", lambda _: (2**40, 2**40))
+    assert (copied(1.0) == 1).all()
+    assert memory._idle == []
 
 
 def test_idle_pages_are_bounded(copied, monkeypatch):

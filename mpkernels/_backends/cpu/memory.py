@@ -7,6 +7,7 @@ which can take longer than the kernel that fills it.
 import math
 import mmap
 import os
+import resource
 import weakref
 from contextlib import suppress
 
@@ -29,12 +30,13 @@ _idle: list[mmap.mmap] = []
 def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
     if size < _HUGE_BYTES:
-        return _from_torch(shape, dtype)
+        return _real(torch.empty(shape, dtype=dtype, device=_CPU))
     check_room(size, f"a result of shape {tuple(shape)}")
-    if _POOLED_BYTES <= size <= _MOST_IDLE_BYTES // 2:
-        tensor = _from_torch((1,), dtype).set_(_lease(size)).resize_(shape)
+    if lease := _lease(size):
+        # Detached, since autograd refuses edits of a view that a Function returns.
+        tensor = _real(torch.frombuffer(lease, dtype=dtype).view(shape).detach())
     else:
-        tensor = _from_torch(shape, dtype)
+        tensor = _real(torch.empty(shape, dtype=dtype, device=_CPU))
     native.advise_huge_pages(tensor.data_ptr(), size)
     return tensor
 
@@ -42,23 +44,32 @@ def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
 def empty_cache() -> None:
     """Gives the memory that is kept for the next large results back to the system.
 
-    The system takes it anyway when it runs short, so this matters only for measuring memory.
+    The system takes it anyway when it runs short, so this is mostly for measuring memory.
     """
     _idle.clear()
 
 
-def _from_torch(shape: Shape, dtype: torch.dtype) -> Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+def _real(tensor: Tensor) -> Tensor:
     if type(tensor) is not Tensor:  # under a mode that fakes its tensors
         check_memory(tensor)
     return tensor
 
 
-def _lease(size: int) -> torch.UntypedStorage:
-    block = _take(1 << (size - 1).bit_length())  # Pages that stay untouched cost nothing.
+def _lease(size: int) -> memoryview | None:
+    """Pages that return to the pool with the view's last holder, or None where torch's serve."""
+    if not _POOLED_BYTES <= size <= _MOST_IDLE_BYTES // 2:
+        return None
+    # Untouched and idle pages cost nothing but addresses, unless those are what is limited.
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return None
+    try:
+        block = _take(1 << (size - 1).bit_length())
+    except OSError:
+        empty_cache()
+        return None
     lease = memoryview(block)[:size]
     weakref.finalize(lease, _keep, block).atexit = False
-    return torch.frombuffer(lease, dtype=torch.uint8).untyped_storage()
+    return lease
 
 
 def _take(size: int) -> mmap.mmap:
