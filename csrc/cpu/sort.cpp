@@ -41,9 +41,11 @@ std::vector<int64_t> deal(const int32_t* rows, const int32_t* neighbours, int64_
     });
   };
   for_each_edge([](int64_t, int64_t) {});
-  for (int64_t bucket = 0, place = 0; bucket < buckets; starts[++bucket] = place) {
-    for (int part = 0; part < threads; ++part)
+  for (int64_t bucket = 0, place = 0; bucket < buckets; ++bucket) {
+    for (int part = 0; part < threads; ++part) {
       place += std::exchange(places[part * buckets + bucket], place);
+    }
+    starts[bucket + 1] = place;
   }
   for_each_edge([=](int64_t edge, int64_t place) {
     local_rows[place] = rows[edge] & ((1u << shift) - 1);

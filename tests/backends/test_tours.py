@@ -39,7 +39,7 @@ def toured_ends(g):
 
 def tour_at_once(monkeypatch):
     monkeypatch.setattr(native, "CACHED_BYTES", 0)
-    monkeypatch.setattr(walk, "_BYTES_BEFORE_TOUR", 0)
+    monkeypatch.setattr(walk, "_GATHERS_BEFORE_TOUR", 0)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
@@ -97,7 +97,7 @@ def test_a_tour_is_earned_by_gathering_more_than_the_cache_holds():
         ops.copy_u_sum(g, wide[:, :64].contiguous())
     first = ops.copy_u_sum(g, wide)
     assert not toured_ends(g)
-    assert all(torch.equal(ops.copy_u_sum(g, wide), first) for _ in range(3))
+    assert all(torch.equal(ops.copy_u_sum(g, wide), first) for _ in range(8))
     assert toured_ends(g) == {"v"}
     for twin in (pickle.loads(pickle.dumps(g)), copy.deepcopy(g)):
         assert torch.equal(ops.copy_u_sum(twin, wide), first)

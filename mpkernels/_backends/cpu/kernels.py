@@ -48,15 +48,22 @@ def _plan(
     lhs: Shape,
     rhs: Shape,
 ) -> tuple[Any, int]:
-    """The native plan, and how many more bytes an edge gathers than it has of its own."""
+    """The native plan, and the bytes that a tour could help to gather for each edge."""
     reducer = native.Reducer["none" if spec.out.side == "e" else spec.reducer]
     by_row = spec.lhs.side == end, spec.rhs.side == end
     plan = native.ContractionPlan(
         isa, DTYPES[dtype], spec.op, reducer, _shapes(spec, lhs, rhs), *by_row, finds_winners
     )
-    slots = {(spec.lhs.side, lhs), (spec.rhs.side, rhs), spec.out}
-    gathered = sum(math.prod(row) * {"e": -1, end: 0}.get(side, 1) for side, row in slots)
-    return plan, 0 if finds_winners else gathered * dtype.itemsize  # Winners are CSR positions.
+    # Winners are positions in the CSR, so they rule out a tour.
+    return plan, 0 if finds_winners else _gathered(spec, end, lhs, rhs) * dtype.itemsize
+
+
+def _gathered(spec: Contraction, end: End | None, lhs: Shape, rhs: Shape) -> int:
+    """How many more numbers an edge reads from its neighbour than it has of its own."""
+    widths = dict.fromkeys("uve", 0)
+    for side, row in (spec.lhs.side, lhs), (spec.rhs.side, rhs), spec.out:
+        widths[side] = max(widths[side], math.prod(row))
+    return widths["u" if end == "v" else "v"] - widths["e"]
 
 
 @_kept

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 Operand = tuple[int, int, int, int, int]
 ABSENT: Operand = (0, 0, 0, 0, 0)
 
-# A tour costs about as much as gathering 512 bytes for each edge, and saves up to a third of each
-# later gather. It is planned once this many have gone by, so a graph used briefly never pays.
-_BYTES_BEFORE_TOUR = 2048
+# A tour costs about as much as one wide gather, and saves up to a third of each later one. So it is
+# planned only for a graph that has had this many, in the same direction.
+_GATHERS_BEFORE_TOUR = 8
 _OTHER: dict[End, End] = {"u": "v", "v": "u"}
 
 
@@ -58,16 +58,15 @@ class HostWalk(Walk):
 def _earned_tour(adjacency: Adjacency, end: End, gathered: int) -> _Tour | None:
     if gathered * adjacency.count(_OTHER[end]) <= native.CACHED_BYTES:
         return None
-    before = adjacency.facts.get(("gathered", end), 0)
-    adjacency.facts["gathered", end] = before + gathered
-    return adjacency.once(_PLANS[end]) if before >= _BYTES_BEFORE_TOUR else None
+    gathers = adjacency.facts["gathers", end] = adjacency.facts.get(("gathers", end), 0) + 1
+    return adjacency.once(_PLANS[end]) if gathers > _GATHERS_BEFORE_TOUR else None
 
 
 def _plan_tour(adjacency: Adjacency, end: End) -> _Tour | None:
     csr, rows, neighbours = adjacency.csr(end), adjacency.count(end), adjacency.count(_OTHER[end])
     if adjacency.num_edges <= rows + neighbours:  # too few for rows to share much
         return None
-    with suppress(DGLError, MemoryError):  # Without the memory for a tour, the CSR serves.
+    with suppress(DGLError, MemoryError, RuntimeError):  # Without the memory, the CSR serves.
         nodes = empty((rows + native.ROWS_AHEAD,), torch.int32)
         copy = [empty(ids.shape, ids.dtype) for ids in csr]
         source, target = ([ids.data_ptr() for ids in each] for each in (csr, copy))
