@@ -100,6 +100,8 @@ template <Way kWay>
     unrolled<std::size(kStreams)>([&]<int i>() {
       constexpr Stream kStream = kStreams[i];
       if constexpr (kStream.found == by_row) {
+        if constexpr (kWay.whole_rows)
+          prefetch<kStream, kWay>(call.data[i] + (row + kRowsAhead) * kStream.bytes);
         touch<kStream, kWay>(call.data[i] + row * kStream.bytes);
       } else if constexpr (kStream.found == by_node) {
         prefetch<kStream, kWay>(call.data[i] + call.index[i][row + kRowsAhead] * kStream.bytes);

@@ -46,7 +46,7 @@ class Arena:
         """Uses our graph as a few steps of training do, after which it has its tours, if any."""
         (ours,) = self.ways[US]
         rows = torch.ones(ours.edges.num_nodes, 128)
-        for _ in range(5):
+        for _ in range(9):
             forward_backward(ours.kernel(OPS["copy_u_sum"]), [rows], rows)
 
     @cached_property

@@ -21,7 +21,9 @@ METHOD = """\
   does no arithmetic. It is compiled for the processor and the width in hand. A pass is tried in
   each order of the edges that suits it, our tour's included, with 8 ways to prefetch and store,
   and the fastest then takes its turns with the libraries. Our share is its time over ours, which
-  includes Python and autograd. Layers have no limit, being partly torch's work."""
+  includes Python and autograd. It is the limit for these passes, not for every algorithm: one
+  loop for both gradients of `u_mul_e`, say, would read fewer rows. Layers have none, being partly
+  torch's work."""
 
 # Each op's forward pass, and then what a gradient adds. A pass reads -> writes tensors, whose rows
 # are on the side after the colon. x, y and z are the inputs, and g is the gradient of out.
@@ -81,7 +83,8 @@ class Limit:
         steps = []
         for text in _PASSES[op.kernel]:
             # A node's result needs that node's edges together, and so does a softmax.
-            orders = "v" if op.kernel == "edge_softmax" else {"e": "uve"}.get(text[-1], text[-1])
+            side = "v" if op.kernel == "edge_softmax" else text[-1]
+            orders = "uve" if side == "e" else side
             steps.append(_fastest(self._steps(text, orders, tensors), tensors))
             tensors = steps[-1](tensors)
         return {FORWARD: Trial.of(_run, steps[:1], given), BOTH: Trial.of(_run, steps, given)}

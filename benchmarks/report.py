@@ -28,7 +28,10 @@ _METHOD = """\
   budget, so the slowest are timed once. The backward pass starts from a ready, dense gradient
   and gives one to every input.
 - Graph formats are built beforehand, our [tours](performance.md#what-repeated-use-earns) too, and
-  each peer is credited with its fastest way.
+  each peer is credited with its fastest way. Only cnr-2000 keeps a tour: its ids are shuffled, so
+  that no library finds neighbours side by side, and the tour wins part of that back.
+- Our results of 16 MiB and more reuse freed pages, as in a training loop. The peers' come from
+  torch's allocator, which maps those over 32 MiB afresh.
 - mpkernels and DGL run the same `update_all` and `apply_edges` code, with edge data in the
   graph's own order. DGL is tried with 32-bit and 64-bit ids.
 - torch and PyG get their edges and edge data already sorted by destination. torch runs
