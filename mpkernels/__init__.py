@@ -217,5 +217,7 @@ else:  # hidden from type checkers, which would then accept any name
         if name in ("compat", "data", "distributed", "plugin"):  # on first use: seldom needed
             return _importlib.import_module(f"mpkernels.{name}")
         if name == "__version__":  # on first use too: it is read from the disk
-            return _importlib.import_module("importlib.metadata").version("mpkernels")
+            metadata = _importlib.import_module("importlib.metadata")
+            for installed in metadata.distributions(name="mpkernels"):  # none in a bare checkout
+                return installed.version
         raise _not_offered("mpkernels", name)

@@ -1,13 +1,30 @@
 """What bad input raises, and what a name that we lack does."""
 
+import reprlib
 from collections.abc import Callable
 from typing import NoReturn
+
+from torch import Tensor
 
 
 class DGLError(Exception):
     """Bad input to a graph, an op or a layer. The message names the cause."""
 
     __module__ = "mpkernels"
+
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, x: object, level: int) -> str:
+        # Printing a tensor whose storage was freed would crash.
+        return f"a {x.dtype} tensor" if isinstance(x, Tensor) else repr(x)
+
+    def repr_str(self, x: str, level: int) -> str:
+        return repr(x)
+
+
+def shown(value: object) -> str:
+    """A bad argument, for a message."""
+    return _Brief().repr(value)[:80]
 
 
 def not_offered(owner: str, name: str) -> AttributeError:

@@ -10,7 +10,7 @@ from torch import Tensor
 from mpkernels._adjacency.tracing import in_transform, is_traced, outside_inference
 from mpkernels._backends.contraction import check_memory
 from mpkernels._backends.storage import check_storage
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._limits import MAX_COUNT, check_count, check_room
 
 ALL = "__ALL__"
@@ -55,8 +55,8 @@ def _as_tensor(values: Any, what: str) -> Tensor:
             values = [v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in values]
         array = np.array(values)
         return torch.from_numpy(array if array.size else array.astype(np.int64))
-    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
-        raise DGLError(f"{what} must be integers, but got {values!r:.80}") from error
+    except (TypeError, ValueError, RuntimeError, OverflowError, MemoryError) as error:
+        raise DGLError(f"{what} must be integers, but got {shown(values)}") from error
 
 
 def check_readable(values: Tensor, what: str) -> None:
@@ -77,7 +77,7 @@ def as_integer(value: Any, what: str) -> int:
     try:
         return operator.index(value)
     except (TypeError, RuntimeError):
-        raise DGLError(f"{what} must be an integer, but got {value!r:.80}") from None
+        raise DGLError(f"{what} must be an integer, but got {shown(value)}") from None
 
 
 def at_least(least: int, value: Any, what: str) -> int:

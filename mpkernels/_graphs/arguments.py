@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._limits import MAX_COUNT
 
 if TYPE_CHECKING:
@@ -56,4 +56,4 @@ def as_real(value: Any, what: str) -> float:
     try:
         return value.__float__()  # float() would read a string too
     except (AttributeError, TypeError, ValueError, RuntimeError, OverflowError):
-        raise DGLError(f"{what} must be a number, but got {value!r:.80}") from None
+        raise DGLError(f"{what} must be a number, but got {shown(value)}") from None

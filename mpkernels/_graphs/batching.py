@@ -8,7 +8,7 @@ import torch
 from mpkernels._adjacency import concat
 from mpkernels._adjacency.ids import ALL, as_integer, is_all
 from mpkernels._adjacency.partition import Partition
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs import queries
 from mpkernels._graphs.arguments import as_iterator, as_names
 from mpkernels._graphs.fields import concat_fields, tables_to_concat
@@ -155,7 +155,7 @@ def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
         names = list(fullest)
     elif not isinstance(names, list | tuple):
         what = f"{tables[0].kind[0]}data"
-        raise DGLError(f"{what} must be a list of field names or None, but got {names!r:.80}")
+        raise DGLError(f"{what} must be a list of field names or None, but got {shown(names)}")
     return concat_fields(parts, as_names(names, "fields"), "graph {}".format)
 
 

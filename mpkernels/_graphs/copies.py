@@ -10,7 +10,7 @@ import torch
 
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import undone_later
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.lazy import moved
 from mpkernels._graphs.storage import Fields, Table
 
@@ -103,7 +103,7 @@ def resolve_device(device: torch.device | str | int) -> torch.device:
     try:
         device = torch.device(device)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise DGLError(f"expected a device, but got {device!r:.80}") from error
+        raise DGLError(f"expected a device, but got {shown(device)}") from error
     try:
         return torch.empty(0, device=device).device
     except (AssertionError, ImportError, RuntimeError) as error:  # each for some missing back end

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.tracing import sizes_differ
 from mpkernels._backends.storage import any_cut_short
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.rows import derived, describe
@@ -122,5 +122,5 @@ def _schemes(table: Table) -> dict[str, Scheme]:
 
 def _set_initializer(table: Table, initializer: Initializer, field: str | None) -> None:
     if not callable(initializer):
-        raise DGLError(f"an initializer must be a function, but got {initializer!r:.80}")
+        raise DGLError(f"an initializer must be a function, but got {shown(initializer)}")
     table.initializers = {**(table.initializers or {}), checked_name(field): initializer}

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, End
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph
@@ -33,7 +33,7 @@ def formats(g: DGLGraph, formats: str | Sequence[str] | None = None) -> Any:
         return {"created": [name for name in _FORMATS if name not in absent], "not created": absent}
     names = formats if isinstance(formats, list | tuple) else [formats]
     if not names or not all(isinstance(name, str) and name in _FORMATS for name in names):
-        raise DGLError(f"formats must be some of {_FORMATS}, but got {formats!r:.80}")
+        raise DGLError(f"formats must be some of {_FORMATS}, but got {shown(formats)}")
     return g.clone()
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._errors import DGLError
 from mpkernels._graphs.copies import checked_idtype
@@ -76,7 +76,7 @@ def _check_ends(nodes: list[Table], relations: list[Relation]) -> None:
 
 
 def _table(kind: Kind, state: State, device: torch.device) -> Table:
-    counts = state["counts"]
+    counts = as_integers(state["counts"], f"the {kind} counts").tolist()
     check_count(sum(counts), f"{kind}s")
     rows = Partition.checked(counts, sum(counts), device, f"the {kind} counts")
     if not isinstance(state["name"], str):

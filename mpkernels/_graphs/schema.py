@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from mpkernels._adjacency.adjacency import End
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.storage import Canonical, Table
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def get_etype_id(g: DGLGraph, etype: EdgeType) -> int:
         return found[0]
     choices = [g._canonical(g._relations[place]) for place in found] or canonical_etypes(g)
     hint = ": name one, or take one relation with g[etype]" if etype is None else ""
-    raise DGLError(f"the edge type must be one of {choices}, but got {etype!r:.80}{hint}")
+    raise DGLError(f"the edge type must be one of {choices}, but got {shown(etype)}{hint}")
 
 
 def metagraph(g: DGLGraph) -> Any:
@@ -130,4 +130,4 @@ def node_table(g: DGLGraph, ntype: str | None, end: End | None = None) -> Table:
             return node_table(g, ntype[4:], _PREFIXES[ntype[:4]])
     hint = ": name one, or give a dict by type" if ntype is None else ""
     names = [table.name for table in tables]
-    raise DGLError(f"the {_ROLES[end]} type must be one of {names}, but got {ntype!r:.80}{hint}")
+    raise DGLError(f"the {_ROLES[end]} type must be one of {names}, but got {shown(ntype)}{hint}")

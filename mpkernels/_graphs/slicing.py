@@ -12,7 +12,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.fields import concat_fields, tables_to_concat
 from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
 from mpkernels._limits import check_count, check_room
@@ -86,7 +86,7 @@ def _matching(g: DGLGraph, key: Any) -> list[int]:
         ]
         if places:
             return places
-    raise DGLError(f"no edge type matches {key!r:.80}; those that exist: {g.canonical_etypes}")
+    raise DGLError(f"no edge type matches {shown(key)}; those that exist: {g.canonical_etypes}")
 
 
 def _sharing(table: Table) -> Table:

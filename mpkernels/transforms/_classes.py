@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_iterator, as_names, as_real
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
@@ -39,7 +39,7 @@ class Compose(BaseTransform):
     def __init__(self, transforms: Sequence[Callable[[DGLGraph], DGLGraph]]) -> None:
         self.transforms = list(as_iterator(transforms, "Compose takes a list of transforms"))
         if strays := [transform for transform in self.transforms if not callable(transform)]:
-            raise DGLError(f"a transform must be a function, but got {strays[0]!r:.80}")
+            raise DGLError(f"a transform must be a function, but got {shown(strays[0])}")
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
         for transform in self.transforms:

@@ -145,6 +145,8 @@ def test_of_a_repeated_id_the_last_row_counts_and_gets_the_gradient(g):
         (lambda g: g.update_all(fn.copy_u, fn.sum), r"as in copy_u\('h', ...\)"),
         (lambda g: g.edges(np.arange(2)), "form must be one of"),
         (lambda g: g.num_nodes(np.arange(2)), "node type must be one of"),
+        (lambda g: g.num_edges([freed(torch.ones(2))]), r"but got \[a torch.float32 tensor\]"),
+        (lambda g: g.in_degrees([range(2**60)]), "node ids must be integers"),
         (lambda g: g.to("xpu"), "device xpu cannot be used"),
         (lambda g: g.add_self_loop(fill_data=10**400), "'w' is torch.float64, which cannot hold"),
         (lambda g: g.reorder_graph("custom", permute_config=3), "permute_config must be a dict"),
@@ -165,6 +167,13 @@ def test_a_pickle_with_a_negative_type_is_refused(g):
     state = g.__getstate__()
     state["relations"][0]["ends"] = -1, 0
     with pytest.raises(DGLError, match="has the ends -1 and 0"):
+        g.__setstate__(state)
+
+
+def test_a_pickle_with_endless_counts_is_refused_at_once(g):
+    state = g.__getstate__()
+    state["nodes"][0]["counts"] = range(10**12)
+    with pytest.raises(DGLError, match="node counts must number"):
         g.__setstate__(state)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.passing import all_types
 from mpkernels._graphs.passing.messages import (
@@ -109,7 +109,7 @@ def _passing(
     predicate: Any, batch: NodeBatch | EdgeBatch, ids: Tensor | None, idtype: torch.dtype
 ) -> Tensor:
     if not callable(predicate):
-        raise DGLError(f"expected a predicate function, but got {predicate!r:.80}")
+        raise DGLError(f"expected a predicate function, but got {shown(predicate)}")
     mask = predicate(batch)
     if not isinstance(mask, Tensor) or mask.shape != (len(batch),):
         found = describe(mask) if isinstance(mask, Tensor) else type(mask).__name__

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, End
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.rows import check_dense, derived, describe, gathered
 from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, as_fields, missing
@@ -137,7 +137,7 @@ class NodeBatch:
 def call(func: Any, role: str, batch: EdgeBatch | NodeBatch, table: Table) -> Fields:
     """Runs a user's function, and checks that it gives fields with a row for each of ``batch``."""
     if not callable(func):
-        raise DGLError(f"expected a {role} function, but got {func!r:.80}")
+        raise DGLError(f"expected a {role} function, but got {shown(func)}")
     if getattr(func, "__module__", None) == BuiltinFunction.__module__:
         raise DGLError(f"a builtin takes its fields' names first, as in {func.__name__}('h', ...)")
     fields = func(batch)

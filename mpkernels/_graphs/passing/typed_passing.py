@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.passing.messages import (
     NodeFunction,
     applied,
@@ -54,7 +54,7 @@ def multi_update_all(
     ):
         raise DGLError(
             f"cross_reducer must be a function or one of {tuple(_CROSS_REDUCERS)}, "
-            f"but got {cross_reducer!r:.80}"
+            f"but got {shown(cross_reducer)}"
         )
     steps = _checked_steps(g, etype_dict)
     if cross_reducer == "stack":
@@ -92,12 +92,12 @@ def multi_update_all(
 
 def _checked_steps(g: DGLGraph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]:
     if not isinstance(etype_dict, Mapping):
-        raise DGLError(f"etype_dict must be a dict by edge type, but got {etype_dict!r:.80}")
+        raise DGLError(f"etype_dict must be a dict by edge type, but got {shown(etype_dict)}")
     for etype, functions in etype_dict.items():
         if not isinstance(functions, tuple | list) or len(functions) not in (2, 3):
             raise DGLError(
                 f"edge type {etype!r} needs (message function, reduce function) and perhaps a "
-                f"node function, but got {functions!r:.80}"
+                f"node function, but got {shown(functions)}"
             )
     return [(g.get_etype_id(etype), functions) for etype, functions in etype_dict.items()]
 

@@ -12,7 +12,7 @@ from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.selection import Edges, Numbering
 from mpkernels._adjacency.tracing import built_to_last, outside_inference, unwrapped
 from mpkernels._backends.cpu.sampling import Renumbering
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_graph, as_iterator
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
@@ -204,7 +204,7 @@ def reorder_graph(
     if node_permute_algo is not None:
         check_choice("node_permute_algo", node_permute_algo, ("rcmk", "metis", "custom"))
     if not isinstance(permute_config, Mapping | None):
-        raise DGLError(f"permute_config must be a dict, but got {permute_config!r:.80}")
+        raise DGLError(f"permute_config must be a dict, but got {shown(permute_config)}")
     check_room(64 * g.num_nodes(), "a new order of the nodes", g.device)
     nodes = _node_order(g, node_permute_algo, permute_config)
     if edge_permute_algo == "custom":

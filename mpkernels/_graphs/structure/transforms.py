@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.storage import Relation, Table
 from mpkernels._graphs.structure.mutation import remove_edges
@@ -44,7 +44,7 @@ def add_self_loop(
         fill_data in REDUCERS if isinstance(fill_data, str) else isinstance(fill_data, Real | None)
     ):
         raise DGLError(
-            f"fill_data must be a number or one of {REDUCERS}, but got {fill_data!r:.80}"
+            f"fill_data must be a number or one of {REDUCERS}, but got {shown(fill_data)}"
         )
     relation = square_relation(g, etype, "add_self_loop")
     adjacency, edges, count = relation.adjacency, relation.edges, relation.adjacency.num_dst
@@ -81,7 +81,7 @@ def _constant(table: Table, name: str, number: float) -> Tensor:
         return field.new_full((), number)
     except (RuntimeError, OverflowError, TypeError):
         raise DGLError(
-            f"{table.label(name)} is {field.dtype}, which cannot hold {number!r:.80}"
+            f"{table.label(name)} is {field.dtype}, which cannot hold {shown(number)}"
         ) from None
 
 
