@@ -8,8 +8,8 @@ from mpkernels import function
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import EdgeList
 from mpkernels._graphs.conversion.real_dgl import translated_state
+from mpkernels._graphs.passing.typed_passing import CROSS_REDUCERS
 from mpkernels._graphs.pickling import State
-from mpkernels.nn._hetero import _AGGREGATES
 
 _CSR = 2
 
@@ -83,7 +83,7 @@ class SimpleReduceFunction(function._Reduce):
 
 
 def _agg_func(parts: list[Tensor], ntype: str, fn: str) -> Tensor:
-    return _AGGREGATES[fn](parts)
+    return CROSS_REDUCERS[fn](parts)
 
 
 AGGREGATES = {f"_{name}_reduce_func": name for name in ("sum", "mean", "max", "min")} | {

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels.data._download import download, file_name, pooch
 
@@ -23,7 +23,7 @@ def fetch(url: str, name: str, raw_dir: Folder | None = None) -> Path:
     read-only root lacks. DGL has no such function.
     """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
-        raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {name!r:.80}")
+        raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {shown(name)}")
     relative = Path(name, file_name(url))
     if root := raw_dir or os.environ.get("MPKERNELS_DATA"):
         path = Path(root).expanduser().absolute() / relative

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
@@ -41,7 +41,7 @@ class EdgePredictionSampler(Sampler):
         if not (exclude is None or is_name or callable(exclude)):
             raise DGLError(
                 "exclude must be None, 'self', 'reverse_id', 'reverse_types' or a function, "
-                f"but got {exclude!r:.80}"
+                f"but got {shown(exclude)}"
             )
         if exclude == "reverse_id" and reverse_eids is None:
             raise DGLError("exclude='reverse_id' needs reverse_eids")
@@ -51,7 +51,7 @@ class EdgePredictionSampler(Sampler):
         if not (negative_sampler is None or is_instance):
             raise DGLError(
                 "negative_sampler must be a function or an object such as Uniform(5), "
-                f"but got {negative_sampler!r:.80}"
+                f"but got {shown(negative_sampler)}"
             )
         self.sampler, self.negative_sampler = sampler, negative_sampler
         self.exclude, self.reverse_eids, self.reverse_etypes = exclude, reverse_eids, reverse_etypes

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from mpkernels._adjacency.ids import at_least
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import NID
@@ -46,7 +46,7 @@ class Sampler:
 
 def check_sampler(sampler: object, name: str) -> None:
     if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
-        raise DGLError(f"{name} must have a method sample, but got {sampler!r:.80}")
+        raise DGLError(f"{name} must have a method sample, but got {shown(sampler)}")
 
 
 def build_indexes(sampler: object, g: DGLGraph) -> None:
@@ -126,7 +126,7 @@ class NeighborSampler(BlockSampler):
         is_list = isinstance(fanouts, Sequence) and not isinstance(fanouts, str | bytes)
         if not ((is_array or is_list) and len(fanouts)):
             raise DGLError(
-                f"fanouts must be a list with an item for each layer, not {fanouts!r:.80}"
+                f"fanouts must be a list with an item for each layer, not {shown(fanouts)}"
             )
         _check_depth(len(fanouts))
         if prob is not None and mask is not None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
 from mpkernels.ops._messages import check_field
@@ -19,7 +19,7 @@ class RadialPooling(nn.Module):
         super().__init__()
         given = (interaction_cutoffs, rbf_kernel_means, rbf_kernel_scaling)
         if not all(isinstance(values, Tensor) and values.is_floating_point() for values in given):
-            raise DGLError(f"cutoffs, means and scalings must be float tensors, not {given!r:.80}")
+            raise DGLError(f"cutoffs, means and scalings must be float tensors, not {shown(given)}")
         counts = [values.numel() for values in given]
         if len(set(counts) - {1}) > 1:
             raise DGLError(f"each filter needs a cutoff, a mean and a scaling, but got {counts}")

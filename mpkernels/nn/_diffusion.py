@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import (
@@ -202,7 +202,7 @@ def _laplacian(
     try:
         largest = torch.as_tensor(lambda_max, dtype=feat.dtype, device=feat.device).reshape(-1, 1)
     except (TypeError, ValueError) as error:
-        raise DGLError(f"lambda_max must be numbers, but got {lambda_max!r:.80}") from error
+        raise DGLError(f"lambda_max must be numbers, but got {shown(lambda_max)}") from error
     if len(largest) != members.count:
         raise DGLError(
             f"lambda_max needs a number for each of the {members.count} graphs, "

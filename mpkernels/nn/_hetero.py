@@ -1,14 +1,14 @@
 """Layers that hold a module for each type of node or edge."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.passing.typed_passing import CROSS_REDUCERS
 from mpkernels._graphs.storage import missing
 from mpkernels.nn._checks import check_fits, check_tensor
 from mpkernels.nn._options import check_sizes
@@ -16,14 +16,6 @@ from mpkernels.ops._messages import check_choice, check_field
 
 _Key = TypeVar("_Key")
 _ByNodeType = Mapping[str, Tensor]
-
-_AGGREGATES: dict[str, Callable[[list[Tensor]], Tensor]] = {
-    "sum": lambda parts: reduce(torch.add, parts),
-    "mean": lambda parts: reduce(torch.add, parts) / len(parts),
-    "max": lambda parts: torch.stack(parts).max(0).values,
-    "min": lambda parts: torch.stack(parts).min(0).values,
-    "stack": lambda parts: torch.stack(parts, 1),
-}
 
 
 def _by_type(name: str, values: Any) -> Any:
@@ -57,10 +49,10 @@ class HeteroGraphConv(nn.Module):
     ) -> None:
         super().__init__()
         if not callable(aggregate):
-            check_choice("aggregate", aggregate, tuple(_AGGREGATES))
+            check_choice("aggregate", aggregate, tuple(CROSS_REDUCERS))
         for etype, layer in _by_type("mods", mods).items():
             if not (layer is None or isinstance(layer, nn.Module)):
-                raise DGLError(f"mods[{etype!r}] must be a module, but got {layer!r:.80}")
+                raise DGLError(f"mods[{etype!r}] must be a module, but got {shown(layer)}")
         self.mods = nn.ModuleDict({str(etype): layer for etype, layer in mods.items()})
         self.agg_fn = aggregate
         for layer in mods.values():
@@ -105,7 +97,7 @@ class HeteroGraphConv(nn.Module):
             raise DGLError(f"the results for {ntype!r} need one shape, but have {shapes}")
         if self.agg_fn == "sum" and len(parts) == 1:
             return parts[0].clone()  # A user's layer may have saved it, or handed its input back.
-        return _AGGREGATES[self.agg_fn](parts)
+        return CROSS_REDUCERS[self.agg_fn](parts)
 
 
 class HeteroLinear(nn.Module):

@@ -12,7 +12,7 @@ from mpkernels._adjacency.adjacency import Adjacency, Side
 from mpkernels._adjacency.tracing import is_traced
 from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
 from mpkernels._backends.storage import check_storage
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._limits import check_room
 from mpkernels.function import _OPERATORS
 from mpkernels.ops._contract import contract
@@ -36,7 +36,7 @@ def adjacency_of(graph: Any) -> Adjacency:
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise DGLError(f"{name} must be one of {choices}, not {value!r:.80}")
+        raise DGLError(f"{name} must be one of {choices}, not {shown(value)}")
 
 
 def check_field(tensor: Tensor, name: str) -> None:

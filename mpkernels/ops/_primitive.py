@@ -156,6 +156,9 @@ class Primitive:
     def _backward(self, ctx: Any, wanted: Sequence[bool], grads: Tensors) -> Tensors:
         if all(grad is None for grad in grads):
             return [None] * len(wanted)
+        for grad in grads:
+            if grad is not None:
+                check_storage(grad, "A gradient")
         # What vjp saved is still wrapped when its function is called, after the transform ended.
         unwrap = torch._C._functorch.unwrap_if_dead
         saved = [None if tensor is None else unwrap(tensor) for tensor in ctx.saved_tensors]

@@ -12,7 +12,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers, at_least, check_readable, checked_ids
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.random import next_key
@@ -132,7 +132,9 @@ def checked_path(g: DGLGraph, metapath: Sequence[EdgeType] | None) -> list[int]:
         only_relation(g, "a walk without a metapath")
         return [0]
     if not isinstance(metapath, list | tuple) or not metapath:
-        raise DGLError(f"a metapath must be a list of one or more edge types, not {metapath!r:.80}")
+        raise DGLError(
+            f"a metapath must be a list of one or more edge types, not {shown(metapath)}"
+        )
     path = [checked_graph(g).get_etype_id(etype) for etype in metapath]
     for before, after in pairwise(g._relations[etype] for etype in path):
         if before.dst != after.src:

@@ -59,6 +59,12 @@ def test_a_tensor_that_was_edited_before_backward_is_refused(g, edit):
         out.sum().backward()
 
 
+def test_a_gradient_whose_storage_was_freed_is_refused(g):
+    out = ops.copy_u_mean(g, g.ndata["h"].requires_grad_())
+    with pytest.raises(DGLError, match="storage was resized"):
+        out.backward(freed(out))
+
+
 def test_a_lazy_field_notices_that_its_source_was_resized(g):
     block = mp.to_block(g)
     EDITS["grown"](g.ndata["h"])

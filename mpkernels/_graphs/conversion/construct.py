@@ -9,7 +9,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integer, as_integers, check_readable, checked_ids
 from mpkernels._adjacency.partition import Partition
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.copies import checked_idtype
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Relation, Table
@@ -104,7 +104,7 @@ def _parse(data: Any) -> tuple[str, Sequence[Any]]:
             return "coo", ([u for u, _ in data], [v for _, v in data])
     raise DGLError(
         "graph takes a tuple (src, dst), a list of (u, v) pairs, ('coo', (src, dst)) or "
-        f"('csr' or 'csc', (offsets, indices, edge_ids)), but got {data!r:.80}. "
+        f"('csr' or 'csc', (offsets, indices, edge_ids)), but got {shown(data)}. "
         "For SciPy and NetworkX there are from_scipy and from_networkx"
     )
 

@@ -10,7 +10,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.conversion.typed_construct import checked_type
 from mpkernels._graphs.graph import DGLGraph, checked_graph
@@ -137,7 +137,7 @@ def _relation_types(found: list[Canonical], metagraph: Any, ntypes: list[str]) -
     types = found
     if metagraph is not None:
         if not hasattr(metagraph, "new_edge_key"):
-            raise DGLError(f"metagraph must be a networkx.MultiDiGraph, but got {metagraph!r:.80}")
+            raise DGLError(f"metagraph must be a networkx.MultiDiGraph, but got {shown(metagraph)}")
         types = sorted(checked_type((u, name, v)) for u, v, name in metagraph.edges(keys=True))
         if lacking := set(found) - set(types):
             raise DGLError(f"some edges have the type {min(lacking)}, which the metagraph lacks")

@@ -7,7 +7,7 @@ import torch
 
 from mpkernels._adjacency.adjacency import Adjacency, End
 from mpkernels._adjacency.partition import Partition
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.conversion.construct import Device, EdgeList, checked_count, idtype_for
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
@@ -82,7 +82,7 @@ def _checked_counts(counts: Any, what: str) -> dict[str, int] | None:
     if counts is None:
         return None
     if not isinstance(counts, Mapping) or not all(isinstance(name, str) for name in counts):
-        raise DGLError(f"{what} must be a dict from node types to counts, but got {counts!r:.80}")
+        raise DGLError(f"{what} must be a dict from node types to counts, but got {shown(counts)}")
     return {name: checked_count(count, f"{what}[{name!r}]") for name, count in counts.items()}
 
 
@@ -94,7 +94,7 @@ def _build(
 ) -> DGLGraph:
     """``given`` has the user's node counts for each of ``ends``, or ``None`` to infer them."""
     if not isinstance(data, Mapping) or not data:
-        raise DGLError(f"expected a dict of at least one edge type, but got {data!r:.80}")
+        raise DGLError(f"expected a dict of at least one edge type, but got {shown(data)}")
     counts: dict[_NodeType, int] = {
         (end, name): count for end in given for name, count in (given[end] or {}).items()
     }
@@ -128,7 +128,7 @@ def checked_type(etype: Any) -> Canonical:
     if not isinstance(etype, tuple) or [isinstance(name, str) for name in etype] != [True] * 3:
         raise DGLError(
             "an edge type must be three strings (source type, name, destination type), "
-            f"but got {etype!r:.80}"
+            f"but got {shown(etype)}"
         )
     return etype
 

@@ -8,7 +8,7 @@ from io import BufferedReader, FileIO
 from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_iterator, as_names
 from mpkernels._graphs.files.atomic import Filename, replacing
 from mpkernels._graphs.files.container import GraphFile, write_file
@@ -87,7 +87,7 @@ def parsing() -> Iterator[None]:
 @contextmanager
 def blaming(action: str, filename: Filename) -> Iterator[None]:
     if not isinstance(filename, str | os.PathLike) or "://" in str(filename):
-        raise DGLError(f"filename must be the path of a local file, but got {filename!r:.80}")
+        raise DGLError(f"filename must be the path of a local file, but got {shown(filename)}")
     try:
         yield
     except (DGLError, OSError, ValueError) as error:  # a path or a name that cannot be encoded

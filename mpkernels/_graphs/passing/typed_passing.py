@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 CrossReducer = str | Callable[[list[Tensor]], Tensor]
 
-_CROSS_REDUCERS: dict[str, Callable[[list[Tensor]], Tensor]] = {
+CROSS_REDUCERS: dict[str, Callable[[list[Tensor]], Tensor]] = {
     "sum": lambda values: reduce(operator.add, values),
     "mean": lambda values: reduce(operator.add, values) / len(values),
     "max": lambda values: torch.stack(values).max(0).values,
@@ -48,12 +48,12 @@ def multi_update_all(
     ``apply_node_func`` then runs on each node type that was reached.
     """
     if not (
-        cross_reducer in _CROSS_REDUCERS
+        cross_reducer in CROSS_REDUCERS
         if isinstance(cross_reducer, str)
         else callable(cross_reducer)
     ):
         raise DGLError(
-            f"cross_reducer must be a function or one of {tuple(_CROSS_REDUCERS)}, "
+            f"cross_reducer must be a function or one of {tuple(CROSS_REDUCERS)}, "
             f"but got {shown(cross_reducer)}"
         )
     steps = _checked_steps(g, etype_dict)
@@ -115,5 +115,5 @@ def _crossed(table: Table, name: str, values: list[Tensor], how: CrossReducer) -
                 f"field {name!r} of node type {table.name!r} gets {describe(values[0])} "
                 f"along one edge type, but {describe(value)} along another"
             )
-    join, rows = _CROSS_REDUCERS[how], len(values) * table.rows.total
+    join, rows = CROSS_REDUCERS[how], len(values) * table.rows.total
     return derived(table.label(name), values[0], rows, lambda _: join(values))
