@@ -138,9 +138,10 @@ NB_MODULE(_mpkernels, module) {
   module.def("breadth_first", [](SearchTuple search, Address waits) {
     return pack(breadth_first(unpack(search), pointer<int32_t>(waits)));
   });
-  module.def("depth_first", [](SearchTuple search, bool with_reverse, bool with_nontree) {
-    return pack(depth_first(unpack(search), with_reverse, with_nontree));
-  });
+  module.def("depth_first",
+             [](SearchTuple search, bool with_reverse, bool with_nontree, int64_t max_visits) {
+               return pack(depth_first(unpack(search), with_reverse, with_nontree, max_visits));
+             });
 
   bind_attention(module);
   bind_sampling(module);

@@ -20,7 +20,8 @@ std::vector<Visit> breadth_first(const Search& search, int32_t* waits) {
   return visits;
 }
 
-std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool with_nontree) {
+std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool with_nontree,
+                               int64_t max_visits) {
   // The edges of a node that are still to be tried, as places in the CSR.
   struct Untried {
     int64_t next, end;
@@ -28,9 +29,10 @@ std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool wit
   std::vector<Visit> visits;
   std::vector<Untried> path;
   // Marking a node with the search that saw it saves clearing the marks between searches.
-  std::vector<int32_t> seen_by(search.num_nodes, -1);
+  std::vector<int64_t> seen_by(search.num_nodes, -1);
 
-  for (int32_t source = 0; source < search.num_sources; ++source) {
+  for (int64_t source = 0; source < search.num_sources && std::ssize(visits) <= max_visits;
+       ++source) {
     int64_t step = 0;
     const auto record = [&](int64_t i, Label label) {
       visits.push_back({step++, search.neighbours[i], search.edge_ids[i], label});

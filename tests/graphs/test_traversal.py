@@ -5,6 +5,7 @@ import torch
 
 import mpkernels as mp
 import mpkernels.function as fn
+from mpkernels import _limits
 from tests.graphs.structure import assert_same_signature, build, tangle
 from tests.graphs.twins import assert_same_graph, filled
 
@@ -140,3 +141,14 @@ def test_a_cycle_is_an_error_before_any_message():
 def test_errors(search, name, source, message):
     with pytest.raises(mp.DGLError, match=message):
         getattr(mp, search)(build(name, mp), source)
+
+
+def test_a_few_long_searches_among_many_stop_before_memory_ends(monkeypatch):
+    monkeypatch.setattr(_limits, "free_memory", lambda: 2**24)
+    nodes = torch.arange(10_000)
+    chain, sources = mp.graph((nodes[:-1], nodes[1:])), torch.full((8000,), 9999)
+    sources[:10] = 0
+    assert len(mp.dfs_edges_generator(chain, sources)) == 9999
+    sources[:100] = 0
+    with pytest.raises(mp.DGLError, match="more memory than is free"):
+        mp.dfs_edges_generator(chain, sources)

@@ -1,5 +1,6 @@
 """Searches of a graph. They are sequential, so they run on the host for every device."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import _mpkernels as native
 import numpy as np
 from torch import Tensor
 
+from mpkernels import _limits
+from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 
 _VISIT_BYTES = 128
@@ -32,13 +35,17 @@ def breadth_first(csr: Sequence[Tensor], sources: np.ndarray, waits: np.ndarray)
 
 def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontree: bool) -> Visits:
     """A search from each source in turn, with or without its reverse and non-tree edges."""
-    options, count = (bool(reverse), bool(nontree)), len(sources)
-    # Each search may cover the graph or find nothing, so a few of them show what all will take.
+    options, count, most = (bool(reverse), bool(nontree)), len(sources), sys.maxsize
+    # Each search may cover the graph or find nothing. A few of them show what all will take, and
+    # should they mislead, the searches stop when the memory is spoken for.
     if count >= 8 and count * csr[1].shape[0] > 2**21:
-        step = max(count // 16, 8)
-        sample = _search(native.depth_first, csr, sources[step // 2 :: step], *options)
+        step, most = max(count // 16, 8), int(_limits.free_memory()) // _VISIT_BYTES
+        sample = _search(native.depth_first, csr, sources[step // 2 :: step], *options, most)
         check_room(_VISIT_BYTES * step * len(sample.steps), f"{count} depth-first searches")
-    return _search(native.depth_first, csr, sources, *options)
+    visits = _search(native.depth_first, csr, sources, *options, most)
+    if len(visits.steps) > most:
+        raise DGLError(f"{count} depth-first searches would take more memory than is free")
+    return visits
 
 
 def _search(
