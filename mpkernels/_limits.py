@@ -33,7 +33,7 @@ def check_room(nbytes: float, what: str, device: torch.device | None = None) -> 
     if torch.compiler.is_dynamo_compiling() or isinstance(nbytes, torch.SymInt):
         return
     if nbytes > _UNCHECKED_BYTES and (device is None or device.type == "cpu"):
-        free = free_memory()
+        free = free_memory(nbytes)
         if nbytes > free:
             raise DGLError(
                 f"{what} would take about {nbytes / 2**30:.3g} GiB of memory, "
@@ -41,14 +41,18 @@ def check_room(nbytes: float, what: str, device: torch.device | None = None) -> 
             )
 
 
-def free_memory() -> float:
-    """The bytes that this process can still fill. Where the system is silent, all its addresses."""
+def free_memory(enough: float = math.inf) -> float:
+    """The bytes that this process can still fill. Where the system is silent, all its addresses.
+
+    Past ``enough`` it may say less than there is.
+    """
     system, room = _sizes(_PROC / "meminfo"), _group_limit()
     if "MemAvailable" not in system:
         return 2**47
     if room < system["MemTotal"]:
-        own = _sizes(_PROC / "self/smaps_rollup")
-        room -= own["Anonymous"] - own["LazyFree"]  # The system takes lazy pages back by itself.
+        room -= _sizes(_PROC / "self/status")["RssAnon"]
+        if room < enough:  # The system takes lazy pages back by itself, but is slow to count them.
+            room += _sizes(_PROC / "self/smaps_rollup")["LazyFree"]
     return max(min(system["MemAvailable"], room), 0) + system["SwapFree"]
 
 

@@ -127,6 +127,23 @@ def test_a_mutation_past_memory_changes_nothing():
     assert fingerprint(g) == before
 
 
+def test_products_within_clusters_are_not_mistaken_for_dense_ones():
+    clique = mp.graph(torch.ones(50, 50).nonzero(as_tuple=True))
+    g = mp.batch([clique] * 40)
+    with little_memory(2**25):
+        chances = mp.random_walk_pe(g, 3)
+    torch.testing.assert_close(chances, torch.full((2000, 3), 1 / 50))
+
+
+def test_what_allocates_nothing_needs_no_room():
+    g = star(1000)
+    g.ndata["h"] = torch.zeros(1, 1).expand(g.num_nodes(), 10**6)
+    with little_memory():
+        assert mp.to_float(g).ndata["h"] is g.ndata["h"]
+        with torch.device("meta"):
+            assert len(mp.nn.GatedGraphConv(4, 8192, 1, 20).linears) == 20
+
+
 def test_many_small_searches_are_not_mistaken_for_large_ones():
     roots = torch.arange(0, 4000, 2)
     with little_memory(2**22):
@@ -144,7 +161,8 @@ def test_this_machine_has_room_for_little_and_not_for_a_petabyte():
 
 MACHINE = {
     "proc/meminfo": f"MemTotal: {64 << 20} kB\nMemAvailable: {40 << 20} kB\nSwapFree: {1 << 20} kB",
-    "proc/self/smaps_rollup": f"0-f ---p [rollup]\nAnonymous: {3 << 20} kB\nLazyFree: {1 << 20} kB",
+    "proc/self/smaps_rollup": f"0-f ---p [rollup]\nLazyFree: {1 << 20} kB",
+    "proc/self/status": f"Name:\tpython\nRssAnon:\t{3 << 20} kB",
 }
 
 

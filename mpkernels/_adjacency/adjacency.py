@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,11 +18,10 @@ from mpkernels._adjacency.tracing import (
     unwrapped,
 )
 from mpkernels._backends import backend_for
+from mpkernels._backends.contraction import OTHER_END, End, Side
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 
-End = Literal["u", "v"]
-Side = Literal["u", "v", "e"]
 _Fact = TypeVar("_Fact")
 
 
@@ -134,7 +133,7 @@ class Adjacency(Handled):
             handle = torch.ops.mpkernels.reversed(self.handle, self.counts, self.device)
             return StandIn(handle, (self.num_dst, self.num_src, self.num_edges), self.device)
         flipped = Adjacency(self.dst, self.src, self.num_dst, self.num_src)
-        flipped.csrs = {("v" if end == "u" else "u"): csr for end, csr in self.csrs.items()}
+        flipped.csrs = {OTHER_END[end]: csr for end, csr in self.csrs.items()}
         return flipped
 
 

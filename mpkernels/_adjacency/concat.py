@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred, End
+from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._backends import backend_for
+from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
 
@@ -96,7 +97,7 @@ class Concatenation(Deferred):
 
     def _axes(self, end: End) -> tuple[Partition, Partition, Partition]:
         """How the rows, columns and entries of a CSR divide among the parts."""
-        return self._nodes[end], self._nodes["v" if end == "u" else "u"], self._edges
+        return self._nodes[end], self._nodes[OTHER_END[end]], self._edges
 
 
 def split(

@@ -1,6 +1,5 @@
 """The gate that users' ids pass on their way to the kernels."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -71,20 +70,6 @@ def check_readable(values: Tensor, what: str) -> None:
 def _check_length(count: int, what: str, device: torch.device | None) -> None:
     check_count(count, what)
     check_room(12 * count, f"a copy of {what}", device)
-
-
-def as_integer(value: Any, what: str) -> int:
-    try:
-        return operator.index(value)
-    except (TypeError, RuntimeError):
-        raise DGLError(f"{what} must be an integer, but got {shown(value)}") from None
-
-
-def at_least(least: int, value: Any, what: str) -> int:
-    if (number := as_integer(value, what)) < least:
-        demand = f"be at least {least}" if least else "not be negative"
-        raise DGLError(f"{what} must {demand}, but got {number}")
-    return number
 
 
 def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:

@@ -10,7 +10,10 @@ from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 
 Shape = tuple[int, ...]
+End = Literal["u", "v"]
+Side = Literal["u", "v", "e"]
 
+OTHER_END: dict[End, End] = {"u": "v", "v": "u"}
 FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 KERNEL_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
 
@@ -18,7 +21,7 @@ KERNEL_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
 class Slot(NamedTuple):
     """Where a tensor lives, and the shape of one of its rows."""
 
-    side: Literal["u", "v", "e"]
+    side: Side
     shape: Shape
 
 

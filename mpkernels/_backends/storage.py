@@ -1,10 +1,9 @@
 """A tensor's storage can be freed or shrunk under it. Even torch's own ops then crash."""
 
-import math
 from contextlib import suppress
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 from mpkernels._errors import DGLError
 
@@ -17,15 +16,13 @@ def check_storage(tensor: Tensor, what: str) -> None:
         )
 
 
-def any_cut_short(parts: list[Tensor], rows: int) -> bool:
-    """For the many parts of a batch, which are looked at one by one only if their sum is amiss."""
+def any_cut_short(parts: list[Tensor]) -> bool:
+    """For the many parts of a batch, where it pays to look at sizes alone first."""
     if torch.compiler.is_dynamo_compiling():
         return False
     if type(parts[0]) is Tensor:
         with suppress(RuntimeError):
-            held = list(map(UntypedStorage.nbytes, map(Tensor.untyped_storage, parts)))
-            if all(held) and sum(held) >= rows * math.prod(parts[0].shape[1:]) * parts[0].itemsize:
-                return False
+            parts = [part for part in parts if part.untyped_storage().nbytes() != part.nbytes]
     return any(map(is_cut_short, parts))
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction
+from mpkernels._backends.contraction import Contraction, End
 
 if TYPE_CHECKING:
-    from mpkernels._adjacency.adjacency import Adjacency, End
+    from mpkernels._adjacency.adjacency import Adjacency
 
 Operand = tuple[int, int, int, int]
 """An address, the address of an index or 0, and the strides by edge and by row."""

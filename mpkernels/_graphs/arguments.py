@@ -1,13 +1,14 @@
-"""Checks on arguments that are not ids: graphs, lists of names and real numbers."""
+"""Checks on arguments that are graphs, lists and names."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sized
+import operator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from mpkernels._errors import DGLError, shown
+from mpkernels._errors import DGLError
 from mpkernels._limits import MAX_COUNT
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def as_graph(g: object) -> DGLGraph:
 def as_iterator(values: Any, demand: str) -> Iterator[Any]:
     """The items of anything that has them, such as a data set with only ``__getitem__``."""
     try:
-        count, iterator = len(values) if isinstance(values, Sized) else 0, iter(values)
+        count, iterator = operator.length_hint(values), iter(values)
     except (TypeError, OverflowError):
         raise DGLError(f"{demand}, but got {type(values).__name__}") from None
     if count > MAX_COUNT:
@@ -50,10 +51,3 @@ def checked_name(name: Any) -> Any:
     except TypeError:
         pass
     raise DGLError(f"expected the name of a field or a type, but got a {type(name).__name__}")
-
-
-def as_real(value: Any, what: str) -> float:
-    try:
-        return value.__float__()  # float() would read a string too
-    except (AttributeError, TypeError, ValueError, RuntimeError, OverflowError):
-        raise DGLError(f"{what} must be a number, but got {shown(value)}") from None

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from mpkernels._adjacency import concat
-from mpkernels._adjacency.ids import ALL, as_integer, is_all
+from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._adjacency.partition import Partition
+from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs import queries
 from mpkernels._graphs.arguments import as_iterator, as_names

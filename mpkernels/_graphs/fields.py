@@ -81,7 +81,7 @@ def concat_fields(
 
 
 def _concat(values: list[Tensor], name: str, rows: int) -> Tensor:
-    if len({value.dtype for value in values}) == 1 and not any_cut_short(values, rows):
+    if len({value.dtype for value in values}) == 1 and not any_cut_short(values):
         joined = derived(f"field {name!r}", values[0], rows, lambda _: torch.cat(values))
         if not sizes_differ(joined.shape[0], rows):
             return joined

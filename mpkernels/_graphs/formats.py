@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, End
+from mpkernels._adjacency.adjacency import Adjacency, Csr
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.selection import Edges, runs
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import check_form, key_pairs, pair_keys, rows_of
 from mpkernels._graphs.storage import Relation

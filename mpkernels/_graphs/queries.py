@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._adjacency.partition import Partition
+from mpkernels._arguments import check_choice
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs import schema
 from mpkernels._graphs.storage import Table
-from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 import numpy as np
 import torch.distributed
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._arguments import as_integer
 from mpkernels._limits import check_room
 
 _seeds = _child_seeds = np.random.SeedSequence()

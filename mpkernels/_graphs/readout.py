@@ -8,15 +8,15 @@ import math
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integer, at_least
 from mpkernels._adjacency.partition import Partition
+from mpkernels._arguments import as_integer, at_least, check_choice
 from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.rows import describe
 from mpkernels._graphs.storage import Table
 from mpkernels._limits import check_count, check_room
-from mpkernels.ops._messages import REDUCERS, Operand, check_choice, compute
+from mpkernels.ops._messages import REDUCERS, Operand, compute
 from mpkernels.ops._softmax import softmax
 
 

@@ -12,9 +12,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import sizes_differ
+from mpkernels._backends.contraction import End
 from mpkernels._backends.storage import check_storage, is_cut_short
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import checked_name

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import End
 from mpkernels._adjacency.ids import ALL, is_all
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs import queries, schema
 from mpkernels._graphs.arguments import checked_name

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_iter, tree_map
 from torch.utils.data import get_worker_info
 
-from mpkernels._adjacency.adjacency import End
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.conversion.construct import Device

@@ -8,7 +8,7 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from mpkernels._adjacency.ids import as_integer, at_least
+from mpkernels._arguments import as_integer, at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.copies import resolve_device

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import at_least
+from mpkernels._arguments import at_least
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.random import next_key

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, End
+from mpkernels._adjacency.adjacency import Adjacency, Csr
 from mpkernels._adjacency.partition import Partition
+from mpkernels._backends.contraction import End
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.lazy import Pending
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from mpkernels._adjacency.ids import at_least
+from mpkernels._arguments import at_least
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.conversion.construct import Device
 from mpkernels._graphs.graph import DGLGraph

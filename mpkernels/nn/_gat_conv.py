@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._arguments import as_real
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_rows
 from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings

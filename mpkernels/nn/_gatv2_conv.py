@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._graphs.arguments import as_real
+from mpkernels._arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
 from mpkernels.nn._options import checked_dropout

@@ -4,12 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._arguments import as_real, check_choice
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_edge_rank, check_fits, check_no_message, check_rows
 from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
-from mpkernels.ops._messages import check_choice
 
 
 class GINConv(nn.Module):

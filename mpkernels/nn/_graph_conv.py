@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_width
@@ -16,7 +17,6 @@ from mpkernels.nn._shared import (
     reduce_neighbours,
     source_features,
 )
-from mpkernels.ops._messages import check_choice
 
 # For each norm, the powers of the source's out-degree and of the destination's in-degree.
 _POWERS = {"both": (-0.5, -0.5), "left": (-1.0, 0.0), "right": (0.0, -1.0), "none": (0.0, 0.0)}
@@ -48,7 +48,8 @@ class GraphConv(NeedsInEdges):
     ) -> None:
         super().__init__()
         check_choice("norm", norm, tuple(_POWERS))
-        check_sizes(in_feats=in_feats, out_feats=out_feats)
+        if weight or bias:
+            check_sizes(in_feats=in_feats, out_feats=out_feats)
         self._in_feats, self._out_feats, self._norm = in_feats, out_feats, norm
         self._allow_zero_in_degree = allow_zero_in_degree
         self._activation = activation

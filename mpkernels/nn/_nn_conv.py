@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits, check_matrix, check_rows, check_width
 from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import Features, Transform, is_plain, source_features, split_features
-from mpkernels.ops._messages import check_choice
 
 
 class NNConv(nn.Module):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._arguments import as_integer, checked_chance
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_real
 from mpkernels._limits import MAX_COUNT, check_room
 
 _MODULE_BYTES = 4096
@@ -30,10 +30,9 @@ def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
 
 def check_parts(name: str, count: int, weights: int) -> None:
     """For a list of small modules. torch refuses one weight that is past memory, but not many."""
-    check_room(int(count) * (_MODULE_BYTES + 4 * weights), f"a layer with {name}={count}")
+    weight_bytes = 4 * weights if torch.get_default_device().type == "cpu" else 0
+    check_room(int(count) * (_MODULE_BYTES + weight_bytes), f"a layer with {name}={count}")
 
 
 def checked_dropout(rate: float, name: str) -> nn.Dropout:
-    if not 0 <= as_real(rate, name) <= 1:
-        raise DGLError(f"{name} must be a number from 0 to 1, but got {rate}")
-    return nn.Dropout(rate)
+    return nn.Dropout(checked_chance(rate, name))

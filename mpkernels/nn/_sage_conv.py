@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import function as fn
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
@@ -17,7 +18,6 @@ from mpkernels.nn._shared import (
     reduce_neighbours,
     split_features,
 )
-from mpkernels.ops._messages import check_choice
 
 
 class SAGEConv(nn.Module):

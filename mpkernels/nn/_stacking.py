@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels.nn._checks import check_matrix, check_tensor
 from mpkernels.nn._options import check_sizes
-from mpkernels.ops._messages import check_choice
 
 
 class Sequential(nn.Sequential):

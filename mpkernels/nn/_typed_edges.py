@@ -5,9 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import built_to_last
+from mpkernels._backends.contraction import End
 from mpkernels.ops._matmul import ByType
 
 

@@ -5,11 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_matrix
 from mpkernels.nn._options import check_sizes
 from mpkernels.ops._matmul import ByType, checked_types
-from mpkernels.ops._messages import check_choice, check_field
+from mpkernels.ops._messages import check_field
 
 
 class TypedLinear(nn.Module):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Side
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import FLOAT_TYPES
+from mpkernels._backends.contraction import FLOAT_TYPES, Side
 from mpkernels._errors import DGLError
 from mpkernels.ops._attend import attend
 from mpkernels.ops._attend_in_steps import attend_in_steps

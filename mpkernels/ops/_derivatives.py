@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import in_forward_mode, in_transform, is_traced
-from mpkernels._backends.contraction import Contraction, Shape, Slot, computed_type
+from mpkernels._backends.contraction import Contraction, End, Shape, Slot, computed_type
 from mpkernels.function import _OPERATORS, _Rule
 
 _OPERANDS = ("lhs", "rhs")

@@ -4,15 +4,8 @@ from typing import Any, cast
 
 from torch import Tensor
 
-from mpkernels.ops._messages import (
-    BINARY_OPS,
-    REDUCERS,
-    SIDES,
-    Operand,
-    adjacency_of,
-    check_choice,
-    compute,
-)
+from mpkernels._arguments import check_choice
+from mpkernels.ops._messages import BINARY_OPS, REDUCERS, SIDES, Operand, adjacency_of, compute
 
 _OPS = (*BINARY_OPS, "copy_lhs", "copy_rhs")
 

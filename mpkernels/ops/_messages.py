@@ -8,11 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Side
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.tracing import is_traced
-from mpkernels._backends.contraction import FLOAT_TYPES, KERNEL_TYPES, Contraction, Shape, Slot
+from mpkernels._backends.contraction import (
+    FLOAT_TYPES,
+    KERNEL_TYPES,
+    Contraction,
+    Shape,
+    Side,
+    Slot,
+)
 from mpkernels._backends.storage import check_storage
-from mpkernels._errors import DGLError, shown
+from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels.function import _OPERATORS
 from mpkernels.ops._contract import contract
@@ -32,11 +39,6 @@ def adjacency_of(graph: Any) -> Adjacency:
         return graph._adjacency
     except AttributeError:
         raise DGLError(f"Expected an mpkernels graph, but got {type(graph)}") from None
-
-
-def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        raise DGLError(f"{name} must be one of {choices}, not {shown(value)}")
 
 
 def check_field(tensor: Tensor, name: str) -> None:

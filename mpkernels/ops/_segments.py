@@ -5,7 +5,8 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.segments import checked_segments
-from mpkernels.ops._messages import REDUCERS, check_choice, check_field, compute
+from mpkernels._arguments import check_choice
+from mpkernels.ops._messages import REDUCERS, check_field, compute
 from mpkernels.ops._softmax import softmax
 
 

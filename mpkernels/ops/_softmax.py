@@ -9,10 +9,11 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._adjacency.tracing import ADJACENCY, in_forward_mode, is_traced, registered
+from mpkernels._arguments import check_choice
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
-from mpkernels.ops._messages import adjacency_of, check_choice, check_operand, compute
+from mpkernels.ops._messages import adjacency_of, check_operand, compute
 from mpkernels.ops._primitive import Primitive, Tensors, adjacency_for, check_unchanged
 
 

@@ -13,10 +13,12 @@ import torch
 from torch import Tensor
 
 from mpkernels import ops
-from mpkernels._adjacency.adjacency import Adjacency, End, Side
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import is_all
+from mpkernels._arguments import check_choice
+from mpkernels._backends.contraction import End, Side
 from mpkernels._errors import DGLError
-from mpkernels.ops._messages import check_choice, check_operand, compute
+from mpkernels.ops._messages import check_operand, compute
 from mpkernels.ops._softmax import softmax
 from mpkernels.plugin._structure import end_types, joined, relation_of
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.tracing import built_to_last
+from mpkernels._backends.contraction import End
 from mpkernels._graphs.conversion.real_dgl import edges_of
 from mpkernels._limits import check_count
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from mpkernels._adjacency.ids import at_least, checked_ids
+from mpkernels._adjacency.ids import checked_ids
+from mpkernels._arguments import at_least, checked_chance
 from mpkernels._backends.cpu.runtime import threads
 from mpkernels._backends.cpu.walks import most_visited
 from mpkernels._errors import DGLError
@@ -13,7 +14,7 @@ from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.conversion.typed_construct import heterograph
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._limits import check_count, check_room
-from mpkernels.sampling._walks import checked_chance, checked_path, walk
+from mpkernels.sampling._walks import checked_path, walk
 
 
 class RandomWalkNeighborSampler:

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integers, at_least, check_readable, checked_ids
+from mpkernels._adjacency.ids import as_integers, check_readable, checked_ids
+from mpkernels._arguments import as_real, at_least, checked_chance
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.arguments import as_real
 from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
 from mpkernels._graphs.random import next_key
-from mpkernels._graphs.storage import describe
+from mpkernels._graphs.rows import describe
 from mpkernels._graphs.structure.neighbour_sampling import host_csr, random_choices
 from mpkernels._graphs.structure.rewiring import only_relation
 from mpkernels._limits import check_count, check_room
@@ -143,12 +143,6 @@ def checked_path(g: DGLGraph, metapath: Sequence[EdgeType] | None) -> list[int]:
                 f"{g._canonical(before)} ends"
             )
     return path
-
-
-def checked_chance(value: Any, what: str) -> float:
-    if not 0 <= (chance := as_real(value, what)) <= 1:
-        raise DGLError(f"{what} must be a number from 0 to 1, but got {chance}")
-    return chance
 
 
 def _factors(p: float, q: float) -> list[float]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from mpkernels._arguments import checked_chance
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.arguments import as_iterator, as_names, as_real
+from mpkernels._graphs.arguments import as_iterator, as_names
 from mpkernels._graphs.graph import DGLGraph, checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
 from mpkernels._graphs.structure.rewiring import (
@@ -140,9 +141,7 @@ class ToSimple(BaseTransform):
 
 class _Drop(BaseTransform):
     def __init__(self, p: float = 0.5) -> None:
-        if not 0 <= as_real(p, "p") <= 1:
-            raise DGLError(f"p must be between 0 and 1, but got {p}")
-        self.p = p
+        self.p = checked_chance(p, "p")
 
     def _draw(self, count: int) -> Tensor:
         """The ids to drop. They are drawn on the CPU, so a seed gives the same on any device."""

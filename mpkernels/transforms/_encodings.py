@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import at_least
+from mpkernels._arguments import at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
 from mpkernels._graphs.graph import DGLGraph

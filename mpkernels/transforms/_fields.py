@@ -35,6 +35,6 @@ def to_bfloat16(g: DGLGraph) -> DGLGraph:
 def _with_floats_as(g: DGLGraph, dtype: torch.dtype) -> DGLGraph:
     g = checked_graph(g).clone()
     for table in g._tables():
-        names = [name for name, x in table.fields.items() if x.is_floating_point()]
+        names = [n for n, x in table.fields.items() if x.is_floating_point() and x.dtype != dtype]
         table.write({n: table.derive(n, table.rows.total, lambda x: x.to(dtype)) for n in names})
     return g

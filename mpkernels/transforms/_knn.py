@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mpkernels._adjacency.ids import as_integer
 from mpkernels._adjacency.partition import Partition
+from mpkernels._arguments import as_integer, check_choice
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
 from mpkernels._limits import check_count, check_room
-from mpkernels.ops._messages import check_choice
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
 _ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")

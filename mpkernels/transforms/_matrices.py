@@ -9,6 +9,8 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.structure.rewiring import connect
 from mpkernels._limits import check_count, check_room
 
+_SAMPLED_ROWS = 32
+
 
 def as_matrix(adjacency: Adjacency, values: np.ndarray | None = None) -> Any:
     """A COO matrix with a row for each source, and for each edge its value or else 1.0."""
@@ -21,12 +23,16 @@ def as_matrix(adjacency: Adjacency, values: np.ndarray | None = None) -> Any:
 
 
 def product(left: Any, right: Any) -> Any:
-    """``left @ right``, of dense or CSR matrices, if there is memory for as much as it may hold."""
+    """``left @ right``, of dense or CSR matrices, if there is memory for it."""
     entries = left.shape[0] * right.shape[1]
     if entries > 2**20 and not (isinstance(left, np.ndarray) or isinstance(right, np.ndarray)):
         terms = np.diff(right.indptr).take(left.indices).cumsum(dtype=np.int64)
         by_row = np.diff(np.append(0, terms).take(left.indptr))
-        entries = int(by_row.clip(max=right.shape[1]).sum())
+        most = by_row.clip(max=right.shape[1])
+        entries = int(most.sum())
+        if entries > 2**20:  # In clusters most terms coincide. A sample of rows shows how many.
+            rows = most.cumsum().searchsorted(np.linspace(1, entries, _SAMPLED_ROWS))
+            entries = int(entries * np.mean(np.diff((left[rows] @ right).indptr) / most[rows]))
     check_room(16 * entries, "a product of adjacency matrices")
     return left @ right
 

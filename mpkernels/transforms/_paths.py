@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpkernels._adjacency.ids import at_least
+from mpkernels._arguments import at_least
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_names
 from mpkernels._graphs.graph import DGLGraph, EdgeType

@@ -17,6 +17,7 @@ from mpkernels.dataloading import (
     as_edge_prediction_sampler,
 )
 from tests.sampling.cases import BOUGHT, BUYS, contents, homogeneous, typed
+from tests.torch_features.models import needs_recent_torch
 
 
 class Gathers(TorchFunctionMode):
@@ -175,6 +176,7 @@ def test_blocks_are_freed_without_the_collector():
         gc.enable()
 
 
+@needs_recent_torch
 def test_a_model_on_blocks_compiles_whole():
     g, layer = homogeneous(mp), mp.nn.SAGEConv(3, 2, "mean")
 

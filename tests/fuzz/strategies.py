@@ -34,7 +34,7 @@ def fuzzed(examples, **options):
 @contextmanager
 def little_memory(free=2**26):
     """A small machine, on which what is too large is refused before it costs a test anything."""
-    with mock.patch.multiple(_limits, free_memory=lambda: free, _UNCHECKED_BYTES=0):
+    with mock.patch.multiple(_limits, free_memory=lambda *_: free, _UNCHECKED_BYTES=0):
         yield
 
 

@@ -24,7 +24,8 @@ FUNCTIONS = {name: call for name, call in vars(mp).items() if inspect.isfunction
 OF_A_GRAPH = {
     name: call
     for name, call in FUNCTIONS.items()
-    if name not in ("from_dgl", "empty_cache") and required(call)[0] in ("g", "G", "graph", "graphs", "block")
+    if name not in ("from_dgl", "empty_cache")
+    and required(call)[0] in ("g", "G", "graph", "graphs", "block")
 } | {
     name: getattr(mp, name)()
     for name in mp.transforms.__all__

@@ -54,6 +54,11 @@ def test_a_batch_computes_what_its_members_do(members):
     torch.testing.assert_close((first, again), (alone, alone))
 
 
+def test_a_progress_bar_around_a_generator_is_batched(members):
+    bar = pytest.importorskip("tqdm").tqdm((g for g in members(*SIZES)), disable=True)
+    assert mp.batch(bar).batch_size == len(SIZES)
+
+
 def test_members_come_back_in_their_places(members, assert_same_graph):
     graphs = members(*SIZES)
     nested = mp.batch([mp.batch(graphs[:2]), graphs[2], mp.batch([mp.batch(graphs[3:])])])

@@ -136,6 +136,14 @@ def test_a_type_that_torch_cannot_index_names_its_field(g):
         g.subgraph([0])
 
 
+def test_a_member_with_storage_to_spare_does_not_hide_one_that_is_cut_short():
+    spare, short = mp.rand_graph(3, 0), mp.rand_graph(3, 0)
+    spare.ndata["h"], short.ndata["h"] = torch.ones(100, 4)[:3], torch.ones(3, 4)
+    short.ndata["h"].untyped_storage().resize_(4)
+    with pytest.raises(DGLError, match="storage was resized"):
+        mp.batch([spare, short])
+
+
 def test_of_a_repeated_id_the_last_row_counts_and_gets_the_gradient(g):
     rows = torch.tensor([1.0, 2, 3], requires_grad=True)
     g.nodes[[1, 3, 1]].data["x"] = rows

@@ -144,7 +144,7 @@ def test_errors(search, name, source, message):
 
 
 def test_a_few_long_searches_among_many_stop_before_memory_ends(monkeypatch):
-    monkeypatch.setattr(_limits, "free_memory", lambda: 2**24)
+    monkeypatch.setattr(_limits, "free_memory", lambda *_: 2**24)
     nodes = torch.arange(10_000)
     chain, sources = mp.graph((nodes[:-1], nodes[1:])), torch.full((8000,), 9999)
     sources[:10] = 0

@@ -66,10 +66,11 @@ def test_graphs_without_edges_or_nodes(case):
 
 
 @every_layer
-def test_autocast_trains(case, g):
+def test_autocast_trains(case, g, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     layer, inputs = case.build(mp).eval(), case.inputs(g)
     narrow = tree_map(lambda x: x.float() if getattr(x, "dtype", 0) == torch.double else x, inputs)
-    with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(False, allow_tf32=None):
+    with torch.autocast("cpu", torch.bfloat16):
         outs = tree_map(torch.Tensor.float, layer(*narrow))
     assert_close(outs, layer(*narrow), rtol=0.1, atol=0.1)
     assert all(x.isfinite().all() for x in torch.autograd.grad(total(outs), leaves_of(inputs)))

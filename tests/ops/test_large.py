@@ -135,10 +135,10 @@ def test_edges_times_width_may_pass_two_to_the_31(device):
 
 @pytest.mark.parametrize("grouped_by", ["u", "v"])
 def test_a_dot_product_goes_by_the_end_that_groups_the_edges(device, grouped_by):
-    grouped, scattered = torch.randint(500, (2, 40_000), device=device)
+    grouped, scattered = torch.randint(6000, (2, 40_000), device=device)
     ends = grouped.sort().values, scattered
     src, dst = ends if grouped_by == "u" else ends[::-1]
-    g = mpkernels.graph((src, dst), num_nodes=500)
-    x, y = torch.randn(2, 500, 50, device=device)
+    g = mpkernels.graph((src, dst), num_nodes=6000)
+    x, y = torch.randn(2, 6000, 50, device=device)  # The CPU gathers less than 1 MiB in any order.
     torch.testing.assert_close(ops.u_dot_v(g, x, y), (x[src] * y[dst]).sum(-1, keepdim=True))
     assert set(g._adjacency.csrs) == {grouped_by}

@@ -177,7 +177,7 @@ REFUSALS = [
     ("homogeneous", lambda lib, g: lib.lap_pe(g, 0), "at least 1"),
     ("homogeneous", lambda lib, g: lib.random_walk_pe(g, 2, "x"), "no edge field 'x'"),
     ("homogeneous", lambda lib, g: g.to_simple(copy_edata=True, aggregator="max"), "aggregator"),
-    ("homogeneous", lambda lib, g: lib.DropEdge(1.5), "between 0 and 1"),
+    ("homogeneous", lambda lib, g: lib.DropEdge(1.5), "from 0 to 1"),
     ("homogeneous", lambda lib, g: lib.RowFeatNormalizer(True, ["h"], ["x"])(g), "no edge field"),
 ]
 

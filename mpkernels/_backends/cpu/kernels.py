@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import (
+    OTHER_END,
     Contraction,
+    End,
     Shape,
     computed_type,
     readable,
@@ -26,7 +28,7 @@ from mpkernels._backends.walk import edgewise_order
 from mpkernels._limits import check_room
 
 if TYPE_CHECKING:
-    from mpkernels._adjacency.adjacency import Adjacency, End
+    from mpkernels._adjacency.adjacency import Adjacency
 
 _PLAN_BYTES = 64  # for each term
 _NEAR_BYTES = 1 << 20  # Gathering from so little costs less than writing results out of order.
@@ -63,7 +65,7 @@ def _gathered(spec: Contraction, end: End | None, lhs: Shape, rhs: Shape) -> int
     widths = dict.fromkeys("uve", 0)
     for side, row in (spec.lhs.side, lhs), (spec.rhs.side, rhs), spec.out:
         widths[side] = max(widths[side], math.prod(row))
-    return widths["u" if end == "v" else "v"] - widths["e"]
+    return widths[OTHER_END[end]] - widths["e"] if end else 0
 
 
 @_kept

@@ -22,6 +22,7 @@ _CPU = torch.device("cpu")
 _HUGE_BYTES = 4 << 20
 _POOLED_BYTES = 16 << 20
 _MOST_IDLE_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 4
+_MADV_FREE = getattr(mmap, "MADV_FREE", 8)  # A Python built for an old glibc lacks Linux's number.
 
 # Oldest first. A block may come back at any moment, even within `_take`, so a lock could deadlock.
 _idle: list[mmap.mmap] = []
@@ -83,7 +84,7 @@ def _take(size: int) -> mmap.mmap:
 
 def _keep(block: mmap.mmap) -> None:
     with suppress(OSError):  # Only pages that the system may take back are kept.
-        block.madvise(mmap.MADV_FREE)
+        block.madvise(_MADV_FREE)
         _idle.append(block)
     while sum(map(len, _idle)) > _MOST_IDLE_BYTES:
         del _idle[:1]

@@ -10,14 +10,14 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction
+from mpkernels._backends.contraction import OTHER_END, Contraction, End
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import threads
 from mpkernels._backends.walk import Walk
 from mpkernels._errors import DGLError
 
 if TYPE_CHECKING:
-    from mpkernels._adjacency.adjacency import Adjacency, End
+    from mpkernels._adjacency.adjacency import Adjacency
 
 # An address, the address of an index, the strides by edge and by row, and a size: see operand.h.
 Operand = tuple[int, int, int, int, int]
@@ -26,7 +26,6 @@ ABSENT: Operand = (0, 0, 0, 0, 0)
 # A tour costs about as much as one wide gather, and saves up to a third of each later one. So it is
 # planned only for a graph that has had this many, in the same direction.
 _GATHERS_BEFORE_TOUR = 8
-_OTHER: dict[End, End] = {"u": "v", "v": "u"}
 
 
 class _Tour(NamedTuple):
@@ -56,14 +55,18 @@ class HostWalk(Walk):
 
 
 def _earned_tour(adjacency: Adjacency, end: End, gathered: int) -> _Tour | None:
-    if gathered * adjacency.count(_OTHER[end]) <= native.CACHED_BYTES:
+    if gathered * adjacency.count(OTHER_END[end]) <= native.CACHED_BYTES:
         return None
     gathers = adjacency.facts["gathers", end] = adjacency.facts.get(("gathers", end), 0) + 1
     return adjacency.once(_PLANS[end]) if gathers > _GATHERS_BEFORE_TOUR else None
 
 
 def _plan_tour(adjacency: Adjacency, end: End) -> _Tour | None:
-    csr, rows, neighbours = adjacency.csr(end), adjacency.count(end), adjacency.count(_OTHER[end])
+    csr, rows, neighbours = (
+        adjacency.csr(end),
+        adjacency.count(end),
+        adjacency.count(OTHER_END[end]),
+    )
     if adjacency.num_edges <= rows + neighbours:  # too few for rows to share much
         return None
     with suppress(DGLError, MemoryError, RuntimeError):  # Without the memory, the CSR serves.
@@ -75,4 +78,4 @@ def _plan_tour(adjacency: Adjacency, end: End) -> _Tour | None:
     return None
 
 
-_PLANS = {end: partial(_plan_tour, end=end) for end in _OTHER}
+_PLANS = {end: partial(_plan_tour, end=end) for end in OTHER_END}

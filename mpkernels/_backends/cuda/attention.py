@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import computed_type, with_dense_rows
+from mpkernels._backends.contraction import End, computed_type, with_dense_rows
 from mpkernels._backends.cuda import memory, variants
 from mpkernels._backends.cuda.call import Work, address, launch
 from mpkernels._backends.cuda.heads import Share, heads_of
 from mpkernels._backends.walk import Walk
 
 if TYPE_CHECKING:
-    from mpkernels._adjacency.adjacency import Adjacency, End
+    from mpkernels._adjacency.adjacency import Adjacency
 
 # AttentionCall of heads.cuh, what GradientCall adds to it, and DropoutCall.
 _ATTENTION, _GRADIENT, _DROPOUT = (struct.Struct(text) for text in ("25q3d", "9q", "2qd3q"))

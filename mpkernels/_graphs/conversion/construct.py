@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, as_integers, check_readable, checked_ids
+from mpkernels._adjacency.ids import as_integers, check_readable, checked_ids
 from mpkernels._adjacency.partition import Partition
+from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.copies import checked_idtype
 from mpkernels._graphs.graph import DGLGraph
@@ -112,7 +113,7 @@ def _parse(data: Any) -> tuple[str, Sequence[Any]]:
 def _is_pair(item: Any) -> bool:
     if isinstance(item, tuple | list):
         return len(item) == 2
-    if isinstance(item, Tensor):
+    if isinstance(item, Tensor) and (item.is_nested or item.shape == (2,)):
         check_readable(item, "a pair of ids")
     return getattr(item, "shape", None) == (2,)
 

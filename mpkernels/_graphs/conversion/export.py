@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from mpkernels._arguments import check_choice
 from mpkernels._graphs.arguments import as_graph, as_names, checked_name
 from mpkernels._graphs.copies import resolve_device
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Table, missing
 from mpkernels._limits import check_room
-from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph, EdgeType

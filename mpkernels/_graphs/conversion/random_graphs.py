@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.conversion.construct import Device, checked_count, graph
 from mpkernels._graphs.conversion.typed_construct import bipartite

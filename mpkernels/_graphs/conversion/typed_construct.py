@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.partition import Partition
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.conversion.construct import Device, EdgeList, checked_count, idtype_for
 from mpkernels._graphs.graph import DGLGraph, checked_graph

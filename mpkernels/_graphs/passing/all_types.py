@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import is_all
 from mpkernels._adjacency.tracing import built_to_share, is_traced
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields
 from mpkernels._graphs.passing.messages import (

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.rows import check_dense, derived, describe, gathered

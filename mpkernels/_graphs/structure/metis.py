@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import at_least
+from mpkernels._arguments import at_least
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
 

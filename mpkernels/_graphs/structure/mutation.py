@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer, checked_ids
+from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.selection import Edges, Numbering, complement
+from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.storage import Relation, Table

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._arguments import as_integer
 from mpkernels._graphs.arguments import as_graph
 from mpkernels._graphs.random import draw_below, next_key
 from mpkernels._graphs.storage import Relation

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, End
-from mpkernels._adjacency.ids import as_integer
+from mpkernels._adjacency.adjacency import Adjacency, Csr
 from mpkernels._adjacency.partition import Partition
 from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._arguments import as_integer, check_choice
+from mpkernels._backends.contraction import End
 from mpkernels._backends.cpu.sampling import Choice, reserve, sample
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
@@ -23,7 +24,6 @@ from mpkernels._graphs.structure.pieces import chosen_edges, chosen_nodes
 from mpkernels._graphs.structure.renumbering import block_of, start_numberings
 from mpkernels._graphs.structure.rewiring import refuse_block, unbatched
 from mpkernels._limits import MAX_COUNT, check_count
-from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.conversion.construct import Device

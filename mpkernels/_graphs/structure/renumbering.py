@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, End
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import Edges, Numbering
 from mpkernels._adjacency.tracing import built_to_last, outside_inference, unwrapped
+from mpkernels._arguments import check_choice
+from mpkernels._backends.contraction import End
 from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.arguments import as_graph, as_iterator
@@ -28,7 +30,6 @@ from mpkernels._graphs.structure.pieces import (
 )
 from mpkernels._graphs.structure.rewiring import only_relation, refuse_block, unbatched
 from mpkernels._limits import check_room
-from mpkernels.ops._messages import check_choice
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

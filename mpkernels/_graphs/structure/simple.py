@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._arguments import check_choice
 from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.storage import EID, Fields
 from mpkernels._graphs.structure.rewiring import connect, refuse_block, rewired, single_graph
-from mpkernels.ops._messages import check_choice, compute
+from mpkernels.ops._messages import compute
 
 if TYPE_CHECKING:
     from mpkernels._graphs.graph import DGLGraph

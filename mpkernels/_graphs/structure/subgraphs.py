@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import End
-from mpkernels._adjacency.ids import at_least
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
+from mpkernels._arguments import at_least
+from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.arguments import as_graph, as_names
 from mpkernels._graphs.storage import Relation, Table
