@@ -116,11 +116,11 @@ def main() -> None:
     print(f"A generated graph of {args.edges:,} edges: {args.epochs} epochs, threads: {threads}.")
     print("Each row is a process of its own, and its memory includes Python and torch.\n")
     print(f"{'':<18}{'an epoch':>12}{'peak memory':>14}{'last loss':>12}{'accuracy':>11}")
-    # Peak memory never falls, so each run needs a fresh process.
-    spawn = multiprocessing.get_context("spawn")
+    # Peak memory never falls, so each run needs a fresh process. A spawned one would inherit ours.
+    fresh = multiprocessing.get_context("forkserver")
     for name in ("GCN", "GAT"):
         for way, plain in (("plain torch", True), ("mpkernels", False)):
-            with ProcessPoolExecutor(1, spawn) as process:
+            with ProcessPoolExecutor(1, fresh) as process:
                 result = process.submit(race, name, plain, args).result()
             print(
                 f"{name}  {way:<13}{result.seconds * 1000:>9,.0f} ms"

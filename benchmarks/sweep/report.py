@@ -9,7 +9,7 @@ from benchmarks.sweep.cases import TORCH_FROM, Case
 from benchmarks.sweep.cliffs import LANES, STEEP, find_cliffs
 from benchmarks.sweep.measure import SECOND_LOOK, Cell
 
-_CLIFFS_SHOWN = 12
+_CLIFFS_SHOWN, _SLOWER_ON_THE_PAGE = 12, 20
 
 _METHOD = f"""\
 | Group | What varies |
@@ -43,24 +43,27 @@ def page(setup: Sequence[str], cells: Sequence[Cell]) -> str:
         "A search for slow corners. `make sweep ARGS='--out docs'` writes this page, and "
         "`python -m benchmarks.sweep --help` shows how to run a part.",
         "\n".join(f"- {line}" for line in setup),
-        findings(cells),
+        findings(cells, _SLOWER_ON_THE_PAGE),
         "## Method",
         _METHOD,
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def findings(cells: Sequence[Cell]) -> str:
+def findings(cells: Sequence[Cell], most_slower: int | None = None) -> str:
     isas = list(dict.fromkeys(cell.isa for cell in cells))
     slower, cliffs = list(_slower_rows(cells, isas)), list(_cliff_rows(cells))
+    columns = ["Group", "Rival", "Cells", "Below 1", *isas, "Worst", "At"]
     parts = [
         "## Groups",
         "How many times faster mpkernels is than each rival: the geometric mean for each "
         "instruction set, and the worst cell of any.",
-        table(["Group", "Rival", "Cells", *isas, "Worst", "At"], _group_rows(cells, isas)),
+        table(columns, _group_rows(cells, isas)),
         "## Cells below 1",
-        "Forward / forward plus backward." if slower else "None.",
-        slower and table(["Case", "Rival", *isas], slower),
+        f"{len(slower)} cases have one. The worst, forward / forward plus backward:"
+        if slower
+        else "None.",
+        slower and table(["Case", "Rival", *isas], slower[:most_slower]),
         "## Cliffs",
         f"{len(cliffs)} cases cost us {STEEP} or more times the median of those that differ on one "
         f"axis, for each edge and {LANES} elements.{' The steepest:' if cliffs else ''}",
@@ -82,7 +85,8 @@ def _group_rows(cells: Sequence[Cell], isas: list[str]) -> Iterator[list[str]]:
     for key, found in groups.items():
         means = (mean(ratio for ratio, cell in found if cell.isa == isa) for isa in isas)
         worst, cell = min(found, key=lambda pair: pair[0])
-        yield [*key, str(len(found)), *map(number, means), number(worst), _place(cell)]
+        counts = len(found), sum(ratio < 1 for ratio, _ in found)
+        yield [*key, *map(str, counts), *map(number, means), number(worst), _place(cell)]
 
 
 def _slower_rows(cells: Sequence[Cell], isas: list[str]) -> Iterator[list[str]]:
