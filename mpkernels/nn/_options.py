@@ -30,7 +30,7 @@ def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
 
 def check_parts(name: str, count: int, weights: int) -> None:
     """For a list of small modules. torch refuses one weight that is past memory, but not many."""
-    weight_bytes = 4 * weights if torch.get_default_device().type == "cpu" else 0
+    weight_bytes = 4 * weights if torch.empty(0).is_cpu else 0
     check_room(int(count) * (_MODULE_BYTES + weight_bytes), f"a layer with {name}={count}")
 
 

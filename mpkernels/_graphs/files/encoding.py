@@ -214,6 +214,8 @@ class Writer:
         dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
         if not value.is_contiguous():
             check_room(value.nbytes, "a dense copy of a tensor")
+        if not has_memory(value):  # torch 2.6 would give NumPy anything for its lazy zeros.
+            value = value.clone()
         if value.dtype is not (bits := getattr(torch, _TYPES[dtype][1])):
             value = value.resolve_conj().resolve_neg().view(bits)
         self._carried(dtype, np.asarray(value.numpy(force=True), order="C"))
