@@ -9,14 +9,16 @@ from benchmarks.sweep.kernels import PlainTorch
 
 
 def draw_operands(case: Case, edges: Edges) -> list[Tensor]:
-    """The second is positive and larger than the first, so it divides, shifts and never cancels."""
+    """A builtin's second is positive and the larger, so it divides, shifts and never cancels."""
     operands = []
     for position, (side, shape) in enumerate(zip(case.sides, case.shapes, strict=True)):
         size = shape if side == "w" else (_rows(side, edges), *shape)
         if not case.dtype.is_floating_point:
             operands.append(torch.randint(*((1, 8) if position else (-999, 999)), size))
+        elif position == 1 and case.builtin:
+            operands.append(torch.rand(size).add_(2))
         else:
-            operands.append(torch.rand(size).add_(2) if position == 1 else _signed(size))
+            operands.append(_signed(size))
     return [operand.to(case.dtype) for operand in operands]
 
 
