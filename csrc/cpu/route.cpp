@@ -3,6 +3,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "cpu/kernels/memory.h"
 #include "cpu/tasks.h"
 
 namespace mpk {
@@ -37,7 +38,7 @@ struct InRow {
 // The edges of a short row win in nearly every cache line, so their rows are worth asking for.
 template <class Out>
 void prefetch_row(const RoutePlan::Part& part, int64_t row) {
-  constexpr int64_t kShortRow = 32, kLine = 64 / sizeof(Out);
+  constexpr int64_t kShortRow = 32, kLine = kCacheLine / sizeof(Out);
   const int64_t begin = part.offsets[row], end = part.offsets[row + 1];
   if (end - begin > kShortRow) return;
   const InRow<Out> out(part.out, row);
@@ -48,6 +49,25 @@ void prefetch_row(const RoutePlan::Part& part, int64_t row) {
   }
 }
 
+// Each of a row's numbers goes, as it is, to the same column of its winner's row.
+template <class T, class Out>
+void scatter(const T* row, const int32_t* winners, int64_t begin, int64_t end,
+             const InRow<Out> out) {
+  int64_t i = begin;
+  if constexpr (HalfPrecision<Out>) {
+    for (; i < end; ++i) out.at(winners[i])[i] = row[i];
+  } else {
+    // Widening them one by one would take longer than adding them.
+    for (; HalfPrecision<T> && i + kLanes<T> <= end; i += kLanes<T>) {
+      const Register<T> wide = load(row + i);
+      MPK_UNROLL
+      for (int j = 0; j < kLanes<T>; ++j) out.at(winners[i + j])[i + j] += wide[j];
+    }
+    for (; i < end; ++i) out.at(winners[i])[i] += widen(row[i]);
+  }
+}
+
+// An output in half precision has at most one term for each element.
 template <class T, class Out, class Op>
 void route(const RoutePlan::Part& part) {
   constexpr int64_t kRowsAhead = 4, kNearBytes = 1 << 20;
@@ -60,17 +80,18 @@ void route(const RoutePlan::Part& part) {
     const InRow<T> a(part.a, row), b(part.b, row);
     const InRow<Out> out(part.out, row);
     const int32_t* winners = part.winners + row * part.winners_width;
-    const auto add = [&](int64_t k, int64_t i, Wide<T> value) {
-      out.at(k)[i] = narrow<Out>(widen(out.at(k)[i]) + value);
-    };
     if (std::is_same_v<Op, Copy> && part.in_order && !a.stride) {
-      const int64_t first = terms.front().out, last = terms.back().out;
-      for (int64_t i = first; i <= last; ++i) add(winners[i], i, widen(a.data[i]));
+      scatter(a.data, winners, terms.front().out, terms.back().out + 1, out);
       continue;
     }
     for (const RoutePlan::Term& term : terms) {
       const int64_t k = winners[term.winner];
-      add(k, term.out, Op::apply(widen(a.at(k)[term.a]), widen(b.at(k)[term.b])));
+      const Wide<T> value = Op::apply(widen(a.at(k)[term.a]), widen(b.at(k)[term.b]));
+      if constexpr (HalfPrecision<Out>) {
+        out.at(k)[term.out] = narrow<Out>(value);
+      } else {
+        out.at(k)[term.out] += value;
+      }
     }
   }
 }

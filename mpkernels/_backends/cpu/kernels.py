@@ -133,7 +133,7 @@ def route(
         side == "u",
         threads(),
     )
-    return out.to(lhs.dtype)
+    return out if dtype is lhs.dtype else empty(out.shape, lhs.dtype).copy_(out)
 
 
 def softmax(adjacency: Adjacency, values: Tensor, gradient: Tensor | None = None) -> Tensor:
