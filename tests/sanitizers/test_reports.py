@@ -46,7 +46,9 @@ def test_a_kernel_reads_one_element_past_a_tensor(report_of, instruction_set):
         with mock.patch.object(whole, "data_ptr", short.data_ptr):
             ops.copy_u_sum(graph, whole)
 
-    assert re.search("heap-buffer-overflow.*kernels/aggregate.cpp", report_of(fault), re.S)
+    # A wide load that starts inside its block is reported as an unknown crash.
+    finding = "(heap-buffer-overflow|unknown-crash).*READ of size.*kernels/aggregate.cpp"
+    assert re.search(finding, report_of(fault), re.S)
 
 
 def test_an_index_overflows(report_of):
