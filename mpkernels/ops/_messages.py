@@ -32,6 +32,7 @@ SIDES: tuple[Side, ...] = ("u", "v", "e")
 REDUCERS = ("sum", "mean", "max", "min")
 _ROWS = {"u": "source nodes", "v": "destination nodes", "e": "edges"}
 _NARROW_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16)
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def adjacency_of(graph: Any) -> Adjacency:
@@ -155,6 +156,8 @@ def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand
         return torch.complex(parts[..., 0], parts[..., 1])
     if tensor.is_floating_point():
         return copy(converted(tensor, torch.float32, name)).to(tensor.dtype)
+    if reducer is None and tensor.dtype in _SIGNED:  # Older torch cannot index these.
+        return copy(tensor.view(_SIGNED[tensor.dtype])).view(tensor.dtype)
     if reducer is None:  # No arithmetic and no gradient: bytes move as they are.
         nbytes = adjacency.num_edges * math.prod(tensor.shape[1:]) * tensor.itemsize
         check_room(nbytes, "the result", tensor.device)

@@ -142,3 +142,11 @@ def test_a_float16_mean_shares_out_its_gradient_in_float32(device):
     g = cases.Case([1] * degree, [0] * degree, 2, device).graph
     ops.copy_u_mean(g, x).backward(torch.full_like(x, incoming))
     assert_same(x.grad, [0, incoming])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64], ids=str)
+def test_wide_unsigned_integers_are_copied_exactly(device, dtype):
+    largest = torch.iinfo(dtype).max
+    graph = cases.Case([1, 0, 1], [0, 0, 1], 2, device).graph
+    out = ops.copy_u(graph, torch.tensor([7, largest], dtype=dtype).to(device))
+    assert (out.dtype, out.tolist()) == (dtype, [largest, 7, largest])
