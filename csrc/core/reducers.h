@@ -8,7 +8,7 @@ namespace mpk::inline MPK_TARGET {
 
 template <class V>
 struct Sum {
-  static constexpr bool kHasWinner = false;
+  static constexpr bool kHasArgmax = false;
   V value;
 
   static MPK_INLINE Sum empty() { return {V{}}; }
@@ -16,13 +16,13 @@ struct Sum {
   MPK_INLINE void take(V message, IntegersLike<V>) { value += message; }
 };
 
-// The largest or the smallest message, and the edge that sent it. The first NaN beats all
-// other messages, and the first of equal messages wins.
+// The largest or the smallest message, and its argmax: the edge that sent it. The first NaN beats
+// all other messages, and the first of equal messages wins.
 template <class V, bool kLargest>
 struct Extreme {
-  static constexpr bool kHasWinner = true;
+  static constexpr bool kHasArgmax = true;
   V value;
-  IntegersLike<V> winner;
+  IntegersLike<V> argmax;
 
   static MPK_INLINE Extreme empty() { return {V{}, splat<IntegersLike<V>>(-1)}; }
 
@@ -32,8 +32,8 @@ struct Extreme {
 
   MPK_INLINE void take(V message, IntegersLike<V> edge) {
     const auto stays = (kLargest ? message <= value : message >= value) | (value != value);
-    winner = stays ? winner : edge;
-    // Not by `stays`: the next message need not wait as long for these two steps.
+    argmax = stays ? argmax : edge;
+    // Selecting by `stays` would make the next message wait longer than these two steps do.
     value = ValueTraits<V>::template unless_beaten<kLargest>(value, message);
     value = message != message ? message : value;
   }

@@ -1,4 +1,5 @@
-// What a softmax needs to know of the scores that it has seen.
+// The online softmax (Milakov and Gimelshein, 2018): two statistics of the scores seen so far,
+// which can be merged across the chunks of a row.
 #pragma once
 
 #include "core/exponential.h"
@@ -7,20 +8,20 @@ namespace mpk::inline MPK_TARGET {
 
 template <Floating V>
 struct SoftmaxState {
-  V peak = splat<V>(LimitsOf<V>::kLowest);
-  V total = {};  // the sum of all weights
+  V row_max = splat<V>(LimitsOf<V>::kLowest);
+  V sum_exp = {};  // the sum of weight(score) over the scores
 
-  // The peak, or 0 while every score is -inf, so that their weights are 0 rather than NaN.
-  MPK_INLINE V origin() const { return peak == LimitsOf<V>::kLowest ? V{} : peak; }
+  // The row max, or 0 while every score is -inf, so that their weights are 0 rather than NaN.
+  MPK_INLINE V origin() const { return row_max == LimitsOf<V>::kLowest ? V{} : row_max; }
 
   MPK_INLINE V weight(V score) const { return exp_nonpositive(score - origin()); }
 
-  MPK_INLINE V normalize(V weight) const { return weight / (total == 0 ? splat<V>(1) : total); }
+  MPK_INLINE V normalize(V weight) const { return weight / (sum_exp == 0 ? splat<V>(1) : sum_exp); }
 
   MPK_INLINE void merge(SoftmaxState other) {
-    const V former = peak;
-    peak = other.peak > peak ? other.peak : peak;
-    total = total * weight(former) + other.total * weight(other.peak);
+    const V former = row_max;
+    row_max = other.row_max > row_max ? other.row_max : row_max;
+    sum_exp = sum_exp * weight(former) + other.sum_exp * weight(other.row_max);
   }
 };
 

@@ -46,9 +46,9 @@ void merge_states(const AttentionPass& call, const Hub& hub) {
       whole.merge(state_of(piece));
     }
     S* saved = static_cast<S*>(call.state) + 2 * heads * hub.node + head;
-    saved[0] = whole.peak, saved[heads] = whole.total;
+    saved[0] = whole.row_max, saved[heads] = whole.sum_exp;
     for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      const S share = whole.normalize(state_of(piece).total * whole.weight(state_of(piece).peak));
+      const S share = whole.normalize(state_of(piece).sum_exp * whole.weight(state_of(piece).row_max));
       S* sums = static_cast<S*>(call.values.pieces) + (piece * heads + head) * width;
       for (int64_t i = 0; i < width; ++i) sums[i] *= share;
     }

@@ -45,8 +45,8 @@ void merge_pieces(const Contraction& call, const Hub& hub) {
     const int64_t i = hub.node * call.width + column;
     if (call.mean) state.value /= hub.degree;
     static_cast<Out*>(call.out.data)[i] = narrow<Out>(state.value);
-    if constexpr (State::kHasWinner) {
-      if (call.winners) call.winners[i] = state.winner;
+    if constexpr (State::kHasArgmax) {
+      if (call.winners) call.winners[i] = state.argmax;
     }
   }
 }

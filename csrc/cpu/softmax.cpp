@@ -26,8 +26,8 @@ void merge_pieces(const Softmax& call, const Hub& hub) {
       state.merge({state_of(piece)[peak], state_of(piece)[total]});
     }
     for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      state_of(piece)[peak] = state.peak;
-      state_of(piece)[total] = state.total;
+      state_of(piece)[peak] = state.row_max;
+      state_of(piece)[total] = state.sum_exp;
     }
   }
 }

@@ -28,8 +28,8 @@ MPK_INLINE void merge_edge_lanes(const Lane& lane, State& state) {
   const unsigned group = Lane::mask(lane.group_size());
   for (int distance = lane.lanes_per_edge; distance < lane.group_size(); distance *= 2) {
     const auto later = __shfl_xor_sync(group, state.value, distance);
-    if constexpr (State::kHasWinner) {
-      state.take(later, __shfl_xor_sync(group, state.winner, distance));
+    if constexpr (State::kHasArgmax) {
+      state.take(later, __shfl_xor_sync(group, state.argmax, distance));
     } else {
       state.take(later, 0);
     }
@@ -43,10 +43,10 @@ MPK_INLINE void finish(const Call& call, int64 row, int64 first, const State* st
   const int64 degree = call.offsets[row + 1] - call.offsets[row];
   store<N>(static_cast<Out*>(call.out.data) + i,
            [&](int j) { return result_of(states[j], degree); });
-  if constexpr (State::kHasWinner) {
+  if constexpr (State::kHasArgmax) {
     if (!call.winners.data) return;
     store<N>(static_cast<int*>(call.winners.data) + i,
-             [&](int j) { return degree ? call.edge_id(states[j].winner) : -1; });
+             [&](int j) { return degree ? call.edge_id(states[j].argmax) : -1; });
   }
 }
 
@@ -56,7 +56,7 @@ MPK_INLINE void aggregate(const Call& call) {
   constexpr int N = Message::kValues;
   // A sum may leave its shuffles until after the last edge, unless integers must wrap before it.
   constexpr bool kCompletesLate =
-      !State::kHasWinner && Floating<Wide<Out>> == Floating<Wide<typename Message::Stored>>;
+      !State::kHasArgmax && Floating<Wide<Out>> == Floating<Wide<typename Message::Stored>>;
 
   const Lane lane(call);
   const Piece piece = Piece::of_item(call, lane.item);
@@ -86,9 +86,9 @@ MPK_INLINE void aggregate(const Call& call) {
   if (piece.whole()) return finish<Out, N>(call, piece.row, lane.column * N, states);
   const int64 i = piece.slot * call.layout.width + lane.column * N;
   store<N>(static_cast<Wide<Out>*>(call.piece_values) + i, [&](int j) { return states[j].value; });
-  if constexpr (State::kHasWinner) {
+  if constexpr (State::kHasArgmax) {
     if (call.winners.data)
-      store<N>(call.piece_winners + i, [&](int j) { return states[j].winner; });
+      store<N>(call.piece_winners + i, [&](int j) { return states[j].argmax; });
   }
 }
 

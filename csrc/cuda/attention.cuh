@@ -8,7 +8,7 @@ namespace mpk::inline MPK_TARGET {
 // The total is kept apart from the peak, beside which its logarithm could vanish in rounding.
 template <class S>
 MPK_INLINE void save(const AttentionCall& call, int64 row, int head, const SoftmaxState<S>& state) {
-  call.saved<S>(row, 0, head) = state.peak;
+  call.saved<S>(row, 0, head) = state.row_max;
   call.saved<S>(row, 1, head) = state.normalize(1);
 }
 
@@ -22,10 +22,10 @@ MPK_INLINE void attend(const AttentionCall& call) {
 
   const auto larger = [](S x, S y) { return ValueTraits<S>::template unless_beaten<true>(x, y); };
   const auto raise_peak = [&](S peak) {
-    const S former = state.peak;
-    state.peak = peak;
+    const S former = state.row_max;
+    state.row_max = peak;
     const S shrink = state.weight(former);
-    state.total *= shrink;
+    state.sum_exp *= shrink;
     sums.scale(shrink);
   };
 
@@ -33,7 +33,7 @@ MPK_INLINE void attend(const AttentionCall& call) {
     typename Head::Edge edges[Head::kEdges];
     head.gather(turn, edges);
     head.score(turn, edges);
-    S peak = state.peak;
+    S peak = state.row_max;
     MPK_UNROLL
     for (const auto& edge : edges) peak = edge.real ? larger(peak, edge.score) : peak;
     raise_peak(peak);
@@ -41,13 +41,13 @@ MPK_INLINE void attend(const AttentionCall& call) {
     for (const auto& edge : edges) {
       const S weight = state.weight(edge.score), factor = weight * edge.dropout * edge.weight;
       if (!edge.real) continue;
-      state.total += weight;
+      state.sum_exp += weight;
       sums.add([&](int j) { return factor * edge.value.values[j]; });
     }
   }
 
-  raise_peak(Lane::fold(state.peak, lane.lanes_per_edge, lane.group_size(), kWholeWarp, larger));
-  state.total = Lane::fold(state.total, lane.lanes_per_edge, lane.group_size(), kWholeWarp, Plus{});
+  raise_peak(Lane::fold(state.row_max, lane.lanes_per_edge, lane.group_size(), kWholeWarp, larger));
+  state.sum_exp = Lane::fold(state.sum_exp, lane.lanes_per_edge, lane.group_size(), kWholeWarp, Plus{});
   const S inverse = state.normalize(1);
   head.write(sums, call.piece_values, [&](int64 column, const S* pack) {
     store<Head::Value::kPack>(call.out.at<typename Head::T>(head.row, column),
@@ -72,7 +72,7 @@ MPK_INLINE void merge_attention(const AttentionCall& call) {
     for_each_slot(hub, [&](int64 slot) {
       const SoftmaxState<S> former = state, piece = states[slot * call.heads];
       state.merge(piece);
-      sum = sum * state.weight(former.peak) + sums[slot * width] * state.weight(piece.peak);
+      sum = sum * state.weight(former.row_max) + sums[slot * width] * state.weight(piece.row_max);
     });
     *call.out.at<T>(hub.row, column) = to_memory<T>(state.normalize(sum));
     if (column == head * call.value_width) save(call, hub.row, head, state);

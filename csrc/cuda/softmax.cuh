@@ -51,10 +51,10 @@ struct Forward {
   template <class T, int N, class S>
   static MPK_INLINE void scan(const Stripe<T, N>& stripe, SoftmaxState<S>* states) {
     const auto larger = [](S x, S y) { return ValueTraits<S>::template unless_beaten<true>(x, y); };
-    stripe.for_each([&](int j, S score, S) { states[j].peak = larger(states[j].peak, score); });
+    stripe.for_each([&](int j, S score, S) { states[j].row_max = larger(states[j].row_max, score); });
     MPK_UNROLL
-    for (int j = 0; j < N; ++j) states[j].peak = stripe.lane.fold_edges(states[j].peak, larger);
-    stripe.for_each([&](int j, S score, S) { states[j].total += states[j].weight(score); });
+    for (int j = 0; j < N; ++j) states[j].row_max = stripe.lane.fold_edges(states[j].row_max, larger);
+    stripe.for_each([&](int j, S score, S) { states[j].sum_exp += states[j].weight(score); });
   }
 
   template <class S>
@@ -69,13 +69,13 @@ struct Backward {
   template <class T, int N, class S>
   static MPK_INLINE void scan(const Stripe<T, N>& stripe, SoftmaxState<S>* states) {
     MPK_UNROLL
-    for (int j = 0; j < N; ++j) states[j].peak = 0;
-    stripe.for_each([&](int j, S y, S g) { states[j].total += y * g; });
+    for (int j = 0; j < N; ++j) states[j].row_max = 0;
+    stripe.for_each([&](int j, S y, S g) { states[j].sum_exp += y * g; });
   }
 
   template <class S>
   static MPK_INLINE S result(const SoftmaxState<S>& state, S y, S g) {
-    return y * (g - state.total);
+    return y * (g - state.sum_exp);
   }
 };
 
@@ -94,7 +94,7 @@ MPK_INLINE void softmax(const Call& call) {
     if constexpr (kMerged) {
       states[j] = stripe.states_in(piece.first_slot)[j];
     } else {
-      states[j].total = lane.fold_edges(states[j].total, Plus{});
+      states[j].sum_exp = lane.fold_edges(states[j].sum_exp, Plus{});
       if (!piece.whole() && lane.writes && lane.edge == 0)
         stripe.states_in(piece.slot)[j] = states[j];
     }

@@ -12,9 +12,9 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
   using State = Reduce<V>;
   constexpr int N = Message::kVectors;
   // A lone vector's sum would wait for the addition before, so every second edge gets its own.
-  constexpr bool kInPairs = N == 1 && Message::kInOrder && !State::kHasWinner;
+  constexpr bool kInPairs = N == 1 && Message::kInOrder && !State::kHasArgmax;
   // The general kernels for max serve min too, on messages whose order they reverse.
-  constexpr bool kReverses = State::kHasWinner && !Message::kInOrder;
+  constexpr bool kReverses = State::kHasArgmax && !Message::kInOrder;
   using Integer = ScalarOf<IntegersLike<V>>;
   const Integer reversal = !call.min ? 0 : Floating<V> ? Limits<Integer>::kLowest : -1;
   const auto ordered = [=](V value) {
@@ -49,11 +49,11 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
 
     MPK_UNROLL
     for (int j = 0; j < N; ++j) states[j].value = ordered(states[j].value);
-    if (State::kHasWinner && begin == end) {
+    if (State::kHasArgmax && begin == end) {
       MPK_UNROLL
       for (int j = 0; j < N; ++j) states[j] = State::empty();
     }
-    if constexpr (Floating<V> && !State::kHasWinner) {
+    if constexpr (Floating<V> && !State::kHasArgmax) {
       if (divides && begin < end) {
         MPK_UNROLL
         for (int j = 0; j < N; ++j) states[j].value /= static_cast<Wide<Out>>(end - begin);
@@ -68,7 +68,7 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
     }
     if constexpr (kFindsWinners) {
       if (!call.winners) return;
-      store_tile(sender, winners + first, streams, [&](int j) { return states[j].winner; });
+      store_tile(sender, winners + first, streams, [&](int j) { return states[j].argmax; });
     }
   });
   if (streams) finish_streaming();
@@ -96,7 +96,7 @@ MPK_INLINE auto reduce_row(Extreme<S, kLargest> state, const S* messages, int64_
     for (const S* at = messages; at < messages + stretch; ++at, positions += 1) {
       lanes.take(V{at[0], at[stretch], at[2 * stretch], at[3 * stretch]}, positions);
     }
-    for (int i = 0; i < 4; ++i) state.take(lanes.value[i], lanes.winner[i]);
+    for (int i = 0; i < 4; ++i) state.take(lanes.value[i], lanes.argmax[i]);
     edge = 4 * stretch;
   }
   for (; edge < count; ++edge) state.take(messages[edge], position + edge);
@@ -110,7 +110,7 @@ template <class Out, template <class> class Reduce>
   using State = Reduce<S>;
   const bool whole = task.piece < 0, divides = call.mean && whole;
   Out* const out = static_cast<Out*>(call.out.data);
-  int32_t* const winners = State::kHasWinner ? call.winners : nullptr;
+  int32_t* const winners = State::kHasArgmax ? call.winners : nullptr;
   const int64_t first = task.begin;
 
   for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
@@ -124,8 +124,8 @@ template <class Out, template <class> class Reduce>
     } else {
       static_cast<S*>(call.piece_values)[task.piece] = state.value;
     }
-    if constexpr (State::kHasWinner) {
-      if (winners) (whole ? winners[row] : call.piece_winners[task.piece]) = state.winner;
+    if constexpr (State::kHasArgmax) {
+      if (winners) (whole ? winners[row] : call.piece_winners[task.piece]) = state.argmax;
     }
   });
 }
@@ -140,7 +140,7 @@ void aggregate_scalars(const Contraction& call, const Tile&, const Task& task) {
 
 template <class Out, template <class> class Reduce>
 struct Aggregate {
-  static constexpr bool kLinear = !Reduce<float>::kHasWinner;
+  static constexpr bool kLinear = !Reduce<float>::kHasArgmax;
   // A winner takes a second register for each vector.
   static constexpr int kMaxVectors = kLinear ? 8 : 4;
   static constexpr bool kHasState = true;

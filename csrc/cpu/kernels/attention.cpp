@@ -71,15 +71,15 @@ struct Steps {
       };
       SoftmaxState<V> state;
       for_each([&](int i, int count) {
-        state.peak = larger(keep_first(count, load(scores + i), state.peak), state.peak);
+        state.row_max = larger(keep_first(count, load(scores + i), state.row_max), state.row_max);
       });
-      state.peak = fold_lanes(state.peak, pitch, larger);
+      state.row_max = fold_lanes(state.row_max, pitch, larger);
       for_each([&](int i, int count) {
         const V weight = keep_first(count, state.weight(load(scores + i)));
         store(weights + i, weight);
-        state.total += weight;
+        state.sum_exp += weight;
       });
-      state.total = fold_lanes(state.total, pitch, [](V x, V y) { return x + y; });
+      state.sum_exp = fold_lanes(state.sum_exp, pitch, [](V x, V y) { return x + y; });
       const V share = state.normalize(splat<V>(1));
       for_each([&](int i, int) { store(weights + i, load(weights + i) * share); });
 

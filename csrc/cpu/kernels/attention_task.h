@@ -98,8 +98,8 @@ MPK_INLINE void save_state(const AttentionPass& call, const Task& task, int64_t 
   const bool whole = task.piece < 0;
   auto* saved = static_cast<ScalarOf<V>*>(whole ? call.state : call.piece_states) +
                 (whole ? row : task.piece) * 2 * call.heads + first_head;
-  store_first(saved, state.peak, heads);
-  store_first(saved + call.heads, state.total, heads);
+  store_first(saved, state.row_max, heads);
+  store_first(saved + call.heads, state.sum_exp, heads);
 }
 
 // Calls write(where the sums of a row go): a row of the output, or a wide one for a hub's piece.

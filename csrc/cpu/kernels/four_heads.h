@@ -126,24 +126,24 @@ struct FourHeads {
       for (const Upcoming& rows : own_rows) rows.fetch(row);
       const Scorer scorer(call, q.row(row), first_head);
       SoftmaxState<V> state;
-      const V masked = state.peak;
+      const V masked = state.row_max;
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) k.template prefetch<kScoreVectors>(edge + i);
         const V score = keep_first(4 * (end - edge), scorer(Batch<T>(k, edge, end)), masked);
         store(scores + 4 * (edge - begin), score);
-        state.peak = larger(score, state.peak);
+        state.row_max = larger(score, state.row_max);
       }
-      state.peak = fold_lanes(state.peak, 4, larger);
+      state.row_max = fold_lanes(state.row_max, 4, larger);
 
       V sums[kVectors] = {};
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) v.template prefetch<kVectors>(edge + i);
         V weights = state.weight(load(scores + 4 * (edge - begin)));
-        state.total += weights;
+        state.sum_exp += weights;
         if (call.threshold) weights *= thinning(ids.edges + edge);
         add_weighted(sums, weights, Batch<T>(v, edge, end));
       }
-      state.total = fold_lanes(state.total, 4, [](V x, V y) { return x + y; });
+      state.sum_exp = fold_lanes(state.sum_exp, 4, [](V x, V y) { return x + y; });
 
       save_state(call, task, row, first_head, 4, state);
       const V share = state.normalize(splat<V>(1));

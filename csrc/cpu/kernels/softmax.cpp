@@ -54,16 +54,16 @@ struct Forward {
     }
     const auto larger = [](V x, V y) { return x > y ? x : y; };
     stripe.for_each([&](int i, int count) {
-      state.peak = larger(keep_first(count, load(scores + i), state.peak), state.peak);
+      state.row_max = larger(keep_first(count, load(scores + i), state.row_max), state.row_max);
     });
-    state.peak = fold_lanes(state.peak, stripe.pitch, larger);
+    state.row_max = fold_lanes(state.row_max, stripe.pitch, larger);
     stripe.for_each([&](int i, int count) {
       const V weight = keep_first(count, state.weight(load(scores + i)));
       store(out + i, weight);
-      state.total += weight;
+      state.sum_exp += weight;
     });
-    state.total = stripe.column_sums(state.total);
-    if (piece.first) return store(piece.first, state.peak), store(piece.second, state.total);
+    state.sum_exp = stripe.column_sums(state.sum_exp);
+    if (piece.first) return store(piece.first, state.row_max), store(piece.second, state.sum_exp);
     stripe.for_each([&](int i, int) { store(out + i, state.normalize(load(out + i))); });
   }
 };
