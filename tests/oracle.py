@@ -48,8 +48,8 @@ def reduce(reducer, messages, rows, num_rows):
     best = zeros.scatter_reduce(0, index, plain, "a" + reducer, include_self=False)
     ids = _spread(torch.arange(none), messages)
     candidates = torch.where((plain == best[rows]) | plain.isnan(), ids, none)
-    winners = torch.full(zeros.shape, none).scatter_reduce(0, index, candidates, "amin")
-    return torch.cat([messages, messages.new_zeros(1, *messages.shape[1:])]).gather(0, winners)
+    argmax = torch.full(zeros.shape, none).scatter_reduce(0, index, candidates, "amin")
+    return torch.cat([messages, messages.new_zeros(1, *messages.shape[1:])]).gather(0, argmax)
 
 
 def softmax(scores, rows, num_rows):

@@ -57,7 +57,7 @@ def spatial(smiles):
 
 
 def docked(smiles):
-    """A typed graph of the molecule beside a small peptide."""
+    """A heterogeneous graph of the molecule beside a small peptide."""
     (ligand, here), (protein, there) = placed(smiles), placed("NCC(=O)NC(CS)C(=O)O")
     return utils.ACNN_graph_construction_and_featurization(
         ligand, protein, here, there + np.array([0, 0, 3]), 60, 12

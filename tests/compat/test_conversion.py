@@ -18,14 +18,14 @@ def test_both_ways(dgl, name):
 
 @pytest.mark.parametrize("form", ["coo", "csr", "csc"])
 def test_edge_ids_survive_any_format(dgl, form):
-    ours, theirs = twins("typed", dgl)
+    ours, theirs = twins("hetero", dgl)
     assert_same_graph(mp.from_dgl(theirs.formats(form)), ours)
 
 
 def test_lazy_fields_and_unsorted_types_of_a_subgraph(dgl):
-    whole = CATALOGUE["typed"](dgl)
-    for piece in (whole.subgraph({"user": [2, 0]}), whole.edge_type_subgraph(["plays", "makes"])):
-        assert_same_graph(mp.from_dgl(piece), piece)
+    whole = CATALOGUE["hetero"](dgl)
+    for part in (whole.subgraph({"user": [2, 0]}), whole.edge_type_subgraph(["plays", "makes"])):
+        assert_same_graph(mp.from_dgl(part), part)
 
 
 def test_tensors_are_shared_and_the_rest_is_not(dgl):

@@ -240,7 +240,7 @@ def test_helpers_give_what_dgls_do(dgl, aliased):
             pair((rows, rows[:1])),
             pair(rows, library.graph(EDGES, num_nodes=4)),
             pair(rows, CATALOGUE["block"](library)),
-            pair({"user": rows}, CATALOGUE["typed_block"](library)),
+            pair({"user": rows}, CATALOGUE["hetero_block"](library)),
             [backend.tensor(3), backend.tensor([[1, 2]], dtype=backend.float64)],
             [backend.asnumpy(rows), backend.sum(made, dim=0), backend.reshape(made, (-1, 1))],
             [library.data.utils.generate_mask_tensor(array), library.ALL == library.base.ALL],

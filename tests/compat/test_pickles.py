@@ -31,8 +31,8 @@ def test_relations_in_different_formats(dgl, carried, idtype):
 
 
 def test_a_subgraph_whose_fields_dgl_has_not_gathered_yet(dgl, carried):
-    piece = CATALOGUE["homogeneous"](dgl).subgraph([2, 0])
-    assert_same_graph(carried(piece), piece)
+    subgraph = CATALOGUE["homogeneous"](dgl).subgraph([2, 0])
+    assert_same_graph(carried(subgraph), subgraph)
 
 
 def halves(shape, dtype, ctx, id_range):

@@ -20,7 +20,7 @@ from mpkernels.plugin._structure import relation_of
 from tests.graphs.twins import CATALOGUE, EDGES, node_data
 
 ONE_RELATION = ["homogeneous", "int32", "batched", "no_edges", "bipartite", "block"]
-TYPED = ["relations", "typed_batch"]
+HETERO = ["relations", "hetero_batch"]
 REDUCERS = ["sum", "mean", "max", "min"]
 MESSAGES = ["copy_u", "copy_e"] + [
     f"{lhs}_{op}_{rhs}"
@@ -134,12 +134,12 @@ def test_the_other_ways_to_pass_messages(dgl):
 
 
 @pytest.mark.parametrize("norm_by", ["dst", "src"])
-@pytest.mark.parametrize("name", ["int32", "bipartite", *TYPED])
+@pytest.mark.parametrize("name", ["int32", "bipartite", *HETERO])
 def test_edge_softmax(dgl, name, norm_by):
     from dgl.nn.functional import edge_softmax  # bound before the plugin is on
 
-    # DGL's typed gradient sums by destination whatever norm_by is.
-    gradients = name not in TYPED or norm_by == "dst"
+    # DGL's heterogeneous gradient sums by destination whatever norm_by is.
+    gradients = name not in HETERO or norm_by == "dst"
     assert_unchanged(dgl, name, lambda g: edge_softmax(g, g.edata["w"], norm_by=norm_by), gradients)
 
 
@@ -148,7 +148,7 @@ def test_edge_softmax_of_some_edges(dgl):
     assert_unchanged(dgl, "homogeneous", lambda g: dgl.ops.edge_softmax(g, g.edata["w"][ids], ids))
 
 
-@pytest.mark.parametrize("name", TYPED)
+@pytest.mark.parametrize("name", HETERO)
 @pytest.mark.parametrize("message", ["copy_u", "copy_e", "u_mul_e", "e_add_v"])
 def test_all_types_at_once(dgl, name, message):
     def program(reducer):
@@ -178,7 +178,7 @@ def test_the_gradients_of_all_types_at_once(dgl, enabled, reducer):
 @pytest.mark.parametrize("reducer", ["sum", "max"])
 def test_a_relation_without_edges_changes_nothing(dgl, enabled, reducer):
     """On its own kernels DGL computes nothing at all if that relation is the first."""
-    whole = CATALOGUE["typed_int32"](dgl)
+    whole = CATALOGUE["hetero_int32"](dgl)
     assert whole.num_edges(whole.etypes[0]) == 0
     part = whole.edge_type_subgraph(whole.etypes[1:])
     for g in (whole, part):
@@ -219,7 +219,7 @@ def test_any_pair_of_builtins_is_one_kernel(dgl, enabled):
     assert contract.call_count == 1
 
 
-@pytest.mark.parametrize("name", ["homogeneous", "typed"])
+@pytest.mark.parametrize("name", ["homogeneous", "hetero"])
 def test_a_graph_is_sorted_once(dgl, enabled, name):
     g, fn = CATALOGUE[name](dgl), dgl.function
     etype = g.canonical_etypes[-1]

@@ -1,4 +1,4 @@
-"""Where attention's kernels change their plan: cuts, shares of a head, slices and alignment."""
+"""Where attention's kernels change their plan: cuts, lane fragments, slices and alignment."""
 
 import itertools
 import mmap
@@ -104,7 +104,7 @@ def test_every_run_and_alignment_gives_the_same_bits(device, move):
 
 
 def test_the_edges_that_fill_up_a_turn_count_for_nothing(device):
-    """They read the first edge of a walk, and a group with no piece reads the first row."""
+    """They read the first edge in the order, and a group with no chunk reads the first row."""
     attending, fields = usual(cases.Case([0, 1, 2, 2], [0, 2, 2, 1], 4, device))
 
     def past_the_first():

@@ -11,7 +11,7 @@ from cuda.bindings import nvrtc
 from mpkernels.__main__ import main
 
 
-def facts(text):
+def parsed(text):
     return dict(line.split(": ", 1) for line in text.splitlines())
 
 
@@ -24,7 +24,7 @@ def test_command(tmp_path):
         "CUDA_VISIBLE_DEVICES": "",
     }
     command = [sys.executable, "-m", "mpkernels", "info"]
-    found = facts(subprocess.check_output(command, env=os.environ | settings, text=True))
+    found = parsed(subprocess.check_output(command, env=os.environ | settings, text=True))
     _, major, minor = nvrtc.nvrtcVersion()
     assert found == {
         "instruction set": "baseline",
@@ -42,6 +42,6 @@ def test_cards_are_listed_without_the_extra(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
     monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", None)
     main(["info"])
-    found = facts(capsys.readouterr().out)
+    found = parsed(capsys.readouterr().out)
     assert found["cards"] == "cuda:0 T4, sm_75, 16384 MiB; cuda:1 T4, sm_75, 16384 MiB"
     assert "pip install 'mpkernels[cuda]'" in found["NVRTC"]

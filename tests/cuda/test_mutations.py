@@ -41,7 +41,7 @@ MUTATIONS = {
         ("copy_e", None),
         (AssertionError, "nan"),
     ),
-    "pieces merge backwards": (
+    "chunks merge backwards": (
         ("tasks.cuh", "hub.first_slot + 1 + 2 * i", "hub.last_slot - 2 * i"),
         ("copy_e", "max"),
         WRONG,
@@ -55,7 +55,7 @@ MUTATIONS = {
         ("copy_e", "max"),
         WRONG,
     ),
-    "sums stay as they are when the peak rises": (
+    "sums stay as they are when the row max rises": (
         ("attention.cuh", "sums.scale(shrink);", ""),
         ATTENTION,
         (AssertionError, "values"),
@@ -87,7 +87,7 @@ def check(emulator, builtin, reducer):
         case = cases.hubs(800, device, num_nodes=9)
         operands = case.operands(builtin, [(3,), (3,)])
         if builtin == "copy_e":
-            # Each column rises, then stays level: a tie that starts within a middle piece of a hub.
+            # Each column rises, then stays level: a tie that starts within a middle chunk of a hub.
             edges = torch.arange(float(len(case.src)))
             operands = [edges[:, None].minimum(torch.tensor([900.0, 1100.0, 1300.0]))]
         case.check(builtin, reducer, *operands)

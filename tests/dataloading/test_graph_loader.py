@@ -34,7 +34,7 @@ def test_items_are_collated_as_in_dgl(dgl):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_graphs_cross_to_workers_and_batches_come_back(start):
-    # Pieces of a batch, whose fields are views, and one graph that owns its fields.
+    # Members of a batch, whose fields are views, and one graph that owns its fields.
     graphs = [*mp.unbatch(mp.batch([star(mp, n) for n in (3, 0, 2, 5)])), star(mp, 1)]
     data = [(g, g.num_nodes()) for g in graphs]
     options = {"num_workers": 1, "multiprocessing_context": start, "timeout": 120}
@@ -53,8 +53,8 @@ def test_own_collation_or_none():
 
 
 @pytest.mark.parametrize("drop_last", [False, True])
-def test_each_rank_gets_the_share_that_dgl_gives_it(dgl, monkeypatch, drop_last):
-    def share(lib, rank, epoch):
+def test_each_rank_gets_the_shard_that_dgl_gives_it(dgl, monkeypatch, drop_last):
+    def shard(lib, rank, epoch):
         monkeypatch.setattr(torch.distributed, "get_rank", lambda: rank)
         loader = lib.dataloading.GraphDataLoader(
             range(11), use_ddp=True, ddp_seed=3, shuffle=True, drop_last=drop_last, batch_size=4
@@ -65,7 +65,7 @@ def test_each_rank_gets_the_share_that_dgl_gives_it(dgl, monkeypatch, drop_last)
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
     for rank, epoch in (0, 0), (1, 0), (1, 1):
-        assert share(mp, rank, epoch) == share(dgl, rank, epoch)
+        assert shard(mp, rank, epoch) == shard(dgl, rank, epoch)
     with pytest.raises(DGLError, match="its own sampler"):
         GraphDataLoader([1], use_ddp=True, sampler=[0])
 

@@ -17,7 +17,7 @@ from mpkernels.dataloading import (
     as_edge_prediction_sampler,
     negative_sampler,
 )
-from tests.sampling.cases import contents, homogeneous, typed
+from tests.sampling.cases import contents, hetero, homogeneous
 
 FORKED = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
 
@@ -42,7 +42,7 @@ def lists(loader):
 )
 def test_indices_are_cut_as_in_dgl(dgl, indices, drop_last):
     got, want = (
-        lib.dataloading.DataLoader(typed(lib), indices, Echo(), batch_size=3, drop_last=drop_last)
+        lib.dataloading.DataLoader(hetero(lib), indices, Echo(), batch_size=3, drop_last=drop_last)
         for lib in (mp, dgl)
     )
     assert len(got) == len(want)
@@ -83,14 +83,14 @@ def test_workers_give_the_very_same_minibatches(workers):
             reverse_etypes={"buys": "bought"},
             negative_sampler=negative_sampler.GlobalUniform(2),
         )
-        loader = DataLoader(typed(mp), {"buys": [3] * 6}, sampler, batch_size=2, **options)
-        steps = [step for _ in range(2) for step in loader]
-        assert all(b._relation("buys").adjacency.csrs for step in steps for b in step[-1])
-        return [repr([contents(g) for g in (*step[1:3], *step[3])]) for step in steps]
+        loader = DataLoader(hetero(mp), {"buys": [3] * 6}, sampler, batch_size=2, **options)
+        batches = [batch for _ in range(2) for batch in loader]
+        assert all(b._relation("buys").adjacency.csrs for batch in batches for b in batch[-1])
+        return [repr([contents(g) for g in (*batch[1:3], *batch[3])]) for batch in batches]
 
-    steps = epochs(**workers)
-    assert steps == epochs()
-    assert len(set(steps)) == 6  # The seeds are alike, but no stream is used twice.
+    batches = epochs(**workers)
+    assert batches == epochs()
+    assert len(set(batches)) == 6  # The seeds are alike, but no stream is used twice.
 
 
 def test_workers_leave_fields_for_the_trainer_to_gather():
@@ -148,9 +148,9 @@ def test_a_worker_sends_only_the_rows_of_a_field_that_the_trainer_lacks():
             return mp.to_block(large.sample_neighbors(indices, 1), indices)
 
     loader = DataLoader(homogeneous(mp), [0], Elsewhere(), **FORKED)
-    (parcel,) = torch.utils.data.DataLoader.__iter__(loader)
-    assert parcel._memory.nbytes < 10_000
-    assert parcel.open(loader.graph).srcdata["x"].tolist() == [0, 7]
+    (batch,) = torch.utils.data.DataLoader.__iter__(loader)
+    assert batch._memory.nbytes < 10_000
+    assert batch.open(loader.graph).srcdata["x"].tolist() == [0, 7]
 
 
 def test_any_result_crosses_from_a_worker():
@@ -173,7 +173,7 @@ def test_an_error_in_a_worker_arrives_as_itself():
 
 def test_blocks_and_their_fields_move_to_the_device():
     ((inputs, outputs, blocks),) = DataLoader(
-        typed(mp), {"user": [1]}, NeighborSampler([2, 2]), "meta"
+        hetero(mp), {"user": [1]}, NeighborSampler([2, 2]), "meta"
     )
     tensors = inputs["item"], outputs["user"], blocks[0].srcnodes["user"].data["x"]
     assert {x.device.type for x in (*tensors, *blocks, blocks[1].edges["buys"].data["w"])} == {
@@ -181,7 +181,7 @@ def test_blocks_and_their_fields_move_to_the_device():
     }
 
 
-def shares(rank, count, folder):
+def shards(rank, count, folder):
     """What one rank loads, saved for the test to compare."""
     store = dist.FileStore(str(folder / "store"), count)
     dist.init_process_group("gloo", None, timedelta(seconds=60), count, rank, store)
@@ -193,9 +193,9 @@ def shares(rank, count, folder):
         for kind, loader in enumerate(loaders):
             for epoch in 0, 1, 0:
                 loader.set_epoch(epoch)
-                steps = lists(loader)
-                assert len(steps) == len(loader)
-                assert found.setdefault((drop_last, kind, epoch), steps) == steps
+                batches = lists(loader)
+                assert len(batches) == len(loader)
+                assert found.setdefault((drop_last, kind, epoch), batches) == batches
         assert lists(loaders[0]) == found[drop_last, 0, 1]  # It counts on by itself.
     found["few"] = lists(DataLoader(g, [7], Echo(), use_ddp=True))
     ((*_, blocks),) = DataLoader(g, [0], NeighborSampler([30], replace=True), use_ddp=True)
@@ -205,10 +205,10 @@ def shares(rank, count, folder):
     dist.destroy_process_group()
 
 
-def test_ranks_take_equal_shares_and_their_own_random_numbers(tmp_path, monkeypatch):
+def test_ranks_take_equal_shards_and_their_own_random_numbers(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     forked = multiprocessing.get_context("fork")
-    ranks = [forked.Process(target=shares, args=(i, 3, tmp_path), daemon=True) for i in range(3)]
+    ranks = [forked.Process(target=shards, args=(i, 3, tmp_path), daemon=True) for i in range(3)]
     for process in ranks:
         process.start()
     for process in ranks:
@@ -216,13 +216,13 @@ def test_ranks_take_equal_shares_and_their_own_random_numbers(tmp_path, monkeypa
     assert [process.exitcode for process in ranks] == [0, 0, 0]
 
     found = [torch.load(tmp_path / f"{rank}.pt") for rank in range(3)]
-    assert [share.pop("few") for share in found] == [[[7]]] * 3
-    assert len({share.pop("draws") for share in found}) == 3
+    assert [shard.pop("few") for shard in found] == [[[7]]] * 3
+    assert len({shard.pop("draws") for shard in found}) == 3
     for drop_last, kind, epoch in found[0]:
-        steps = [share[drop_last, kind, epoch] for share in found]
-        assert [list(map(len, own)) for own in steps] == [[2, 2] if drop_last else [2, 2, 1]] * 3
-        assert len({i for own in steps for step in own for i in step}) == (12 if drop_last else 13)
-        assert steps[0] != found[0][drop_last, kind, 1 - epoch]
+        batches = [shard[drop_last, kind, epoch] for shard in found]
+        assert [list(map(len, own)) for own in batches] == [[2, 2] if drop_last else [2, 2, 1]] * 3
+        assert len({i for own in batches for ids in own for i in ids}) == (12 if drop_last else 13)
+        assert batches[0] != found[0][drop_last, kind, 1 - epoch]
 
 
 @pytest.mark.parametrize(
@@ -259,11 +259,11 @@ def test_persistent_workers_follow_a_graph_that_changed_between_epochs():
 
 def test_a_graph_that_changes_under_workers_is_refused():
     g = homogeneous(mp)
-    steps = iter(DataLoader(g, [1, 2], NeighborSampler([2]), **FORKED))
-    next(steps)
+    batches = iter(DataLoader(g, [1, 2], NeighborSampler([2]), **FORKED))
+    next(batches)
     g.remove_nodes([0])
     with pytest.raises(DGLError, match="changed while workers were sampling"):
-        next(steps)
+        next(batches)
 
 
 @pytest.mark.parametrize(
@@ -277,4 +277,4 @@ def test_a_graph_that_changes_under_workers_is_refused():
 def test_bad_options_for_edges_are_refused(options, message):
     with pytest.raises(DGLError, match=message):
         sampler = as_edge_prediction_sampler(NeighborSampler([1]), **options)
-        list(DataLoader(typed(mp), {"buys": [0]}, sampler))
+        list(DataLoader(hetero(mp), {"buys": [0]}, sampler))

@@ -16,7 +16,7 @@ from mpkernels.dataloading import (
     NeighborSampler,
     as_edge_prediction_sampler,
 )
-from tests.sampling.cases import BOUGHT, BUYS, contents, homogeneous, typed
+from tests.sampling.cases import BOUGHT, BUYS, contents, hetero, homogeneous
 from tests.torch_features.models import needs_recent_torch
 
 
@@ -46,8 +46,8 @@ def unordered(nodes):
         (homogeneous, [7, 11, 2], [-1, -1], {}),
         (homogeneous, [7], [99, 99], {"prob": "w"}),
         (homogeneous, [7, 2], [-1, -1], {"mask": "kept", "prefetch_labels": ["x"]}),
-        (typed, {"item": [3]}, [-1, -1], {}),
-        (typed, {"user": [3, 1], "item": [0]}, [{"buys": -1, "bought": 0, "follows": -1}], {}),
+        (hetero, {"item": [3]}, [-1, -1], {}),
+        (hetero, {"user": [3, 1], "item": [0]}, [{"buys": -1, "bought": 0, "follows": -1}], {}),
     ],
 )
 def test_blocks_without_chance_are_dgls(dgl, make, seeds, fanouts, options, idtype):
@@ -104,7 +104,7 @@ def test_full_blocks_compute_what_the_graph_does_with_no_sort(monkeypatch):
     torch.testing.assert_close(got, want)
 
 
-@pytest.mark.parametrize(("make", "seeds"), [(homogeneous, [3, 5]), (typed, {"user": [2]})])
+@pytest.mark.parametrize(("make", "seeds"), [(homogeneous, [3, 5]), (hetero, {"user": [2]})])
 def test_out_edges_are_turned_round(make, seeds):
     g = make(mp)
     got = NeighborSampler([-1, -1], edge_dir="out").sample(g, seeds)[2]
@@ -220,10 +220,10 @@ def shifted(g, edges):
         (homogeneous, {"exclude": "self", "prefetch_labels": ["w"]}),
         (homogeneous, {"exclude": "reverse_id", "reverse_eids": torch.arange(60).flip(0)}),
         (homogeneous, {"exclude": lambda ids: ids + 1}),
-        (typed, {"exclude": "self"}),
-        (typed, {"exclude": "reverse_id", "reverse_eids": {BUYS: torch.arange(25).flip(0)}}),
-        (typed, {"exclude": "reverse_types", "reverse_etypes": {"buys": "bought"}}),
-        (typed, {"exclude": lambda ids: {BOUGHT: ids[BUYS] + 1}}),
+        (hetero, {"exclude": "self"}),
+        (hetero, {"exclude": "reverse_id", "reverse_eids": {BUYS: torch.arange(25).flip(0)}}),
+        (hetero, {"exclude": "reverse_types", "reverse_etypes": {"buys": "bought"}}),
+        (hetero, {"exclude": lambda ids: {BOUGHT: ids[BUYS] + 1}}),
     ],
 )
 def test_edge_prediction_is_dgls(dgl, make, options, negative_sampler):
@@ -241,7 +241,7 @@ def test_edge_prediction_is_dgls(dgl, make, options, negative_sampler):
 
 
 def test_reverse_types_count_in_both_directions_and_beside_other_seeds():
-    g, full = typed(mp), MultiLayerFullNeighborSampler(3)
+    g, full = hetero(mp), MultiLayerFullNeighborSampler(3)
     sampler = as_edge_prediction_sampler(full, "reverse_types", reverse_etypes={"buys": "bought"})
     _, pairs, blocks = sampler.sample(g, {"bought": [7, 1], "buys": [4], "follows": [0]})
     assert pairs.edges["bought"].data[EID].tolist() == [7, 1]

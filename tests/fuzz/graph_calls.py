@@ -46,7 +46,7 @@ class World:
         rows = self.counts.get(rows, rows)
         return torch.rand(rows, *shape, generator=self.tensors, dtype=torch.float64) + 1
 
-    def typed(self, name, value):
+    def by_type(self, name, value):
         return value if self.g.is_homogeneous else {name: value}
 
     def functions(self):
@@ -101,8 +101,8 @@ GOOD = {
     "u vid nids source": lambda w: w.ids("u"),
     "v": lambda w: w.ids("v"),
     "eid eids edges": lambda w: w.ids("e"),
-    "nodes always_preserve": lambda w: w.typed(w.ntype, w.ids("u")),
-    "exclude_edges edge_subgraph.edges": lambda w: w.typed(w.etype, w.ids("e")),
+    "nodes always_preserve": lambda w: w.by_type(w.ntype, w.ids("u")),
+    "exclude_edges edge_subgraph.edges": lambda w: w.by_type(w.etype, w.ids("e")),
     "filter_nodes.nodes apply_nodes.v": lambda w: w.ids("u"),
     "predecessors.v successors.v": lambda w: 0,
     "edge_ids.u": lambda w: w.ends(0),

@@ -56,7 +56,7 @@ def test_the_good_arguments_are_good():
     def works(name, kind, seed):
         return attempt(CALLS[name], **good_arguments(name, World(kind, seed))[0]) is not Refused
 
-    worlds = list(product(range(5), ["homogeneous", "tree", "typed", "block"]))
+    worlds = list(product(range(5), ["homogeneous", "tree", "hetero", "block"]))
     failing = [name for name in CALLS if not any(works(name, kind, i) for i, kind in worlds)]
     assert set(failing) <= set(NEED_A_GPU)
 

@@ -29,12 +29,12 @@ def ids(draw, count, **sizes):
     return torch.tensor(values, dtype=torch.int64)
 
 
-def graph(draw, typed):
+def graph(draw, hetero):
     a, b = draw(st.integers(0, 5)), draw(st.integers(1, 4))
     src = ids(draw, a, max_size=10)
-    dst = ids(draw, b if typed else a, min_size=len(src), max_size=len(src))
+    dst = ids(draw, b if hetero else a, min_size=len(src), max_size=len(src))
     idtype = draw(st.sampled_from([torch.int64, torch.int32]))
-    if typed:
+    if hetero:
         g = mp.heterograph({THERE: (src, dst), BACK: (dst, src)}, {"a": a, "b": b}, idtype)
     else:
         g = mp.graph((src, dst), num_nodes=a, idtype=idtype)
@@ -105,8 +105,8 @@ def check_steps(g, path, traces, eids, starts, prob):
 
 def walks(draw, g):
     length = draw(st.integers(1, 4))
-    route = {"length": length} if g.is_homogeneous else {"metapath": [THERE, BACK, THERE][:length]}
-    arguments = route | {
+    path = {"length": length} if g.is_homogeneous else {"metapath": [THERE, BACK, THERE][:length]}
+    arguments = path | {
         "g": g,
         "nodes": first_nodes(draw, g),
         "prob": draw(st.sampled_from(["w", None])),
@@ -153,10 +153,10 @@ def most_visited(draw, g):
     }
     arguments = counts | {"G": g, "termination_prob": 0.3, "weight_column": "visits"}
     if g.is_homogeneous:
-        kind, route = sampling.RandomWalkNeighborSampler, {"metapath": None}
+        kind, path = sampling.RandomWalkNeighborSampler, {"metapath": None}
     else:
-        kind, route = sampling.PinSAGESampler, {"ntype": "a", "other_type": "b"}
-    a = spoiled(draw, arguments | route | {"seeds": first_nodes(draw, g, unique=True)})
+        kind, path = sampling.PinSAGESampler, {"ntype": "a", "other_type": "b"}
+    a = spoiled(draw, arguments | path | {"seeds": first_nodes(draw, g, unique=True)})
     seeds = a.pop("seeds")
     sampler = attempt(kind, **a)
 
@@ -244,8 +244,8 @@ def minibatches(draw, g):
             built = loading.as_edge_prediction_sampler(built, **{name: a[name] for name in links})
         return loading.DataLoader(**{name: a[name] for name in loader}, graph_sampler=built)
 
-    def check(steps):
-        for _, seeds, *_, layers in steps:
+    def check(batches):
+        for _, seeds, *_, layers in batches:
             for block in layers:
                 check_block(a["graph"], block)
                 if of_edges and isinstance(a["exclude"], str) and a["graph"] is g:
@@ -267,7 +267,7 @@ def minibatches(draw, g):
 @given(data=st.data())
 def test_a_call_is_refused_or_right_before_and_after_a_mutation(plan, data):
     mp.seed(0)
-    g = graph(data.draw, typed=plan is not biased_walks and data.draw(st.booleans()))
+    g = graph(data.draw, hetero=plan is not biased_walks and data.draw(st.booleans()))
     call, check = plan(data.draw, g)
     for is_last in False, True:
         before = fuzz.fingerprint(g)

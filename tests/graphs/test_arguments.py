@@ -64,7 +64,7 @@ def test_wrong_arguments_are_named(cause):
 
 
 def test_a_string_is_one_name():
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     assert g.edge_type_subgraph("plays").etypes == ["plays"]
     assert g.node_type_subgraph("user").etypes == ["follows"]
     g.nodes["studio"].data["feat"] = torch.tensor([[1.0, 3], [2, 2]])
@@ -86,9 +86,9 @@ def test_a_mask_from_a_file_does_not_pass_for_ids(call, tmp_path):
 
 def test_forms_that_dgl_programs_use(dgl):
     def results(lib):
-        g, typed = CATALOGUE["homogeneous"](lib), CATALOGUE["typed"](lib)
+        g, hetero = CATALOGUE["homogeneous"](lib), CATALOGUE["hetero"](lib)
         return [
-            lib.to_homogeneous(typed, ndata=typed.ndata, edata=typed.edata.keys()),
+            lib.to_homogeneous(hetero, ndata=hetero.ndata, edata=hetero.edata.keys()),
             lib.add_edges(g, [torch.tensor([0]), torch.tensor([3])], list(torch.tensor([1, 2]))),
         ]
 

@@ -63,8 +63,8 @@ def test_members_come_back_in_their_places(members, assert_same_graph):
     graphs = members(*SIZES)
     nested = mp.batch([mp.batch(graphs[:2]), graphs[2], mp.batch([mp.batch(graphs[3:])])])
     assert_same_graph(nested, mp.batch(graphs))
-    for i, (piece, member) in enumerate(zip(mp.unbatch(nested), graphs, strict=True)):
-        assert_same_graph(piece, member)
+    for i, (found, member) in enumerate(zip(mp.unbatch(nested), graphs, strict=True)):
+        assert_same_graph(found, member)
         assert_same_graph(mp.slice_batch(nested, i), member)
 
 

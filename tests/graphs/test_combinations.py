@@ -70,7 +70,7 @@ def test_chains_of_steps(dgl, name, seed, tmp_path):
 )
 def test_added_reverses_sort_the_types_with_their_fields(add):
     """DGL sorts the types too, but leaves the fields where they were."""
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     assert_same_graph(add(g.edge_type_subgraph(g.etypes[::-1])), add(g))
     assert g["plays"].ntypes == ["user", "game"]
     assert_same_graph(add(g["plays"]), add(g.edge_type_subgraph(["plays"])))
@@ -122,7 +122,7 @@ def test_editing_results_reaches_no_structure():
     torch.testing.assert_close(tensors_in(handed_out(g)), tensors_in(handed_out(fresh)))
 
 
-@pytest.mark.parametrize("name", ["batched", "typed_batch"])
+@pytest.mark.parametrize("name", ["batched", "hetero_batch"])
 def test_no_step_makes_a_cycle(name):
     gc.disable()
     try:

@@ -45,7 +45,7 @@ def test_a_deep_copy_is_equal_and_apart(members, assert_same_graph, duplicate):
     assert g.ndata["h"].all()
 
 
-def test_a_checkpoint_from_before_typed_graphs_opens():
+def test_a_checkpoint_from_before_heterogeneous_graphs_opens():
     """Never write this file afresh: it stands for those that users have."""
     g = torch.load(Path(__file__).with_name("format1.pt"), weights_only=True)
     assert (g.idtype, g.label, g.canonical_etypes) == (torch.int32, "kept", [("_N", "_E", "_N")])
@@ -62,12 +62,12 @@ def test_a_pickle_holds_no_caches_and_no_private_names(members):
     assert b"mpkernels." not in pickle.dumps(g)
 
 
-def test_a_piece_of_a_batch_pickles_at_its_own_size(members):
+def test_a_member_of_a_batch_pickles_at_its_own_size(members):
     graphs = members((5, 9), (3000, 9000))
     batched = mp.batch(graphs)
     summed(batched)
-    for piece in (mp.unbatch(batched)[0], mp.slice_batch(batched, 0), graphs[0]):
-        assert len(pickle.dumps(piece)) < 3000
+    for member in (mp.unbatch(batched)[0], mp.slice_batch(batched, 0), graphs[0]):
+        assert len(pickle.dumps(member)) < 3000
 
 
 @pytest.mark.parametrize(

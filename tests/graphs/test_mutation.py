@@ -171,10 +171,10 @@ def test_a_structure_changed_in_inference_mode_trains(name):
 
 
 def test_mutating_one_relation_of_a_graph_leaves_the_graph():
-    g = build("typed", mp)
+    g = build("hetero", mp)
     g["plays"].add_edges(7, 7)
     g.edge_type_subgraph(["follows"]).remove_nodes(0)
-    assert_same_graph(g, build("typed", mp))
+    assert_same_graph(g, build("hetero", mp))
 
 
 def test_a_batch_that_lost_nodes_unbatches():

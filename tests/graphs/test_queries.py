@@ -168,7 +168,7 @@ def test_formats(dgl):
 
 def test_pinning_moves_everything_and_back(monkeypatch):
     """Stands in for CUDA's pinned memory with shared memory, which a tensor also knows of."""
-    g, want = CATALOGUE["typed"](mp), CATALOGUE["typed"](mp)
+    g, want = CATALOGUE["hetero"](mp), CATALOGUE["hetero"](mp)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(DGLError, match="needs CUDA"):
         g.pin_memory_()

@@ -66,7 +66,7 @@ def test_to_block(dgl, name, include):
 
 
 def test_a_block_has_no_edges_to_types_without_destinations(dgl):
-    assert_agree("typed", dgl, lambda library, g: library.to_block(g, {"game": [2, 0, 1]}))
+    assert_agree("hetero", dgl, lambda library, g: library.to_block(g, {"game": [2, 0, 1]}))
 
 
 @pytest.mark.parametrize(("sources", "include"), [([1, 0, 2, 3], True), ([3, 2, 1, 0], False)])
@@ -125,12 +125,12 @@ def test_reordering_is_stable_and_may_store_no_ids(g):
         ("homogeneous", lambda g: mp.compact_graphs(g, [4]), "found 4"),
         ("block", mp.compact_graphs, "block"),
         ("block", mp.to_block, "block"),
-        ("typed", lambda g: mp.to_block(g, [0]), "node type must be"),
+        ("hetero", lambda g: mp.to_block(g, [0]), "node type must be"),
         ("homogeneous", lambda g: mp.to_block(g, [0, 1]), "dst_nodes .* lacks node 2"),
         ("homogeneous", lambda g: mp.to_block(g, [0, 1, 2, 1]), "must not repeat"),
         ("homogeneous", lambda g: mp.to_block(g, None, False, [0, 2]), "src_nodes .* lacks node 1"),
         ("homogeneous", lambda g: mp.to_block(g, src_nodes=[2, 1, 0]), "must start with"),
-        ("typed", mp.reorder_graph, "homogeneous"),
+        ("hetero", mp.reorder_graph, "homogeneous"),
         ("homogeneous", lambda g: g.reorder_graph("metis"), "needs permute_config"),
         ("homogeneous", lambda g: g.reorder_graph(None, "random"), "edge_permute_algo"),
         ("homogeneous", lambda g: g.reorder_graph("custom"), "nodes_perm"),

@@ -52,9 +52,9 @@ def test_by_nodes_or_edges(dgl, name, function):
         ("homogeneous", lambda g: g.in_subgraph([1, 0, 1])),
         ("homogeneous", lambda g: g.subgraph([2, 1, 0]).subgraph([2, 0])),
         ("homogeneous", lambda g: g.subgraph([2, 1, 0]).subgraph([2, 0], store_ids=False)),
-        ("typed", lambda g: g.subgraph({"user": torch.tensor([True, True, False, True])})),
-        ("typed", lambda g: g.edge_subgraph({"makes": [2, 1]})),
-        ("typed", lambda g: g.out_subgraph({"studio": [1]}, relabel_nodes=True)),
+        ("hetero", lambda g: g.subgraph({"user": torch.tensor([True, True, False, True])})),
+        ("hetero", lambda g: g.edge_subgraph({"makes": [2, 1]})),
+        ("hetero", lambda g: g.out_subgraph({"studio": [1]}, relabel_nodes=True)),
     ],
 )
 def test_ways_to_choose(dgl, name, make):
@@ -80,7 +80,7 @@ def test_hops_stop_when_nothing_is_new():
     assert build("homogeneous", mp).khop_in_subgraph(1, 10**12)[0].num_nodes() == 3
 
 
-@pytest.mark.parametrize("name", ["typed", "typed_int32", "typed_batch"])
+@pytest.mark.parametrize("name", ["hetero", "hetero_int32", "hetero_batch"])
 @pytest.mark.parametrize(
     "make",
     [
@@ -102,7 +102,7 @@ def test_which_subgraphs_share_their_fields(dgl):
         g.in_subgraph({"user": [0]}).nodes["user"].data["by node"] = torch.ones(4)
         return list(g.nodes["user"].data)
 
-    assert shown_on_parent(build("typed", mp)) == shown_on_parent(build("typed", dgl))
+    assert shown_on_parent(build("hetero", mp)) == shown_on_parent(build("hetero", dgl))
 
 
 def test_some_edges_of_a_block_are_a_block():
@@ -147,12 +147,12 @@ def test_output_device(function):
         ("homogeneous", lambda g: g.in_subgraph([0.5]), "must be integers"),
         ("homogeneous", lambda g: g.khop_in_subgraph(0, -1), "k must not be negative"),
         ("homogeneous", lambda g: g.khop_out_subgraph(7, 1), "found 7"),
-        ("typed", lambda g: g.subgraph([0]), "node type must be"),
-        ("typed", lambda g: g.out_subgraph({"cat": [0]}), "'cat'"),
-        ("typed", lambda g: g.edge_subgraph([0]), "edge type must be"),
-        ("typed", lambda g: g.node_type_subgraph(["studio"]), "no edge type"),
-        ("typed", lambda g: g.edge_type_subgraph([]), "one or more"),
-        ("typed", lambda g: g.edge_type_subgraph(["plays", "plays"]), "once each"),
+        ("hetero", lambda g: g.subgraph([0]), "node type must be"),
+        ("hetero", lambda g: g.out_subgraph({"cat": [0]}), "'cat'"),
+        ("hetero", lambda g: g.edge_subgraph([0]), "edge type must be"),
+        ("hetero", lambda g: g.node_type_subgraph(["studio"]), "no edge type"),
+        ("hetero", lambda g: g.edge_type_subgraph([]), "one or more"),
+        ("hetero", lambda g: g.edge_type_subgraph(["plays", "plays"]), "once each"),
         ("block", lambda g: g.subgraph({"_N": [0]}), "block"),
         ("block", lambda g: g.edge_subgraph([0]), "block"),
         ("block", lambda g: g.in_subgraph({"_N": [0]}), "block"),

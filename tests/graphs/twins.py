@@ -14,7 +14,7 @@ import mpkernels as mp
 
 # Parallel edges (2 and 5), a self-loop (3) and a node with no edges (3), in no order.
 EDGES = [2, 0, 2, 1, 0, 2], [1, 2, 0, 1, 1, 0]
-TYPED = {
+HETERO = {
     ("user", "plays", "game"): ([0, 1, 1, 3, 1], [0, 2, 0, 1, 2]),
     ("user", "follows", "user"): EDGES,
     ("studio", "makes", "game"): ([1, 0, 1], [0, 1, 2]),
@@ -38,8 +38,8 @@ def _homogeneous(library, **options):
     return filled(library.graph(EDGES, num_nodes=4, **options))
 
 
-def _typed(library, **options):
-    return filled(library.heterograph(TYPED, COUNTS, **options))
+def _hetero(library, **options):
+    return filled(library.heterograph(HETERO, COUNTS, **options))
 
 
 def _batched(library):
@@ -47,9 +47,9 @@ def _batched(library):
     return library.batch([_homogeneous(library), *map(filled, others)])
 
 
-def _typed_batch(library):
-    small = library.heterograph(dict.fromkeys(TYPED, ([0], [1])), dict.fromkeys(COUNTS, 2))
-    return library.batch([_typed(library), filled(small)])
+def _hetero_batch(library):
+    small = library.heterograph(dict.fromkeys(HETERO, ([0], [1])), dict.fromkeys(COUNTS, 2))
+    return library.batch([_hetero(library), filled(small)])
 
 
 def _relations(library):
@@ -68,16 +68,16 @@ CATALOGUE = {
     ),
     "block": lambda library: filled(library.create_block(EDGES, 4, 3)),
     "relations": _relations,
-    "typed": _typed,
-    "typed_int32": lambda library: _typed(library, idtype=torch.int32),
-    "typed_batch": _typed_batch,
-    "typed_block": lambda library: filled(
-        library.create_block(TYPED, COUNTS, {"user": 3, "game": 3})
+    "hetero": _hetero,
+    "hetero_int32": lambda library: _hetero(library, idtype=torch.int32),
+    "hetero_batch": _hetero_batch,
+    "hetero_block": lambda library: filled(
+        library.create_block(HETERO, COUNTS, {"user": 3, "game": 3})
     ),
 }
 HOMOGENEOUS = ["homogeneous", "int32", "batched", "no_edges", "empty"]
 WITH_EDGES = [name for name in CATALOGUE if name not in ("empty", "no_edges")]
-BLOCKS = ["block", "typed_block"]
+BLOCKS = ["block", "hetero_block"]
 GRAPHS = [name for name in CATALOGUE if name not in BLOCKS]
 
 
@@ -115,16 +115,16 @@ def assert_same_graph(got, want, batch=True, **tolerances):
         return g.is_block, g.idtype, g.ntypes, g.srctypes, g.dsttypes, g.canonical_etypes
 
     def tensors(g):
-        facts = {
+        summary = {
             "nodes": {name: count for name, (_, count) in node_data(g).items()},
             "ndata": {name: dict(data) for name, (data, _) in node_data(g).items()},
             "edges": {etype: g.edges(etype=etype) for etype in g.canonical_etypes},
             "edata": {etype: dict(g.edges[etype].data) for etype in g.canonical_etypes},
         }
         if batch and not g.is_block:
-            facts["node counts"] = [g.batch_num_nodes(name).long() for name in g.ntypes]
-            facts["edge counts"] = [g.batch_num_edges(t).long() for t in g.canonical_etypes]
-        return facts
+            summary["node counts"] = [g.batch_num_nodes(name).long() for name in g.ntypes]
+            summary["edge counts"] = [g.batch_num_edges(t).long() for t in g.canonical_etypes]
+        return summary
 
     assert types(got) == types(want)
     torch.testing.assert_close(tensors(got), tensors(want), **tolerances)

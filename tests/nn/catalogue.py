@@ -154,7 +154,7 @@ def atoms(g):
     return g, torch.randint(5, (g.num_nodes(), 1)).double(), positive(g.num_edges(), 1)
 
 
-def typed():
+def by_type():
     regularizers = ((None, None), ("basis", 1), ("basis", 5), ("bdd", 2))
     for regularizer in regularizers:
         yield Case("TypedLinear", (4, 6, 3, *regularizer), typed_rows, ("plain", "no edges"))
@@ -196,7 +196,7 @@ def readouts():
         yield Case("JumpingKnowledge", args, lambda g: ([nodes(g) for _ in range(3)],), ("plain",))
 
 
-CASES = [*classics(), *diffusions(), *molecular(), *typed(), *readouts()]
+CASES = [*classics(), *diffusions(), *molecular(), *by_type(), *readouts()]
 
 
 def name_of(value):

@@ -11,7 +11,7 @@ import mpkernels as mp
 from mpkernels import DGLError, nn
 from tests.fuzz.strategies import freed, little_memory
 
-TYPED = {("a", "e", "b"): ([0], [1]), ("b", "f", "a"): ([1], [0])}
+HETERO = {("a", "e", "b"): ([0], [1]), ("b", "f", "a"): ([1], [0])}
 
 
 def cached_on_another_graph(g):
@@ -30,8 +30,8 @@ def cached_on_another_graph(g):
         (lambda g: nn.GatedGCNConv(3, 3, 3)(g, ones(3, 3, 3), ones(3, 3)), "rows and width"),
         (cached_on_another_graph, "cached input needs a row for each of the 6 nodes"),
         (lambda g: nn.GraphConv(4, 2)(g, freed(ones(3, 4), 8)), "storage was resized"),
-        (lambda g: nn.GINConv()(mp.heterograph(TYPED), ones(3, 4)), "see HeteroGraphConv"),
-        (lambda g: nn.GINConv()(mp.heterograph(TYPED)["e"], ones(1, 4)), "pass a pair"),
+        (lambda g: nn.GINConv()(mp.heterograph(HETERO), ones(3, 4)), "see HeteroGraphConv"),
+        (lambda g: nn.GINConv()(mp.heterograph(HETERO)["e"], ones(1, 4)), "pass a pair"),
         (lambda g: nn.HeteroGraphConv({})(g, ones(3, 4)), "inputs must be a dictionary"),
         (lambda g: nn.HeteroGraphConv({})(mp.to_block(g), {"_N": 0}), "must be a dense tensor"),
         (lambda g: nn.GINConv(torch.nn.Linear(4, 2))(g, ones(3, 5)), "width 4"),

@@ -32,7 +32,7 @@ def parse(builtin):
 def values(shape, dtype=torch.float32, device="cpu"):
     """Random non-zero numbers that every type holds exactly.
 
-    They are few, so max and min meet ties all the time, and rounding never changes a winner.
+    They are few, so max and min meet ties all the time, and rounding never changes an argmax.
     """
     odd = (2 * torch.randint(2, 12, shape) + 1) * (2 * torch.randint(2, shape) - 1)
     return (odd / 8 if dtype.is_floating_point else odd).to(device, dtype)

@@ -130,7 +130,7 @@ def test_masked_edges_and_wholly_masked_rows(device, score, degree):
     attending = Attending(cases.hubs(degree, device, 20), score, ["bias"])
     *fields, bias = attending.inputs(2, 3, 4)
     bias[attending.case.dst == 1] = -math.inf
-    bias[: len(bias) * 3 // 4, 0] = -math.inf  # whole pieces of the other hub
+    bias[: len(bias) * 3 // 4, 0] = -math.inf  # whole chunks of the other hub
     attending.check(*fields, bias)
     assert not attending.run(*fields, bias)[1].any()
 

@@ -14,7 +14,7 @@ from tests.ops.cases import BUILTINS, ENDINGS, OPERATORS
 
 
 def untied(operands):
-    """Finite differences need max and min to have one clear winner."""
+    """Finite differences need max and min to have one clear argmax."""
     return [(x.double() + torch.rand(x.shape).to(x.device) / 8).requires_grad_() for x in operands]
 
 

@@ -72,7 +72,7 @@ def test_hubs(device, set_threads, shape, dtype):
         case.check_softmax(4 * case.field("e", shape, dtype), norm_by)
 
 
-def test_pieces_of_a_hub_with_very_different_scores(device):
+def test_chunks_of_a_hub_with_very_different_scores(device):
     scores = torch.full((9001, 6), -inf, dtype=torch.float64)
     scores[-2:, 1] = scores[:2, 2] = scores[4500, 3] = -1e4
     scores[:, 4] = torch.linspace(-1e4, 1e4, 9001)

@@ -65,7 +65,7 @@ def test_degrees_on_and_beside_powers_of_two(device, reducer):
 
 @pytest.mark.parametrize(("reducer", "sign"), [("max", 1), ("min", -1)])
 @pytest.mark.usefixtures("instruction_set")
-def test_winners_across_the_pieces_of_a_hub(device, reducer, sign):
+def test_the_argmax_across_the_chunks_of_a_hub(device, reducer, sign):
     early, middle, late = 3, DEGREE // 2, DEGREE - 1
     # The value of most edges, the exceptions, and the edge that must win.
     columns = [
@@ -79,21 +79,21 @@ def test_winners_across_the_pieces_of_a_hub(device, reducer, sign):
         (1, {middle: nan, late: nan}, middle),
     ]
     x = torch.tensor([usual for usual, _, _ in columns]).repeat(DEGREE, 1)
-    winners = torch.zeros_like(x)
-    for column, (_, exceptions, winner) in enumerate(columns):
+    expected = torch.zeros_like(x)
+    for column, (_, exceptions, argmax) in enumerate(columns):
         for edge, value in exceptions.items():
             x[edge, column] = value
-        winners[winner, column] = 1
+        expected[argmax, column] = 1
     run = partial(cases.star(DEGREE, device).run, "copy_e", reducer)
     out, grad = with_gradients(run, sign * x.to(device))
     assert_same(sign * out[0], [1, -inf, -5, 2, inf, nan, nan, nan])
-    assert_same(grad, winners)
+    assert_same(grad, expected)
     assert_same(run(sign * x.to(device)), out)
 
 
 @pytest.mark.parametrize("reducer", ["sum", "mean"])
 @pytest.mark.usefixtures("instruction_set")
-def test_infinities_add_up_across_the_pieces_of_a_hub(device, reducer):
+def test_infinities_add_up_across_the_chunks_of_a_hub(device, reducer):
     x = torch.zeros(DEGREE, 4, device=device)
     x[0], x[-1] = torch.tensor([[inf, 0, inf, 0], [0, -inf, -inf, nan]])
     assert_same(cases.star(DEGREE, device).run("copy_e", reducer, x)[0], [inf, -inf, nan, nan])

@@ -20,7 +20,7 @@ def homogeneous(lib, idtype=torch.int64):
     return g
 
 
-def typed(lib, idtype=torch.int64):
+def hetero(lib, idtype=torch.int64):
     rng = torch.Generator().manual_seed(2)
     users, others, items = (torch.randint(n, (25,), generator=rng).to(idtype) for n in (8, 8, 5))
     edges = {BUYS: (users, items), BOUGHT: (items, users), FOLLOWS: (users[:12], others[:12])}
@@ -33,7 +33,7 @@ def typed(lib, idtype=torch.int64):
 
 
 def contents(g):
-    """A graph, a piece or a block in its old ids, whatever the order of its nodes and edges."""
+    """A graph, a subgraph or a block in its old ids, whatever the order of its nodes and edges."""
 
     def rows(data, *columns):
         names = sorted(data)

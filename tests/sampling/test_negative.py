@@ -5,7 +5,7 @@ import mpkernels as mp
 from mpkernels import DGLError
 from mpkernels.dataloading.negative_sampler import GlobalUniform, Uniform
 from mpkernels.sampling import global_uniform_negative_sampling as negatives
-from tests.sampling.cases import BUYS, assert_distributed_as, homogeneous, typed
+from tests.sampling.cases import BUYS, assert_distributed_as, hetero, homogeneous
 
 
 def free_pairs(g, etype, with_loops):
@@ -16,7 +16,7 @@ def free_pairs(g, etype, with_loops):
 
 
 @pytest.mark.parametrize("exclude_self_loops", [False, True])
-@pytest.mark.parametrize(("make", "etype"), [(homogeneous, None), (typed, "buys")])
+@pytest.mark.parametrize(("make", "etype"), [(homogeneous, None), (hetero, "buys")])
 def test_every_free_pair_is_as_likely(make, etype, exclude_self_loops):
     g = make(mp)
     free = free_pairs(g, etype, not exclude_self_loops)
@@ -42,7 +42,7 @@ def test_pairs_may_outnumber_32_bits():
 
 
 def test_uniform_keeps_the_sources_and_draws_any_destination():
-    g = typed(mp)
+    g = hetero(mp)
     ((etype, (src, dst)),) = Uniform(3000)(g, {"buys": torch.tensor([4, 0])}).items()
     assert etype == BUYS
     assert src.equal(g.find_edges([4, 0], "buys")[0].repeat_interleave(3000))
@@ -53,7 +53,7 @@ def test_uniform_keeps_the_sources_and_draws_any_destination():
 def test_samplers_give_the_shapes_that_dgls_do(dgl, name):
     def shapes(lib):
         sampler, ids = getattr(lib.dataloading.negative_sampler, name)(2), torch.arange(2).int()
-        by_type = sampler(typed(lib, torch.int32), {"follows": ids})
+        by_type = sampler(hetero(lib, torch.int32), {"follows": ids})
         found = {None: sampler(homogeneous(lib, torch.int32), ids), **by_type}
         return {key: [(x.shape, x.dtype) for x in pair] for key, pair in found.items()}
 
@@ -64,7 +64,7 @@ def test_samplers_give_the_shapes_that_dgls_do(dgl, name):
     ("call", "message"),
     [
         (lambda: negatives(homogeneous(mp), -1), "got -1"),
-        (lambda: negatives(typed(mp), 1), "edge type must be"),
+        (lambda: negatives(hetero(mp), 1), "edge type must be"),
         (lambda: Uniform(-1), "k must not be negative"),
         (lambda: GlobalUniform(1)(homogeneous(mp), [60]), "found 60"),
     ],

@@ -12,7 +12,7 @@ import torch
 import mpkernels as mp
 from mpkernels import EID, DGLError
 from mpkernels.sampling import sample_neighbors, select_topk
-from tests.sampling.cases import BUYS, assert_distributed_as, contents, homogeneous, typed
+from tests.sampling.cases import BUYS, assert_distributed_as, contents, hetero, homogeneous
 
 DRAWS = 20_000
 
@@ -139,15 +139,15 @@ CALLS = [
     (homogeneous, lambda g: g.sample_neighbors(g.nodes(), -1, exclude_edges=ids(g, 9, 2, 40))),
     (homogeneous, lambda g: g.sample_neighbors(g.nodes(), 0)),
     (homogeneous, lambda g: g.sample_neighbors([], 3)),
-    (typed, lambda g: g.sample_neighbors({"item": [1, 4]}, -1, prob="w")),
+    (hetero, lambda g: g.sample_neighbors({"item": [1, 4]}, -1, prob="w")),
     (
-        typed,
+        hetero,
         lambda g: g.sample_neighbors(
             {"user": [1, 4]}, {BUYS: -1, "bought": 3, "follows": 0}, "out"
         ),
     ),
     (
-        typed,
+        hetero,
         lambda g: g.sample_neighbors(
             {"item": [0, 1, 2]}, -1, exclude_edges={BUYS: ids(g, *range(9))}
         ),
@@ -155,7 +155,7 @@ CALLS = [
     (homogeneous, lambda g: g.select_topk(2, "score")),
     (homogeneous, lambda g: g.select_topk(3, "score", ids(g, 5, 2), "out", True)),
     (homogeneous, lambda g: g.select_topk(-1, "score", [1], copy_edata=False)),
-    (typed, lambda g: g.select_topk({"buys": 2, "bought": 1, "follows": 3}, "score")),
+    (hetero, lambda g: g.select_topk({"buys": 2, "bought": 1, "follows": 3}, "score")),
 ]
 
 
@@ -228,10 +228,10 @@ def test_a_hub_that_exhausts_memory_is_an_error_and_no_crash():
         (lambda: star([torch.nan, 1.0]).sample_neighbors([0], 1, prob="w"), "edge 0 has nan"),
         (lambda: star([1.0, torch.inf]).sample_neighbors([0], 1, prob="w"), "edge 1 has inf"),
         (lambda: star([1.0, torch.nan]).select_topk(1, "w"), "not be NaN, but edge 1"),
-        (lambda: typed(mp).select_topk(1, "w"), "no edge field 'w'"),
-        (lambda: typed(mp).sample_neighbors([0], 1), "node type must be"),
-        (lambda: typed(mp).sample_neighbors({"shop": [0]}, 1), "'shop'"),
-        (lambda: typed(mp).sample_neighbors({"user": [0]}, {"buys": 1}), "follows.* got none"),
+        (lambda: hetero(mp).select_topk(1, "w"), "no edge field 'w'"),
+        (lambda: hetero(mp).sample_neighbors([0], 1), "node type must be"),
+        (lambda: hetero(mp).sample_neighbors({"shop": [0]}, 1), "'shop'"),
+        (lambda: hetero(mp).sample_neighbors({"user": [0]}, {"buys": 1}), "follows.* got none"),
         (lambda: mp.to_block(star([1.0])).sample_neighbors([0], 1), "block"),
     ],
 )

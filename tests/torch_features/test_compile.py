@@ -157,8 +157,8 @@ def test_symbolic_widths():
 
 
 @needs_recent_torch
-def test_typed_graphs_and_blocks():
-    typed = mpkernels.heterograph(
+def test_heterogeneous_graphs_and_blocks():
+    hetero = mpkernels.heterograph(
         {("a", "r", "b"): ([0, 1, 2], [0, 0, 1]), ("b", "s", "b"): ([0, 1], [1, 0])}
     )
     block = mpkernels.create_block(([0, 1, 2], [0, 0, 1]))
@@ -172,7 +172,7 @@ def test_typed_graphs_and_blocks():
             g.multi_update_all({"r": passing, "s": passing}, "sum")
             return g.nodes["b"].data["out"] + ops.copy_u_max(g["r"], x)
 
-    assert_compiles(model, (typed, block), torch.randn(3, WIDTH, requires_grad=True))
+    assert_compiles(model, (hetero, block), torch.randn(3, WIDTH, requires_grad=True))
 
 
 @needs_recent_torch

@@ -63,14 +63,14 @@ def test_a_result_made_in_inference_mode_can_train(transform):
     ],
 )
 def test_a_result_has_its_own_set_of_fields_and_pickles(transform):
-    g = CATALOGUE["typed_batch"](mp)
+    g = CATALOGUE["hetero_batch"](mp)
     result = transform(g)
     assert_same_graph(pickle.loads(pickle.dumps(result)), result)
     for ntype in result.ntypes:
         result.nodes[ntype].data.clear()
     for etype in result.canonical_etypes:
         result.edges[etype].data.clear()
-    assert_same_graph(g, CATALOGUE["typed_batch"](mp))
+    assert_same_graph(g, CATALOGUE["hetero_batch"](mp))
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import mpkernels as mp
 from tests.graphs.twins import BLOCKS, CATALOGUE, GRAPHS, HOMOGENEOUS, assert_same_graph, twins
 
 SQUARE = [*HOMOGENEOUS, "relations"]
-TYPED = ["typed", "typed_int32", "typed_batch"]
-BIPARTITE = ["bipartite", *TYPED]
+HETERO = ["hetero", "hetero_int32", "hetero_batch"]
+BIPARTITE = ["bipartite", *HETERO]
 
 
 def square_types(g):
@@ -31,15 +31,15 @@ def with_integer_ids(g):
 
 CASES = {
     "add_self_loop": (
-        SQUARE + TYPED,
+        SQUARE + HETERO,
         lambda lib, g: [lib.add_self_loop(g, fill_data=2.5, etype=t) for t in square_types(g)],
     ),
     "add_self_loop_by_reducer": (
-        ["relations", *TYPED],
+        ["relations", *HETERO],
         lambda lib, g: [g.add_self_loop(["w"], "mean", t[1]) for t in square_types(g)],
     ),
     "remove_self_loop": (
-        SQUARE + TYPED,
+        SQUARE + HETERO,
         lambda lib, g: [lib.remove_self_loop(g, t) for t in square_types(g)],
     ),
     "reverse": (GRAPHS, lambda lib, g: [g.reverse(), lib.reverse(g, False, True)]),
@@ -66,7 +66,7 @@ CASES = {
         ],
     ),
     "to_simple_by_reducer": (
-        ["homogeneous", "int32", "batched", "bipartite", "relations", "typed_batch"],
+        ["homogeneous", "int32", "batched", "bipartite", "relations", "hetero_batch"],
         lambda lib, g: [g.to_simple(copy_edata=True, aggregator=how) for how in ("sum", "mean")],
     ),
     "line_graph": (HOMOGENEOUS, lambda lib, g: [g.line_graph(), lib.line_graph(g, False, True)]),
@@ -76,7 +76,7 @@ CASES = {
         lambda lib, g: [lib.metapath_reachable_graph(g, ["_E"] * k) for k in (1, 2, 3)],
     ),
     "metapath_across_types": (
-        TYPED,
+        HETERO,
         lambda lib, g: [
             lib.metapath_reachable_graph(g, path)
             for path in (["follows", "plays"], ["makes", "bores"], ["plays", "bores", "follows"])
@@ -107,7 +107,7 @@ CASES = {
     "DropEdge": (GRAPHS, lambda lib, g: [seeded(lib.DropEdge(p), g) for p in (0, 0.4, 1)]),
     "DropNode": (GRAPHS, lambda lib, g: [seeded(lib.DropNode(p), g) for p in (0, 0.4, 1)]),
     "RowFeatNormalizer": (
-        ["homogeneous", "batched", "bipartite", "typed_batch"],
+        ["homogeneous", "batched", "bipartite", "hetero_batch"],
         # DGL writes into the tensors, so each call gets its own.
         lambda lib, g: [
             lib.RowFeatNormalizer(subtract, ["h"], ["w"])(lib.to_float(g)) for subtract in (0, 1)
@@ -155,18 +155,18 @@ def test_random_multigraphs(dgl, call, nodes, edges):
 
 REFUSALS = [
     ("bipartite", lambda lib, g: lib.add_self_loop(g), "is bipartite"),
-    ("typed", lambda lib, g: lib.add_self_loop(g), "edge type must be one of"),
-    ("typed", lambda lib, g: lib.remove_self_loop(g, "plays"), "is bipartite"),
-    ("typed", lambda lib, g: lib.to_bidirected(g), "is bipartite"),
-    ("typed", lambda lib, g: lib.add_reverse_edges(g), "is bipartite"),
-    ("typed", lambda lib, g: lib.norm_by_dst(g), "edge type must be one of"),
-    ("typed", lambda lib, g: lib.metapath_reachable_graph(g, ["plays"] * 2), "cannot follow"),
-    ("typed", lambda lib, g: lib.metapath_reachable_graph(g, ["x"]), "edge type must be one of"),
-    ("typed", lambda lib, g: lib.metapath_reachable_graph(g, []), "one or more edge types"),
+    ("hetero", lambda lib, g: lib.add_self_loop(g), "edge type must be one of"),
+    ("hetero", lambda lib, g: lib.remove_self_loop(g, "plays"), "is bipartite"),
+    ("hetero", lambda lib, g: lib.to_bidirected(g), "is bipartite"),
+    ("hetero", lambda lib, g: lib.add_reverse_edges(g), "is bipartite"),
+    ("hetero", lambda lib, g: lib.norm_by_dst(g), "edge type must be one of"),
+    ("hetero", lambda lib, g: lib.metapath_reachable_graph(g, ["plays"] * 2), "cannot follow"),
+    ("hetero", lambda lib, g: lib.metapath_reachable_graph(g, ["x"]), "edge type must be one of"),
+    ("hetero", lambda lib, g: lib.metapath_reachable_graph(g, []), "one or more edge types"),
     ("relations", lambda lib, g: lib.line_graph(g), "needs a homogeneous graph"),
     ("bipartite", lambda lib, g: lib.khop_graph(g, 2), "needs a homogeneous graph"),
     ("bipartite", lambda lib, g: lib.random_walk_pe(g, 2), "needs a homogeneous graph"),
-    ("typed", lambda lib, g: lib.lap_pe(g, 2), "needs a homogeneous graph"),
+    ("hetero", lambda lib, g: lib.lap_pe(g, 2), "needs a homogeneous graph"),
     ("block", lambda lib, g: lib.remove_self_loop(g), "not take a block"),
     ("block", lambda lib, g: lib.reverse(g), "not take a block"),
     ("block", lambda lib, g: lib.to_simple(g), "not take a block"),

@@ -56,7 +56,7 @@ def test_either_library_reads_what_the_other_wrote(formats, dgl, path):
 def test_our_bytes_are_dgls(formats, dgl, tmp_path):
     for library in (mp, dgl):
         file = str(tmp_path / library.__name__)
-        library.save_graphs(file, CATALOGUE["typed_int32"](library), {"y": torch.ones(1)}, formats)
+        library.save_graphs(file, CATALOGUE["hetero_int32"](library), {"y": torch.ones(1)}, formats)
     ours, theirs = ((tmp_path / name).read_bytes() for name in ("mpkernels", "dgl"))
     assert (ours[:32], ours[4096:]) == (theirs[:32], theirs[4096:])
 
@@ -71,24 +71,24 @@ def test_a_graph_comes_back_as_one_graph(name, path):
 
 
 def test_a_graph_on_any_device_loads_on_the_cpu(device, path):
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     mp.save_graphs(path, g.to(device), {"y": torch.ones(1, device=device)}, ["csr", "csc"])
     assert_same_contents(mp.load_graphs(path), ([g], {"y": torch.ones(1)}))
 
 
 def test_graphs_that_dgl_derived(dgl, path):
-    typed = CATALOGUE["typed"](dgl)
+    hetero = CATALOGUE["hetero"](dgl)
     graphs = [
-        typed["plays"],  # its node types are not in the order of their names
+        hetero["plays"],  # its node types are not in the order of their names
         dgl.heterograph({("a", "to", "b"): ([0], [1]), ("b", "to", "a"): ([1], [0])}),
         dgl.heterograph({("a", "to", "a"): ([0], [1])}, {"a": 2, "unused": 5}),
         dgl.graph(("csr", ([0, 1, 3], [1, 1, 0], []))),
         dgl.graph(("csc", ([0, 1, 3], [1, 1, 0], [2, 0, 1]))),
-        dgl.reverse(typed),
-        dgl.to_homogeneous(typed),
-        dgl.in_subgraph(typed, {"game": [0]}),
-        dgl.sampling.sample_neighbors(typed, {"user": [1]}, 1),
-        dgl.block_to_graph(CATALOGUE["typed_block"](dgl)),
+        dgl.reverse(hetero),
+        dgl.to_homogeneous(hetero),
+        dgl.in_subgraph(hetero, {"game": [0]}),
+        dgl.sampling.sample_neighbors(hetero, {"user": [1]}, 1),
+        dgl.block_to_graph(CATALOGUE["hetero_block"](dgl)),
     ]
     dgl.save_graphs(path, graphs)
     expected, loaded = dgl.load_graphs(path), mp.load_graphs(path)

@@ -33,11 +33,11 @@ def new_case():
     return cases.Case(*scattered_cliques(), NODES, torch.device("cpu"))
 
 
-def toured_ends(g):
+def reordered_ends(g):
     return {end for end, plan in walk._PLANS.items() if g._adjacency.facts.get(plan)}
 
 
-def tour_at_once(monkeypatch):
+def reorder_at_once(monkeypatch):
     monkeypatch.setattr(native, "CACHED_BYTES", 0)
     monkeypatch.setattr(walk, "_GATHERS_BEFORE_TOUR", 0)
 
@@ -56,26 +56,26 @@ def tour_at_once(monkeypatch):
     ],
     ids=str,
 )
-def test_a_tour_changes_no_bit(instruction_set, monkeypatch, builtin, reducer, shapes, dtype):
+def test_reordering_changes_no_bit(instruction_set, monkeypatch, builtin, reducer, shapes, dtype):
     case = new_case()
     operands, run = (
         inexact(case.operands(builtin, shapes, dtype)),
         partial(case.run, builtin, reducer),
     )
     plain = bits(run, operands)
-    assert not toured_ends(case.graph)
-    tour_at_once(monkeypatch)
+    assert not reordered_ends(case.graph)
+    reorder_at_once(monkeypatch)
     assert bits(run, operands) == plain
-    assert toured_ends(case.graph) == {"u", "v"}
+    assert reordered_ends(case.graph) == {"u", "v"}
 
 
 @pytest.mark.parametrize("run", [ops.copy_u_max, ops.copy_u_min])
-def test_extremes_and_their_winners(monkeypatch, run):
+def test_extremes_and_their_argmax(monkeypatch, run):
     g, x = new_case().graph, torch.randn(NODES, 20)
     plain, with_gradient = run(g, x), bits(partial(run, g), [x])
-    tour_at_once(monkeypatch)
+    reorder_at_once(monkeypatch)
     assert torch.equal(run(g, x), plain)
-    assert toured_ends(g)
+    assert reordered_ends(g)
     assert bits(partial(run, g), [x]) == with_gradient
 
 
@@ -86,25 +86,25 @@ def test_attention_changes_no_bit(instruction_set, monkeypatch, score, shape, ex
     attending = Attending(case, score, extras)
     operands = inexact(attending.inputs(*shape))
     plain = bits(attending.run, operands)
-    tour_at_once(monkeypatch)
+    reorder_at_once(monkeypatch)
     assert bits(attending.run, operands) == plain
-    assert toured_ends(case.graph)
+    assert reordered_ends(case.graph)
 
 
-def test_a_tour_is_earned_by_gathering_more_than_the_cache_holds():
+def test_rows_are_reordered_after_gathering_more_than_the_cache_holds():
     g, wide = new_case().graph, torch.rand(NODES, 384)
     for _ in range(20):
         ops.copy_u_sum(g, wide[:, :64].contiguous())
     first = ops.copy_u_sum(g, wide)
-    assert not toured_ends(g)
+    assert not reordered_ends(g)
     assert all(torch.equal(ops.copy_u_sum(g, wide), first) for _ in range(8))
-    assert toured_ends(g) == {"v"}
+    assert reordered_ends(g) == {"v"}
     for twin in (pickle.loads(pickle.dumps(g)), copy.deepcopy(g)):
         assert torch.equal(ops.copy_u_sum(twin, wide), first)
 
 
-def test_a_graph_with_nothing_to_gain_keeps_no_tour(monkeypatch):
-    tour_at_once(monkeypatch)
+def test_a_graph_with_nothing_to_gain_keeps_its_order(monkeypatch):
+    reorder_at_once(monkeypatch)
     ring = torch.arange(NODES).repeat_interleave(8)
     local = mpkernels.graph(((ring + torch.arange(8).repeat(NODES)) % NODES, ring))
     for g in (local, mpkernels.rand_graph(NODES, 8 * NODES)):
@@ -112,12 +112,12 @@ def test_a_graph_with_nothing_to_gain_keeps_no_tour(monkeypatch):
         assert g._adjacency.facts[walk._PLANS["v"]] is None
 
 
-def test_without_memory_for_a_tour_the_call_goes_on(monkeypatch):
+def test_without_memory_to_reorder_the_call_goes_on(monkeypatch):
     def refuse(*_):
         raise DGLError("no room")
 
-    tour_at_once(monkeypatch)
+    reorder_at_once(monkeypatch)
     monkeypatch.setattr(walk, "empty", refuse)
     g = new_case().graph
     assert torch.equal(ops.copy_u_sum(g, torch.ones(NODES)), g.in_degrees().float())
-    assert not toured_ends(g)
+    assert not reordered_ends(g)

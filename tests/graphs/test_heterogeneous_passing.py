@@ -8,7 +8,7 @@ from mpkernels import DGLError
 from mpkernels import function as fn
 from tests.graphs.twins import CATALOGUE, WITH_EDGES, after, assert_same, twins
 
-TYPED = ["relations", "typed", "typed_int32", "typed_batch", "typed_block"]
+HETERO = ["relations", "hetero", "hetero_int32", "hetero_batch", "hetero_block"]
 
 
 def message(edges):
@@ -54,7 +54,7 @@ def test_one_edge_type(dgl, kind, name):
     compare(dgl, name, run)
 
 
-@pytest.mark.parametrize("name", ["relations", "typed_batch"])
+@pytest.mark.parametrize("name", ["relations", "hetero_batch"])
 @pytest.mark.parametrize("reducer", ["sum", "max", "min"])
 def test_update_all_over_all_edge_types(dgl, reducer, name):
     """DGL's gives zeros after a relation without edges, so these graphs have none."""
@@ -66,7 +66,7 @@ def test_update_all_over_all_edge_types(dgl, reducer, name):
     compare(dgl, name, run)
 
 
-@pytest.mark.parametrize("name", TYPED)
+@pytest.mark.parametrize("name", HETERO)
 def test_apply_edges_over_all_edge_types(dgl, name):
     """DGL goes type by type, for the same reason."""
     ours, theirs = twins(name, dgl)
@@ -79,7 +79,7 @@ def test_apply_edges_over_all_edge_types(dgl, name):
 @pytest.mark.parametrize("reducer", [fn.sum, fn.max, fn.min])
 def test_all_edge_types_are_as_one(device, reducer):
     """With ties, infinities and NaN, in values and in gradients."""
-    g = CATALOGUE["typed"](mp).to(device)
+    g = CATALOGUE["hetero"](mp).to(device)
     choices = torch.tensor([-1.0, -1, 2, 2, torch.inf, -torch.inf, torch.nan])
     x = choices[torch.randint(7, (g.num_edges(), 40))].to(device).requires_grad_()
     g.edata["x"] = dict(zip(g.etypes, x.split([g.num_edges(t) for t in g.etypes]), strict=True))
@@ -98,7 +98,7 @@ def test_the_merged_relations_are_kept_and_follow_a_mutation():
         graph.update_all(fn.copy_u("one", "m"), fn.sum("m", "degree"))
         return graph.ndata["degree"]["game"].tolist()
 
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     before = g.clone()
     assert degrees(g) == [3, 2, 3]
     kept = dict(g["makes"]._adjacency.facts)
@@ -108,7 +108,7 @@ def test_the_merged_relations_are_kept_and_follow_a_mutation():
 
 
 def test_a_relation_without_edges_needs_no_fields():
-    g, want = CATALOGUE["typed"](mp), CATALOGUE["typed"](mp)
+    g, want = CATALOGUE["hetero"](mp), CATALOGUE["hetero"](mp)
     del g.edges["bores"].data["w"], g.nodes["game"].data["h"]
     g.update_all(*functions(mp, "builtins"))
     want.update_all(*functions(mp, "builtins"), etype="follows")
@@ -116,7 +116,7 @@ def test_a_relation_without_edges_needs_no_fields():
 
 
 def test_a_node_function_after_all_edge_types():
-    g, want = CATALOGUE["typed"](mp), CATALOGUE["typed"](mp)
+    g, want = CATALOGUE["hetero"](mp), CATALOGUE["hetero"](mp)
     g.update_all(*functions(mp, "builtins"), apply)
     want.update_all(*functions(mp, "builtins"))
     for ntype in ("game", "user"):
@@ -129,23 +129,23 @@ def weighted(values):
     return sum(value * (i + 2) for i, value in enumerate(values))
 
 
-@pytest.mark.parametrize("name", ["bipartite", "block", *TYPED])
+@pytest.mark.parametrize("name", ["bipartite", "block", *HETERO])
 @pytest.mark.parametrize("kind", ["builtins", "python_message"])
 @pytest.mark.parametrize("cross", ["sum", "mean", "max", "min", "stack", weighted])
 def test_multi_update_all(dgl, cross, kind, name):
     def run(lib, g):
-        steps = dict.fromkeys(reversed(g.etypes), functions(lib, kind))
-        return after(g, "multi_update_all", steps, cross)
+        by_etype = dict.fromkeys(reversed(g.etypes), functions(lib, kind))
+        return after(g, "multi_update_all", by_etype, cross)
 
     compare(dgl, name, run)
 
 
 def test_multi_update_all_with_python_reducers_and_a_node_function(dgl):
     def run(lib, g):
-        steps = dict.fromkeys(["bores", "follows", "plays"], functions(lib, "python"))
-        return after(g, "multi_update_all", steps, "mean", apply)
+        by_etype = dict.fromkeys(["bores", "follows", "plays"], functions(lib, "python"))
+        return after(g, "multi_update_all", by_etype, "mean", apply)
 
-    compare(dgl, "typed", run)
+    compare(dgl, "hetero", run)
 
 
 def test_the_node_function_of_a_block_runs_on_its_destinations():
@@ -157,7 +157,7 @@ def test_the_node_function_of_a_block_runs_on_its_destinations():
 
 @pytest.mark.parametrize("norm_by", ["dst", "src"])
 def test_edge_softmax_across_types(norm_by):
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     merged = mp.to_homogeneous(g, edata=["w"])
     got = mp.ops.edge_softmax(g, g.edata["w"], norm_by=norm_by)
     assert list(got) == g.canonical_etypes
@@ -176,7 +176,7 @@ PARTS = {
 }
 
 
-@pytest.mark.parametrize("name", ["homogeneous", "batched", "bipartite", "typed_int32"])
+@pytest.mark.parametrize("name", ["homogeneous", "batched", "bipartite", "hetero_int32"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("part", PARTS)
 def test_some_edges(dgl, part, kind, name):
@@ -195,7 +195,7 @@ def test_a_block_passes_messages_as_its_graph_does(kind):
         g.update_all(*functions(mp, "both_ends"))
         return after(g, "pull", [2, 0], *functions(mp, kind), etype="follows")
 
-    block = CATALOGUE["typed_block"](mp)
+    block = CATALOGUE["hetero_block"](mp)
     want = run(mp.block_to_graph(block))
     assert_same(mp.block_to_graph(run(block)), want)
 
@@ -257,7 +257,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_an_error_changes_nothing(cause):
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     g.ndata["x"] = {"user": torch.ones(4, 1), "game": torch.ones(3, 1), "studio": torch.ones(2, 2)}
     g.ndata["only"] = {"game": torch.ones(3)}
     before = g.clone()

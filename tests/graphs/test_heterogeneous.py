@@ -1,4 +1,4 @@
-"""Typed graphs and blocks: constructors, types, views, conversion and batching, beside DGL."""
+"""Heterogeneous graphs and blocks, beside DGL: constructors, views, conversion and batching."""
 
 import copy
 import pickle
@@ -14,7 +14,7 @@ from tests.graphs.twins import (
     CATALOGUE,
     EDGES,
     GRAPHS,
-    TYPED,
+    HETERO,
     WITH_EDGES,
     assert_same,
     filled,
@@ -28,7 +28,7 @@ CSR = torch.tensor([0, 2, 2, 3, 3]), torch.tensor([1, 4, 0]), torch.tensor([2, 0
 
 
 MADE = {
-    "inferred": lambda lib: lib.heterograph(TYPED),
+    "inferred": lambda lib: lib.heterograph(HETERO),
     "narrow": lambda lib: lib.heterograph({("b", "e", "a"): NARROW, ("a", "e", "b"): NARROW}),
     "pairs": lambda lib: lib.heterograph({("a", "e", "b"): [(0, 1), (2, 1), (1, 4)]}),
     "csr": lambda lib: lib.heterograph({("a", "e", "b"): ("csr", CSR)}).edges(),
@@ -39,12 +39,12 @@ MADE = {
     "one_named_type": lambda lib: lib.heterograph({("a", "e", "a"): EDGES}),
     "nothing": lambda lib: lib.heterograph({("a", "e", "b"): ([], [])}),
     "block": lambda lib: lib.create_block(NARROW),
-    "typed_block": lambda lib: lib.create_block(TYPED),
+    "hetero_block": lambda lib: lib.create_block(HETERO),
     "block_of_other_names": lambda lib: lib.create_block(
         {("a", "e", "c"): EDGES}, {"a": 4, "x": 1}, {"c": 3, "b": 2}
     ),
     "block_to_graph": lambda lib: [
-        lib.block_to_graph(CATALOGUE[name](lib)) for name in ("block", "typed_block")
+        lib.block_to_graph(CATALOGUE[name](lib)) for name in ("block", "hetero_block")
     ],
     "scipy": lambda lib: [
         lib.bipartite_from_scipy(scipy.sparse.random(4, 7, 0.4, fmt, random_state=0), *"zea", "w")
@@ -208,8 +208,8 @@ def test_to_homogeneous_and_back_without_edges():
     assert_same(back, g)
 
 
-def test_a_typed_block_sets_destinations_by_name():
-    block = CATALOGUE["typed_block"](mp)
+def test_a_heterogeneous_block_sets_destinations_by_name():
+    block = CATALOGUE["hetero_block"](mp)
     block.dstdata["new"] = {"user": torch.ones(3)}
     assert "new" in block.dstnodes["user"].data
     assert "new" not in block.srcdata
@@ -225,20 +225,20 @@ def test_to_heterogeneous_sorts_out_mixed_rows(dgl):
 
 
 def test_fields_by_ids(dgl):
-    def edit(g, typed):
+    def edit(g, hetero):
         rows = torch.arange(4.0, dtype=torch.float64).view(2, 2)
         g.nodes[[2, 0]].data["h"] = g.nodes[torch.tensor([3, 1])].data["new"] = rows
         g.edges[[0, 1], [1, 1]].data["new"] = rows
         g.edges[1].data.update({"w": rows[:1, :1]})
-        typed.nodes[[1, 0], "game"].data["h"] = rows
-        reads = g.nodes[range(2)], g.nodes[:], g.edges[:], g.edges[0, 2], typed.nodes[1, "user"]
-        return g, typed, [selection.data for selection in reads]
+        hetero.nodes[[1, 0], "game"].data["h"] = rows
+        reads = g.nodes[range(2)], g.nodes[:], g.edges[:], g.edges[0, 2], hetero.nodes[1, "user"]
+        return g, hetero, [selection.data for selection in reads]
 
-    assert_same(*map(edit, twins("homogeneous", dgl), twins("typed", dgl)))
+    assert_same(*map(edit, twins("homogeneous", dgl), twins("hetero", dgl)))
 
 
 def test_a_slice_shares_fields_but_not_scopes():
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     plays = g["plays"]
     plays.dstdata["kept"] = torch.ones(3)
     with plays.local_scope():
@@ -273,7 +273,7 @@ def test_a_pickle_with_sources_after_destinations_is_damaged():
 
 
 def test_a_block_crosses_to_a_worker_and_to_a_device():
-    block = CATALOGUE["typed_block"](mp)
+    block = CATALOGUE["hetero_block"](mp)
     assert_same(ForkingPickler.loads(ForkingPickler.dumps(block)), block)
     moved = block.to("meta")
     assert (moved.is_block, moved.dsttypes) == (True, ["game", "user"])

@@ -1,4 +1,4 @@
-"""What typed graphs and blocks refuse, and what they say."""
+"""What heterogeneous graphs and blocks refuse, and what they say."""
 
 import pytest
 import scipy.sparse
@@ -6,7 +6,7 @@ import torch
 
 import mpkernels as mp
 from mpkernels import DGLError
-from tests.graphs.twins import CATALOGUE, COUNTS, EDGES, TYPED, two_sided
+from tests.graphs.twins import CATALOGUE, COUNTS, EDGES, HETERO, two_sided
 
 
 def shared_name(lib):
@@ -27,11 +27,11 @@ def without_follows(lib, g):
 REFUSED_BY_BOTH = {
     "at least one edge type": lambda lib, _: lib.heterograph({}),
     "three strings": lambda lib, _: lib.heterograph({"e": EDGES}),
-    "'studio' has no count": lambda lib, _: lib.heterograph(TYPED, {"user": 4, "game": 3}),
+    "'studio' has no count": lambda lib, _: lib.heterograph(HETERO, {"user": 4, "game": 3}),
     "'plays', 'game'.*below 3, but found 3": lambda lib, _: lib.heterograph(
-        TYPED, COUNTS | {"user": 3}
+        HETERO, COUNTS | {"user": 3}
     ),
-    "num_src_nodes must be a dict": lambda lib, _: lib.create_block(TYPED, 4, 4),
+    "num_src_nodes must be a dict": lambda lib, _: lib.create_block(HETERO, 4, 4),
     "destination ids .* below 2": lambda lib, _: lib.create_block(EDGES, 3, 2),
     "both 2 and 3 nodes": lambda lib, _: lib.bipartite_from_scipy(scipy.sparse.eye(2, 3), *"aea"),
     "node 7 needs the attribute": lambda lib, _: lib.bipartite_from_networkx(
@@ -75,17 +75,17 @@ REFUSED = REFUSED_BY_BOTH | {
 @pytest.mark.parametrize("cause", REFUSED)
 def test_errors_name_the_cause(cause):
     with pytest.raises(DGLError, match=cause):
-        REFUSED[cause](mp, CATALOGUE["typed"](mp))
+        REFUSED[cause](mp, CATALOGUE["hetero"](mp))
 
 
 @pytest.mark.parametrize("cause", REFUSED_BY_BOTH)
 def test_dgl_refuses_those_too(dgl, cause):
     with pytest.raises((dgl.DGLError, AssertionError, KeyError, ValueError)):
-        REFUSED[cause](dgl, CATALOGUE["typed"](dgl))
+        REFUSED[cause](dgl, CATALOGUE["hetero"](dgl))
 
 
 def test_a_bad_type_sets_no_other():
-    g = CATALOGUE["typed"](mp)
+    g = CATALOGUE["hetero"](mp)
     with pytest.raises(DGLError, match="needs 3 rows"):
         g.ndata["x"] = {"user": torch.ones(4), "game": torch.ones(4)}
     assert "x" not in g.ndata
