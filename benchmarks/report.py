@@ -27,7 +27,7 @@ _METHOD = """\
 - All run in one process, in turns, in float32. A time is the median of as many calls as fit a
   budget, so the slowest are timed once. The backward pass starts from a ready, dense gradient
   and gives one to every input.
-- Graph formats are built beforehand, our [tours](performance.md#what-repeated-use-earns) too, and
+- Graph formats are built beforehand, our [tours](performance.md#row-reordering) too, and
   each peer is credited with its fastest way. Only cnr-2000 keeps a tour: its ids are shuffled, so
   that no library finds neighbours side by side, and the tour wins part of that back.
 - Our results of 16 MiB and more reuse freed pages, as in a training loop. The peers' come from

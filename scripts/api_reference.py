@@ -29,7 +29,8 @@ These arguments mean the same everywhere:
 |---|---|
 | `g`, `graph`, `G` | A [`DGLGraph`](mpkernels.DGLGraph.md). Ops and most layers take one of a \
 single relation |
-| `ntype`, `etype` | A [type](../typed-graphs.md) of node or edge, needed where there are several |
+| `ntype`, `etype` | A [type](../graphs.md#heterogeneous-graphs) of node or edge, needed \
+where there are several |
 | `idtype` | `torch.int32` or `torch.int64`: the type of the ids that a graph gives back |
 | `device`, `output_device` | Where the result goes |
 | Ids of nodes or edges | An integer, or a list, array or tensor of them. `ALL` is every one |"""

@@ -1,4 +1,4 @@
-"""The file of one part. Its format is described in docs/distributed.md."""
+"""The file of one part. Its format is described in docs/formats.md."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack

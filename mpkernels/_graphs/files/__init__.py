@@ -1,1 +1,1 @@
-"""DGL's binary graph files, whose layout is in docs/files.md."""
+"""DGL's binary graph files, whose layout is in docs/formats.md."""
