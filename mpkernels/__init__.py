@@ -65,6 +65,7 @@ from mpkernels._graphs.structure.traversal import (
     prop_nodes_topo,
     topological_nodes_generator,
 )
+from mpkernels._pickles import publish as _publish
 from mpkernels.transforms import (
     AddReverse,
     AddSelfLoop,
@@ -206,6 +207,8 @@ __all__ = [
     "transforms",
     "unbatch",
 ]
+
+_publish(__name__)
 
 if _typing.TYPE_CHECKING:
     from mpkernels import compat, data, distributed, plugin

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels._pickles import publish as _publish
 from mpkernels.data import utils
 from mpkernels.data._base import DGLDataset
 from mpkernels.data._files import fetch
@@ -24,6 +25,8 @@ __all__ = [
     "fetch",
     "utils",
 ]
+
+_publish(__name__)
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels._pickles import publish as _publish
 from mpkernels.dataloading import negative_sampler
 from mpkernels.dataloading._edge_prediction import EdgePredictionSampler, as_edge_prediction_sampler
 from mpkernels.dataloading._graph_loader import GraphDataLoader
@@ -27,6 +28,8 @@ __all__ = [
     "as_edge_prediction_sampler",
     "negative_sampler",
 ]
+
+_publish(__name__, weights_only=True)
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels._pickles import publish as _publish
 from mpkernels.nn._atomic_conv import AtomicConv
 from mpkernels.nn._cf_conv import CFConv
 from mpkernels.nn._diffusion import APPNPConv, ChebConv, SGConv, TAGConv
@@ -69,6 +70,8 @@ __all__ = [
     "TypedLinear",
     "WeightAndSum",
 ]
+
+_publish(__name__, weights_only=True)
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels._pickles import publish as _publish
 from mpkernels.ops._attention import dot_attention as dot_attention
 from mpkernels.ops._attention import gat_attention as gat_attention
 from mpkernels.ops._attention import gatv2_attention as gatv2_attention
@@ -16,6 +17,8 @@ from mpkernels.ops._sampled import sampled_op as sampled_op
 from mpkernels.ops._segments import segment_reduce as segment_reduce
 from mpkernels.ops._segments import segment_softmax as segment_softmax
 from mpkernels.ops._softmax import edge_softmax as edge_softmax
+
+_publish(__name__)
 
 if not _typing.TYPE_CHECKING:  # mypy knows the flag only by this name.
     __getattr__ = _refuse_other_names(__name__)

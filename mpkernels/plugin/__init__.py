@@ -1,5 +1,8 @@
 """Real DGL on our kernels: its builtin message passing and ``edge_softmax``, rerouted."""
 
+from mpkernels._pickles import publish as _publish
 from mpkernels.plugin._hooks import disable, enable
 
 __all__ = ["disable", "enable"]
+
+_publish(__name__)

@@ -8,6 +8,7 @@ from mpkernels._graphs.structure.mutation import add_edges, add_nodes, remove_ed
 from mpkernels._graphs.structure.renumbering import compact_graphs, reorder_graph, to_block
 from mpkernels._graphs.structure.simple import to_simple
 from mpkernels._graphs.structure.transforms import add_self_loop, remove_self_loop, reverse
+from mpkernels._pickles import publish as _publish
 from mpkernels.transforms._classes import (
     AddReverse,
     AddSelfLoop,
@@ -64,6 +65,8 @@ __all__ = [
     "to_half",
     "to_simple",
 ]
+
+_publish(__name__, weights_only=True)
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_other_names(__name__)

@@ -1,0 +1,92 @@
+"""The names that pickles hold: public ones when written, and those of version 0.1 too when read.
+
+A pickle finds a class or a function by its module and name. So public things take the name of their
+public module, and the private names that older pickles hold lead to where things are today.
+"""
+
+import pkgutil
+import sys
+from functools import partial
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
+from typing import Any
+
+from torch.serialization import add_safe_globals
+
+from mpkernels._errors import not_offered
+
+_MOVED: dict[str, str] = {}
+"""From an old ``module:name`` to its new place, or from an old module to the owner of its names."""
+
+_OLD_MODULES = {f"mpkernels.{old.partition(':')[0]}" for old in _MOVED}
+
+
+class Unused:
+    """Takes the place of a cache that an old pickle holds, and that nothing reads."""
+
+    def __init__(self, *args: object) -> None:
+        pass
+
+
+def publish(module: str, *, weights_only: bool = False) -> None:
+    """Names what a public module offers after it. What two offer is named after the first.
+
+    A user who allows a class for ``torch.load(weights_only=True)`` allows only its public name.
+    With ``weights_only``, for classes whose constructors touch no file, its old name is allowed.
+    """
+    offered = {name: value for name, value in vars(sys.modules[module]).items() if name[0] != "_"}
+    for name, value in offered.items():
+        if _is_private(value, name):
+            if weights_only and isinstance(value, type):
+                allow_old_name(value, module)
+            value.__module__ = module
+    for cls in (value for value in offered.values() if isinstance(value, type)):
+        for name, method in vars(cls).items():
+            if _is_private(method, name):
+                method.__module__, method.__qualname__ = cls.__module__, f"{cls.__name__}.{name}"
+    for old in _OLD_MODULES & sys.modules.keys():  # A module may outlast some of its names.
+        _forward_old_names(sys.modules[old])
+
+
+def allow_old_name(value: Any, module: str) -> None:
+    """For ``weights_only``. ``value`` must still have its private name, and ``module`` offer it."""
+    place = f"{module}:{value.__name__}"
+    moved = [f"mpkernels.{old}".replace(":", ".") for old, new in _MOVED.items() if new == place]
+    names = moved or [f"{value.__module__}.{value.__name__}"]
+    add_safe_globals([(value, name) for name in names])
+
+
+def _is_private(value: Any, name: str) -> bool:
+    is_named = isinstance(value, type | FunctionType) and value.__name__ == name
+    return is_named and value.__module__.startswith("mpkernels.") and "._" in value.__module__
+
+
+def _forward_old_names(module: ModuleType) -> None:
+    vars(module)["__getattr__"] = partial(_find, module.__name__)
+
+
+def _find(module: str, name: str) -> Any:
+    old = module.removeprefix("mpkernels.")
+    if f"{old}:{name}" in _MOVED:
+        return pkgutil.resolve_name(_MOVED[f"{old}:{name}"])
+    if old in _MOVED and not name.startswith("__"):
+        return getattr(pkgutil.resolve_name(_MOVED[old]), name)
+    raise not_offered(module, name)
+
+
+class _OldModules:
+    """Makes the modules that are gone. The import system asks it last."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if any(f"{old}.".startswith(f"{name}.") for old in _OLD_MODULES):
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _forward_old_names(module)
+
+
+sys.meta_path.append(_OldModules())
