@@ -1,4 +1,5 @@
-// Reduces each row's messages. Every merge, of lanes or of a hub's pieces, is in edge order.
+// Generalised SpMM: reduces each row's messages. Lanes, and a hub's chunks, are merged in edge
+// order, so results repeat and the first of equal messages is the argmax.
 #pragma once
 
 #include "core/reducers.h"
@@ -22,7 +23,7 @@ MPK_INLINE V result_of(const Mean<V>& state, int64 degree) {
   return degree ? state.value / degree : 0;
 }
 
-// Leaves the state of the whole piece with its first edge lane.
+// Afterwards the first edge lane holds the state of the whole chunk.
 template <class State>
 MPK_INLINE void merge_edge_lanes(const Lane& lane, State& state) {
   const unsigned group = Lane::mask(lane.group_size());
@@ -36,7 +37,7 @@ MPK_INLINE void merge_edge_lanes(const Lane& lane, State& state) {
   }
 }
 
-// Writes N finished results, from element `first` of a row on.
+// Writes N finished results, starting at element `first` of a row.
 template <class Out, int N, class State>
 MPK_INLINE void finish(const Call& call, int64 row, int64 first, const State* states) {
   const int64 i = row * call.layout.width + first;
@@ -44,8 +45,8 @@ MPK_INLINE void finish(const Call& call, int64 row, int64 first, const State* st
   store<N>(static_cast<Out*>(call.out.data) + i,
            [&](int j) { return result_of(states[j], degree); });
   if constexpr (State::kHasArgmax) {
-    if (!call.winners.data) return;
-    store<N>(static_cast<int*>(call.winners.data) + i,
+    if (!call.argmax.data) return;
+    store<N>(static_cast<int*>(call.argmax.data) + i,
              [&](int j) { return degree ? call.edge_id(states[j].argmax) : -1; });
   }
 }
@@ -54,23 +55,24 @@ template <class Message, class Out, template <class> class Reduce>
 MPK_INLINE void aggregate(const Call& call) {
   using State = Reduce<Wide<Out>>;
   constexpr int N = Message::kValues;
-  // A sum may leave its shuffles until after the last edge, unless integers must wrap before it.
+  // A sum can reduce over the depth once, after the last edge. The exception is a mean of integers,
+  // whose messages must wrap before they become floats.
   constexpr bool kCompletesLate =
       !State::kHasArgmax && Floating<Wide<Out>> == Floating<Wide<typename Message::Stored>>;
 
   const Lane lane(call);
-  const Piece piece = Piece::of_item(call, lane.item);
-  if (piece.row < 0) return;
+  const Chunk chunk = Chunk::of_item(call, lane.item);
+  if (chunk.row < 0) return;
 
-  // Each edge lane takes a stretch of its own, so that lanes merge in edge order.
-  const int64 stretch = (piece.end - piece.begin + lane.edge_lanes - 1) >> call.edge_bits;
-  const int64 begin = piece.begin + lane.edge * stretch;
-  const int64 end = begin + stretch < piece.end ? begin + stretch : piece.end;
+  // Each edge lane takes a contiguous range, so that lanes merge in edge order.
+  const int64 per_lane = (chunk.end - chunk.begin + lane.edge_lanes - 1) >> call.edge_bits;
+  const int64 begin = chunk.begin + lane.edge * per_lane;
+  const int64 end = begin + per_lane < chunk.end ? begin + per_lane : chunk.end;
 
   State states[N];
   MPK_UNROLL
-  for (int j = 0; j < N; ++j) states[j] = stretch ? State::start(begin) : State::empty();
-  Message::send(call, lane, piece.row, begin, end, 1, [&](int64 k, const auto& values) {
+  for (int j = 0; j < N; ++j) states[j] = per_lane ? State::start(begin) : State::empty();
+  Message::for_each(call, lane, chunk.row, begin, end, 1, [&](int64 k, const auto& values) {
     MPK_UNROLL
     for (int j = 0; j < N; ++j) {
       states[j].take(kCompletesLate ? values[j] : Message::complete(lane, values[j]), k);
@@ -83,23 +85,22 @@ MPK_INLINE void aggregate(const Call& call) {
   }
 
   if (!lane.writes || lane.edge != 0) return;
-  if (piece.whole()) return finish<Out, N>(call, piece.row, lane.column * N, states);
-  const int64 i = piece.slot * call.layout.width + lane.column * N;
-  store<N>(static_cast<Wide<Out>*>(call.piece_values) + i, [&](int j) { return states[j].value; });
+  if (chunk.whole()) return finish<Out, N>(call, chunk.row, lane.column * N, states);
+  const int64 i = chunk.slot * call.layout.width + lane.column * N;
+  store<N>(static_cast<Wide<Out>*>(call.chunk_values) + i, [&](int j) { return states[j].value; });
   if constexpr (State::kHasArgmax) {
-    if (call.winners.data)
-      store<N>(call.piece_winners + i, [&](int j) { return states[j].argmax; });
+    if (call.argmax.data) store<N>(call.chunk_argmax + i, [&](int j) { return states[j].argmax; });
   }
 }
 
 template <class Out, template <class> class Reduce>
-MPK_INLINE void merge_pieces(const Call& call) {
-  for_each_hub_column(call, call.layout.width, [&](const Piece& hub, int64 column) {
+MPK_INLINE void merge_chunks(const Call& call) {
+  for_each_hub_column(call, call.layout.width, [&](const Chunk& hub, int64 column) {
     auto state = Reduce<Wide<Out>>::start(call.offsets[hub.row]);
     for_each_slot(hub, [&](int64 slot) {
       const int64 i = slot * call.layout.width + column;
-      state.take(static_cast<const Wide<Out>*>(call.piece_values)[i],
-                 call.piece_winners ? call.piece_winners[i] : 0);
+      state.take(static_cast<const Wide<Out>*>(call.chunk_values)[i],
+                 call.chunk_argmax ? call.chunk_argmax[i] : 0);
     });
     finish<Out, 1>(call, hub.row, column, &state);
   });

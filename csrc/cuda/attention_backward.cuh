@@ -1,35 +1,37 @@
-// Attention's gradients, from scores that are computed again. A pass by destination finds those of
-// the queries, the bias and the weight. One by source then finds those of the keys and the values.
+// Attention's gradients, with the scores recomputed. A pass over destinations gives those of the
+// queries, the bias and the weight. A pass over sources then gives those of the keys and values.
 #pragma once
 
 #include "cuda/heads.cuh"
 
 namespace mpk::inline MPK_TARGET {
 
-// The result's gradient stands in for the destinations' values. Null outputs are not wanted.
+// The output's gradient is passed as the destinations' values. Null gradients are not computed.
 struct GradientCall : AttentionCall {
   NodeField own_values;
-  NodeField summaries;  // [destinations, heads], which the first pass leaves for the second
+  NodeField stats;  // [destinations, heads] of BackwardStats, from the first pass to the second
   void *key_gradient, *value_gradient, *bias_gradient, *weight_gradient;
-  void* vector_terms;  // shaped like the own keys; their sum is this end's part of the gradient
+  void* vector_terms;  // shaped like the own keys; summed over nodes for the vector's gradient
 };
 
-// All that an edge needs of its destination's softmax, in one load.
+// What an edge needs to know of its destination's softmax, in one load.
 template <class S>
-struct alignas(16) Summary {
-  S peak, inverse;
-  S delta;  // the result times its gradient
+struct alignas(16) BackwardStats {
+  S row_max, inverse_sum_exp;
+  S delta;  // the dot product of the output and its gradient
   S padding;
 
-  MPK_INLINE S weight(S score) const { return SoftmaxState<S>{peak}.weight(score) * inverse; }
+  MPK_INLINE S weight(S score) const {
+    return SoftmaxState<S>{row_max}.weight(score) * inverse_sum_exp;
+  }
 };
 
-template <class Share>
-MPK_INLINE auto dot(const Share& a, const Share& b) {
-  return Share::sum([](auto total, auto x, auto y) { return pinned_fma(x, y, total); }, a, b);
+template <class Fragment>
+MPK_INLINE auto dot(const Fragment& a, const Fragment& b) {
+  return Fragment::reduce([](auto sum, auto x, auto y) { return strict_fma(x, y, sum); }, a, b);
 }
 
-// From N sums of the scores' gradients times the terms' derivatives.
+// Writes N key gradients, given the sums over edges of d(loss)/d(score) * Score::derivative.
 template <class T, int N>
 MPK_INLINE void finish_keys(const GradientCall& call, int64 row, int64 column,
                             const Wide<T>* sums) {
@@ -65,63 +67,63 @@ MPK_INLINE void attend_backward(const GradientCall& call) {
   using Value = typename Head::Value;
   const Head head(call);
   const Value value = head.template read<Value>(call.own_values, head.row);
-  const auto summary = [&](int node) { return call.summaries.at<Summary<S>>(node, head.index); };
+  const auto stats_of = [&](int node) { return call.stats.at<BackwardStats<S>>(node, head.index); };
 
-  Summary<S> own = {};
+  BackwardStats<S> own = {};
   if constexpr (!kBySource) {
     own = {call.saved<S>(head.row, 0, head.index), call.saved<S>(head.row, 1, head.index),
            dot(value, head.template read<Value>(call.out, head.row)), 0};
-    const bool first = head.lane.edge == 0 && head.piece.slot == head.piece.first_slot;
-    if (call.summaries.data && head.leads && first) *summary(head.row) = own;
+    const bool first = head.lane.edge == 0 && head.chunk.slot == head.chunk.first_slot;
+    if (call.stats.data && head.is_leader && first) *stats_of(head.row) = own;
     if (!call.key_gradient && !call.vector_terms && !call.bias_gradient && !call.weight_gradient)
       return;
   }
 
-  Sums<Key> key_sums;
-  Sums<Value> value_sums;
-  for (int turn = 0, turns = head.count_turns(); turn < turns; ++turn) {
+  Accumulator<Key> key_sums;
+  Accumulator<Value> value_sums;
+  for (int iteration = 0, end = head.count_iterations(); iteration < end; ++iteration) {
     typename Head::Edge edges[Head::kEdges];
-    Summary<S> ends[Head::kEdges];
-    head.gather(turn, edges);
+    BackwardStats<S> ends[Head::kEdges];
+    head.gather(iteration, edges);
     MPK_UNROLL
     for (int i = 0; i < Head::kEdges; ++i) {
-      ends[i] = kBySource ? *summary(edges[i].node) : own;
+      ends[i] = kBySource ? *stats_of(edges[i].node) : own;
     }
-    head.score(turn, edges);
+    head.score(iteration, edges);
 
     // The shuffles of all the edges come before the first branch, so that they overlap.
-    S by_score[Head::kEdges], by_weight[Head::kEdges], by_value[Head::kEdges];
+    S d_score[Head::kEdges], d_weight[Head::kEdges], value_scale[Head::kEdges];
     MPK_UNROLL
     for (int i = 0; i < Head::kEdges; ++i) {
       const S softmax = ends[i].weight(edges[i].score), dropped = softmax * edges[i].dropout;
       const S product = dot(value, edges[i].value);
-      by_score[i] = softmax * (edges[i].dropout * edges[i].weight * product - ends[i].delta);
-      by_weight[i] = dropped * product;
-      by_value[i] = dropped * edges[i].weight;
+      d_score[i] = softmax * (edges[i].dropout * edges[i].weight * product - ends[i].delta);
+      d_weight[i] = dropped * product;
+      value_scale[i] = dropped * edges[i].weight;
     }
     MPK_UNROLL
     for (int i = 0; i < Head::kEdges; ++i) {
       const auto& edge = edges[i];
-      if (!edge.real) continue;
+      if (!edge.valid) continue;
       key_sums.add([&](int j) {
-        return by_score[i] *
+        return d_score[i] *
                Head::Score::derivative(head.key.values[j], edge.key.values[j], head.slope);
       });
-      if (kBySource) value_sums.add([&](int j) { return by_value[i] * edge.value.values[j]; });
+      if (kBySource) value_sums.add([&](int j) { return value_scale[i] * edge.value.values[j]; });
     }
     if constexpr (!kBySource) {
-      head.write_on_edges(edges, by_score, call.bias_gradient);
-      head.write_on_edges(edges, by_weight, call.weight_gradient);
+      head.write_on_edges(edges, d_score, call.bias_gradient);
+      head.write_on_edges(edges, d_weight, call.weight_gradient);
     }
   }
 
   if (call.key_gradient || call.vector_terms) {
-    head.write(key_sums, call.piece_keys, [&](int64 column, const S* pack) {
+    head.write(key_sums, call.chunk_keys, [&](int64 column, const S* pack) {
       finish_keys<T, Key::kPack>(call, head.row, column, pack);
     });
   }
   if (kBySource && call.value_gradient) {
-    head.write(value_sums, call.piece_values, [&](int64 column, const S* pack) {
+    head.write(value_sums, call.chunk_values, [&](int64 column, const S* pack) {
       finish_values<T, Value::kPack>(call, head.row, column, pack);
     });
   }
@@ -130,18 +132,18 @@ MPK_INLINE void attend_backward(const GradientCall& call) {
 template <class T>
 MPK_INLINE void merge_gradients(const GradientCall& call) {
   using S = Wide<T>;
-  const auto merge = [&](const void* pieces, int64 width, auto finish) {
-    if (!pieces) return;
-    for_each_hub_column(call, width, [&](const Piece& hub, int64 column) {
+  const auto merge = [&](const void* scratch, int64 width, auto finish) {
+    if (!scratch) return;
+    for_each_hub_column(call, width, [&](const Chunk& hub, int64 column) {
       S sum = 0;
       for_each_slot(
-          hub, [&](int64 slot) { sum += static_cast<const S*>(pieces)[slot * width + column]; });
+          hub, [&](int64 slot) { sum += static_cast<const S*>(scratch)[slot * width + column]; });
       finish(hub.row, column, &sum);
     });
   };
-  merge(call.piece_keys, call.heads * call.key_width,
+  merge(call.chunk_keys, call.heads * call.key_width,
         [&](auto... sum) { finish_keys<T, 1>(call, sum...); });
-  merge(call.piece_values, call.heads * call.value_width,
+  merge(call.chunk_values, call.heads * call.value_width,
         [&](auto... sum) { finish_values<T, 1>(call, sum...); });
 }
 

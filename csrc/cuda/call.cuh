@@ -1,5 +1,4 @@
-// A kernel has one argument. It is packed field by field in _backends/cuda, so each field is eight
-// bytes wide.
+// Every kernel takes one struct as its argument. _backends/cuda/arguments.py mirrors these structs.
 #pragma once
 
 #include "core/value.h"
@@ -17,23 +16,22 @@ namespace mpk::inline MPK_TARGET {
 
 using int64 = long long;
 
-// The edges in the order of a walk, and the shape of the groups of lanes that share them out.
+// What every graph kernel is given: the edges as a CSR, and the shape of a group of lanes.
 struct Work {
   const int64* offsets;  // null if the edges form one long row
   int64 num_rows, num_edges;
-  const int* edge_ids;  // null if positions are ids
+  const int* edge_ids;  // null if an edge's position is its id
 
-  int64 edge_bits, column_bits, depth_bits;  // a group has 2^bits lanes for each
-  int64 columns, tiles;                      // and it takes so many groups to cover the columns
+  int64 edge_bits, column_bits, depth_bits;  // log2 of a group's lanes along each axis
+  int64 columns, tiles;                      // `tiles` groups cover the columns
 
   MPK_INLINE int edge_id(int64 k) const { return edge_ids ? edge_ids[k] : static_cast<int>(k); }
 };
 
-// The k-th edge of a walk, in row r, uses the elements from r * row_stride + i * edge_stride on,
-// where i is index[k], or k itself if there is no index.
-struct Operand {
+// Finds the row of a tensor that the edge at position k, in CSR row `row`, reads or writes.
+struct RowAccessor {
   void* data;
-  const int* index;
+  const int* index;  // maps k to a node or an edge id; null if k itself is the id
   int64 edge_stride, row_stride;
 
   template <class T>
@@ -42,25 +40,27 @@ struct Operand {
   }
 };
 
-// A place in a row of each operand, in elements.
+// An offset within a row of each operand, in elements.
 struct Offsets {
-  int64 a, b, winners;
+  int64 a, b, argmax;
 };
 
-// Some dimensions of the terms, innermost first.
+struct Axis {
+  int64 size;
+  Offsets strides;
+};
+
+// Dimensions of the shape that the operands' rows broadcast to, innermost first.
 struct Dimensions {
-  static constexpr int kMost = 6;
+  static constexpr int kMaxRank = 6;
 
   int64 rank;
-  struct {
-    int64 size;
-    Offsets strides;
-  } axes[kMost];
+  Axis axes[kMaxRank];
 
-  // Where the i-th of their elements lies, counted from `origin`.
+  // The offsets of flat index i, added to `origin`.
   MPK_INLINE Offsets locate(unsigned i, Offsets origin = {}) const {
     MPK_UNROLL
-    for (int axis = 0; axis < kMost; ++axis) {
+    for (int axis = 0; axis < kMaxRank; ++axis) {
       if (axis == rank) break;
       unsigned step = i;
       if (axis + 1 < rank) {
@@ -70,25 +70,26 @@ struct Dimensions {
       }
       origin.a += step * axes[axis].strides.a;
       origin.b += step * axes[axis].strides.b;
-      origin.winners += step * axes[axis].strides.winners;
+      origin.argmax += step * axes[axis].strides.argmax;
     }
     return origin;
   }
 };
 
-// What follows from types and shapes alone. A column, or a step of depth, is one lane's load.
+// How the operands broadcast. Columns index the dimensions that the output keeps, and depth those
+// that it sums. Both count packs: what a lane loads at once.
 struct Layout {
   int64 width;  // of an output row, in elements
   int64 depth;
-  int64 winner_step;  // from one element of a load to the next
+  int64 argmax_stride;  // between the elements of a pack
   Dimensions kept, summed;
 };
 
 struct Call : Work {
-  Operand a, b, out;
-  Operand winners;     // edge ids, which max and min write and their derivatives read
-  void* piece_values;  // a row of unfinished results for each slot: see `Piece`
-  int* piece_winners;
+  RowAccessor a, b, out;
+  RowAccessor argmax;  // edge ids, which max and min write and their gradients read
+  void* chunk_values;  // a row of partial results for each scratch slot: see `Chunk`
+  int* chunk_argmax;
   Layout layout;
 };
 

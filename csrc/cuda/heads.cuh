@@ -4,12 +4,12 @@
 
 #include "core/softmax.h"
 #include "cuda/dropout.cuh"
-#include "cuda/shares.cuh"
+#include "cuda/fragments.cuh"
 
 namespace mpk::inline MPK_TARGET {
 
 #ifdef __CUDA_ARCH__
-// Two instructions for fifteen. The error grows only as the weight vanishes beside the peak's.
+// Two instructions instead of fifteen. The error is larger only for weights too small to matter.
 template <>
 MPK_INLINE float exp_nonpositive(float x) {
   float result;
@@ -18,16 +18,16 @@ MPK_INLINE float exp_nonpositive(float x) {
 }
 #endif
 
-// Every pass must find a score's very bits, or under a large bias it could exceed the saved peak.
-// The compiler may contract plain operators differently in each kernel, but leaves these alone.
-MPK_INLINE float pinned_add(float x, float y) { return __fadd_rn(x, y); }
-MPK_INLINE double pinned_add(double x, double y) { return __dadd_rn(x, y); }
-MPK_INLINE float pinned_fma(float x, float y, float z) { return __fmaf_rn(x, y, z); }
-MPK_INLINE double pinned_fma(double x, double y, double z) { return __fma_rn(x, y, z); }
+// Every pass must compute a score bit for bit alike, or with a large bias it could exceed the saved
+// row max. The compiler may fuse plain operators differently in each kernel, but not intrinsics.
+MPK_INLINE float strict_add(float x, float y) { return __fadd_rn(x, y); }
+MPK_INLINE double strict_add(double x, double y) { return __dadd_rn(x, y); }
+MPK_INLINE float strict_fma(float x, float y, float z) { return __fmaf_rn(x, y, z); }
+MPK_INLINE double strict_fma(double x, double y, double z) { return __fma_rn(x, y, z); }
 
 struct NodeField {
   void* data;
-  alignas(8) unsigned row_bytes;  // narrow, so that one instruction finds a row
+  alignas(8) unsigned row_bytes;  // 32 bits, so that a row's address takes one instruction
 
   template <class T>
   MPK_INLINE T* at(unsigned node, int64 column) const {
@@ -46,7 +46,8 @@ struct EdgeField {
   }
 };
 
-// A column of the work is one slice of one head.
+// Here a column of `Work` is one slice of one head. "Own" fields belong to the CSR row's node, and
+// "other" fields to its neighbours.
 struct AttentionCall : Work {
   const int* neighbours;
   int64 heads, key_width, value_width;
@@ -54,9 +55,9 @@ struct AttentionCall : Work {
   NodeField own_keys, other_keys, other_values, out;
   EdgeField bias, weight;
   void* vector;
-  void* state;  // [destinations, 2, heads]: the peak, and the inverse of the total
-  void *piece_keys, *piece_values, *piece_states;  // unfinished sums for each slot: see `Piece`
-  Draws draws;
+  void* state;  // [destinations, 2, heads]: the row max, and 1 / the sum of exponentials
+  void *chunk_keys, *chunk_values, *chunk_states;  // partial results: see `Chunk`
+  DropoutParams dropout;
   double scale, slope;
 
   template <class S>
@@ -65,23 +66,24 @@ struct AttentionCall : Work {
   }
 };
 
+// One lane's view of one head of one chunk.
 // With kTied the other end's keys are its values too, as in GATv2's layer, and are loaded once.
-template <class ScoreType, class KeyShare, class ValueShare, bool kTied>
+template <class ScoreType, class KeyFragment, class ValueFragment, bool kTied>
 struct Head {
   using Score = ScoreType;
-  using Key = KeyShare;
-  using Value = ValueShare;
+  using Key = KeyFragment;
+  using Value = ValueFragment;
   using T = typename Key::Stored;
   using S = Wide<T>;
 
   static constexpr int kLanes = Key::kLanes > Value::kLanes ? Key::kLanes : Value::kLanes;
   static constexpr int kSlices = Key::kSlices > Value::kSlices ? Key::kSlices : Value::kSlices;
-  // A turn takes as many edges as keep about 128 bytes a lane in flight.
+  // Each iteration loads enough edges to keep about 128 bytes in flight for each lane.
   static constexpr int kEdgeBytes = (Key::kSize + Value::kSize) * sizeof(T);
   static constexpr int kEdges = kEdgesInFlight >> ((kEdgeBytes > 32) + (kEdgeBytes > 64));
 
   struct Edge {
-    bool real;  // or it fills up a turn, and must count for nothing
+    bool valid;  // false for padding past the chunk's end, which must not affect any result
     unsigned position;
     int node;
     Key key;
@@ -92,35 +94,35 @@ struct Head {
   MPK_INLINE explicit Head(const AttentionCall& call)
       : call(call),
         lane(call),
-        piece(Piece::of_item(call, lane.item)),
-        row(piece.row < 0 ? 0 : piece.row),
+        chunk(Chunk::of_item(call, lane.item)),
+        row(chunk.row < 0 ? 0 : chunk.row),
         index(static_cast<unsigned>(lane.column) / kSlices),
         slice(static_cast<unsigned>(lane.column) % kSlices),
-        leads(piece.row >= 0 && lane.writes && slice == 0),
+        is_leader(chunk.row >= 0 && lane.writes && slice == 0),
         key(read<Key>(call.own_keys, row)),
         vector(Score::kHasVector ? read<Key>({call.vector, 0}, 0) : Key{}),
         slope(call.slope),
-        dropout(call.draws.dropout()) {}
+        dropout(call.dropout.mask()) {}
 
-  template <class Share>
-  MPK_INLINE Share read(const NodeField& field, int node) const {
-    return Share::read(field.at<T>(node, start<Share>() + Share::column(0, 0)), slice);
+  template <class Fragment>
+  MPK_INLINE Fragment read(const NodeField& field, int node) const {
+    return Fragment::read(field.at<T>(node, start<Fragment>() + Fragment::column(0, 0)), slice);
   }
 
-  // As many as the longest piece in the warp needs, for which the others would wait in any case.
-  MPK_INLINE int count_turns() const {
-    const int own = (piece.end - piece.begin + lane.edge_lanes - 1) >> call.edge_bits;
+  // What the warp's longest chunk needs. The other lanes would have to wait for it anyway.
+  MPK_INLINE int count_iterations() const {
+    const int own = (chunk.end - chunk.begin + lane.edge_lanes - 1) >> call.edge_bits;
     const auto larger = [](int x, int y) { return x > y ? x : y; };
     return (Lane::fold(own, lane.group_size(), 32, kWholeWarp, larger) + kEdges - 1) / kEdges;
   }
 
   // Only issues loads, so that a pass can add its own before `score` waits for them.
-  MPK_INLINE void gather(int turn, Edge (&edges)[kEdges]) const {
+  MPK_INLINE void gather(int iteration, Edge (&edges)[kEdges]) const {
     MPK_UNROLL
     for (int i = 0; i < kEdges; ++i) {
       Edge& edge = edges[i];
-      edge.real = is_real(turn, i);
-      edge.position = position(turn, i);
+      edge.valid = is_valid(iteration, i);
+      edge.position = position(iteration, i);
       edge.node = call.neighbours[edge.position];
       edge.key = read<Key>(call.other_keys, edge.node);
       if constexpr (kTied) {
@@ -131,68 +133,68 @@ struct Head {
     }
   }
 
-  // Fills in the rest of each edge.
-  MPK_INLINE void score(int turn, Edge (&edges)[kEdges]) const {
+  // Computes each edge's score and dropout factor, and loads its weight.
+  MPK_INLINE void score(int iteration, Edge (&edges)[kEdges]) const {
     S biases[kEdges], weights[kEdges];
     look_up(call.bias, 0, edges, biases);
     look_up(call.weight, 1, edges, weights);
-    const int kept = call.draws.seed ? draw(turn) : ~0;
+    const int kept = call.dropout.seed ? draw(iteration) : ~0;
     MPK_UNROLL
     for (int i = 0; i < kEdges; ++i) {
-      edges[i].score = pinned_add(sum_terms(edges[i].key) * static_cast<S>(call.scale), biases[i]);
-      edges[i].dropout = kept >> i & 1 ? static_cast<S>(call.draws.kept_scale) : 0;
+      edges[i].score = strict_add(sum_terms(edges[i].key) * static_cast<S>(call.scale), biases[i]);
+      edges[i].dropout = kept >> i & 1 ? static_cast<S>(call.dropout.kept_scale) : 0;
       edges[i].weight = weights[i];
     }
   }
 
-  // Hands each pack of a whole row's sums to finish(column, pack), and leaves a hub's in `pieces`.
-  template <class Share, class Finish>
-  MPK_INLINE void write(Sums<Share>& sums, void* pieces, Finish finish) const {
+  // Passes each pack of a whole row's sums to finish(column, pack). A hub's go to `scratch`.
+  template <class Fragment, class Finish>
+  MPK_INLINE void write(Accumulator<Fragment>& sums, void* scratch, Finish finish) const {
     sums.merge_edge_lanes(lane);
-    if (piece.row < 0) return;
+    if (chunk.row < 0) return;
     sums.for_each_pack(lane, slice, [&](int column, const S* pack) {
-      if (piece.whole()) return finish(start<Share>() + column, pack);
-      S* slot = static_cast<S*>(pieces) + piece.slot * call.heads * Share::kWidth;
-      store<Share::kPack>(slot + start<Share>() + column, [&](int j) { return pack[j]; });
+      if (chunk.whole()) return finish(start<Fragment>() + column, pack);
+      S* slot = static_cast<S*>(scratch) + chunk.slot * call.heads * Fragment::kWidth;
+      store<Fragment::kPack>(slot + start<Fragment>() + column, [&](int j) { return pack[j]; });
     });
   }
 
   MPK_INLINE void write_on_edges(const Edge* edges, const S* numbers, void* out) const {
-    if (!out || !leads) return;
+    if (!out || !is_leader) return;
     MPK_UNROLL
     for (int i = 0; i < kEdges; ++i) {
       const int64 place = call.edge_ids[edges[i].position] * call.heads + index;
-      if (edges[i].real) static_cast<T*>(out)[place] = to_memory<T>(numbers[i]);
+      if (edges[i].valid) static_cast<T*>(out)[place] = to_memory<T>(numbers[i]);
     }
   }
 
   const AttentionCall& call;
   const Lane lane;
-  const Piece piece;
-  const int row;  // a group without a piece goes through the motions on row 0
+  const Chunk chunk;
+  const int row;  // a group without a chunk reads row 0 and writes nothing
   const int index, slice;
-  const bool leads;  // whether this lane writes what there is one of for an edge and a head
+  const bool is_leader;  // whether this lane writes the head's scalars, such as its row max
   const Key key, vector;
   const S slope;
   const Dropout dropout;
 
  private:
-  template <class Share>
+  template <class Fragment>
   MPK_INLINE int64 start() const {
-    return static_cast<int64>(index) * Share::kWidth;
+    return static_cast<int64>(index) * Fragment::kWidth;
   }
 
-  MPK_INLINE int offset(int turn, int i) const {
-    return (turn * kEdges + i) * lane.edge_lanes + lane.edge;
+  MPK_INLINE int offset(int iteration, int i) const {
+    return (iteration * kEdges + i) * lane.edge_lanes + lane.edge;
   }
 
-  MPK_INLINE bool is_real(int turn, int i) const {
-    return offset(turn, i) < static_cast<int>(piece.end - piece.begin);
+  MPK_INLINE bool is_valid(int iteration, int i) const {
+    return offset(iteration, i) < static_cast<int>(chunk.end - chunk.begin);
   }
 
   // Past the end, reading edge 0 costs less than a branch between loads.
-  MPK_INLINE unsigned position(int turn, int i) const {
-    return is_real(turn, i) ? static_cast<int>(piece.begin) + offset(turn, i) : 0;
+  MPK_INLINE unsigned position(int iteration, int i) const {
+    return is_valid(iteration, i) ? static_cast<int>(chunk.begin) + offset(iteration, i) : 0;
   }
 
   MPK_INLINE void look_up(const EdgeField& field, S absent, const Edge* edges, S* found) const {
@@ -204,29 +206,28 @@ struct Head {
       found[i] = field.at<T>(call.edge_ids[edges[i].position], index);
   }
 
-  // Bit i says whether the turn's i-th edge is kept. A draw is dear, so a head's lanes share them.
-  MPK_INLINE int draw(int turn) const {
+  // Bit i says whether the iteration's i-th edge is kept. Random numbers are expensive, so a head's
+  // lanes each draw some and exchange the bits.
+  MPK_INLINE int draw(int iteration) const {
     constexpr int kDrawers = kLanes < kEdges ? kLanes : kEdges;
     int kept = 0;
     MPK_UNROLL
     for (int first = 0; first < kEdges; first += kDrawers) {
       const int i = first + threadIdx.x % kDrawers;
-      kept |= dropout.keeps<unsigned>(call.edge_ids[position(turn, i)], index) << i;
+      kept |= dropout.keeps<unsigned>(call.edge_ids[position(iteration, i)], index) << i;
     }
     return sum_lanes<kDrawers>(kept);
   }
 
   MPK_INLINE S sum_terms(const Key& other) const {
     if constexpr (Score::kHasVector) {
-      const auto step = [&](S total, S x, S y, S factor) {
-        return pinned_fma(Score::term(x, y, slope), factor, total);
+      const auto step = [&](S sum, S x, S y, S factor) {
+        return strict_fma(Score::term(x, y, slope), factor, sum);
       };
-      return Key::sum(step, key, other, vector);
+      return Key::reduce(step, key, other, vector);
     } else {
-      const auto step = [&](S total, S x, S y) {
-        return pinned_add(total, Score::term(x, y, slope));
-      };
-      return Key::sum(step, key, other);
+      const auto step = [&](S sum, S x, S y) { return strict_add(sum, Score::term(x, y, slope)); };
+      return Key::reduce(step, key, other);
     }
   }
 };

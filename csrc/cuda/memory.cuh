@@ -1,4 +1,4 @@
-// Moves up to 16 bytes at a time, widening and narrowing half precision on the way.
+// Vectorised loads and stores of up to 16 bytes, which convert half precision to and from float.
 #pragma once
 
 #include "core/formats.h"

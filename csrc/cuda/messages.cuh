@@ -1,17 +1,17 @@
-// One lane's share of each edge's message. The edgewise kernel stores it and the aggregate kernel
-// reduces it, so every message fuses with every reducer.
+// Computes one lane's part of each edge's message. The edgewise kernel (SDDMM) stores it and the
+// aggregate kernel (SpMM) reduces it, so every message function fuses with every reducer.
 #pragma once
 
 #include "core/operators.h"
+#include "cuda/chunks.cuh"
 #include "cuda/memory.cuh"
-#include "cuda/tasks.cuh"
 
 namespace mpk::inline MPK_TARGET {
 
-// How an operand fills a pack, which lies along the innermost dimension of the terms.
+// How an operand is read along the innermost dimension, which a pack spans.
 enum class Access { dense, broadcast, absent };
 
-// Whether terms are summed, and whether a pack's own terms are among those.
+// Whether a message sums over some dimensions, as `dot` does, and if so over the innermost too.
 enum class Summing { none, across_packs, within_packs };
 
 template <Access kAccess, int N, class T>
@@ -29,18 +29,18 @@ MPK_INLINE Pack<Wide<T>, N> read(const T* from) {
   }
 }
 
-// With kMasked, a term counts only for the edge that won it.
+// With kMasked, an element is zero unless its edge is the argmax: the gradient of max and min.
 template <class T, class Op, int kPack, Access kA, Access kB, Summing kSumming, bool kMasked>
 struct Message {
   using Stored = T;
   static constexpr int kValues = kSumming == Summing::within_packs ? 1 : kPack;
   using Values = Pack<Wide<T>, kValues>;
 
-  // Calls receive(k, this lane's values) for k = begin, begin + step, ... below end. If terms are
-  // summed, the values are partial until `complete`.
+  // Calls receive(k, this lane's values) for k = begin, begin + step, ... below end. If the message
+  // has a sum, the values are partial sums until they pass through `complete`.
   template <class Receive>
-  static MPK_INLINE void send(const Call& call, const Lane& lane, int64 row, int64 begin, int64 end,
-                              int step, Receive receive) {
+  static MPK_INLINE void for_each(const Call& call, const Lane& lane, int64 row, int64 begin,
+                                  int64 end, int step, Receive receive) {
     const Offsets column = call.layout.kept.locate(lane.column);
     for (int64 first = begin; first < end; first += kEdgesInFlight * step) {
       Edge edges[kEdgesInFlight];
@@ -76,13 +76,13 @@ struct Message {
  private:
   struct Edge {
     const T *a, *b;
-    const int* winners;
+    const int* argmax;
     int id;
   };
 
   static MPK_INLINE Edge find(const Call& call, int64 row, int64 k) {
     return {call.a.at<T>(row, k), call.b.at<T>(row, k),
-            kMasked ? call.winners.at<int>(row, k) : nullptr, kMasked ? call.edge_id(k) : 0};
+            kMasked ? call.argmax.at<int>(row, k) : nullptr, kMasked ? call.edge_id(k) : 0};
   }
 
   static MPK_INLINE void add(Values& values, const Call& call, const Edge& edge, Offsets at) {
@@ -90,7 +90,7 @@ struct Message {
     MPK_UNROLL
     for (int j = 0; j < kPack; ++j) {
       Wide<T> term = Op::apply(a[j], b[j]);
-      if (kMasked && edge.winners[at.winners + j * call.layout.winner_step] != edge.id) term = 0;
+      if (kMasked && edge.argmax[at.argmax + j * call.layout.argmax_stride] != edge.id) term = 0;
       values[j % kValues] = kSumming == Summing::none ? term : values[j % kValues] + term;
     }
   }

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from mpkernels import DGLError
-from mpkernels._backends.cuda.call import PIECE_EDGES
 from mpkernels._backends.cuda.heads import heads_of
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
 from tests.cuda.cases import (
     assert_same_bits,
     check_with_dropout,
@@ -36,7 +36,7 @@ every_plan = pytest.mark.parametrize(("score", "shape"), PLANS.values(), ids=PLA
 
 @every_plan
 def test_every_way_to_spread_a_head(device, score, shape):
-    attending = Attending(with_degrees([3, 0, PIECE_EDGES + 9, 7], device), score, EXTRAS)
+    attending = Attending(with_degrees([3, 0, CHUNK_EDGES + 9, 7], device), score, EXTRAS)
     check_with_dropout(attending, attending.inputs(*shape))
 
 
@@ -51,7 +51,7 @@ def test_every_pass_finds_the_same_scores(device, score, shape):
 
 
 def test_rows_that_start_and_end_on_and_beside_cuts(device):
-    n = PIECE_EDGES
+    n = CHUNK_EDGES
     for before, degree in itertools.product([0, 1, n - 1, n], [n, n + 1, 2 * n + 1]):
         attending, fields = usual(with_degrees([before, 0, degree, 0], device))
         attending.check(*fields, layout=gentler)
@@ -103,8 +103,8 @@ def test_every_run_and_alignment_gives_the_same_bits(device, move):
         assert_same_bits(results(inexact), expected)
 
 
-def test_the_edges_that_fill_up_a_turn_count_for_nothing(device):
-    """They read the first edge in the order, and a group with no chunk reads the first row."""
+def test_the_edges_that_pad_an_iteration_count_for_nothing(device):
+    """They read the CSR's first edge, and a group with no chunk reads the first row."""
     attending, fields = usual(cases.Case([0, 1, 2, 2], [0, 2, 2, 1], 4, device))
 
     def past_the_first():

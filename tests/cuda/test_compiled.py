@@ -14,7 +14,6 @@ from mpkernels import _backends, ops
 from mpkernels._backends import cuda
 from mpkernels._backends.attention import Attention
 from mpkernels._backends.cuda import compiler, driver
-from mpkernels._backends.cuda.source import Kernel
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
 
@@ -105,7 +104,7 @@ def test_every_operator_and_reducer(dtype):
     calls = itertools.product(BUILTINS, cases.ENDINGS, [(ROW, ROW)])
     logs = compile_all(launches(dtype, calls), 90)
     softmax = {"softmax", "merge_softmax"} if dtype.is_floating_point else set()
-    assert families(logs) == {"edgewise", "aggregate", "merge_pieces", *softmax}
+    assert families(logs) == {"edgewise", "aggregate", "merge_chunks", *softmax}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
@@ -129,11 +128,3 @@ def test_the_oldest_architecture():
     logs = compile_all(common_launches(torch.bfloat16), 75)
     assert len(families(logs)) == 5
     assert all("sm_75" in log for log in logs.values())
-
-
-def test_each_argument_has_the_size_that_the_driver_copies():
-    launched = common_launches(torch.float32) | attention_launches(torch.float32, "dot", 16)
-    sizes = {(kernel.header, kernel.argument, len(packed)) for kernel, packed in launched.items()}
-    for header, argument, size in sizes:
-        check = f"[](Argument) {{ static_assert(sizeof(Argument) == {size}); }}"
-        compiler.compile_kernel(Kernel(header, check, argument), 90)

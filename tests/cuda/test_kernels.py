@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mpkernels import ops
-from mpkernels._backends.cuda.call import PIECE_EDGES
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
 from tests.cuda.cases import with_degrees
 from tests.ops import cases
 from tests.ops.cases import LAYOUTS, assert_same
@@ -29,7 +29,7 @@ def check(case, builtin, reducer, shape, dtype=torch.float32, layout=LAYOUTS["co
 
 @each_family
 def test_rows_that_start_and_end_on_and_beside_cuts(device, builtin, reducer):
-    n = PIECE_EDGES
+    n = CHUNK_EDGES
     for before, degree in itertools.product([0, 1, n - 1, n], [n, n + 1, 2 * n, 2 * n + 1]):
         for after in ([], [0, 0, n + 1, 0]):
             check(with_degrees([before, 0, degree, *after], device), builtin, reducer, (3,))

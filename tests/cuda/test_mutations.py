@@ -17,12 +17,12 @@ ATTENTION = "attention", None
 # The file, the text and its replacement, the builtin and reducer to run, and the failure.
 MUTATIONS = {
     "a shuffle names the whole warp": (
-        ("tasks.cuh", "__shfl_xor_sync(mask,", "__shfl_xor_sync(mask | ~0u,"),
+        ("lanes.cuh", "__shfl_xor_sync(mask,", "__shfl_xor_sync(mask | ~0u,"),
         ("u_dot_v", "max"),
         (LaunchError, "shuffle mask"),
     ),
     "a shuffle reads the wrong lane": (
-        ("tasks.cuh", "value, distance)", "value, distance / 2)"),
+        ("lanes.cuh", "value, distance)", "value, distance / 2)"),
         ("u_dot_v", None),
         WRONG,
     ),
@@ -32,17 +32,17 @@ MUTATIONS = {
         WRONG,
     ),
     "a row too many is looked up": (
-        ("tasks.cuh", "< work.num_rows ?", "<= work.num_rows ?"),
+        ("chunks.cuh", "< work.num_rows ?", "<= work.num_rows ?"),
         ("copy_e", "sum"),
         (LaunchError, "illegal address"),
     ),
     "a result is never written": (
-        ("tasks.cuh", "depth == 0 && !spare", "depth == 0 && column + 1 < work.columns"),
+        ("lanes.cuh", "depth == 0 && !spare", "depth == 0 && column + 1 < work.columns"),
         ("copy_e", None),
         (AssertionError, "nan"),
     ),
     "chunks merge backwards": (
-        ("tasks.cuh", "hub.first_slot + 1 + 2 * i", "hub.last_slot - 2 * i"),
+        ("chunks.cuh", "hub.first_slot + 1 + 2 * i", "hub.last_slot - 2 * i"),
         ("copy_e", "max"),
         WRONG,
     ),
@@ -66,7 +66,7 @@ MUTATIONS = {
         (LaunchError, "shuffle"),
     ),
     "dropout draws by position, not by edge id": (
-        ("heads.cuh", "call.edge_ids[position(turn, i)]", "position(turn, i)"),
+        ("heads.cuh", "call.edge_ids[position(iteration, i)]", "position(iteration, i)"),
         ATTENTION,
         (AssertionError, "values"),
     ),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,33 +11,33 @@ from torch import Tensor
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import End, computed_type, with_dense_rows
 from mpkernels._backends.cuda import memory, variants
-from mpkernels._backends.cuda.call import Work, address, launch
-from mpkernels._backends.cuda.heads import Share, heads_of
+from mpkernels._backends.cuda.arguments import AttentionCall, DropoutCall, GradientCall
+from mpkernels._backends.cuda.heads import Fragment, heads_of
+from mpkernels._backends.cuda.launch import launch, launch_on_chunks
+from mpkernels._backends.cuda.memory import address
+from mpkernels._backends.cuda.source import Kernel
 from mpkernels._backends.walk import Walk
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency
 
-# AttentionCall of heads.cuh, what GradientCall adds to it, and DropoutCall.
-_ATTENTION, _GRADIENT, _DROPOUT = (struct.Struct(text) for text in ("25q3d", "9q", "2qd3q"))
-_SUMMARY_NUMBERS = 4  # Summary of attention_backward.cuh
+_STATS_NUMBERS = 4  # BackwardStats of attention_backward.cuh
 
 
 def attend(
     spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The result, and each destination's peaks and inverse totals."""
+    """The result, and each destination's row max and inverse sum of exponentials."""
     problem = _Problem(spec, adjacency, inputs, seed)
     q, k, v = problem.inputs[:3]
     rows, heads, _ = q.shape
     out = memory.empty((rows, *v.shape[1:]), v.dtype, v)
     state = memory.empty((rows, 2, heads), problem.wide, v)
-    pieces = None, problem.scratch(v.shape[2]), problem.scratch(2)
-    work = problem.work("v", (q, k, v, out), state, pieces)
-    scan, merge = variants.attention(v.dtype, spec.score, problem.heads, problem.tied)
-    work.launch_on_pieces(scan)
-    if work.cuts:
-        work.launch_on_cuts(merge)
+    sums, states = problem.scratch(v.shape[2]), problem.scratch(2)
+    call = AttentionCall(state=state.data_ptr())
+    call.chunk_values, call.chunk_states = address(sums), address(states)
+    kernels = variants.attention(v.dtype, spec.score, problem.heads, problem.tied)
+    problem.launch(call, "v", (q, k, v, out), kernels)
     return out, state
 
 
@@ -64,39 +63,36 @@ def attend_backward(
         memory.empty(field.shape, field.dtype, v) if field is not None and needed else None
         for field, needed in zip(inputs, wanted, strict=True)
     ]
-    summaries = None
+    stats = None
     if dk is not None or dv is not None or dvector is not None:
-        summaries = memory.empty((*q.shape[:2], _SUMMARY_NUMBERS), problem.wide, v)
+        stats = memory.empty((*q.shape[:2], _STATS_NUMBERS), problem.wide, v)
 
     def run(
-        end: End,
-        own: tuple[Tensor, Tensor],
-        other: tuple[Tensor, Tensor],
-        *gradients: Tensor | None,
+        call: GradientCall, end: End, own: tuple[Tensor, Tensor], other: tuple[Tensor, Tensor]
     ) -> Tensor | None:
-        """One pass, from keys and values. It returns this end's part of the vector's gradient."""
+        """One pass, given each end's keys and values. Returns its part of the vector's gradient."""
         keys, values = own
         terms = None if dvector is None else memory.empty(keys.shape, problem.wide, v)
-        pieces = (
-            None if gradients[0] is None and terms is None else problem.scratch(keys.shape[2]),
-            None if gradients[1] is None else problem.scratch(values.shape[2]),
-            None,
-        )
-        more = _GRADIENT.pack(
-            *_node_field(values), *_node_field(summaries), *map(address, (*gradients, terms))
-        )
-        work = problem.work(end, (keys, *other, out), state, pieces, more)
+        call.own_values, call.vector_terms = _node_field(values), address(terms)
+        call.state, call.stats = state.data_ptr(), (0, 0) if stats is None else _node_field(stats)
+        sums_keys = call.key_gradient or call.vector_terms
+        key_sums = problem.scratch(keys.shape[2]) if sums_keys else None
+        value_sums = problem.scratch(values.shape[2]) if call.value_gradient else None
+        call.chunk_keys, call.chunk_values = address(key_sums), address(value_sums)
         scan, merge = variants.attention_backward(
             v.dtype, spec.score, problem.heads, problem.tied and end == "v", end == "u"
         )
-        work.launch_on_pieces(scan)
-        if any(piece is not None for piece in pieces):
-            work.launch_on_cuts(merge)
+        kernels = [scan] if key_sums is None and value_sums is None else [scan, merge]
+        problem.launch(call, end, (keys, *other, out), kernels)
         return None if terms is None else terms.sum(0)
 
-    of_destinations = run("v", (q, grad), (k, v), dq, None, dbias, dweight)
-    if summaries is not None:
-        of_sources = run("u", (k, v), (q, grad), dk, dv, None, None)
+    call = GradientCall(
+        key_gradient=address(dq), bias_gradient=address(dbias), weight_gradient=address(dweight)
+    )
+    of_destinations = run(call, "v", (q, grad), (k, v))
+    if stats is not None:
+        call = GradientCall(key_gradient=address(dk), value_gradient=address(dv))
+        of_sources = run(call, "u", (k, v), (q, grad))
         if dvector is not None:
             assert of_destinations is not None and of_sources is not None
             torch.add(of_destinations, of_sources, out=dvector)
@@ -108,13 +104,13 @@ def dropout_scales(
 ) -> Tensor:
     """What the fused kernels multiply each weight by, given this seed."""
     out = memory.empty((edges, heads), dtype, seed)
-    arguments = _DROPOUT.pack(*_draws(spec, seed), out.data_ptr(), edges, heads)
-    launch(out.device, variants.dropout_scales(dtype), edges * heads, arguments)
+    call = DropoutCall(_dropout(spec, seed), out.data_ptr(), edges, heads)
+    launch(out.device, variants.dropout_scales(dtype), edges * heads, bytes(call))
     return out
 
 
 class _Problem:
-    """What is the same in every pass."""
+    """The aligned inputs, and all else that the forward and backward passes have in common."""
 
     __slots__ = ("_adjacency", "_seed", "_spec", "heads", "inputs", "tied", "wide")
 
@@ -132,52 +128,46 @@ class _Problem:
         self.inputs, self.wide = Inputs(q, k, v, vector, bias, weight), computed_type(v.dtype)
 
     def scratch(self, width: int) -> Tensor | None:
-        """So many numbers for each head of each of the hubs' pieces."""
+        """Room for the partial results of hubs' chunks, with ``width`` numbers for each head."""
         q = self.inputs.q
         return memory.scratch(self._adjacency.num_edges, q.shape[1] * width, self.wide, q)
 
-    def work(
-        self,
-        end: End,
-        nodes: tuple[Tensor, ...],
-        state: Tensor,
-        pieces: tuple[Tensor | None, ...],
-        more: bytes = b"",
-    ) -> Work:
+    def launch(
+        self, call: AttentionCall, end: End, nodes: Sequence[Tensor], kernels: Sequence[Kernel]
+    ) -> None:
+        """Fills in the fields that every pass has, and runs over the CSR of ``end``."""
         q, _, v, vector, bias, weight = self.inputs
-        walk = Walk(self._adjacency, end)
-        fields = _ATTENTION.pack(
-            walk.indices[end],
-            *q.shape[1:],
-            v.shape[2],
-            *(number for field in nodes for number in _node_field(field)),
-            *_edge_field(bias),
-            *_edge_field(weight),
-            *map(address, (vector, state, *pieces)),
-            *_draws(self._spec, self._seed),
-            self._spec.scale,
-            self._spec.slope,
-        )
-        return Work(v.device, walk, self.heads.group, fields + more)
+        spec, order = self._spec, Walk(self._adjacency, end)
+        _, call.heads, call.key_width = q.shape
+        call.value_width, call.vector = v.shape[2], address(vector)
+        call.neighbours = order.indices[end]
+        call.own_keys, call.other_keys, call.other_values, call.out = map(_node_field, nodes)
+        if bias is not None:
+            call.bias = _edge_field(bias)
+        if weight is not None:
+            call.weight = _edge_field(weight)
+        call.dropout, call.scale, call.slope = _dropout(spec, self._seed), spec.scale, spec.slope
+        launch_on_chunks(v.device, call, order, self.heads.group, *kernels)
 
 
-def _aligned(field: Tensor, share: Share) -> Tensor:
-    """Narrower loads would sum a score in another order, and a saved tensor may come back moved."""
+def _aligned(field: Tensor, fragment: Fragment) -> Tensor:
+    """Copies misaligned rows, since narrower loads would change the order of a score's sum.
+
+    Every pass must use one order, even if a saved tensor comes back at another address.
+    """
     first, row_bytes = _node_field(field)
-    if (first | row_bytes) % (share.pack * field.itemsize) or row_bytes >= 2**32:
+    if (first | row_bytes) % (fragment.pack * field.itemsize) or row_bytes >= 2**32:
         return field.clone(memory_format=torch.contiguous_format)
     return field
 
 
-def _node_field(field: Tensor | None) -> tuple[int, int]:
-    return (0, 0) if field is None else (field.data_ptr(), field.stride(0) * field.itemsize)
+def _node_field(field: Tensor) -> tuple[int, int]:
+    return field.data_ptr(), field.stride()[0] * field.itemsize
 
 
-def _edge_field(field: Tensor | None) -> tuple[int, int, int]:
-    return (
-        (0, 0, 0) if field is None else (field.data_ptr(), field.stride(0), int(field.shape[1] > 1))
-    )
+def _edge_field(field: Tensor) -> tuple[int, int, int]:
+    return field.data_ptr(), field.stride()[0], int(field.shape[1] > 1)
 
 
-def _draws(spec: Attention, seed: Tensor | None) -> tuple[int, int, float]:
+def _dropout(spec: Attention, seed: Tensor | None) -> tuple[int, int, float]:
     return (0, 0, 1.0) if seed is None else (seed.data_ptr(), spec.threshold(), spec.kept_scale())

@@ -10,7 +10,7 @@ from mpkernels._backends.cuda import compiler
 from mpkernels._backends.cuda.source import Kernel
 from mpkernels._errors import DGLError
 
-_MOST_BLOCKS = 2**31 - 1
+_MAX_BLOCKS = 2**31 - 1
 _OLDEST_ARCHITECTURE = 75
 # torch's default stream. Its other name, 0, changes meaning with a setting of the bindings.
 _LEGACY_STREAM = 1
@@ -22,11 +22,11 @@ class _Card(NamedTuple):
 
 
 def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) -> None:
-    """Queues ``kernel`` on the device's current stream. ``arguments`` is its packed struct."""
+    """Queues ``kernel`` on the device's current stream. ``arguments`` holds its struct's bytes."""
     if blocks == 0:
         return
-    if blocks > _MOST_BLOCKS:
-        raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MOST_BLOCKS}")
+    if blocks > _MAX_BLOCKS:
+        raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MAX_BLOCKS}")
     api = _api()
     index = torch.cuda.current_device() if device.index is None else device.index
     # Inductor's way to the stream. The public one builds an object, which takes microseconds.

@@ -8,11 +8,11 @@ from mpkernels._backends.cuda.layout import WARP_BITS, Group, bits_for
 from mpkernels._errors import DGLError
 
 _LOAD_BYTES = 16
-_MOST_REGISTER_BYTES = 64  # of one lane, for one share
+_MAX_REGISTER_BYTES = 64  # of one fragment
 
 
-class Share(NamedTuple):
-    """The numbers of ``Share`` in shares.cuh."""
+class Fragment(NamedTuple):
+    """The template arguments of ``Fragment`` in fragments.cuh."""
 
     width: int
     pack: int
@@ -24,8 +24,8 @@ class Share(NamedTuple):
 
 
 class Heads(NamedTuple):
-    key: Share
-    value: Share
+    key: Fragment
+    value: Fragment
     group: Group
 
 
@@ -36,14 +36,14 @@ def heads_of(count: int, key_width: int, value_width: int, itemsize: int) -> Hea
     if count * widest >= 2**27:
         raise DGLError(f"On a GPU attention takes under 2**27 numbers a node, not {count * widest}")
     depth_bits = min(bits_for(-(-widest * itemsize // _LOAD_BYTES)), WARP_BITS)
-    key, value = (_share(width, itemsize, depth_bits) for width in (key_width, value_width))
+    key, value = (_fragment(width, itemsize, depth_bits) for width in (key_width, value_width))
     return Heads(key, value, Group.of(count * max(key.slices(), value.slices()), depth_bits))
 
 
-def _share(width: int, itemsize: int, depth_bits: int) -> Share:
+def _fragment(width: int, itemsize: int, depth_bits: int) -> Fragment:
     pack = math.gcd(width, _LOAD_BYTES // itemsize)
-    # Further lanes repeat a narrow row, such as GAT's one number, which saves shuffles.
+    # Extra lanes hold copies of a narrow row, such as GAT's single number, which saves shuffles.
     lanes = 1 << min(bits_for(width // pack), depth_bits)
     packs = -(-width // (pack * lanes))
-    slices = -(-packs // (_MOST_REGISTER_BYTES // (pack * max(itemsize, 4))))
-    return Share(width, pack, lanes, -(-packs // slices))
+    slices = -(-packs // (_MAX_REGISTER_BYTES // (pack * max(itemsize, 4))))
+    return Fragment(width, pack, lanes, -(-packs // slices))

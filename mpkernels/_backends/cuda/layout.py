@@ -1,22 +1,21 @@
-"""From shapes and alignment to the width of a lane's loads and the shape of its group."""
+"""Chooses the width of a lane's loads and the shape of its group, from shapes and alignment."""
 
 import math
-import struct
 from functools import lru_cache
 from typing import NamedTuple
 
 from mpkernels._backends.contraction import Shape
+from mpkernels._backends.cuda.arguments import MAX_RANK, Dimensions, Layout
 from mpkernels._errors import DGLError
 
 WARP_BITS = 5
-_MOST_AXES = 6  # Dimensions::kMost
 
 
 class _Axis(NamedTuple):
     size: int
     a: int  # strides, and 0 where a row is broadcast
     b: int
-    winners: int
+    argmax: int
     out: int
 
 
@@ -30,25 +29,24 @@ class Group(NamedTuple):
 
     @classmethod
     def of(cls, columns: int, depth_bits: int) -> "Group":
-        """The columns get the lanes that the depth leaves of a warp."""
+        """The columns get those of a warp's lanes that the depth does not need."""
         column_bits = min(bits_for(columns), WARP_BITS - depth_bits)
         return cls(column_bits, depth_bits, columns, -(-columns >> column_bits))
 
 
-class Layout(NamedTuple):
-    """``Layout`` of call.cuh as bytes, and what the choice of a kernel and a grid depends on."""
+class LanePlan(NamedTuple):
+    """What follows from shapes and alignment alone: the layout, the grid and the variant."""
 
-    packed: bytes
-    width: int
+    layout: Layout
     group: Group
     pack: int  # elements in a load
-    dense: tuple[bool, bool]  # whether each operand has elements of its own along a pack
+    dense: tuple[bool, bool]  # for each operand, False if it is broadcast along a pack
     summing: str
 
 
 @lru_cache(maxsize=1024)
-def layout_of(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int]) -> Layout:
-    """For rows of a, b, the winners and the output; a's and b's are aligned to so many elements."""
+def plan_lanes(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int]) -> LanePlan:
+    """``shapes`` are the rows of a, b, the argmax and the output. ``aligned`` is a's and b's."""
     if math.prod(terms) >= 2**31:
         raise DGLError(f"On a GPU a message has fewer than 2**31 elements, not shape {terms}")
     axes = _axes(terms, shapes) or [_Axis(1, 1, 1, 0, 1)]
@@ -59,24 +57,24 @@ def layout_of(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int])
     axes[0] = _Axis(inner.size // pack, *(stride * pack for stride in inner[1:]))
 
     kept, summed = [axis for axis in axes if axis.out], [axis for axis in axes if not axis.out]
-    if max(len(kept), len(summed)) > _MOST_AXES:
+    if max(len(kept), len(summed)) > MAX_RANK:
         raise DGLError(f"Shapes {shapes[0]} and {shapes[1]} broadcast in too many ways for a GPU")
     columns, depth = (math.prod(axis.size for axis in part) for part in (kept, summed))
     # Lanes go first to the innermost dimension, so that their loads coalesce.
     free_bits = max(WARP_BITS - bits_for(columns), 0) if inner.out else WARP_BITS
     group, width = Group.of(columns, min(bits_for(depth), free_bits)), math.prod(shapes[-1])
 
-    fields = [width, depth, inner.winners]
-    for part in (kept, summed):
-        fields += [len(part), *(field for axis in part for field in axis[:4])]
-        fields += [0] * 4 * (_MOST_AXES - len(part))
+    layout = Layout(width, depth, inner.argmax, _dimensions(kept), _dimensions(summed))
     summing = "none" if not summed else "across_packs" if inner.out else "within_packs"
-    packed = struct.pack(f"{len(fields)}q", *fields)
-    return Layout(packed, width, group, pack, dense, summing)
+    return LanePlan(layout, group, pack, dense, summing)
 
 
 def bits_for(count: int) -> int:
     return (count - 1).bit_length()
+
+
+def _dimensions(axes: list[_Axis]) -> Dimensions:
+    return Dimensions(len(axes), tuple((x.size, (x.a, x.b, x.argmax)) for x in axes))
 
 
 def _axes(terms: Shape, shapes: tuple[Shape, ...]) -> list[_Axis]:

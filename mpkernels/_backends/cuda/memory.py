@@ -4,17 +4,21 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import Shape, check_memory
-from mpkernels._backends.cuda.call import count_cuts
+from mpkernels._backends.cuda.launch import count_cuts
 
 
 def empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device=like.device)
+    tensor = torch.empty(size=shape, dtype=dtype, device=like.device)  # by keyword parses faster
     if type(tensor) is not Tensor:  # under a mode that fakes its tensors
         check_memory(tensor)
     return tensor
 
 
 def scratch(num_edges: int, width: int, dtype: torch.dtype, like: Tensor) -> Tensor | None:
-    """Two slots for each cut. Freed at once, it is safe: torch reuses it in stream order."""
+    """Two rows for each cut. It may be freed after the launch: torch reuses it in stream order."""
     cuts = count_cuts(num_edges)
     return empty((2 * cuts, width), dtype, like) if cuts else None
+
+
+def address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()

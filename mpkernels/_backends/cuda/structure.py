@@ -17,8 +17,8 @@ def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor,
 
 def concat_shifted(parts: Sequence[Tensor], lengths: list[int], steps: list[int]) -> Tensor:
     """The first ``lengths[i]`` of each part, plus ``sum(steps[:i])``, one after another."""
-    heads = zip(parts, lengths, strict=True)
-    joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in heads])
+    pairs = zip(parts, lengths, strict=True)
+    joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in pairs])
     table = [lengths, list(accumulate(steps[:-1], initial=0))]
     repeats, shifts = torch.tensor(table, dtype=joined.dtype, device=joined.device)
     return joined.add_(shifts.repeat_interleave(repeats, output_size=len(joined)))

@@ -39,17 +39,17 @@ def edgewise(message: str) -> Kernel:
 
 @cache
 def aggregate(message: str, out: torch.dtype, reducer: str) -> tuple[Kernel, Kernel]:
-    """The kernel for the pieces, and the one that merges those of hubs."""
+    """The kernel for every chunk, and the one that merges a hub's chunks."""
     result = f"{_TYPES[out]}, {_REDUCERS[reducer]}"
     return (
         Kernel("cuda/aggregate.cuh", f"aggregate<{message}, {result}>"),
-        Kernel("cuda/aggregate.cuh", f"merge_pieces<{result}>"),
+        Kernel("cuda/aggregate.cuh", f"merge_chunks<{result}>"),
     )
 
 
 @cache
 def softmax(dtype: torch.dtype, pack: int, backward: bool) -> tuple[Kernel, Kernel, Kernel]:
-    """The kernel for the pieces, the one that merges those of hubs, and the one that ends them."""
+    """The kernel for every chunk, the one that merges a hub's, and the one that normalises them."""
     common = f"{_TYPES[dtype]}, {pack:d}, {'Backward' if backward else 'Forward'}"
     return (
         Kernel("cuda/softmax.cuh", f"softmax<{common}, false>"),
@@ -60,7 +60,7 @@ def softmax(dtype: torch.dtype, pack: int, backward: bool) -> tuple[Kernel, Kern
 
 @cache
 def attention(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> tuple[Kernel, Kernel]:
-    """The kernel for the pieces, and the one that merges those of hubs."""
+    """The kernel for every chunk, and the one that merges a hub's chunks."""
     header, argument = "cuda/attention.cuh", "AttentionCall"
     scan = f"attend<{_head(dtype, score, heads, tied)}>"
     return (
@@ -89,7 +89,7 @@ def dropout_scales(dtype: torch.dtype) -> Kernel:
 
 def _head(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> str:
     key, value = (
-        f"Share<{_TYPES[dtype]}, {', '.join(f'{number:d}' for number in share)}>"
-        for share in (heads.key, heads.value)
+        f"Fragment<{_TYPES[dtype]}, {', '.join(f'{number:d}' for number in fragment)}>"
+        for fragment in (heads.key, heads.value)
     )
     return f"Head<{_SCORES[score]}, {key}, {value}, {str(tied).lower()}>"

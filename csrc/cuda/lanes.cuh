@@ -1,0 +1,76 @@
+// How the lanes of a warp divide a chunk's work, and reduce their results with shuffles.
+#pragma once
+
+#include "cuda/call.cuh"
+
+namespace mpk::inline MPK_TARGET {
+
+// Loads for this many edges are issued before any is used, to hide their latency.
+constexpr int kEdgesInFlight = 4;
+
+// A thread's coordinates in its group. A group is a power-of-two run of a warp's lanes, shaped
+// edges x columns x depth.
+struct Lane {
+  MPK_INLINE explicit Lane(const Work& work)
+      : depth_lanes(1 << work.depth_bits),
+        edge_lanes(1 << work.edge_bits),
+        lanes_per_edge(depth_lanes << work.column_bits) {
+    int64 rest = static_cast<int64>(blockIdx.x) * blockDim.x + threadIdx.x;
+    const auto take = [&](int64 bits) {
+      const int digit = rest & ((1 << bits) - 1);
+      rest >>= bits;
+      return digit;
+    };
+    depth = take(work.depth_bits);
+    column = take(work.column_bits);
+    edge = take(work.edge_bits);
+    item = work.tiles == 1 ? rest : rest / work.tiles;
+    column += (rest - item * work.tiles) << work.column_bits;
+    // Lanes past the last column repeat it, since they must take part in their group's shuffles.
+    spare = column >= work.columns;
+    writes = depth == 0 && !spare;
+    if (spare) column = work.columns - 1;
+  }
+
+  // Combines values along the depth. All the lanes that work on this edge must call it.
+  template <class S, class Combine>
+  MPK_INLINE S fold_depth(S value, Combine combine) const {
+    return fold(value, 1, depth_lanes, mask(lanes_per_edge), combine);
+  }
+
+  // Combines values across edge lanes. The whole group must call it.
+  template <class S, class Combine>
+  MPK_INLINE S fold_edges(S value, Combine combine) const {
+    return fold(value, lanes_per_edge, group_size(), mask(group_size()), combine);
+  }
+
+  MPK_INLINE int group_size() const { return lanes_per_edge * edge_lanes; }
+
+  // The shuffle mask of the aligned run of `count` lanes that holds this one.
+  static MPK_INLINE unsigned mask(int count) {
+    return ~0u >> (32 - count) << (threadIdx.x % 32 & -count);
+  }
+
+  // A butterfly reduction over the lane distances from `nearest` up to, but excluding, `end`.
+  template <class S, class Combine>
+  static MPK_INLINE S fold(S value, int nearest, int end, unsigned mask, Combine combine) {
+    for (int distance = nearest; distance < end; distance *= 2) {
+      value = combine(value, __shfl_xor_sync(mask, value, distance));
+    }
+    return value;
+  }
+
+  int depth_lanes, edge_lanes, lanes_per_edge;
+  int depth, edge;
+  int64 item, column;
+  bool spare, writes;
+};
+
+struct Plus {
+  template <class S>
+  MPK_INLINE S operator()(S x, S y) const {
+    return x + y;
+  }
+};
+
+}  // namespace mpk::inline MPK_TARGET

@@ -1,0 +1,90 @@
+"""The kernels' argument structs, field for field. csrc/cuda says what the fields mean.
+
+Fields start as zero, and a nested struct may be given as a tuple. ``__slots__`` makes a misspelt
+field an error.
+"""
+
+from ctypes import Structure, c_double, c_int64, c_uint32, c_void_p
+from typing import Any
+
+MAX_RANK = 6  # Dimensions::kMaxRank
+
+
+def _of(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Work(Structure):
+    __slots__ = ()
+    _fields_ = (
+        ("offsets", c_void_p),
+        *_of(c_int64, "num_rows num_edges"),
+        ("edge_ids", c_void_p),
+        *_of(c_int64, "edge_bits column_bits depth_bits columns tiles"),
+    )
+
+
+class RowAccessor(Structure):
+    _fields_ = _of(c_void_p, "data index") + _of(c_int64, "edge_stride row_stride")
+
+
+class Offsets(Structure):
+    _fields_ = _of(c_int64, "a b argmax")
+
+
+class Axis(Structure):
+    _fields_ = (("size", c_int64), ("strides", Offsets))
+
+
+class Dimensions(Structure):
+    _fields_ = (("rank", c_int64), ("axes", Axis * MAX_RANK))
+
+
+class Layout(Structure):
+    _fields_ = _of(c_int64, "width depth argmax_stride") + _of(Dimensions, "kept summed")
+
+
+class Call(Work):
+    __slots__ = ()
+    _fields_ = (
+        *_of(RowAccessor, "a b out argmax"),
+        *_of(c_void_p, "chunk_values chunk_argmax"),
+        ("layout", Layout),
+    )
+
+
+class NodeField(Structure):
+    _fields_ = (("data", c_void_p), ("row_bytes", c_uint32))
+
+
+class EdgeField(Structure):
+    _fields_ = (("data", c_void_p), *_of(c_int64, "stride head_stride"))
+
+
+class DropoutParams(Structure):
+    _fields_ = (("seed", c_void_p), ("threshold", c_int64), ("kept_scale", c_double))
+
+
+class DropoutCall(Structure):
+    _fields_ = (("dropout", DropoutParams), ("out", c_void_p), *_of(c_int64, "edges heads"))
+
+
+class AttentionCall(Work):
+    __slots__ = ()
+    _fields_ = (
+        ("neighbours", c_void_p),
+        *_of(c_int64, "heads key_width value_width"),
+        *_of(NodeField, "own_keys other_keys other_values out"),
+        *_of(EdgeField, "bias weight"),
+        *_of(c_void_p, "vector state chunk_keys chunk_values chunk_states"),
+        ("dropout", DropoutParams),
+        *_of(c_double, "scale slope"),
+    )
+
+
+class GradientCall(AttentionCall):
+    __slots__ = ()
+    _fields_ = (
+        *_of(NodeField, "own_values stats"),
+        *_of(c_void_p, "key_gradient value_gradient bias_gradient weight_gradient vector_terms"),
+    )

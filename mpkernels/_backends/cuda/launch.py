@@ -1,0 +1,53 @@
+"""Sizes the grid for a graph's chunks, as chunks.cuh divides them, and launches on it."""
+
+import torch
+
+from mpkernels._backends.cuda import driver
+from mpkernels._backends.cuda.arguments import Work
+from mpkernels._backends.cuda.layout import WARP_BITS, Group
+from mpkernels._backends.cuda.source import Kernel
+from mpkernels._backends.walk import Walk
+
+CHUNK_EDGES = 256  # kChunkEdges
+_EDGES_IN_FLIGHT = 4  # kEdgesInFlight
+
+
+def count_cuts(num_edges: int) -> int:
+    return (num_edges - 1) // CHUNK_EDGES
+
+
+def launch(device: torch.device, kernel: Kernel, threads: int, arguments: bytes) -> None:
+    driver.launch(device, kernel, -(-threads // kernel.block_threads), arguments)
+
+
+def launch_on_chunks(
+    device: torch.device,
+    call: Work,
+    order: Walk,
+    group: Group,
+    kernel: Kernel,
+    merge: Kernel | None = None,
+    finish: Kernel | None = None,
+) -> None:
+    """Fills in the fields of ``Work``, and runs ``kernel`` on every chunk.
+
+    If the graph can have hubs, ``merge`` then runs on every cut, and ``finish`` on every chunk.
+    """
+    call.offsets, call.num_rows, call.num_edges = _, num_rows, num_edges = order.rows
+    call.column_bits, call.depth_bits, call.columns, call.tiles = group
+    cuts, bits = count_cuts(num_edges), group.column_bits + group.depth_bits
+    edge_bits = WARP_BITS - bits
+    if order.end is None:
+        items = -(-num_edges // (_EDGES_IN_FLIGHT << edge_bits))
+    else:
+        # Lanes that the columns leave free divide a row's edges, if the mean degree is high enough.
+        edge_bits = min(edge_bits, (num_edges // (2 * _EDGES_IN_FLIGHT * num_rows)).bit_length())
+        items = cuts + num_rows
+    call.edge_ids, call.edge_bits = order.indices["e"], edge_bits
+
+    threads, arguments = items * group.tiles << (bits + edge_bits), bytes(call)
+    launch(device, kernel, threads, arguments)
+    if cuts and merge:
+        launch(device, merge, cuts << WARP_BITS, arguments)
+        if finish:
+            launch(device, finish, threads, arguments)
