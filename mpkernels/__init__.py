@@ -5,26 +5,32 @@ import typing as _typing
 
 from mpkernels import dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._backends.cpu.memory import empty_cache
-from mpkernels._errors import DGLError
-from mpkernels._errors import not_offered as _not_offered
-from mpkernels._graphs import pytree as _pytree  # noqa: F401  registers graphs for torch.export
-from mpkernels._graphs.batching import batch, slice_batch, unbatch
-from mpkernels._graphs.conversion.construct import graph
-from mpkernels._graphs.conversion.export import to_networkx
-from mpkernels._graphs.conversion.importing import (
+from mpkernels._conversion import pytree as _pytree  # noqa: F401  registers graphs for torch.export
+from mpkernels._conversion.batching import batch, slice_batch, unbatch
+from mpkernels._conversion.construct import graph
+from mpkernels._conversion.heterograph import block_to_graph, create_block, heterograph
+from mpkernels._conversion.importing import (
     bipartite_from_networkx,
     bipartite_from_scipy,
     from_networkx,
     from_scipy,
 )
-from mpkernels._graphs.conversion.merging import to_heterogeneous, to_homogeneous
-from mpkernels._graphs.conversion.random_graphs import rand_bipartite, rand_graph
-from mpkernels._graphs.conversion.real_dgl import from_dgl, to_dgl
-from mpkernels._graphs.conversion.typed_construct import block_to_graph, create_block, heterograph
-from mpkernels._graphs.files.api import load_graphs, save_graphs
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.random import seed
-from mpkernels._graphs.readout import (
+from mpkernels._conversion.merging import to_heterogeneous, to_homogeneous
+from mpkernels._conversion.random_graphs import rand_bipartite, rand_graph
+from mpkernels._conversion.real_dgl import from_dgl, to_dgl
+from mpkernels._dglgraph import DGLGraph
+from mpkernels._errors import DGLError
+from mpkernels._errors import not_offered as _not_offered
+from mpkernels._files.api import load_graphs, save_graphs
+from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
+from mpkernels._passing.propagation import (
+    prop_edges,
+    prop_edges_dfs,
+    prop_nodes,
+    prop_nodes_bfs,
+    prop_nodes_topo,
+)
+from mpkernels._passing.readout import (
     broadcast_edges,
     broadcast_nodes,
     max_edges,
@@ -40,10 +46,12 @@ from mpkernels._graphs.readout import (
     topk_edges,
     topk_nodes,
 )
-from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
-from mpkernels._graphs.structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
-from mpkernels._graphs.structure.renumbering import compact_graphs, reorder_graph, to_block
-from mpkernels._graphs.structure.subgraphs import (
+from mpkernels._pickles import publish as _publish
+from mpkernels._random import seed
+from mpkernels._structure.export import to_networkx
+from mpkernels._structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._structure.renumbering import compact_graphs, reorder_graph, to_block
+from mpkernels._structure.subgraphs import (
     edge_subgraph,
     edge_type_subgraph,
     in_subgraph,
@@ -53,19 +61,13 @@ from mpkernels._graphs.structure.subgraphs import (
     node_type_subgraph,
     out_subgraph,
 )
-from mpkernels._graphs.structure.traversal import (
+from mpkernels._structure.traversal import (
     bfs_edges_generator,
     bfs_nodes_generator,
     dfs_edges_generator,
     dfs_labeled_edges_generator,
-    prop_edges,
-    prop_edges_dfs,
-    prop_nodes,
-    prop_nodes_bfs,
-    prop_nodes_topo,
     topological_nodes_generator,
 )
-from mpkernels._pickles import publish as _publish
 from mpkernels.transforms import (
     AddReverse,
     AddSelfLoop,

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.handle import Handled, behind
-from mpkernels._adjacency.tracing import (
-    built_to_last,
-    built_to_share,
+from mpkernels._backends import backend_for
+from mpkernels._backends.contraction import OTHER_END, End, Side
+from mpkernels._errors import DGLError
+from mpkernels._limits import check_room
+from mpkernels._tracing import (
+    build_for_cache,
+    build_for_streams,
     in_transform,
     is_traced,
     outside_inference,
     unwrapped,
 )
-from mpkernels._backends import backend_for
-from mpkernels._backends.contraction import OTHER_END, End, Side
-from mpkernels._errors import DGLError
-from mpkernels._limits import check_room
 
 _Fact = TypeVar("_Fact")
 
@@ -66,27 +66,27 @@ class Adjacency(Handled):
         """The edges with a row for each source (``"u"``) or each destination (``"v"``)."""
         csr = self.csrs.get(end)
         if csr is None:
-            csr = self.csrs.setdefault(end, built_to_share(self.device, self._build_csr, end))
+            csr = self.csrs.setdefault(end, build_for_streams(self.device, self._build_csr, end))
         return csr
 
     def _build_csr(self, end: End) -> Csr:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
         return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
 
-    def once(self, find: Callable[[Adjacency], _Fact]) -> _Fact:
+    def cached(self, find: Callable[[Adjacency], _Fact]) -> _Fact:
         """``find(self)``, kept. Only its first call waits for a GPU, so later ones can be captured.
 
         The result must not refer to this adjacency, which would then be in a cycle.
         """
         if find not in self.facts:
-            self.facts.setdefault(find, built_to_share(self.device, find, self))
+            self.facts.setdefault(find, build_for_streams(self.device, find, self))
         return self.facts[find]
 
     def pairing_order(self) -> End | None:
         """The end whose nodes to go by when pairing both ends' rows, if that gains anything."""
         if self.num_edges < max(2 * max(self.num_src, self.num_dst), 2**15):
             return None
-        return self.once(Adjacency._grouping_end)
+        return self.cached(Adjacency._grouping_end)
 
     def _grouping_end(self) -> End:
         """Many edge lists come grouped by source. Going by source then writes results in order."""
@@ -125,7 +125,7 @@ class Adjacency(Handled):
             copy.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
             return copy
 
-        return built_to_last(moved)
+        return build_for_cache(moved)
 
     def reversed(self) -> Adjacency:
         """Every edge turned round. The CSRs built so far are shared."""
@@ -147,7 +147,7 @@ class Deferred(Adjacency):
         if is_traced():
             return torch.ops.mpkernels.ends(self.handle, self.counts, self.device, end)
         if end not in self.facts:
-            self.facts.setdefault(end, built_to_share(self.device, self._build_end, end))
+            self.facts.setdefault(end, build_for_streams(self.device, self._build_end, end))
         return self.facts[end]
 
     def _build_end(self, end: End) -> Tensor:
@@ -172,7 +172,7 @@ class StandIn(Deferred):
 def adjacency_behind(handle: Tensor, counts: Sequence[int], device: torch.device) -> Adjacency:
     """The adjacency or the partition's segments that ``handle`` stands for, of the traced sizes."""
     found = behind(handle)
-    adjacency = found if isinstance(found, Adjacency) else found.segments
+    adjacency = found if isinstance(found, Adjacency) else found.adjacency
     if adjacency.counts != list(counts) or adjacency.device != device:
         raise DGLError(
             f"This program expects {list(counts)} sources, destinations and edges on {device}, "

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._errors import DGLError
@@ -21,15 +21,15 @@ def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int
     return backend_for(offsets[0].device).concat_shifted(offsets, lengths, entries)
 
 
-def _split_offsets(offsets: Tensor, rows: Partition, entries: Partition) -> Sequence[Tensor]:
+def _split_offsets(offsets: Tensor, rows: Segments, entries: Segments) -> Sequence[Tensor]:
     """The inverse of ``concat_offsets``."""
-    slots = Partition([length + 1 for length in rows.lengths], rows.device)
+    slots = Segments([length + 1 for length in rows.lengths], rows.device)
     positions = torch.arange(slots.total, device=slots.device) - slots.owners
     local = offsets.index_select(0, positions) - slots.spread(entries.offsets)
     return local.split_with_sizes(slots.lengths)
 
 
-def _shifts(ids: Partition, edges: Partition) -> Tensor:
+def _shifts(ids: Segments, edges: Segments) -> Tensor:
     """For each edge, the first of the ``ids`` that belong to its part."""
     return edges.spread(ids.offsets.int())
 
@@ -49,9 +49,9 @@ class Concatenation(Deferred):
                 p for m in members for p in (m._parts if isinstance(m, Concatenation) else [m])
             ]
         device = parts[0].device
-        sources = Partition([part.num_src for part in parts], device)
-        destinations = Partition([part.num_dst for part in parts], device)
-        edges = Partition([part.num_edges for part in parts], device)
+        sources = Segments([part.num_src for part in parts], device)
+        destinations = Segments([part.num_dst for part in parts], device)
+        edges = Segments([part.num_edges for part in parts], device)
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
         self._set_counts((sources.total, destinations.total, edges.total), device)
@@ -76,7 +76,7 @@ class Concatenation(Deferred):
             self._concat_ids(edge_ids, edges),
         )
 
-    def _concat_ids(self, ids: Sequence[Tensor], of: Partition) -> Tensor:
+    def _concat_ids(self, ids: Sequence[Tensor], of: Segments) -> Tensor:
         """Each part's id for each edge, shifted past the earlier parts' share of the ids."""
         return backend_for(self.device).concat_shifted(ids, self._edges.lengths, of.lengths)
 
@@ -95,17 +95,17 @@ class Concatenation(Deferred):
             part.csrs.setdefault(end, share)
         return csr
 
-    def _axes(self, end: End) -> tuple[Partition, Partition, Partition]:
+    def _axes(self, end: End) -> tuple[Segments, Segments, Segments]:
         """How the rows, columns and entries of a CSR divide among the parts."""
         return self._nodes[end], self._nodes[OTHER_END[end]], self._edges
 
 
 def split(
-    adjacency: Adjacency, sources: Partition, destinations: Partition, edges: Partition
+    adjacency: Adjacency, sources: Segments, destinations: Segments, edges: Segments
 ) -> list[Adjacency]:
     """The diagonal blocks of an adjacency. An edge outside its block is an error."""
 
-    def local(ids: Tensor, nodes: Partition) -> Sequence[Tensor]:
+    def local(ids: Tensor, nodes: Segments) -> Sequence[Tensor]:
         with torch.inference_mode(False):
             shifted = ids - _shifts(nodes, edges)
             outside = (shifted < 0) | (shifted >= edges.spread(nodes.offsets.diff()))

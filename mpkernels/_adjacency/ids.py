@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.tracing import in_transform, is_traced, outside_inference
-from mpkernels._backends.contraction import check_memory
-from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError, shown
 from mpkernels._limits import MAX_COUNT, check_count, check_room
+from mpkernels._tensors import check_memory, check_storage
+from mpkernels._tracing import in_transform, is_traced, outside_inference
 
 ALL = "__ALL__"
 """The default that stands for every node, edge or field."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mpkernels._adjacency import ids, segments
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
-from mpkernels._adjacency.tracing import ADJACENCY, registered
+from mpkernels._tracing import ADJACENCY, registered
 
 
 def _fake_handle(*_: object) -> Tensor:

@@ -1,22 +1,131 @@
-"""Consecutive runs of rows, seen as a graph, so that readouts need no kernels of their own."""
+"""How the rows of a batch divide among its members."""
 
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr, StandIn
-from mpkernels._adjacency.tracing import built_to_last, is_traced, unwrapped
+from mpkernels._adjacency.handle import Handled
+from mpkernels._adjacency.ids import as_integers
 from mpkernels._errors import DGLError
 from mpkernels._limits import MAX_COUNT, check_count, check_room
+from mpkernels._tracing import (
+    build_for_cache,
+    build_for_streams,
+    is_traced,
+    outside_inference,
+    unwrapped,
+)
 
 
-def segments(lengths: Tensor, total: int) -> Adjacency:
+class Segments(Handled):
+    """Immutable, consecutive runs of rows.
+
+    The lengths stay on the host, so reading them never waits for a device. Their tensor forms
+    are built on first use. A traced program that reads ``lengths`` serves only those lengths,
+    but ``count``, ``total`` and the tensors tie it to nothing.
+    """
+
+    _offsets: Tensor | None = None
+    _owners: Tensor | None = None
+    _adjacency: Adjacency | None = None
+    _sizes: Tensor | None = None
+
+    def __init__(self, lengths: list[int], device: torch.device) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            torch._dynamo.graph_break()  # Only a partition that really exists has a handle.
+        self.lengths, self.count, self.total = lengths, len(lengths), sum(lengths)
+        self.device = device
+
+    @classmethod
+    def checked(cls, values: Any, total: int, device: torch.device, what: str) -> Segments:
+        """A user's lengths, which must cover exactly ``total`` rows."""
+        lengths = as_integers(values, what)
+        check_lengths(lengths, total, what)
+        return cls(lengths.tolist(), device)
+
+    @property
+    def offsets(self) -> Tensor:
+        """The first row of each run, and then the total."""
+        if is_traced():
+            return torch.nn.functional.pad(self.adjacency.degrees("v").cumsum(0), (1, 0))
+        if self._offsets is None:
+            # NumPy reads a list several times faster than torch does.
+            offsets = np.array(list(accumulate(self.lengths, initial=0)), np.int64)
+            self._offsets = build_for_cache(lambda: torch.from_numpy(offsets).to(self.device))
+        return self._offsets
+
+    @property
+    def owners(self) -> Tensor:
+        """The run of each row."""
+        if is_traced():
+            return self.adjacency.dst
+        if self._owners is None:
+            check_room(4 * self.total, "the member of each row", self.device)
+            self._owners = build_for_streams(
+                self.device,
+                lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total),
+            )
+        return self._owners
+
+    @property
+    def adjacency(self) -> Adjacency:
+        """An edge from each row to its run."""
+        if is_traced():
+            return StandIn(self.handle, (self.total, self.count, self.total), self.device)
+        if self._adjacency is None:
+            self._adjacency = build_for_streams(
+                self.device, lambda: _row_edges(self.offsets.diff(), self.total)
+            )
+        return self._adjacency
+
+    @property
+    def sizes(self) -> Tensor:
+        """``[count, total, 0]`` of nothing, for ``torch.export`` to make the two sizes symbolic."""
+        if self._sizes is None:
+            with (
+                outside_inference(),
+                torch._C._DisableTorchDispatch(),
+                torch._C._DisableFuncTorch(),
+            ):
+                self._sizes = torch.empty(self.count, self.total, 0, dtype=torch.int8, device="cpu")
+        return self._sizes
+
+    def spread(self, values: Tensor) -> Tensor:
+        """One value for each run, repeated for each of its rows."""
+        return values.index_select(0, self.owners)
+
+    def span(self, run: int) -> slice:
+        start = sum(self.lengths[:run])
+        return slice(start, start + self.lengths[run])
+
+
+class SegmentsStandIn(Segments):
+    """All that a tracer knows of a partition."""
+
+    def __init__(self, handle: Tensor, sizes: Tensor, device: torch.device) -> None:
+        self._given, self._sizes, self.device = handle, sizes, device
+        # A map over a graph's leaves may have put anything in their place.
+        self.count, self.total = sizes.shape[:2] if isinstance(sizes, Tensor) else (0, 0)
+
+    @property
+    def lengths(self) -> list[int]:  # type: ignore[override]
+        raise DGLError("An exported program cannot split or join batches: do it beforehand")
+
+
+def _row_edges(lengths: Tensor, total: int) -> Adjacency:
     """An edge from each of ``total`` rows to its segment. Nothing is sorted.
 
     The caller has checked that ``lengths`` are not negative and add up to ``total``.
     """
     check_count(total, "rows")
     check_room(8 * total + 20 * lengths.shape[0], "the segments of these rows", lengths.device)
-    return built_to_last(_segments, lengths, total)
+    return build_for_cache(_segments, lengths, total)
 
 
 def _segments(lengths: Tensor, total: int) -> Adjacency:
@@ -35,7 +144,7 @@ def checked_segments(seglen: Tensor, total: int, device: torch.device) -> Adjace
         return StandIn(handle, (total, seglen.shape[0], total), device)
     seglen = unwrapped(seglen)
     check_lengths(seglen, total, "seglen")
-    return segments(seglen.to(device), total)
+    return _row_edges(seglen.to(device), total)
 
 
 def check_lengths(lengths: Tensor, total: int, what: str) -> None:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
-from mpkernels._backends.contraction import with_dense_rows
+from mpkernels._tensors import with_dense_rows
 
 Score = Literal["dot", "gat", "gatv2"]
 

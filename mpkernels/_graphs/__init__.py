@@ -1,1 +1,1 @@
-"""The graph: its storage, its class, and its behaviour in one module for each topic."""
+"""A graph's types, fields and queries: all that message passing and the algorithms build on."""

@@ -1,23 +1,20 @@
 """What describes fields, what fills them by default, and how those of several tables join."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.tracing import sizes_differ
-from mpkernels._backends.storage import any_cut_short
+from mpkernels._arguments import checked_name
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.arguments import checked_name
+from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.rows import derived, describe
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Fields, Initializer, Table
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._tensors import any_cut_short
+from mpkernels._tracing import sizes_differ
 
 
 class Scheme(NamedTuple):
@@ -27,18 +24,18 @@ class Scheme(NamedTuple):
     dtype: torch.dtype
 
 
-def node_attr_schemes(g: DGLGraph, ntype: str | None = None) -> dict[str, Scheme]:
+def node_attr_schemes(g: Graph, ntype: str | None = None) -> dict[str, Scheme]:
     """The row shape and the type of each node field."""
     return _schemes(g._node_table(ntype))
 
 
-def edge_attr_schemes(g: DGLGraph, etype: EdgeType = None) -> dict[str, Scheme]:
+def edge_attr_schemes(g: Graph, etype: EdgeType = None) -> dict[str, Scheme]:
     """The row shape and the type of each edge field."""
     return _schemes(g._relation(etype).edges)
 
 
 def set_n_initializer(
-    g: DGLGraph, initializer: Initializer, field: str | None = None, ntype: str | None = None
+    g: Graph, initializer: Initializer, field: str | None = None, ntype: str | None = None
 ) -> None:
     """Sets what nodes that are given no value hold, in one field or by default in all.
 
@@ -48,7 +45,7 @@ def set_n_initializer(
 
 
 def set_e_initializer(
-    g: DGLGraph, initializer: Initializer, field: str | None = None, etype: EdgeType = None
+    g: Graph, initializer: Initializer, field: str | None = None, etype: EdgeType = None
 ) -> None:
     """As ``set_n_initializer``, for edges."""
     _set_initializer(g._relation(etype).edges, initializer, field)

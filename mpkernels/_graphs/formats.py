@@ -1,9 +1,7 @@
 """How a graph is held: its sparse formats, pinned memory and CUDA streams."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,16 +9,14 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, Csr
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.graph import G, Graph
 
 _GROUPED_BY: dict[str, End] = {"csr": "u", "csc": "v"}
 _FORMATS = ("coo", *_GROUPED_BY)
 _PINNED = "pinned"  # a fact of an adjacency, since an empty tensor never says that it is
 
 
-def formats(g: DGLGraph, formats: str | Sequence[str] | None = None) -> Any:
+def formats(g: Graph, formats: str | Sequence[str] | None = None) -> Any:
     """Which of ``"coo"``, ``"csr"`` and ``"csc"`` exist; or, given some, a clone of the graph.
 
     Naming formats restricts nothing: COO always exists, and the others are built when needed.
@@ -38,14 +34,14 @@ def formats(g: DGLGraph, formats: str | Sequence[str] | None = None) -> Any:
     return g.clone()
 
 
-def create_formats_(g: DGLGraph) -> None:
+def create_formats_(g: Graph) -> None:
     """Builds CSR and CSC now, so that workers forked later share them."""
     for relation in g._relations:
         for end in _GROUPED_BY.values():
             relation.adjacency.csr(end)
 
 
-def pin_memory_(g: DGLGraph) -> DGLGraph:
+def pin_memory_(g: G) -> G:
     """Moves the structure and the fields to pinned memory, for faster copies to a GPU.
 
     Fields that require a gradient stay the tensors that they are.
@@ -61,19 +57,19 @@ def pin_memory_(g: DGLGraph) -> DGLGraph:
     return g
 
 
-def unpin_memory_(g: DGLGraph) -> DGLGraph:
+def unpin_memory_(g: G) -> G:
     """Moves what is pinned back to ordinary memory."""
     if is_pinned(g):
         _move(g, lambda tensor: tensor.clone() if tensor.is_pinned() else tensor)
     return g
 
 
-def is_pinned(g: DGLGraph) -> bool:
+def is_pinned(g: Graph) -> bool:
     """Whether the structure is in pinned memory."""
     return all(_PINNED in relation.adjacency.facts for relation in g._relations)
 
 
-def record_stream(g: DGLGraph, stream: Any) -> DGLGraph:
+def record_stream(g: G, stream: Any) -> G:
     """Keeps the memory of the structure and the fields from reuse until ``stream`` is done."""
     if g.device.type != "cuda":
         raise DGLError(f"only a graph on a GPU has streams, but this one is on {g.device}")
@@ -86,7 +82,7 @@ def record_stream(g: DGLGraph, stream: Any) -> DGLGraph:
     return g
 
 
-def _move(g: DGLGraph, move: Callable[[Tensor], Tensor]) -> None:
+def _move(g: Graph, move: Callable[[Tensor], Tensor]) -> None:
     """Copies first and swaps after, so that running out of memory changes nothing."""
 
     def moved(old: Adjacency) -> Adjacency:

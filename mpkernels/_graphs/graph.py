@@ -1,60 +1,29 @@
-"""The graph class. It holds the storage and names the behaviour, which lives in other modules."""
+"""A graph's parts, counts and copies. ``DGLGraph`` adds the methods that build on these."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
 
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._errors import DGLError, not_offered
-from mpkernels._graphs import (
-    copies,
-    fields,
-    formats,
-    neighbours,
-    pickling,
-    printing,
-    processes,
-    queries,
-    schema,
-    slicing,
-    views,
-)
-from mpkernels._graphs.conversion import export
-from mpkernels._graphs.passing import all_types, message_passing, partial_passing, typed_passing
-from mpkernels._graphs.storage import Canonical, Relation, Table
-from mpkernels._graphs.structure import (
-    line_graph,
-    mutation,
-    negative_sampling,
-    neighbour_sampling,
-    renumbering,
-    simple,
-    subgraphs,
-    transforms,
-)
+from mpkernels._adjacency.segments import Segments
+from mpkernels._backends.contraction import End
+from mpkernels._errors import DGLError, shown
+from mpkernels._graphs.lazy import moved
+from mpkernels._graphs.schema import EdgeType, Schema
+from mpkernels._graphs.storage import Fields, Relation, Table
+from mpkernels._tracing import undone_later
 
-EdgeType = str | Canonical | None
+Device = torch.device | str | int | None
 
 
-class DGLGraph:
-    """A directed multigraph, or a batch of them, with tensor fields on its nodes and edges.
+class Graph(Schema):
+    """What message passing and the structure algorithms know of a graph."""
 
-    Make one with ``graph``, ``heterograph``, ``create_block``, ``from_scipy`` or their kin.
-    """
+    __slots__ = ("__dict__", "__weakref__", "_idtype")
 
-    __module__ = "mpkernels"  # the name that pickles hold
-    __slots__ = ("__dict__", "__weakref__", "_idtype", "_nodes", "_relations")
-
-    _nodes: Sequence[Table]
-    _relations: Sequence[Relation]
     _idtype: torch.dtype
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise DGLError("calling DGLGraph is not offered: use mpkernels.graph((src, dst))")
 
     @classmethod
     def _assemble(
@@ -69,22 +38,6 @@ class DGLGraph:
         g = self._assemble(nodes, relations, self._idtype)
         g.__dict__.update(self.__dict__)
         return g
-
-    def _node_table(self, ntype: str | None) -> Table:
-        if ntype is None and len(self._nodes) == 1:
-            return self._nodes[0]
-        return schema.node_table(self, ntype)
-
-    def _relation(self, etype: EdgeType) -> Relation:
-        if etype is None and len(self._relations) == 1:
-            return self._relations[0]
-        return self._relations[schema.get_etype_id(self, etype)]
-
-    def _canonical(self, relation: Relation) -> Canonical:
-        return self._nodes[relation.src].name, relation.edges.name, self._nodes[relation.dst].name
-
-    def _tables(self) -> list[Table]:
-        return [*self._nodes, *[relation.edges for relation in self._relations]]
 
     @property
     def _adjacency(self) -> Adjacency:
@@ -101,132 +54,118 @@ class DGLGraph:
         """The type of the ids and counts that this graph returns: int32 or int64."""
         return self._idtype
 
-    ntypes = property(schema.ntypes)
-    srctypes = property(schema.srctypes)
-    dsttypes = property(schema.dsttypes)
-    etypes = property(schema.etypes)
-    canonical_etypes = property(schema.canonical_etypes)
-    is_block = property(schema.is_block)
-    is_homogeneous = property(schema.is_homogeneous)
-    is_unibipartite = property(schema.is_unibipartite)
-    to_canonical_etype = schema.to_canonical_etype
-    get_ntype_id = schema.get_ntype_id
-    get_ntype_id_from_src = schema.get_ntype_id_from_src
-    get_ntype_id_from_dst = schema.get_ntype_id_from_dst
-    get_etype_id = schema.get_etype_id
-    metagraph = schema.metagraph
-    __getitem__ = slicing.relation_slice
+    def num_nodes(self, ntype: str | None = None) -> int:
+        """How many nodes there are."""
+        tables = self._nodes if ntype is None else [self._node_table(ntype)]
+        return sum([table.rows.total for table in tables])
 
-    ndata = property(views.ndata)
-    srcdata = property(views.srcdata)
-    dstdata = property(views.dstdata)
-    edata = property(views.edata)
-    nodes = property(views.nodes)
-    srcnodes = property(views.srcnodes)
-    dstnodes = property(views.dstnodes)
-    edges = property(views.edges)
-    node_attr_schemes = fields.node_attr_schemes
-    edge_attr_schemes = fields.edge_attr_schemes
-    set_n_initializer = fields.set_n_initializer
-    set_e_initializer = fields.set_e_initializer
+    def num_edges(self, etype: EdgeType = None) -> int:
+        """How many edges there are. Parallel edges and self-loops each count."""
+        relations = self._relations if etype is None else [self._relation(etype)]
+        return sum([relation.adjacency.num_edges for relation in relations])
 
-    batch_size = property(queries.batch_size)
-    batch_num_nodes = queries.batch_num_nodes
-    batch_num_edges = queries.batch_num_edges
-    set_batch_num_nodes = queries.set_batch_num_nodes
-    set_batch_num_edges = queries.set_batch_num_edges
+    def num_src_nodes(self, ntype: str | None = None) -> int:
+        """How many nodes the source types have."""
+        return self._count_at("u", ntype)
 
-    num_nodes = number_of_nodes = queries.num_nodes
-    num_edges = number_of_edges = queries.num_edges
-    num_src_nodes = number_of_src_nodes = queries.num_src_nodes
-    num_dst_nodes = number_of_dst_nodes = queries.num_dst_nodes
-    all_edges = queries.edges
-    find_edges = queries.find_edges
-    in_degrees = queries.in_degrees
-    out_degrees = queries.out_degrees
+    def num_dst_nodes(self, ntype: str | None = None) -> int:
+        """How many nodes the destination types have."""
+        return self._count_at("v", ntype)
 
-    in_edges = neighbours.in_edges
-    out_edges = neighbours.out_edges
-    predecessors = neighbours.predecessors
-    successors = neighbours.successors
-    edge_ids = neighbours.edge_ids
-    has_nodes = neighbours.has_nodes
-    has_edges_between = neighbours.has_edges_between
-    is_multigraph = property(neighbours.is_multigraph)
+    def _count_at(self, end: End, ntype: str | None) -> int:
+        tables = self._node_tables(end) if ntype is None else [self._node_table(ntype, end)]
+        return sum([table.rows.total for table in tables])
 
-    update_all = message_passing.update_all
-    apply_edges = message_passing.apply_edges
-    apply_nodes = message_passing.apply_nodes
-    filter_nodes = message_passing.filter_nodes
-    filter_edges = message_passing.filter_edges
-    multi_update_all = typed_passing.multi_update_all
-    _softmax_across_types = all_types.edge_softmax  # what ops ask of a typed graph
-    send_and_recv = partial_passing.send_and_recv
-    pull = partial_passing.pull
-    push = partial_passing.push
-    prop_nodes = partial_passing.prop_nodes
-    prop_edges = partial_passing.prop_edges
+    @property
+    def batch_size(self) -> int:
+        """How many graphs this one is a batch of: 1 if it is not a batch."""
+        return self._nodes[0].rows.count
 
-    local_scope = copies.local_scope
-    clone = local_var = __copy__ = copies.clone
-    to = copies.to
-    cpu = copies.cpu
-    astype = copies.astype
-    int = copies.as_int32
-    long = copies.as_int64
+    @contextmanager
+    def local_scope(self) -> Iterator[None]:
+        """Fields set or deleted inside the ``with`` block are restored when it ends.
 
-    create_formats_ = formats.create_formats_
-    pin_memory_ = formats.pin_memory_
-    unpin_memory_ = formats.unpin_memory_
-    is_pinned = formats.is_pinned
-    record_stream = formats.record_stream
-    formats = formats.formats
+        So are nodes and edges that were added or removed. A tensor edited in place stays edited.
+        """
+        nodes, relations = self._nodes, self._relations
+        saved = [(table, table.fields) for table in self._tables()]
 
-    add_self_loop = transforms.add_self_loop
-    remove_self_loop = transforms.remove_self_loop
-    reverse = transforms.reverse
-    to_simple = simple.to_simple
-    line_graph = line_graph.line_graph
-    reorder_graph = renumbering.reorder_graph
+        def install(fields_of: list[tuple[Table, Fields]]) -> None:
+            self._nodes, self._relations = nodes, relations
+            for table, fields in fields_of:
+                table.fields = fields
 
-    add_nodes = mutation.add_nodes_in_place
-    add_edges = mutation.add_edges_in_place
-    remove_nodes = mutation.remove_nodes_in_place
-    remove_edges = mutation.remove_edges_in_place
+        undone_later(install, [(table, fields.copy()) for table, fields in saved])
+        try:
+            yield
+        finally:
+            undone_later(install, saved)
 
-    subgraph = subgraphs.node_subgraph
-    edge_subgraph = subgraphs.edge_subgraph
-    in_subgraph = subgraphs.in_subgraph
-    out_subgraph = subgraphs.out_subgraph
-    khop_in_subgraph = subgraphs.khop_in_subgraph
-    khop_out_subgraph = subgraphs.khop_out_subgraph
-    node_type_subgraph = subgraphs.node_type_subgraph
-    edge_type_subgraph = subgraphs.edge_type_subgraph
+    def clone(self) -> Self:
+        """A graph on which setting or deleting fields leaves this one alone. Tensors are shared."""
+        relations = [relation._replace(edges=relation.edges.copy()) for relation in self._relations]
+        return self._with([table.copy() for table in self._nodes], relations)
 
-    sample_neighbors = neighbour_sampling.sample_neighbors
-    select_topk = neighbour_sampling.select_topk
-    global_uniform_negative_sampling = negative_sampling.global_uniform_negative_sampling
+    def to(self, device: Device, **kwargs: Any) -> Self:
+        """The graph and its fields on ``device``: itself, if it is there already.
 
-    adj_external = export.adj_external
-    adj_tensors = export.adj_tensors
-    to_networkx = export.to_networkx
+        ``kwargs``, such as ``non_blocking``, go to ``Tensor.to``.
+        """
+        target = self.device if device is None else resolve_device(device)
+        if target == self.device:
+            return self
 
-    __getstate__ = pickling.get_state
-    __setstate__ = pickling.set_state
-    __repr__ = printing.summary
+        def move(table: Table) -> Table:
+            fields = moved(table.fields, target, **kwargs)
+            return table.like(Segments(table.rows.lengths, target), fields)
 
-    if not TYPE_CHECKING:  # or type checkers would accept any name
+        relations = [
+            relation._replace(
+                adjacency=relation.adjacency.to(target, kwargs.get("non_blocking", False)),
+                edges=move(relation.edges),
+            )
+            for relation in self._relations
+        ]
+        return self._with([move(table) for table in self._nodes], relations)
 
-        def __getattr__(self, name: str) -> NoReturn:
-            raise not_offered("a graph", name)
+    def cpu(self) -> Self:
+        """The graph and its fields on the CPU."""
+        return self.to("cpu")
+
+    def astype(self, idtype: torch.dtype | None) -> Self:
+        """The graph with ``idtype`` as the type of the ids that it returns."""
+        if idtype is None or idtype is self.idtype:
+            return self
+        converted = self.clone()
+        converted._idtype = checked_idtype(idtype)
+        return converted
 
 
-def checked_graph(graph: object) -> DGLGraph:
-    if not isinstance(graph, DGLGraph):
+G = TypeVar("G", bound=Graph)
+"""For a function that returns a graph of the class that it was given."""
+
+
+def checked_graph(graph: G) -> G:
+    if not isinstance(graph, Graph):
         raise DGLError(
             f"Expected an mpkernels graph, but got {type(graph)}. For one of DGL's, see from_dgl"
         )
     return graph
 
 
-ForkingPickler.register(DGLGraph, processes.reduce)
+def checked_idtype(idtype: torch.dtype) -> torch.dtype:
+    if idtype is not torch.int32 and idtype is not torch.int64:
+        raise DGLError(f"idtype must be torch.int32 or torch.int64, but got {idtype!r}")
+    return idtype
+
+
+def resolve_device(device: torch.device | str | int) -> torch.device:
+    """A device as tensors report it, so that ``"cuda"`` equals ``"cuda:0"``."""
+    try:
+        device = torch.device(device)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DGLError(f"expected a device, but got {shown(device)}") from error
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, ImportError, RuntimeError) as error:  # each for some missing back end
+        raise DGLError(f"the device {device} cannot be used: {error!s:.120}") from error

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import built_to_last, in_transform, is_traced, sizes_differ
+from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, gathered
 from mpkernels._graphs.storage import NID, Fields, Table
+from mpkernels._tracing import build_for_cache, in_transform, is_traced, sizes_differ
 
 
 class Pending:
@@ -26,7 +26,7 @@ class Pending:
     def value(self) -> Tensor:
         if is_traced() or in_transform():  # Their tensors must not outlive them.
             return self._gather()
-        value = built_to_last(self._gather)
+        value = build_for_cache(self._gather)
         self._recipe = value, None, None
         return value
 
@@ -90,7 +90,7 @@ def take_later(table: Table, ids: Tensor, idtype: torch.dtype) -> Table:
         for name, x in _entries(table).items()
     }
     fields = _holding({**pending, NID: ids.to(idtype, copy=True)})
-    return table.like(Partition([ids.shape[0]], ids.device), fields)
+    return table.like(Segments([ids.shape[0]], ids.device), fields)
 
 
 def add_later(table: Table, name: str, source: Tensor, ids: Tensor) -> None:

@@ -1,9 +1,7 @@
 """The edges at some nodes, and between them. With its index built, a query costs by its answer."""
 
-from __future__ import annotations
-
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,37 +11,36 @@ from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.selection import Edges, runs
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import check_form, key_pairs, pair_keys, rows_of
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph, EdgeType
 
 _MANY = 2**15
 """From this many integers on, torch sorts by radix."""
 
 
-def in_edges(g: DGLGraph, v: Any, form: str = "uv", etype: EdgeType = None) -> Any:
+def in_edges(g: Graph, v: Any, form: str = "uv", etype: EdgeType = None) -> Any:
     """The edges that end at each of the nodes ``v`` in turn, in a form of ``all_edges``."""
     return _incident(g, "v", v, form, etype)
 
 
-def out_edges(g: DGLGraph, u: Any, form: str = "uv", etype: EdgeType = None) -> Any:
+def out_edges(g: Graph, u: Any, form: str = "uv", etype: EdgeType = None) -> Any:
     """The edges that start at each of the nodes ``u`` in turn, in a form of ``all_edges``."""
     return _incident(g, "u", u, form, etype)
 
 
-def predecessors(g: DGLGraph, v: Any, etype: EdgeType = None) -> Tensor:
+def predecessors(g: Graph, v: Any, etype: EdgeType = None) -> Tensor:
     """The source of each edge that ends at the one node ``v``."""
     return _incident(g, "v", _one_node(v), "uv", etype)[0]
 
 
-def successors(g: DGLGraph, v: Any, etype: EdgeType = None) -> Tensor:
+def successors(g: Graph, v: Any, etype: EdgeType = None) -> Tensor:
     """The destination of each edge that starts at the one node ``v``."""
     return _incident(g, "u", _one_node(v), "uv", etype)[1]
 
 
-def has_nodes(g: DGLGraph, vid: Any, ntype: str | None = None) -> Any:
+def has_nodes(g: Graph, vid: Any, ntype: str | None = None) -> Any:
     """Whether each of the ids ``vid`` is a node's. One integer gives one bool."""
     ids = as_integers(vid, "node ids").to(g.device)
     if (ids < 0).any():
@@ -52,14 +49,14 @@ def has_nodes(g: DGLGraph, vid: Any, ntype: str | None = None) -> Any:
     return bool(found) if isinstance(vid, Integral) else found
 
 
-def has_edges_between(g: DGLGraph, u: Any, v: Any, etype: EdgeType = None) -> Any:
+def has_edges_between(g: Graph, u: Any, v: Any, etype: EdgeType = None) -> Any:
     """Whether an edge leads from each of ``u`` to its ``v``. Two integers give one bool."""
     relation = g._relation(etype)
     _, found = _first_matches(relation.adjacency, *_pairs(g, relation, u, v))
     return bool(found) if _are_single(u, v) else found
 
 
-def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType = None) -> Any:
+def edge_ids(g: Graph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType = None) -> Any:
     """The lowest id of an edge from each of ``u`` to its ``v``. Two integers give one integer.
 
     With ``return_uv``, the sources, destinations and ids of all such edges, however many or few.
@@ -67,7 +64,7 @@ def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeTy
     relation = g._relation(etype)
     src, dst = _pairs(g, relation, u, v)
     if return_uv:
-        (keys, ids), wanted = relation.adjacency.once(_sorted_pairs), pair_keys(src, dst)
+        (keys, ids), wanted = relation.adjacency.cached(_sorted_pairs), pair_keys(src, dst)
         owners, places = runs(_search(keys, wanted), _search(keys, wanted + 1))
         columns = [*key_pairs(wanted.index_select(0, owners)), ids.index_select(0, places)]
         return tuple(column.to(g.idtype) for column in columns)
@@ -75,12 +72,12 @@ def edge_ids(g: DGLGraph, u: Any, v: Any, return_uv: bool = False, etype: EdgeTy
     return int(ids) if _are_single(u, v) else ids.to(g.idtype)
 
 
-def is_multigraph(g: DGLGraph) -> bool:
+def is_multigraph(g: Graph) -> bool:
     """Whether two edges of one type have the same source and the same destination."""
-    return any(relation.adjacency.once(_has_parallel_edges) for relation in g._relations)
+    return any(relation.adjacency.cached(_has_parallel_edges) for relation in g._relations)
 
 
-def selected_edges(g: DGLGraph, relation: Relation, edges: Any) -> Tensor:
+def selected_edges(g: Graph, relation: Relation, edges: Any) -> Tensor:
     """A user's edge ids, or the ids for a tuple of sources and destinations, checked."""
     if not isinstance(edges, tuple):
         return rows_of(relation.edges, edges)
@@ -95,10 +92,10 @@ def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:
     if not found.all():
         u, v = (int(ends[~found][0]) for ends in torch.broadcast_tensors(src, dst))
         raise DGLError(f"there is no edge from node {u} to node {v}")
-    return adjacency.once(_sorted_pairs)[1].index_select(0, places)
+    return adjacency.cached(_sorted_pairs)[1].index_select(0, places)
 
 
-def _incident(g: DGLGraph, end: End, nodes: Any, form: str, etype: EdgeType) -> Any:
+def _incident(g: Graph, end: End, nodes: Any, form: str, etype: EdgeType) -> Any:
     check_form(form)
     adjacency, _, src, dst = g._relation(etype)
     nodes = rows_of(g._nodes[src if end == "u" else dst], nodes)
@@ -109,7 +106,7 @@ def _incident(g: DGLGraph, end: End, nodes: Any, form: str, etype: EdgeType) -> 
     return ends if form == "uv" else (*ends, edges.ids.to(g.idtype))
 
 
-def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Tensor]:
+def _pairs(g: Graph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Tensor]:
     """Checked sources and destinations. One node pairs with many."""
     src, dst = rows_of(g._nodes[relation.src], u), rows_of(g._nodes[relation.dst], v)
     if len(src) != len(dst) and 1 not in (len(src), len(dst)):
@@ -119,7 +116,7 @@ def _pairs(g: DGLGraph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Ten
 
 def _first_matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
     """Where each pair would stand among the sorted pairs, and whether it does."""
-    keys, wanted = adjacency.once(_sorted_pairs)[0], pair_keys(src, dst)
+    keys, wanted = adjacency.cached(_sorted_pairs)[0], pair_keys(src, dst)
     places = _search(keys, wanted)
     return places, keys.index_select(0, places) == wanted
 

@@ -1,29 +1,25 @@
 """A graph's pickled state: a format version, plain containers and tensors, and no caches."""
 
-from __future__ import annotations
-
+import pickle
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers, checked_ids
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
-from mpkernels._graphs.copies import checked_idtype
+from mpkernels._graphs.graph import Graph, checked_idtype
 from mpkernels._graphs.storage import Kind, Relation, Table
 from mpkernels._limits import check_count
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph
 
 FORMAT = 1
 State = dict[str, Any]
 
 
-def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: copy) -> State:
+def get_state(g: Graph, wrap_copy: Callable[[Tensor], Any] = lambda copy: copy) -> State:
     """``wrap_copy`` is applied to each tensor that is made only for the pickle."""
 
     def of_table(table: Table) -> State:
@@ -49,7 +45,26 @@ def get_state(g: DGLGraph, wrap_copy: Callable[[Tensor], Any] = lambda copy: cop
     }
 
 
-def set_state(g: DGLGraph, state: State) -> None:
+class _ByValue:
+    """Unpickles as the tensor that it was given, without going through shared memory."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (pickle.dumps(self._tensor),)
+
+
+def reduce_for_process(g: Graph) -> tuple[Any, ...]:
+    """How ``multiprocessing`` pickles a graph.
+
+    torch sends a tensor as a handle to shared memory, and a copy made only for the pickle would
+    be freed before a spawned child could open it.
+    """
+    return object.__new__, (type(g),), get_state(g, wrap_copy=_ByValue)
+
+
+def set_state(g: Graph, state: State) -> None:
     """Restores a graph. A file may be damaged, so this checks all that a constructor does."""
     version = state.get("format") if isinstance(state, dict) else None
     if type(version) is not int or version != FORMAT:
@@ -78,7 +93,7 @@ def _check_ends(nodes: list[Table], relations: list[Relation]) -> None:
 def _table(kind: Kind, state: State, device: torch.device) -> Table:
     counts = as_integers(state["counts"], f"the {kind} counts").tolist()
     check_count(sum(counts), f"{kind}s")
-    rows = Partition.checked(counts, sum(counts), device, f"the {kind} counts")
+    rows = Segments.checked(counts, sum(counts), device, f"the {kind} counts")
     if not isinstance(state["name"], str):
         raise TypeError(f"a {kind} type is named {state['name']!r}")
     table = Table(kind, state["name"], rows, {}, state.get("end"), state.get("initializers"))

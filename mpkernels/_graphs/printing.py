@@ -1,25 +1,20 @@
 """A graph as text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from mpkernels._graphs import schema
+from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.rows import describe
 from mpkernels._graphs.storage import Table
 
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph
 
-
-def summary(g: DGLGraph) -> str:
+def summary(g: Graph) -> str:
     """The counts, what is not as by default, and a line for each table that has fields."""
     if g.is_block:
-        sources, destinations = schema.node_tables(g, "u"), schema.node_tables(g, "v")
+        sources, destinations = g._node_tables("u"), g._node_tables("v")
         groups = [
             ("src_nodes", "srcdata", g.srctypes, sources),
             ("dst_nodes", "dstdata", g.dsttypes, destinations),

@@ -1,55 +1,24 @@
 """Counts, ids and degrees. Each tensor that comes back is a copy, in the graph's id type."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import ALL, checked_ids, is_all
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import check_choice
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
-from mpkernels._graphs import schema
+from mpkernels._graphs.graph import Graph
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Table
 
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph, EdgeType
 
-
-def num_nodes(g: DGLGraph, ntype: str | None = None) -> int:
-    """How many nodes there are."""
-    tables = g._nodes if ntype is None else [g._node_table(ntype)]
-    return sum([table.rows.total for table in tables])
-
-
-def num_edges(g: DGLGraph, etype: EdgeType = None) -> int:
-    """How many edges there are. Parallel edges and self-loops each count."""
-    relations = g._relations if etype is None else [g._relation(etype)]
-    return sum([relation.adjacency.num_edges for relation in relations])
-
-
-def num_src_nodes(g: DGLGraph, ntype: str | None = None) -> int:
-    """How many nodes the source types have."""
-    return _count_at(g, "u", ntype)
-
-
-def num_dst_nodes(g: DGLGraph, ntype: str | None = None) -> int:
-    """How many nodes the destination types have."""
-    return _count_at(g, "v", ntype)
-
-
-def _count_at(g: DGLGraph, end: End, ntype: str | None) -> int:
-    tables = schema.node_tables(g, end) if ntype is None else [schema.node_table(g, ntype, end)]
-    return sum([table.rows.total for table in tables])
-
-
-def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeType = None) -> Any:
+def edges(g: Graph, form: str = "uv", order: str | None = "eid", etype: EdgeType = None) -> Any:
     """All edges, as ``(src, dst)``, as ids (``form="eid"``) or as all three (``"all"``).
 
     They stand in id order, or with ``order="srcdst"`` by source, destination and id.
@@ -67,23 +36,23 @@ def edges(g: DGLGraph, form: str = "uv", order: str | None = "eid", etype: EdgeT
     return ids if form == "eid" else (*endpoints(adjacency, g.idtype), ids)
 
 
-def find_edges(g: DGLGraph, eid: Any, etype: EdgeType = None) -> tuple[Tensor, Tensor]:
+def find_edges(g: Graph, eid: Any, etype: EdgeType = None) -> tuple[Tensor, Tensor]:
     """The sources and the destinations of the edges ``eid``."""
     relation = g._relation(etype)
     return in_form(relation.adjacency, rows_of(relation.edges, eid), "uv", g.idtype)
 
 
-def in_degrees(g: DGLGraph, v: Any = ALL, etype: EdgeType = None) -> Any:
+def in_degrees(g: Graph, v: Any = ALL, etype: EdgeType = None) -> Any:
     """How many edges end at each of the nodes ``v``. One integer gives one integer."""
     return _degrees(g, "v", v, etype)
 
 
-def out_degrees(g: DGLGraph, u: Any = ALL, etype: EdgeType = None) -> Any:
+def out_degrees(g: Graph, u: Any = ALL, etype: EdgeType = None) -> Any:
     """How many edges start at each of the nodes ``u``. One integer gives one integer."""
     return _degrees(g, "u", u, etype)
 
 
-def _degrees(g: DGLGraph, end: End, selection: Any, etype: EdgeType) -> Tensor | int:
+def _degrees(g: Graph, end: End, selection: Any, etype: EdgeType) -> Tensor | int:
     relation = g._relation(etype)
     if is_all(selection):
         return relation.adjacency.degrees(end).to(g.idtype)
@@ -92,51 +61,46 @@ def _degrees(g: DGLGraph, end: End, selection: Any, etype: EdgeType) -> Tensor |
     return int(degrees) if isinstance(selection, Integral) else degrees.to(g.idtype)
 
 
-def batch_size(g: DGLGraph) -> int:
-    """How many graphs this one is a batch of: 1 if it is not a batch."""
-    return g._nodes[0].rows.count
-
-
-def batch_num_nodes(g: DGLGraph, ntype: str | None = None) -> Tensor:
+def batch_num_nodes(g: Graph, ntype: str | None = None) -> Tensor:
     """How many nodes each member of the batch has."""
     return g._node_table(ntype).rows.offsets.diff().to(g.idtype)
 
 
-def batch_num_edges(g: DGLGraph, etype: EdgeType = None) -> Tensor:
+def batch_num_edges(g: Graph, etype: EdgeType = None) -> Tensor:
     """How many edges each member of the batch has."""
     return g._relation(etype).edges.rows.offsets.diff().to(g.idtype)
 
 
-def set_batch_num_nodes(g: DGLGraph, val: Any) -> None:
+def set_batch_num_nodes(g: Graph, val: Any) -> None:
     """Declares how many nodes each member has. The counts must add up to all the nodes."""
-    for table, rows in zip(g._nodes, node_partitions(g, val), strict=True):
+    for table, rows in zip(g._nodes, node_segments(g, val), strict=True):
         table.rows = rows
 
 
-def set_batch_num_edges(g: DGLGraph, val: Any) -> None:
+def set_batch_num_edges(g: Graph, val: Any) -> None:
     """Declares how many edges each member has. The counts must add up to all the edges."""
-    for relation, rows in zip(g._relations, edge_partitions(g, val), strict=True):
+    for relation, rows in zip(g._relations, edge_segments(g, val), strict=True):
         relation.edges.rows = rows
 
 
-def node_partitions(g: DGLGraph, counts: Any) -> list[Partition]:
+def node_segments(g: Graph, counts: Any) -> list[Segments]:
     """A user's node counts, alone or by type, as a partition for each node table."""
     by_type = counts if isinstance(counts, Mapping) else {None: counts}
     return _partitions(g._nodes, {g._node_table(key): by_type[key] for key in by_type})
 
 
-def edge_partitions(g: DGLGraph, counts: Any) -> list[Partition]:
+def edge_segments(g: Graph, counts: Any) -> list[Segments]:
     """A user's edge counts, alone or by type, as a partition for each relation."""
     by_type = counts if isinstance(counts, Mapping) else {None: counts}
     tables = [relation.edges for relation in g._relations]
     return _partitions(tables, {g._relation(key).edges: by_type[key] for key in by_type})
 
 
-def _partitions(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Partition]:
+def _partitions(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Segments]:
     if lacking := [table.name for table in tables if table not in counts]:
         raise DGLError(f"every {tables[0].kind} type needs counts, but {lacking} got none")
     return [
-        Partition.checked(
+        Segments.checked(
             counts[table], table.rows.total, table.rows.device, f"the {table.kind} counts"
         )
         for table in tables

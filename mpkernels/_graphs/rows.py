@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.selection import Numbering
-from mpkernels._adjacency.tracing import is_traced
 from mpkernels._backends.contraction import KERNEL_TYPES
-from mpkernels._backends.storage import check_storage
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
+from mpkernels._tensors import check_storage
+from mpkernels._tracing import is_traced
 
 _Made = TypeVar("_Made")
 

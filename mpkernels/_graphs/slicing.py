@@ -1,29 +1,25 @@
 """``g[etype]``: one relation as a graph, or several merged into one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.fields import concat_fields, tables_to_concat
+from mpkernels._graphs.graph import G, Graph
 from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
 from mpkernels._limits import check_count, check_room
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph
+from mpkernels._tracing import outside_inference
 
 _ANY = slice(None)
 
 
-def relation_slice(g: DGLGraph, key: Any) -> DGLGraph:
+def relation_slice(g: G, key: Any) -> G:
     """The graph of the edge types that match a name or a triple, in which ``:`` matches all.
 
     One match shares its fields with ``g``, new ones too. Several are merged, with copies of the
@@ -39,7 +35,7 @@ def relation_slice(g: DGLGraph, key: Any) -> DGLGraph:
 
 
 def merged_adjacency(
-    g: DGLGraph, relations: Sequence[Relation], sources: Sequence[int], destinations: Sequence[int]
+    g: Graph, relations: Sequence[Relation], sources: Sequence[int], destinations: Sequence[int]
 ) -> Adjacency:
     """The edges of ``relations`` in turn, between the nodes of the listed types in turn."""
 
@@ -60,20 +56,20 @@ def merged_table(name: str, tables: Sequence[Table], field_names: Iterable[str])
     """The rows of ``tables`` in turn, with the named fields."""
     kind, parts = tables[0].kind, tables_to_concat(tables)
     fields = concat_fields(parts, field_names, lambda i: f"type {tables[i].name!r}")
-    rows = Partition([sum(table.rows.total for table in tables)], tables[0].rows.device)
+    rows = Segments([sum(table.rows.total for table in tables)], tables[0].rows.device)
     return Table(kind, name, rows, fields)
 
 
 def origins(tables: Sequence[Table]) -> tuple[Tensor, Tensor]:
     """For each row of a merged table, which of ``tables`` it is from and its id there."""
-    runs = Partition([table.rows.total for table in tables], tables[0].rows.device)
+    runs = Segments([table.rows.total for table in tables], tables[0].rows.device)
     check_count(runs.total, f"{tables[0].kind}s")
     check_room(48 * runs.total, f"the old ids of the {tables[0].kind}s", runs.device)
     ids = torch.arange(runs.total, device=runs.device) - runs.spread(runs.offsets)
     return runs.owners.long(), ids
 
 
-def _matching(g: DGLGraph, key: Any) -> list[int]:
+def _matching(g: Graph, key: Any) -> list[int]:
     pattern = key if isinstance(key, tuple) else (_ANY, key, _ANY)
     if len(pattern) == 3 and all(isinstance(part, str | slice) for part in pattern):
         src, name, dst = pattern
@@ -93,11 +89,11 @@ def _sharing(table: Table) -> Table:
     """A table of one member, whose very dict of fields is that of ``table``."""
     rows = table.rows
     if rows.count != 1:
-        rows = Partition([rows.total], rows.device)
+        rows = Segments([rows.total], rows.device)
     return table.like(rows, table.fields)
 
 
-def _merged(g: DGLGraph, places: list[int]) -> DGLGraph:
+def _merged(g: G, places: list[int]) -> G:
     relations = [g._relations[place] for place in places]
     sources = sorted({relation.src for relation in relations})
     destinations = sorted({relation.dst for relation in relations})

@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import sizes_differ
+from mpkernels._adjacency.segments import Segments
+from mpkernels._arguments import checked_name
 from mpkernels._backends.contraction import End
-from mpkernels._backends.storage import check_storage, is_cut_short
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import checked_name
 from mpkernels._graphs.rows import check_dense, derived, describe, gathered, with_rows
 from mpkernels._limits import check_room
+from mpkernels._tensors import check_storage, is_cut_short
+from mpkernels._tracing import sizes_differ
 
 Kind = Literal["node", "edge"]
 Fields = dict[str, Tensor]
@@ -70,7 +70,7 @@ class Table:
         self,
         kind: Kind,
         name: str,
-        rows: Partition,
+        rows: Segments,
         fields: Fields,
         end: End | None = None,
         initializers: Mapping[str | None, Initializer] | None = None,
@@ -80,7 +80,7 @@ class Table:
         self.name, self.rows, self.fields = name, rows, fields
         self.initializers = initializers
 
-    def like(self, rows: Partition, fields: Fields) -> Table:
+    def like(self, rows: Segments, fields: Fields) -> Table:
         return Table(self.kind, self.name, rows, fields, self.end, self.initializers)
 
     def copy(self) -> Table:

@@ -1,51 +1,48 @@
 """What ``g.ndata``, ``g.nodes[...]`` and their kin give: fields by type, and by ids."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import ALL, is_all
+from mpkernels._arguments import checked_name
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
-from mpkernels._graphs import queries, schema
-from mpkernels._graphs.arguments import checked_name
+from mpkernels._graphs import queries
+from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.neighbours import selected_edges
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import FieldView, Table, as_fields
 from mpkernels._limits import check_room
-
-if TYPE_CHECKING:
-    from mpkernels._graphs.graph import DGLGraph, EdgeType
 
 # A field is a tensor where there is one type, and a dict of tensors where there are several.
 Data = MutableMapping[str, Any]
 
 
-def ndata(g: DGLGraph) -> Data:
+def ndata(g: Graph) -> Data:
     """The node fields: tensors with a row for each node, in dicts by type if there are several."""
     return FieldView(g._nodes[0]) if len(g._nodes) == 1 else _node_data(g, None)
 
 
-def srcdata(g: DGLGraph) -> Data:
+def srcdata(g: Graph) -> Data:
     """The fields of the nodes that edges may start at."""
     return FieldView(g._nodes[0]) if len(g._nodes) == 1 else _node_data(g, "u")
 
 
-def dstdata(g: DGLGraph) -> Data:
+def dstdata(g: Graph) -> Data:
     """The fields of the nodes that edges may end at."""
     return FieldView(g._nodes[0]) if len(g._nodes) == 1 else _node_data(g, "v")
 
 
-def edata(g: DGLGraph) -> Data:
+def edata(g: Graph) -> Data:
     """The edge fields: tensors with a row for each edge, in dicts by type if there are several."""
     return FieldView(g._relations[0].edges) if len(g._relations) == 1 else _EdgeFieldsByType(g)
 
 
-def _node_data(g: DGLGraph, end: End | None) -> Data:
-    tables = schema.node_tables(g, end)
+def _node_data(g: Graph, end: End | None) -> Data:
+    tables = g._node_tables(end)
     return FieldView(tables[0]) if len(tables) == 1 else _NodeFieldsByType(g, end)
 
 
@@ -102,24 +99,24 @@ class _FieldsByType(MutableMapping[str, dict[Any, Tensor]]):
 class _NodeFieldsByType(_FieldsByType):
     kind = "node"
 
-    def __init__(self, g: DGLGraph, end: End | None) -> None:
+    def __init__(self, g: Graph, end: End | None) -> None:
         self._graph = g
         self._end: End | None = end
 
     def _tables(self) -> Mapping[Hashable, Table]:
         tables: dict[Hashable, Table] = {}
-        for table in schema.node_tables(self._graph, self._end):
+        for table in self._graph._node_tables(self._end):
             tables.setdefault(table.name, table)
         return tables
 
     def _table(self, key: Any) -> Table:
-        return schema.node_table(self._graph, key, self._end)
+        return self._graph._node_table(key, self._end)
 
 
 class _EdgeFieldsByType(_FieldsByType):
     kind = "edge"
 
-    def __init__(self, g: DGLGraph) -> None:
+    def __init__(self, g: Graph) -> None:
         self._graph = g
 
     def _tables(self) -> Mapping[Hashable, Table]:
@@ -166,13 +163,13 @@ class NodeView:
 
     __slots__ = ("_end", "_graph")
 
-    def __init__(self, g: DGLGraph, end: End | None = None) -> None:
+    def __init__(self, g: Graph, end: End | None = None) -> None:
         self._graph = g
         self._end: End | None = end
 
     def __call__(self, ntype: str | None = None) -> Tensor:
         g = self._graph
-        count = schema.node_table(g, ntype, self._end).rows.total
+        count = g._node_table(ntype, self._end).rows.total
         check_room(count * g.idtype.itemsize, "the ids of all nodes", g.device)
         return torch.arange(count, dtype=g.idtype, device=g.device)
 
@@ -183,7 +180,7 @@ class NodeView:
             ids, ntype = key
         else:
             ids, ntype = key, None
-        table = schema.node_table(self._graph, ntype, self._end)
+        table = self._graph._node_table(ntype, self._end)
         whole = _is_whole(ids)
         return Selection(FieldView(table) if whole else _Rows(table, queries.rows_of(table, ids)))
 
@@ -196,7 +193,7 @@ class EdgeView:
 
     __slots__ = ("_graph",)
 
-    def __init__(self, g: DGLGraph) -> None:
+    def __init__(self, g: Graph) -> None:
         self._graph = g
 
     def __call__(self, form: str = "uv", order: str | None = "eid", etype: EdgeType = None) -> Any:
@@ -221,7 +218,7 @@ def _is_whole(ids: Any) -> bool:
     return isinstance(ids, slice) or is_all(ids)
 
 
-def nodes(g: DGLGraph) -> NodeView:
+def nodes(g: Graph) -> NodeView:
     """The nodes, to call or to index.
 
     ``g.nodes(ntype=None)`` gives their ids. ``g.nodes[ntype].data`` has one type's fields, and
@@ -230,17 +227,17 @@ def nodes(g: DGLGraph) -> NodeView:
     return NodeView(g)
 
 
-def srcnodes(g: DGLGraph) -> NodeView:
+def srcnodes(g: Graph) -> NodeView:
     """As ``nodes``, for the source types."""
     return NodeView(g, "u")
 
 
-def dstnodes(g: DGLGraph) -> NodeView:
+def dstnodes(g: Graph) -> NodeView:
     """As ``nodes``, for the destination types."""
     return NodeView(g, "v")
 
 
-def edges(g: DGLGraph) -> EdgeView:
+def edges(g: Graph) -> EdgeView:
     """The edges, to call or to index.
 
     ``g.edges(form="uv", order="eid", etype=None)`` is ``all_edges``. ``g.edges[etype].data`` has

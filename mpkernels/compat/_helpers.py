@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.function import _Message, copy_e, copy_u, u_mul_e
 
 

@@ -16,7 +16,7 @@ import mpkernels
 from mpkernels import data, dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._adjacency.ids import ALL, is_all
 from mpkernels._errors import refuse_other_names
-from mpkernels._graphs.passing.python_functions import EdgeBatch, NodeBatch
+from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels.compat import _graph, _helpers, _pickles
 from mpkernels.data import utils
 from mpkernels.nn._atomic_conv import RadialPooling

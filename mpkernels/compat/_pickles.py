@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from mpkernels import function
+from mpkernels._conversion.construct import EdgeList
+from mpkernels._conversion.real_dgl import translated_state
 from mpkernels._errors import DGLError
-from mpkernels._graphs.conversion.construct import EdgeList
-from mpkernels._graphs.conversion.real_dgl import translated_state
-from mpkernels._graphs.passing.typed_passing import CROSS_REDUCERS
 from mpkernels._graphs.pickling import State
+from mpkernels._passing.multi_update import CROSS_REDUCERS
 
 _CSR = 2
 

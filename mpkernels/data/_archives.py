@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.files.atomic import Filename
+from mpkernels._files.atomic import Filename
 from mpkernels.data._files import reading
 
 TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 
 Transform = Callable[[DGLGraph], DGLGraph]
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.files.atomic import Filename, replacing
+from mpkernels._files.atomic import Filename, replacing
 
 
 def download(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.files.atomic import Filename, replacing
+from mpkernels._files.atomic import Filename, replacing
 from mpkernels.data._download import download, file_name, pooch
 
 Folder = str | os.PathLike[str]

@@ -2,7 +2,7 @@
 
 import torch
 
-from mpkernels._graphs.conversion.importing import from_networkx
+from mpkernels._conversion.importing import from_networkx
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 
 

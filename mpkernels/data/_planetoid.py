@@ -10,9 +10,9 @@ import scipy.sparse
 import torch
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from mpkernels._graphs.conversion.construct import graph
-from mpkernels._graphs.conversion.importing import entries_of
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._conversion.construct import graph
+from mpkernels._conversion.importing import entries_of
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading
 

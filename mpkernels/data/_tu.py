@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import torch
 
-from mpkernels._graphs.conversion.construct import graph
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._conversion.construct import graph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform
 from mpkernels.data._files import Folder, fetch, reading

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mpkernels._graphs.conversion.construct import graph
+from mpkernels._conversion.construct import graph
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import Folder, fetch, reading
 

@@ -3,7 +3,7 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
-from mpkernels._graphs.files.api import load_graphs, load_labels, save_graphs
+from mpkernels._files.api import load_graphs, load_labels, save_graphs
 from mpkernels._pickles import publish as _publish
 from mpkernels.data._archives import extract_archive
 from mpkernels.data._download import download

@@ -7,15 +7,13 @@ from torch import Tensor
 from torch.utils._pytree import tree_iter, tree_map
 from torch.utils.data import get_worker_info
 
+from mpkernels._arguments import as_names
 from mpkernels._backends.contraction import End
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_names
-from mpkernels._graphs.conversion.construct import Device
-from mpkernels._graphs.copies import resolve_device
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.graph import Device, resolve_device
 from mpkernels._graphs.lazy import add_later
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.schema import node_table
 from mpkernels._graphs.storage import NID, Table
 
 Names = Sequence[str] | Mapping[Any, Sequence[str]]
@@ -36,7 +34,7 @@ def _listed(names: Any) -> list[str]:
 
 def prefetch_nodes(g: DGLGraph, block: DGLGraph, end: End, names: Names) -> None:
     for ntype, of_type in _by_type(names).items():
-        _prefetch(g._node_table(ntype), node_table(block, ntype, end), of_type)
+        _prefetch(g._node_table(ntype), block._node_table(ntype, end), of_type)
 
 
 def prefetch_edges(g: DGLGraph, part: DGLGraph, names: Names) -> None:

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import NID, Canonical, Table
-from mpkernels._graphs.structure.negative_sampling import index_free_pairs
-from mpkernels._graphs.structure.pieces import no_ids
-from mpkernels._graphs.structure.renumbering import compact_graphs
-from mpkernels._graphs.structure.rewiring import connect, rewired, single_graph
+from mpkernels._structure.negative_sampling import index_free_pairs
+from mpkernels._structure.pieces import no_ids
+from mpkernels._structure.renumbering import compact_graphs
+from mpkernels._structure.rewiring import connect, rewired, single_graph
 from mpkernels.dataloading._delivery import Names, checked_names, prefetch_edges, to_device
 from mpkernels.dataloading._negative import GlobalUniform, by_edge_type
 from mpkernels.dataloading._samplers import Sampler, build_indexes, check_sampler

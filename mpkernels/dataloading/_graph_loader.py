@@ -6,9 +6,9 @@ from typing import Any
 from torch.utils.data import DataLoader, DistributedSampler
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from mpkernels._conversion.batching import batch
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.batching import batch
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.dataloading._steps import require_process_group
 
 

@@ -9,11 +9,10 @@ import torch.distributed
 import torch.utils.data
 
 from mpkernels._arguments import as_integer, at_least
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.conversion.construct import Device
-from mpkernels._graphs.copies import resolve_device
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.random import stream
+from mpkernels._graphs.graph import Device, checked_graph, resolve_device
+from mpkernels._random import stream
 from mpkernels.dataloading._delivery import to_device
 from mpkernels.dataloading._parcel import Catalogue, Parcel, catalogue
 from mpkernels.dataloading._samplers import build_indexes, check_sampler

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._arguments import at_least
-from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._dglgraph import DGLGraph
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.queries import rows_of
-from mpkernels._graphs.random import next_key
 from mpkernels._graphs.storage import Canonical
 from mpkernels._limits import check_count, check_room
+from mpkernels._random import next_key
 
 
 def by_edge_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:

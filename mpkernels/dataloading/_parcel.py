@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency, Csr
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.lazy import Pending
 
 _ALIGNMENT = 64
@@ -93,8 +93,8 @@ class _Packer(ForkingPickler):
             return _graph, (type(item), item._nodes, item._relations, item.idtype, item.__dict__)
         if isinstance(item, Adjacency):
             return _adjacency, (item.src, item.dst, item.num_src, item.num_dst, item.csrs)
-        if isinstance(item, Partition):
-            return Partition, (item.lengths, item.device)
+        if isinstance(item, Segments):
+            return Segments, (item.lengths, item.device)
         if isinstance(item, Pending) and id(item.origin()) not in self._common:
             item.value()  # The trainer lacks that tensor. Send it the rows, and not the whole.
         return NotImplemented

@@ -7,20 +7,20 @@ import numpy as np
 from torch import Tensor
 
 from mpkernels._arguments import at_least
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.conversion.construct import Device
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._graphs.graph import Device
 from mpkernels._graphs.storage import NID
-from mpkernels._graphs.structure.neighbour_sampling import (
+from mpkernels._limits import check_count, check_room
+from mpkernels._structure.neighbour_sampling import (
     host_csr,
     random_choices,
     sample_block,
     seed_end,
     with_fanout,
 )
-from mpkernels._graphs.structure.pieces import chosen_nodes
-from mpkernels._graphs.structure.rewiring import refuse_block
-from mpkernels._limits import check_count, check_room
+from mpkernels._structure.pieces import chosen_nodes
+from mpkernels._structure.rewiring import refuse_block
 from mpkernels.dataloading._delivery import (
     Names,
     checked_names,

@@ -10,10 +10,10 @@ import torch.distributed
 from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers, check_readable
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.random import next_key
 from mpkernels._limits import check_room
+from mpkernels._random import next_key
 
 
 class Step(NamedTuple):

@@ -4,8 +4,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._graphs.graph import DGLGraph, EdgeType
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.schema import EdgeType
 
 OUT_DEGREES = "_OUT_DEGREES"
 """The field in which the sources keep the out-degrees that they have in the whole graph."""

@@ -8,14 +8,14 @@ from pathlib import Path
 import torch
 
 from mpkernels._adjacency.ids import as_integers, checked_ids
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
-from mpkernels._graphs.copies import checked_idtype
-from mpkernels._graphs.files.api import blaming, parsing
-from mpkernels._graphs.files.atomic import Filename, replacing
-from mpkernels._graphs.files.encoding import Reader, Writer
-from mpkernels._graphs.files.matrices import read_matrix, write_matrix
-from mpkernels._graphs.files.records import write_fields
+from mpkernels._files.api import blaming, parsing
+from mpkernels._files.atomic import Filename, replacing
+from mpkernels._files.encoding import Reader, Writer
+from mpkernels._files.matrices import read_matrix, write_matrix
+from mpkernels._files.records import write_fields
+from mpkernels._graphs.graph import checked_idtype
 from mpkernels._graphs.storage import NID, Relation, Table
 from mpkernels._limits import check_room
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
@@ -83,7 +83,7 @@ def _read(reader: Reader, part: int, num_parts: int) -> Share:
     stamp = reader.raw(_STAMP_SIZE)
     num_nodes, *halo_sizes = reader.numbers(1 + num_parts)
     adjacency, _ = read_matrix(reader, "coo")
-    rows = [Partition([count], adjacency.device) for count in adjacency.counts]
+    rows = [Segments([count], adjacency.device) for count in adjacency.counts]
     tables = [
         Table("node", "", rows[0], {}, "u"),
         Table("node", "", rows[1], {}, "v"),

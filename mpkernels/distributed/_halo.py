@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
-from mpkernels._graphs.structure.rewiring import connect
+from mpkernels._primitives.compute import compute
+from mpkernels._structure.rewiring import connect
 from mpkernels.distributed._ranks import Ranks
-from mpkernels.ops._messages import compute
 
 _Map = Callable[[Tensor], Tensor]
 

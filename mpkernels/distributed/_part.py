@@ -7,16 +7,16 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mpkernels._adjacency.ids import check_readable
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.copies import resolve_device
-from mpkernels._graphs.files.atomic import Filename
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._files.atomic import Filename
+from mpkernels._graphs.graph import resolve_device
 from mpkernels._graphs.storage import NID
+from mpkernels._primitives.compute import check_operand
 from mpkernels.distributed._block import Share
 from mpkernels.distributed._files import load_share
 from mpkernels.distributed._halo import Halo, LinearMap
 from mpkernels.distributed._ranks import Ranks
-from mpkernels.ops._messages import check_operand
 
 
 def load_part(

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.files.atomic import Filename
-from mpkernels._graphs.files.encoding import Writer
-from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._files.atomic import Filename
+from mpkernels._files.encoding import Writer
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Relation
-from mpkernels._graphs.structure.metis import checked_num_parts, metis_assignment
-from mpkernels._graphs.structure.pieces import take
-from mpkernels._graphs.structure.rewiring import only_relation, refuse_block
+from mpkernels._structure.metis import checked_num_parts, metis_assignment
+from mpkernels._structure.pieces import take
+from mpkernels._structure.rewiring import only_relation, refuse_block
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
 from mpkernels.distributed._files import save_shares, write_table
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
-from mpkernels.ops._messages import check_field
 
 
 class RadialPooling(nn.Module):

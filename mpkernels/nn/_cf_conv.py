@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_fits, check_rows
 from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import Features, source_features

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
-from mpkernels._adjacency.tracing import ADJACENCY, is_traced, registered, sizes_differ
-from mpkernels._backends.storage import check_storage
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Relation
+from mpkernels._tensors import check_storage
+from mpkernels._tracing import ADJACENCY, is_traced, registered, sizes_differ
 
 
 def check_tensor(name: str, tensor: Tensor) -> None:
@@ -119,7 +120,7 @@ _check_when_run.register_fake(lambda handle, *_: handle.new_empty(1, dtype=torch
 
 
 def _check_in_degrees(adjacency: Adjacency) -> None:
-    node = adjacency.once(_first_without_in_edges)
+    node = adjacency.cached(_first_without_in_edges)
     if node is not None:
         raise DGLError(
             f"the graph has 0-in-degree nodes, such as node {node}, which get no "

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mpkernels._arguments import as_real
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import (
     check_fits,
     check_matrix,

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._heads import AttentionLayer
 from mpkernels.nn._shared import Features
 from mpkernels.ops._attention import dot_attention

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._backends.contraction import computed_type
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits
 from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import Features, NeedsInEdges, is_plain, split_features

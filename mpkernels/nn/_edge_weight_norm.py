@@ -4,10 +4,10 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import as_real, check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._primitives.compute import compute
 from mpkernels.nn._checks import check_rows, sole_relation
-from mpkernels.ops._messages import compute
 
 
 class EdgeWeightNorm(nn.Module):

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_matrix, check_no_message, check_node_features, check_shape
 from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import is_plain

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import as_real
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_rows
 from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
 from mpkernels.nn._options import checked_dropout

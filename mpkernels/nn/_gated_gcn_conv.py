@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_fits, check_inner_shapes, check_node_features, check_rows
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import Transform, finish

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._primitives.compute import compute
 from mpkernels.nn._checks import check_matrix, check_node_features
 from mpkernels.nn._options import check_parts, check_sizes
 from mpkernels.nn._shared import NeedsInEdges, Transform
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.ops._matmul import checked_types
-from mpkernels.ops._messages import compute
 
 
 class GatedGraphConv(NeedsInEdges):

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import as_real, check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_edge_rank, check_fits, check_no_message, check_rows
 from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
 

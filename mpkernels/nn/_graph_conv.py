@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._arguments import check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_width
 from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import (

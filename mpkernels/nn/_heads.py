@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_width
 from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import (

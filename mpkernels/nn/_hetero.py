@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._arguments import check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.passing.typed_passing import CROSS_REDUCERS
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import missing
+from mpkernels._passing.multi_update import CROSS_REDUCERS
+from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_fits, check_tensor
 from mpkernels.nn._options import check_sizes
-from mpkernels.ops._messages import check_field
 
 _Key = TypeVar("_Key")
 _ByNodeType = Mapping[str, Tensor]

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
 from mpkernels.nn._options import check_parts, check_sizes, checked_dropout
 from mpkernels.nn._shared import destination_rows, is_plain, look_up

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._edge_weight_norm import normalised
 from mpkernels.nn._shared import (
     degree_scale,

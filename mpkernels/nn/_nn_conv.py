@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels.nn._checks import check_fits, check_matrix, check_rows, check_width
 from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import Features, Transform, is_plain, source_features, split_features

@@ -4,21 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, checked_graph
-from mpkernels._graphs.readout import topk_nodes
+from mpkernels._graphs.graph import checked_graph
+from mpkernels._passing.readout import topk_nodes
+from mpkernels._primitives.compute import compute
+from mpkernels._primitives.softmax import softmax
 from mpkernels.nn._checks import check_fits, check_rows, check_shape, check_width
 from mpkernels.nn._options import check_parts, check_sizes
 from mpkernels.nn._shared import Transform
-from mpkernels.ops._messages import compute
-from mpkernels.ops._softmax import softmax
 
 
 def _members(graph: DGLGraph, feat: Tensor) -> Adjacency:
     """An edge from each node, and so from each row of ``feat``, to its graph."""
     rows = checked_graph(graph)._node_table(None).rows
     check_rows("feat", feat, rows.total, "nodes")
-    return rows.segments
+    return rows.adjacency
 
 
 def _weighted_sum(members: Adjacency, feat: Tensor, weights: Tensor) -> Tensor:

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
+from mpkernels._primitives.compute import compute
 from mpkernels.nn._checks import (
     check_matrix,
     check_no_message,
@@ -18,7 +19,6 @@ from mpkernels.nn._shared import Transform, finish, is_plain, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_runs
-from mpkernels.ops._messages import compute
 
 
 class RelGraphConv(nn.Module):

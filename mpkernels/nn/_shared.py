@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import computed_type
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._primitives.compute import compute
 from mpkernels.nn._checks import check_in_degrees, check_inner_shapes, check_rows, sole_relation
-from mpkernels.ops._messages import compute
 
 Features = Tensor | tuple[Tensor, Tensor]
 """One tensor for all nodes, or one for the sources and one for the destinations."""

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._arguments import check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.graph import checked_graph
 from mpkernels.nn._checks import check_matrix, check_tensor
 from mpkernels.nn._options import check_sizes
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import built_to_last
+from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
+from mpkernels._tracing import build_for_cache
 from mpkernels.ops._matmul import ByType
 
 
@@ -33,7 +33,7 @@ def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> 
     key = (split_by_type, end, count)
     kept = adjacency.facts.get(key)
     if kept is None or not torch.equal(kept.types, types):
-        kept = adjacency.facts[key] = built_to_last(_split, adjacency, end, types, count)
+        kept = adjacency.facts[key] = build_for_cache(_split, adjacency, end, types, count)
     return kept
 
 
@@ -43,7 +43,7 @@ def _split(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEd
     keys, places = keys.unique(return_inverse=True)
     starts = torch.searchsorted(keys, total * torch.arange(count + 1, device=keys.device))
     nodes = (keys % max(total, 1)).int()
-    runs = Partition(starts.diff().tolist(), keys.device)
+    runs = Segments(starts.diff().tolist(), keys.device)
     if end == "u":
         split = Adjacency(places.int(), dst, len(keys), adjacency.num_dst)
     else:

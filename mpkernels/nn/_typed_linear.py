@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
+from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_matrix
 from mpkernels.nn._options import check_sizes
 from mpkernels.ops._matmul import ByType, checked_types
-from mpkernels.ops._messages import check_field
 
 
 class TypedLinear(nn.Module):

@@ -10,9 +10,9 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import FLOAT_TYPES, Side
 from mpkernels._errors import DGLError
-from mpkernels.ops._attend import attend
-from mpkernels.ops._attend_in_steps import attend_in_steps
-from mpkernels.ops._messages import adjacency_of, check_operand, check_stored_field, converted
+from mpkernels._primitives.attention import attend
+from mpkernels._primitives.compute import adjacency_of, check_operand, check_stored_field, converted
+from mpkernels._primitives.unfused_attention import attend_unfused
 
 _NAMES = ("q", "k", "v", "attn", "bias", "edge_weight")  # of ``Inputs``, as users know them
 
@@ -120,7 +120,7 @@ def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: b
     weight = _per_edge_and_head(adjacency, "edge_weight", weight, q.shape[1])
     # From torch's generator, so that manual_seed, checkpointing and CUDA graphs work.
     seed = torch.randint(2**63 - 1, (), device=q.device) if spec.dropout else None
-    run = attend_in_steps if get_attention else attend
+    run = attend_unfused if get_attention else attend
     return run(spec, adjacency, Inputs(q, k, v, vector, bias, weight), seed)
 
 

@@ -5,7 +5,14 @@ from typing import Any, cast
 from torch import Tensor
 
 from mpkernels._arguments import check_choice
-from mpkernels.ops._messages import BINARY_OPS, REDUCERS, SIDES, Operand, adjacency_of, compute
+from mpkernels._primitives.compute import (
+    BINARY_OPS,
+    REDUCERS,
+    SIDES,
+    Operand,
+    adjacency_of,
+    compute,
+)
 
 _OPS = (*BINARY_OPS, "copy_lhs", "copy_rhs")
 

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.partition import Partition
-from mpkernels._adjacency.tracing import outside_inference
+from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
-from mpkernels.ops._messages import check_stored_field, compute
+from mpkernels._primitives.compute import check_stored_field, compute
+from mpkernels._tracing import outside_inference
 
 # Our kernels beat a call of BLAS for each matrix if it has few elements or is in few products.
 _SMALL_BLOCK = 64
@@ -25,7 +25,7 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
     ``a`` is ``[rows, n]``, ``b`` is ``[runs, n, m]``, and the result ``[rows, m]``.
     """
     _check_factors(a, b)
-    runs = Partition.checked(seglen_a, len(a), a.device, "seglen_a")
+    runs = Segments.checked(seglen_a, len(a), a.device, "seglen_a")
     if runs.count != len(b):
         raise DGLError(f"seglen_a has {runs.count} runs, but 'b' has {len(b)} matrices")
     return multiply_runs(a, b, runs)
@@ -67,14 +67,14 @@ def checked_types(types: Any, count: int, rows: Tensor, name: str) -> Tensor:
 class ByType(NamedTuple):
     """Copies of some rows, standing in one run for each type."""
 
-    runs: Partition
+    runs: Segments
     owners: Adjacency | None  # A loop at each copy's row, or None if the rows are their own copies.
 
     @classmethod
     def sorting(cls, types: Tensor, count: int) -> Self:
         """One copy of each row, given its checked type."""
         csr = Adjacency(types, types, count, count).csr("v")
-        runs, order = Partition(csr.offsets.diff().tolist(), types.device), csr.edge_ids
+        runs, order = Segments(csr.offsets.diff().tolist(), types.device), csr.edge_ids
         if (types[1:] >= types[:-1]).all():
             return cls(runs, None)
         return cls(runs, Adjacency(order, order, len(types), len(types)))
@@ -95,7 +95,7 @@ class ByType(NamedTuple):
         return self.collect(multiply_runs(self.spread(rows), matrices, self.runs))
 
 
-def multiply_runs(rows: Tensor, matrices: Tensor, runs: Partition) -> Tensor:
+def multiply_runs(rows: Tensor, matrices: Tensor, runs: Segments) -> Tensor:
     """Each run of ``rows`` times its matrix.
 
     ``matrices`` is ``[runs, n, m]``, or ``[runs, blocks, n, m]`` for block-diagonal ones.
@@ -109,7 +109,7 @@ def multiply_runs(rows: Tensor, matrices: Tensor, runs: Partition) -> Tensor:
     small = n * m <= _SMALL_BLOCK or len(rows) * n * m <= _FEW_TERMS * len(blocks)
     if small or dtype in (torch.int32, torch.int64):  # A GPU's BLAS takes no integers.
         out = compute(
-            runs.segments, "dot", None, ("v", blocks.mT, "b"), ("e", rows[:, :, None], "a")
+            runs.adjacency, "dot", None, ("v", blocks.mT, "b"), ("e", rows[:, :, None], "a")
         )
         return out.flatten(1)
     pairs = zip(rows.transpose(0, 1).split(runs.lengths, 1), blocks, strict=True)

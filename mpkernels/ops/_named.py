@@ -7,7 +7,7 @@ from typing import Protocol as _Protocol
 from torch import Tensor as _Tensor
 
 from mpkernels._adjacency.adjacency import Side as _Side
-from mpkernels.ops import _messages
+from mpkernels._primitives import compute as _compute
 
 
 class _Unary(_Protocol):
@@ -27,30 +27,30 @@ def _named(function: _Any, name: str, message: str, reducer: str | None) -> _Any
 
 def _copy(side: _Side, reducer: str | None = None) -> _Unary:
     def function(g: _Any, x: _Tensor) -> _Tensor:
-        return _messages.compute(_messages.adjacency_of(g), "copy", reducer, (side, x, "x"))
+        return _compute.compute(_compute.adjacency_of(g), "copy", reducer, (side, x, "x"))
 
     return _named(function, f"copy_{side}", f"x[{side}]", reducer)
 
 
 def _binary(lhs: _Side, op: str, rhs: _Side, reducer: str | None = None) -> _Binary:
     def function(g: _Any, x: _Tensor, y: _Tensor) -> _Tensor:
-        adjacency = _messages.adjacency_of(g)
-        return _messages.compute(adjacency, op, reducer, (lhs, x, "x"), (rhs, y, "y"))
+        adjacency = _compute.adjacency_of(g)
+        return _compute.compute(adjacency, op, reducer, (lhs, x, "x"), (rhs, y, "y"))
 
     return _named(function, f"{lhs}_{op}_{rhs}", f"{op}(x[{lhs}], y[{rhs}])", reducer)
 
 
 def _on_edges(op: str) -> list[_Binary]:
-    return [_binary(lhs, op, rhs) for lhs, rhs in _permutations(_messages.SIDES, 2)]
+    return [_binary(lhs, op, rhs) for lhs, rhs in _permutations(_compute.SIDES, 2)]
 
 
 def _reduced(op: str) -> list[_Binary]:
-    return [_binary("u", op, "e", reducer) for reducer in _messages.REDUCERS]
+    return [_binary("u", op, "e", reducer) for reducer in _compute.REDUCERS]
 
 
-copy_u, copy_v, copy_e = (_copy(side) for side in _messages.SIDES)
-copy_u_sum, copy_u_mean, copy_u_max, copy_u_min = (_copy("u", r) for r in _messages.REDUCERS)
-copy_e_sum, copy_e_mean, copy_e_max, copy_e_min = (_copy("e", r) for r in _messages.REDUCERS)
+copy_u, copy_v, copy_e = (_copy(side) for side in _compute.SIDES)
+copy_u_sum, copy_u_mean, copy_u_max, copy_u_min = (_copy("u", r) for r in _compute.REDUCERS)
+copy_e_sum, copy_e_mean, copy_e_max, copy_e_min = (_copy("e", r) for r in _compute.REDUCERS)
 
 u_add_v, u_add_e, v_add_u, v_add_e, e_add_u, e_add_v = _on_edges("add")
 u_add_e_sum, u_add_e_mean, u_add_e_max, u_add_e_min = _reduced("add")

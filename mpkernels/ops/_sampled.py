@@ -7,11 +7,11 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.tracing import is_traced
 from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
-from mpkernels.ops._messages import BINARY_OPS, check_field, compute
+from mpkernels._primitives.compute import BINARY_OPS, check_field, compute
+from mpkernels._tracing import is_traced
 
 
 class _Pairs(Adjacency):

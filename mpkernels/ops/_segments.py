@@ -6,8 +6,8 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._adjacency.segments import checked_segments
 from mpkernels._arguments import check_choice
-from mpkernels.ops._messages import REDUCERS, check_field, compute
-from mpkernels.ops._softmax import softmax
+from mpkernels._primitives.compute import REDUCERS, check_field, compute
+from mpkernels._primitives.softmax import softmax
 
 
 def segment_reduce(seglen: Tensor, value: Tensor, reducer: str = "sum") -> Tensor:

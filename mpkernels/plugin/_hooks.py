@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from functools import partial, wraps
 from typing import Any
 
+from mpkernels._conversion.real_dgl import import_real_dgl
 from mpkernels._errors import DGLError
-from mpkernels._graphs.conversion.real_dgl import import_real_dgl
 from mpkernels.plugin import _kernels, _structure
 
 _RELEASES = ("1.1.", "2.0.", "2.1.")

@@ -18,8 +18,8 @@ from mpkernels._adjacency.ids import is_all
 from mpkernels._arguments import check_choice
 from mpkernels._backends.contraction import End, Side
 from mpkernels._errors import DGLError
-from mpkernels.ops._messages import check_operand, compute
-from mpkernels.ops._softmax import softmax
+from mpkernels._primitives.compute import check_operand, compute
+from mpkernels._primitives.softmax import softmax
 from mpkernels.plugin._structure import end_types, joined, relation_of
 
 _SIDES: tuple[Side, ...] = ("u", "v", "e")  # by DGL's codes for them
@@ -117,7 +117,7 @@ def _mark_unreached(out: Tensor, adjacency: Adjacency, reducer: str) -> Tensor:
     """DGL's kernels leave an infinity where no message came, which ``multi_update_all`` needs."""
     if reducer not in ("max", "min") or not out.is_floating_point():
         return out
-    nodes = adjacency.once(_unreached)
+    nodes = adjacency.cached(_unreached)
     infinity = -math.inf if reducer == "max" else math.inf
     return out.index_fill(0, nodes, infinity) if len(nodes) else out
 

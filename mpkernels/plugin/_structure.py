@@ -11,10 +11,10 @@ import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.tracing import built_to_last
 from mpkernels._backends.contraction import End
-from mpkernels._graphs.conversion.real_dgl import edges_of
+from mpkernels._conversion.real_dgl import edges_of
 from mpkernels._limits import check_count
+from mpkernels._tracing import build_for_cache
 
 
 class Relation:
@@ -39,7 +39,7 @@ def one_relation(original: Callable[[Any, int], Any], index: Any, etype: int) ->
 def relation_of(index: Any, etype: int = 0) -> Relation:
     relation = _cached(index, etype)
     if not hasattr(relation, "_adjacency"):
-        relation._adjacency = built_to_last(_adjacency, index, etype)
+        relation._adjacency = build_for_cache(_adjacency, index, etype)
     return relation
 
 
@@ -53,7 +53,7 @@ def joined(index: Any, etypes: tuple[int, ...], end: End) -> Adjacency:
     key = "mpkernels", etypes, end
     if key not in index._cache:
         parts = [relation_of(index, etype)._adjacency for etype in etypes]
-        index._cache[key] = built_to_last(_loops, parts, end)
+        index._cache[key] = build_for_cache(_loops, parts, end)
     return index._cache[key]
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._arguments import at_least, checked_chance
+from mpkernels._arguments import at_least, checked_chance, checked_name
 from mpkernels._backends.cpu.runtime import threads
 from mpkernels._backends.cpu.walks import most_visited
+from mpkernels._conversion.heterograph import heterograph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import checked_name
-from mpkernels._graphs.conversion.typed_construct import heterograph
-from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._graphs.graph import checked_graph
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._limits import check_count, check_room
 from mpkernels.sampling._walks import checked_path, walk
 

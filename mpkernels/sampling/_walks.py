@@ -13,13 +13,15 @@ from mpkernels._adjacency.ids import as_integers, check_readable, checked_ids
 from mpkernels._arguments import as_real, at_least, checked_chance
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
-from mpkernels._graphs.random import next_key
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.rows import describe
-from mpkernels._graphs.structure.neighbour_sampling import host_csr, random_choices
-from mpkernels._graphs.structure.rewiring import only_relation
+from mpkernels._graphs.schema import EdgeType
 from mpkernels._limits import check_count, check_room
+from mpkernels._random import next_key
+from mpkernels._structure.neighbour_sampling import host_csr, random_choices
+from mpkernels._structure.rewiring import only_relation
 
 
 def random_walk(
@@ -77,7 +79,7 @@ def node2vec_random_walk(
     for name, value in ("p", p), ("q", q):
         if not 0 < value < math.inf:
             raise DGLError(f"{name} must be a positive, finite number, but got {value}")
-    bias = None if p == q == 1 else Bias(_factors(p, q), *adjacency.once(_sorted_predecessors))
+    bias = None if p == q == 1 else Bias(_factors(p, q), *adjacency.cached(_sorted_predecessors))
     traces = walk(g, nodes, [0], length, g.idtype, prob, bias=bias, with_edges=return_eids)
     return tuple(ids.to(g.device) for ids in traces) if return_eids else traces[0].to(g.device)
 

@@ -3,12 +3,12 @@
 import typing as _typing
 
 from mpkernels._errors import refuse_other_names as _refuse_other_names
-from mpkernels._graphs.structure.line_graph import line_graph
-from mpkernels._graphs.structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
-from mpkernels._graphs.structure.renumbering import compact_graphs, reorder_graph, to_block
-from mpkernels._graphs.structure.simple import to_simple
-from mpkernels._graphs.structure.transforms import add_self_loop, remove_self_loop, reverse
 from mpkernels._pickles import publish as _publish
+from mpkernels._structure.line_graph import line_graph
+from mpkernels._structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
+from mpkernels._structure.renumbering import compact_graphs, reorder_graph, to_block
+from mpkernels._structure.simple import to_simple
+from mpkernels._structure.transforms import add_self_loop, remove_self_loop, reverse
 from mpkernels.transforms._classes import (
     AddReverse,
     AddSelfLoop,

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mpkernels._arguments import checked_chance
+from mpkernels._arguments import as_iterator, as_names, checked_chance
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.arguments import as_iterator, as_names
-from mpkernels._graphs.graph import DGLGraph, checked_graph
+from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
-from mpkernels._graphs.structure.rewiring import (
+from mpkernels._limits import check_room
+from mpkernels._structure.rewiring import (
     joined,
     new_relation,
     refuse_block,
@@ -19,8 +20,7 @@ from mpkernels._graphs.structure.rewiring import (
     unbatched_relation,
     with_sorted_types,
 )
-from mpkernels._graphs.structure.simple import to_simple
-from mpkernels._limits import check_room
+from mpkernels._structure.simple import to_simple
 
 
 class BaseTransform:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._arguments import at_least
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.storage import Table
-from mpkernels._graphs.structure.rewiring import only_relation
 from mpkernels._limits import check_count, check_room
+from mpkernels._structure.rewiring import only_relation
 from mpkernels.transforms._matrices import as_matrix, product
 
 _SMALL = 128

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-from mpkernels._graphs.graph import DGLGraph, EdgeType, checked_graph
+from mpkernels._dglgraph import DGLGraph
+from mpkernels._graphs.graph import checked_graph
+from mpkernels._graphs.schema import EdgeType
 
 
 def norm_by_dst(g: DGLGraph, etype: EdgeType = None) -> Tensor:

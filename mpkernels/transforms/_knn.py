@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
-from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
 from mpkernels._limits import check_count, check_room
+from mpkernels._structure.rewiring import connect, homogeneous_parts
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
 _ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")
@@ -35,7 +35,7 @@ def knn_graph(
     default only asks for float64, in which near ties survive a matrix product.
     """
     points = checked_points(x, (2, 3))
-    sets = Partition([x.shape[-2]] * math.prod(x.shape[:-2]), x.device)
+    sets = Segments([x.shape[-2]] * math.prod(x.shape[:-2]), x.device)
     return _knn_graph(points.flatten(0, -2), k, sets, algorithm, dist, exclude_self)
 
 
@@ -49,12 +49,12 @@ def segmented_knn_graph(
 ) -> DGLGraph:
     """A batch of ``knn_graph``, for consecutive sets of points whose sizes are ``segs``."""
     points = checked_points(x, (2,))
-    sets = Partition.checked(segs, len(x), x.device, "segs")
+    sets = Segments.checked(segs, len(x), x.device, "segs")
     return _knn_graph(points, k, sets, algorithm, dist, exclude_self)
 
 
 def _knn_graph(
-    points: Tensor, k: int, sets: Partition, algorithm: str, dist: str, exclude_self: bool
+    points: Tensor, k: int, sets: Segments, algorithm: str, dist: str, exclude_self: bool
 ) -> DGLGraph:
     check_choice("algorithm", algorithm, _ALGORITHMS)
     check_choice("dist", dist, ("euclidean", "cosine"))
@@ -76,11 +76,11 @@ def _knn_graph(
     dst = torch.arange(count, dtype=torch.int32, device=points.device)[:, None].expand(count, k)
     nodes, relations = homogeneous_parts(connect(src, dst.flatten(), count, count), {})
     nodes[0].rows = sets
-    relations[0].edges.rows = Partition([size * k for size in sets.lengths], sets.device)
+    relations[0].edges.rows = Segments([size * k for size in sets.lengths], sets.device)
     return DGLGraph._assemble(nodes, relations, torch.int64)
 
 
-def _search_tree(points: Tensor, sets: Partition, k: int) -> Tensor:
+def _search_tree(points: Tensor, sets: Segments, k: int) -> Tensor:
     """For each point, the ids of the ``k`` nearest in its own set, starting with itself."""
     points = points.double()
     if len(sets.lengths) > 1:  # one more coordinate holds the sets apart, so one tree serves all
@@ -96,7 +96,7 @@ def _search_tree(points: Tensor, sets: Partition, k: int) -> Tensor:
     return torch.empty_like(nearest).index_copy_(0, own, nearest)
 
 
-def _search_all_pairs(points: Tensor, sets: Partition, k: int) -> Tensor:
+def _search_all_pairs(points: Tensor, sets: Segments, k: int) -> Tensor:
     """As ``_search_tree``. Sets of about one size are padded, and searched together."""
     if sets.count == 1:
         return _search_clouds(points[None], k)[0]

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._graphs.structure.rewiring import connect
 from mpkernels._limits import check_count, check_room
+from mpkernels._structure.rewiring import connect
 
 _SAMPLED_ROWS = 32
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from mpkernels._arguments import at_least
+from mpkernels._arguments import as_names, at_least
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.arguments import as_names
-from mpkernels._graphs.graph import DGLGraph, EdgeType
-from mpkernels._graphs.structure.rewiring import (
+from mpkernels._graphs.schema import EdgeType
+from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels._structure.rewiring import (
     homogeneous_parts,
     new_relation,
     only_relation,
     refuse_block,
     unbatched,
 )
-from mpkernels._limits import MAX_COUNT, check_count
 from mpkernels.transforms._matrices import as_adjacency, as_matrix, product
 
 

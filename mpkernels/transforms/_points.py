@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import check_readable
-from mpkernels._adjacency.tracing import in_transform
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
+from mpkernels._tracing import in_transform
 
 
 def block_size(points: Tensor) -> int:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from mpkernels._arguments import as_real, check_choice
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._graphs.graph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
-from mpkernels._graphs.structure.rewiring import connect, homogeneous_parts
 from mpkernels._limits import check_count, check_room
+from mpkernels._structure.rewiring import connect, homogeneous_parts
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
 _COMPUTE_MODES = (

@@ -4,10 +4,10 @@ import warnings
 
 import torch
 
-from mpkernels._graphs.graph import DGLGraph
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.queries import key_pairs, pair_keys
 from mpkernels._graphs.storage import EID, Fields
-from mpkernels._graphs.structure.rewiring import (
+from mpkernels._structure.rewiring import (
     connect,
     joined,
     refuse_block,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.concat import Concatenation, block, split
-from mpkernels._adjacency.partition import Partition
+from mpkernels._adjacency.segments import Segments
 
 
 @st.composite
@@ -56,7 +56,7 @@ def test_concatenation(device, specs, data):
         assert set(part.csrs) == {"u", "v"}
         assert_csrs_are_right(part)
 
-    axes = [Partition([part.count(side) for part in repeated], device) for side in "uve"]
+    axes = [Segments([part.count(side) for part in repeated], device) for side in "uve"]
     assert list(map(listed, split(whole, *axes))) == [*specs, specs[0]]
     assert listed(block(whole, *(axis.span(len(parts)) for axis in axes))) == specs[0]
 

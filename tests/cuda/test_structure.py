@@ -8,7 +8,7 @@ import torch
 import mpkernels
 from mpkernels import DGLError
 from mpkernels import function as fn
-from mpkernels._adjacency.tracing import built_to_share
+from mpkernels._tracing import build_for_streams
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def stream(monkeypatch):
 
 
 def test_building_ends_with_a_wait(stream):
-    built_to_share(torch.device("cuda:0"), stream.synchronize.assert_not_called)
+    build_for_streams(torch.device("cuda:0"), stream.synchronize.assert_not_called)
     stream.synchronize.assert_called_once()
 
 

@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_map_only
 import mpkernels as mp
 import mpkernels.function as fn
 from mpkernels import DGLError, ops
-from mpkernels._adjacency.tracing import built_to_share
 from mpkernels._graphs.lazy import Pending
+from mpkernels._tracing import build_for_streams
 from tests.fuzz.strategies import EDITS, ODD, freed
 from tests.graphs.twins import CATALOGUE
 
@@ -200,8 +200,8 @@ def test_the_default_initializer_loads_with_weights_only(g):
 def test_a_cache_on_a_gpu_is_written_before_it_is_shared():
     events = mock.Mock()
     with mock.patch("torch.cuda.current_stream", events.stream):
-        built_to_share(torch.device("cpu"), events.build)
-        built_to_share(torch.device("cuda:1"), events.build)
+        build_for_streams(torch.device("cpu"), events.build)
+        build_for_streams(torch.device("cuda:1"), events.build)
     assert [call[0] for call in events.mock_calls] == [
         "build",
         "build",

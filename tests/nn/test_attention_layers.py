@@ -24,7 +24,7 @@ def test_dropout_is_fused_and_matches_the_weights_on_request(graph, kind, monkey
     expected, weights = layer(graph, x, get_attention=True)
     assert 0.4 < (weights == 0).float().mean() < 0.6
     assert layer.eval()(graph, x, get_attention=True)[1].all()
-    monkeypatch.delattr(_attention, "attend_in_steps")
+    monkeypatch.delattr(_attention, "attend_unfused")
     torch.manual_seed(1)
     assert_close(layer.train()(graph, x), expected)
 

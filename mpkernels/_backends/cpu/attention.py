@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import computed_type, with_dense_rows
+from mpkernels._backends.contraction import computed_type
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.cpu.walk import ABSENT, HostWalk, Operand
+from mpkernels._tensors import with_dense_rows
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency

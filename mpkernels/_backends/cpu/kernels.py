@@ -18,7 +18,6 @@ from mpkernels._backends.contraction import (
     Shape,
     computed_type,
     readable,
-    with_dense_rows,
 )
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
@@ -26,6 +25,7 @@ from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.cpu.walk import ABSENT, HostWalk
 from mpkernels._backends.walk import edgewise_order
 from mpkernels._limits import check_room
+from mpkernels._tensors import with_dense_rows
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency

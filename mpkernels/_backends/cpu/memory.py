@@ -15,8 +15,9 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Shape, check_memory
+from mpkernels._backends.contraction import Shape
 from mpkernels._limits import check_room
+from mpkernels._tensors import check_memory
 
 _CPU = torch.device("cpu")
 _HUGE_BYTES = 4 << 20

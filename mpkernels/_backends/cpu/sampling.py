@@ -7,11 +7,11 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import with_dense_rows
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
+from mpkernels._tensors import with_dense_rows
 
 _BYTES_FOR_AN_EDGE = 32  # three columns, their trimmed copies, and the old id as a field
 

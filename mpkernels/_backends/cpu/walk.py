@@ -58,7 +58,7 @@ def _earned_tour(adjacency: Adjacency, end: End, gathered: int) -> _Tour | None:
     if gathered * adjacency.count(OTHER_END[end]) <= native.CACHED_BYTES:
         return None
     gathers = adjacency.facts["gathers", end] = adjacency.facts.get(("gathers", end), 0) + 1
-    return adjacency.once(_PLANS[end]) if gathers > _GATHERS_BEFORE_TOUR else None
+    return adjacency.cached(_PLANS[end]) if gathers > _GATHERS_BEFORE_TOUR else None
 
 
 def _plan_tour(adjacency: Adjacency, end: End) -> _Tour | None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import End, computed_type, with_dense_rows
+from mpkernels._backends.contraction import End, computed_type
 from mpkernels._backends.cuda import memory, variants
 from mpkernels._backends.cuda.arguments import AttentionCall, DropoutCall, GradientCall
 from mpkernels._backends.cuda.heads import Fragment, heads_of
@@ -17,6 +17,7 @@ from mpkernels._backends.cuda.launch import launch, launch_on_chunks
 from mpkernels._backends.cuda.memory import address
 from mpkernels._backends.cuda.source import Kernel
 from mpkernels._backends.walk import Walk
+from mpkernels._tensors import with_dense_rows
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction, readable, with_dense_rows
+from mpkernels._backends.contraction import Contraction, readable
 from mpkernels._backends.cuda import memory, variants
 from mpkernels._backends.cuda.arguments import Call, RowAccessor
 from mpkernels._backends.cuda.launch import launch_on_chunks
 from mpkernels._backends.cuda.layout import LanePlan, plan_lanes
 from mpkernels._backends.walk import Walk, edgewise_order
+from mpkernels._tensors import with_dense_rows
 
 if TYPE_CHECKING:
     from mpkernels._adjacency.adjacency import Adjacency

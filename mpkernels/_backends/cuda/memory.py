@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Shape, check_memory
+from mpkernels._backends.contraction import Shape
 from mpkernels._backends.cuda.launch import count_cuts
+from mpkernels._tensors import check_memory
 
 
 def empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Making graphs: from ids, from other libraries' graphs, and from other graphs."""

@@ -1,0 +1,264 @@
+"""The values that a file is made of: numbers, strings, lists and tensors, all little-endian."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Collection, Mapping
+from enum import IntEnum
+from functools import lru_cache
+from io import BufferedIOBase
+from struct import Struct, pack, unpack
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._graphs.storage import Fields
+from mpkernels._limits import check_room
+from mpkernels._tensors import has_memory, is_cut_short
+
+_Value = TypeVar("_Value")
+
+
+class Magic(IntEnum):
+    """The number that each kind of part starts with."""
+
+    FILE = 0xDD2E4FF046B4A13F
+    GRAPH = 0xDD589FBE35224ABF
+    METAGRAPH = 0xDD3C5FFE20046ABF
+    RELATION = 0xDD2E60F0F6B4A127
+    COO = 0xDD61FFD305DFF127
+    CSR = 0xDD6CD31205DFF127
+    TENSOR = 0xDD5E40F096B4A13F
+
+
+WORD = 8
+_TENSOR = Struct("<Q8xQIBBH")  # magic, device, dimensions, then the type's code, bits and lanes
+_CPU = 1
+_MAX_DIMENSIONS = 64
+
+# Each type's code in DLPack, and the NumPy type that carries its bits.
+_TYPES = {
+    torch.int8: (0, "int8"),
+    torch.int16: (0, "int16"),
+    torch.int32: (0, "int32"),
+    torch.int64: (0, "int64"),
+    torch.uint8: (1, "uint8"),
+    torch.uint16: (1, "uint16"),
+    torch.uint32: (1, "uint32"),
+    torch.uint64: (1, "uint64"),
+    torch.float16: (2, "float16"),
+    torch.float32: (2, "float32"),
+    torch.float64: (2, "float64"),
+    torch.bfloat16: (4, "int16"),
+    torch.complex32: (5, "int32"),
+    torch.complex64: (5, "complex64"),
+    torch.complex128: (5, "complex128"),
+    torch.float8_e4m3fn: (10, "uint8"),
+    torch.float8_e4m3fnuz: (11, "uint8"),
+    torch.float8_e5m2: (12, "uint8"),
+    torch.float8_e5m2fnuz: (13, "uint8"),
+}
+
+
+class Reader:
+    """Reads values from a stretch of a file. No length is believed unless it fits in there."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self._recent: dict[object, list[tuple[bytes, Any]]] = {}
+        self.size = os.fstat(file.fileno()).st_size
+        self.position, self.end = 0, self.size
+
+    def enter(self, start: int, end: int) -> None:
+        """Goes to ``start``, and reads no further than ``end`` from now on."""
+        if not 0 <= start <= end <= self.size:
+            raise DGLError(f"a part runs from byte {start} to {end}, but there are {self.size}")
+        self.position, self.end = self._file.seek(start), end
+
+    def finish(self) -> None:
+        """Raises unless the stretch has been read to its end."""
+        if self.position != self.end:
+            raise DGLError(f"a part ends at byte {self.position}, in place of {self.end}")
+
+    def raw(self, size: int) -> bytes:
+        if size > self.end - self.position or len(data := self._file.read(size)) < size:
+            raise self._too_short(size)
+        self.position += size
+        return data
+
+    def number(self) -> int:
+        return int.from_bytes(self.raw(WORD), "little")
+
+    def numbers(self, count: int) -> tuple[int, ...]:
+        return unpack(f"<{count}Q", self.raw(count * WORD))
+
+    def marked(self, magic: Magic, count: int = 0) -> tuple[int, ...]:
+        """The ``count`` numbers after the mark of a part."""
+        numbers = self.numbers(1 + count)
+        if numbers[0] != magic:
+            raise _unmarked(magic)
+        return numbers[1:]
+
+    def string(self) -> str:
+        return self.raw(self.number()).decode()
+
+    def many(self, read: Callable[[Reader], _Value]) -> list[_Value]:
+        count = self.number()
+        if count * WORD > self.end - self.position:  # no item is shorter than that
+            raise self._too_short(count * WORD)
+        return [read(self) for _ in range(count)]
+
+    def array(self, shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
+        """The next ``size`` bytes, which are those of an array of that shape and type."""
+        if size > self.end - self.position:
+            raise self._too_short(size)
+        array = np.empty(shape, dtype)
+        if size and self._file.readinto(array.data) < size:
+            raise self._too_short(size)
+        self.position += size
+        return array
+
+    def tensor(self) -> Tensor:
+        dtype, array = self._carried()
+        tensor = torch.from_numpy(array)
+        return tensor if tensor.dtype is dtype else tensor.view(dtype)
+
+    def ids(self) -> np.ndarray:
+        dtype, array = self._carried()
+        if array.ndim != 1 or dtype not in (torch.int64, torch.int32):
+            raise DGLError(f"ids are stored as {dtype} with shape {array.shape}")
+        return array
+
+    def _carried(self) -> tuple[torch.dtype, np.ndarray]:
+        """A tensor's type, and its bits."""
+        dtype, carrier, sizes = _decode_tensor_header(self.raw(_TENSOR.size))
+        numbers = sizes.unpack(self.raw(sizes.size))
+        shape, size = numbers[:-1], numbers[-1]
+        if math.prod(shape) * carrier.itemsize != size:
+            raise DGLError(f"a tensor of {dtype} with shape {shape} has {size} bytes")
+        return dtype, self.array(shape, carrier, size)
+
+    def fields(self) -> Fields:
+        fields: Fields = {}
+        for _ in range(self.number()):
+            if (name := self.string()) in fields:
+                raise DGLError(f"there are two tensors called {name!r}")
+            fields[name] = self.tensor()
+        return fields
+
+    def repeated(self, read: Callable[[Reader], _Value]) -> _Value:
+        """``read(self)``, or a recent result if the same bytes come again.
+
+        Most of a small graph's bytes describe its types, and are those of the graph before it.
+        """
+        start, recent = self.position, self._recent.get(read, [])
+        for data, value in recent:
+            if len(data) <= self.end - start and self.raw(len(data)) == data:
+                return value
+            self.enter(start, self.end)
+        value = read(self)
+        size = self.position - start
+        self.enter(start, self.end)
+        self._recent[read] = [(self.raw(size), value), *recent[:3]]
+        return value
+
+    def _too_short(self, size: int) -> DGLError:
+        return DGLError(f"{size} bytes are needed at byte {self.position}, but fewer are left")
+
+
+@lru_cache
+def _decode_tensor_header(header: bytes) -> tuple[torch.dtype, np.dtype, Struct]:
+    """A tensor's type, the type's carrier, and the layout of the shape and size that follow."""
+    magic, _, dims, code, bits, lanes = _TENSOR.unpack(header)
+    if magic != Magic.TENSOR:
+        raise _unmarked(Magic.TENSOR)
+    if dims > _MAX_DIMENSIONS:
+        raise DGLError(f"a tensor has {dims} dimensions")
+    for dtype, (its_code, carrier) in _TYPES.items():
+        if (code, bits, lanes) == (its_code, 8 * dtype.itemsize, 1):
+            return dtype, np.dtype(carrier), Struct(f"<{dims + 1}Q")
+    raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
+
+
+def _unmarked(part: Magic) -> DGLError:
+    return DGLError(f"the mark of a {part.name.lower()} is missing")
+
+
+class Writer:
+    """Writes the values that a ``Reader`` reads."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self.position = 0
+
+    def raw(self, data: bytes | memoryview) -> None:
+        self.position += self._file.write(data)
+
+    def numbers(self, *values: int) -> None:
+        self.raw(pack(f"<{len(values)}Q", *values))
+
+    def string(self, value: str) -> None:
+        self.raw(_encoded_string(value))
+
+    def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
+        self.numbers(len(values))
+        for value in values:
+            write(value)
+
+    def tensor(self, value: Tensor) -> None:
+        dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
+        if not value.is_contiguous():
+            check_room(value.nbytes, "a dense copy of a tensor")
+        if not has_memory(value):  # torch 2.6 would give NumPy anything for its lazy zeros.
+            value = value.clone()
+        if value.dtype is not (bits := getattr(torch, _TYPES[dtype][1])):
+            value = value.resolve_conj().resolve_neg().view(bits)
+        self._carried(dtype, np.asarray(value.numpy(force=True), order="C"))
+
+    def ids(self, ids: Tensor, idtype: torch.dtype) -> None:
+        self._carried(idtype, ids.cpu().numpy().astype(_TYPES[idtype][1], copy=False))
+
+    def _carried(self, dtype: torch.dtype, array: np.ndarray) -> None:
+        write = self._file.write
+        self.position += write(_tensor_start(dtype, array.shape)) + write(array.data)
+
+    def fields(self, fields: Mapping[str, Tensor]) -> None:
+        self.numbers(len(fields))
+        for name, value in fields.items():
+            _check_field(name, value)
+            self.string(name)
+            self.tensor(value)
+
+
+@lru_cache
+def _encoded_string(value: str) -> bytes:
+    data = value.encode()
+    return pack("<Q", len(data)) + data
+
+
+@lru_cache(maxsize=4096)
+def _tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
+    header = _TENSOR.pack(Magic.TENSOR, _CPU, len(shape), _TYPES[dtype][0], 8 * dtype.itemsize, 1)
+    return header + pack(f"<{len(shape) + 1}Q", *shape, math.prod(shape) * dtype.itemsize)
+
+
+def _check_field(name: object, value: object) -> None:
+    if not isinstance(name, str):
+        problem = "its name is not a string"
+    elif not isinstance(value, Tensor):
+        problem = f"it is a {type(value).__name__}, not a tensor"
+    elif value.layout != torch.strided or value.is_nested or value.is_meta:
+        problem = "it is not a dense tensor with data"
+    elif value.dtype not in _TYPES and value.dtype != torch.bool:
+        problem = f"the format has no {value.dtype}"
+    elif is_cut_short(value):
+        problem = "its storage was resized to less"
+    elif not has_memory(value) and value.numel() and not has_memory(value.clone()):
+        problem = f"this {type(value).__name__} has no memory of its own"  # lazy zeros get some
+    else:
+        return
+    raise DGLError(f"{name!r} cannot be stored, since {problem}")

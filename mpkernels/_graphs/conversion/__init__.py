@@ -1,1 +1,0 @@
-"""Graphs from and to ids, other libraries, and graphs of one type."""

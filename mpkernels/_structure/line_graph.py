@@ -1,0 +1,36 @@
+"""The graph of a graph's edges."""
+
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.selection import runs
+from mpkernels._graphs.graph import G
+from mpkernels._structure.rewiring import homogeneous_parts, only_relation
+from mpkernels._tracing import outside_inference
+
+
+def line_graph(g: G, backtracking: bool = True, shared: bool = False) -> G:
+    """A node for each edge of ``g``, and an edge to each other one that starts where it ends.
+
+    Without ``backtracking``, ``u → v`` does not lead to ``v → u``. With ``shared``, the edge
+    fields become node fields. Edges are sorted by source and destination. It is no batch.
+    """
+    adjacency, edges, _, _ = only_relation(g, "line_graph")
+    count = adjacency.num_edges
+    with outside_inference():
+        lines = Adjacency(*_successive_edges(adjacency, backtracking), count, count)
+    return g._assemble(*homogeneous_parts(lines, dict(edges.fields) if shared else {}), g.idtype)
+
+
+def _successive_edges(adjacency: Adjacency, backtracking: bool) -> tuple[Tensor, Tensor]:
+    """Pairs each edge with the whole CSR row of its destination."""
+    offsets, neighbours, edge_ids = adjacency.csr("u")
+    starts, stops = (bounds.index_select(0, adjacency.dst) for bounds in (offsets, offsets[1:]))
+    first, places = runs(starts, stops, "the edges of a line graph")
+    second = edge_ids.index_select(0, places)
+    if backtracking:
+        wanted = first != second
+    else:
+        wanted = adjacency.src.index_select(0, first) != neighbours.index_select(0, places)
+    kept = wanted.nonzero().squeeze(1)
+    return first.index_select(0, kept), second.index_select(0, kept)

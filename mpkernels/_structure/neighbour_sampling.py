@@ -1,0 +1,193 @@
+"""Some of the edges at some nodes, as a graph or as a block. They are chosen on the host."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels._adjacency.adjacency import Adjacency, Csr
+from mpkernels._adjacency.segments import Segments
+from mpkernels._arguments import as_integer, check_choice
+from mpkernels._backends.contraction import End
+from mpkernels._backends.cpu.sampling import Choice, reserve, sample
+from mpkernels._errors import DGLError
+from mpkernels._graphs.fields import edge_weights
+from mpkernels._graphs.graph import Device, G, Graph
+from mpkernels._graphs.lazy import take_later
+from mpkernels._graphs.queries import pair_keys
+from mpkernels._graphs.storage import Relation, missing
+from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels._random import next_key
+from mpkernels._structure.pieces import chosen_edges, chosen_nodes
+from mpkernels._structure.renumbering import block_of, start_numberings
+from mpkernels._structure.rewiring import refuse_block, unbatched
+from mpkernels._tracing import outside_inference
+
+
+def sample_neighbors(
+    g: G,
+    nodes: Any,
+    fanout: Any,
+    edge_dir: str = "in",
+    prob: str | None = None,
+    replace: bool = False,
+    copy_ndata: bool = True,
+    copy_edata: bool = True,
+    _dist_training: bool = False,
+    exclude_edges: Any = None,
+    output_device: Device = None,
+) -> G:
+    """All the nodes, and ``fanout`` random in-edges or out-edges of each of ``nodes`` in turn.
+
+    ``nodes``, ``fanout`` and ``exclude_edges`` may be dictionaries by type. ``edge_dir`` is
+    ``"in"`` or ``"out"``. A fanout of -1 takes every edge once, and with ``replace`` an edge may be
+    drawn again. Edges are drawn evenly, or in proportion to the edge field ``prob``, but never one
+    that weighs 0 or is excluded. With ``copy_edata``, their old ids are in ``edata[EID]``.
+    ``_dist_training`` has no effect.
+    """
+    refuse_block(g, "sample_neighbors")
+    end = seed_end(edge_dir)
+    choices = with_fanout(g, random_choices(g, end, prob, replace, exclude_edges), fanout)
+    return _frontier(g, end, nodes, choices, copy_ndata, copy_edata).to(output_device)
+
+
+def select_topk(
+    g: G,
+    k: Any,
+    weight: str,
+    nodes: Any = None,
+    edge_dir: str = "in",
+    ascending: bool = False,
+    copy_ndata: bool = True,
+    copy_edata: bool = True,
+    output_device: Device = None,
+) -> G:
+    """As ``sample_neighbors``, but each node keeps its ``k`` edges of the largest ``weight``.
+
+    With ``ascending`` it keeps the smallest. They stand best first, and ties go to the lower id.
+    ``weight`` names an edge field, and ``nodes`` are all by default.
+    """
+    refuse_block(g, "select_topk")
+    rule = "smallest" if ascending else "largest"
+    choices = [Choice(weights=edge_weights(r.edges, weight), rule=rule) for r in g._relations]
+    choices = with_fanout(g, choices, k, "k")
+    if nodes is None:
+        nodes = {table.name: torch.arange(table.rows.total) for table in g._nodes}
+    frontier = _frontier(g, seed_end(edge_dir), nodes, choices, copy_ndata, copy_edata)
+    return frontier.to(output_device)
+
+
+def sample_block(
+    g: G, end: End, seeds: list[Tensor], choices: list[Choice]
+) -> tuple[G, list[Tensor]]:
+    """A block that ends at the checked ``seeds`` of each type, and its sources' old ids.
+
+    Out-edges are turned round. The edges come grouped by seed, so they are their own CSR.
+    """
+    relations = [r if end == "v" else r._replace(src=r.dst, dst=r.src) for r in g._relations]
+    csrs, rows = [host_csr(r.adjacency, end) for r in relations], [ids.cpu() for ids in seeds]
+    with outside_inference():
+        plans = [(csrs[i], rows[r.dst], choices[i]) for i, r in enumerate(relations)]
+        rooms = [_reserve(*plan) for plan in plans]
+        sizes = [int(room[-1]) for room in rooms]
+        numberings = start_numberings(g, rows, [r.src for r in relations], sizes)
+        for numbering, ids in zip(numberings, rows, strict=True):
+            numbering.append(ids)
+        samples = [
+            sample(*plan, room, next_key(), numberings[r.src])
+            for r, plan, room in zip(relations, plans, rooms, strict=True)
+        ]
+        sources = [numbering.old_ids().to(g.device) for numbering in numberings]
+        sampled = []
+        for r, (offsets, dst, src, edge_ids) in zip(relations, samples, strict=True):
+            adjacency = Adjacency(src, dst, len(sources[r.src]), len(seeds[r.dst]))
+            in_order = torch.arange(len(src), dtype=torch.int32, device=src.device)
+            adjacency.csrs["v"] = Csr(offsets, src, in_order)
+            sampled.append(_some_edges(g, r, adjacency, edge_ids))
+        return block_of(g, sources, seeds, sampled), sources
+
+
+def seed_end(edge_dir: str) -> End:
+    check_choice("edge_dir", edge_dir, ("in", "out"))
+    return "v" if edge_dir == "in" else "u"
+
+
+def random_choices(
+    g: Graph, end: End, prob: str | None, replace: bool, exclude: Any
+) -> list[Choice]:
+    """One for each relation, but for its fanout. One that lacks ``prob`` is drawn from evenly."""
+    names = dict.fromkeys(name for relation in g._relations for name in relation.edges.fields)
+    if prob is not None and not (isinstance(prob, str) and prob in names):
+        raise missing("edge field", prob, names)
+    choices = [
+        Choice(
+            replace=bool(replace),
+            weights=edge_weights(r.edges, prob) if prob in r.edges.fields else None,
+        )
+        for r in g._relations
+    ]
+    if exclude is None:
+        return choices
+    return [
+        choice._replace(excluded=pair_keys(dst if end == "v" else src, ids).unique().cpu())
+        for choice, (ids, src, dst) in zip(choices, chosen_edges(g, exclude), strict=True)
+    ]
+
+
+def with_fanout(g: Graph, choices: list[Choice], fanout: Any, what: str = "fanout") -> list[Choice]:
+    if isinstance(fanout, Mapping):
+        by_id = {g.get_etype_id(etype): number for etype, number in fanout.items()}
+        if lacking := [etype for i, etype in enumerate(g.canonical_etypes) if i not in by_id]:
+            raise DGLError(f"{what} must be given for every edge type, but {lacking} got none")
+        numbers = [_checked_fanout(by_id[i], what) for i in range(len(choices))]
+    else:
+        numbers = [_checked_fanout(fanout, what)] * len(choices)
+    return [choice._replace(fanout=n) for choice, n in zip(choices, numbers, strict=True)]
+
+
+def host_csr(adjacency: Adjacency, end: End) -> Csr:
+    is_here = adjacency.device.type == "cpu"
+    return (adjacency if is_here else adjacency.cached(_host_copy)).csr(end)
+
+
+def _host_copy(adjacency: Adjacency) -> Adjacency:
+    return adjacency.to(torch.device("cpu"))
+
+
+def _checked_fanout(value: Any, what: str) -> int:
+    if (number := as_integer(value, what)) < -1:
+        raise DGLError(f"{what} must be at least 0, or -1 for all edges, but got {number}")
+    return min(number, MAX_COUNT + 1)
+
+
+def _reserve(csr: Csr, seeds: Tensor, choice: Choice) -> Tensor:
+    room = reserve(csr, seeds, choice)
+    check_count(int(room[-1]), "the sampled edges")
+    return room
+
+
+def _frontier(
+    g: G, end: End, nodes: Any, choices: list[Choice], copy_ndata: bool, copy_edata: bool
+) -> G:
+    seeds, relations = chosen_nodes(g, nodes), []
+    with outside_inference():
+        for r, choice in zip(g._relations, choices, strict=True):
+            plan = host_csr(r.adjacency, end), seeds[r.dst if end == "v" else r.src].cpu(), choice
+            _, near, far, edge_ids = sample(*plan, _reserve(*plan), next_key())
+            src, dst = (far, near) if end == "v" else (near, far)
+            adjacency = Adjacency(src, dst, r.adjacency.num_src, r.adjacency.num_dst)
+            relations.append(_some_edges(g, r, adjacency, edge_ids, copy_edata))
+    return g._assemble([unbatched(table, copy_ndata) for table in g._nodes], relations, g.idtype)
+
+
+def _some_edges(
+    g: Graph, whole: Relation, adjacency: Adjacency, ids: Tensor, with_fields: bool = True
+) -> Relation:
+    """A relation of the edges ``ids``, brought from the host to the graph's device."""
+    if with_fields:
+        edges = take_later(whole.edges, ids.to(g.device), g.idtype)
+    else:
+        edges = whole.edges.like(Segments([len(ids)], g.device), {})
+    is_here = adjacency.device == g.device
+    return whole._replace(adjacency=adjacency if is_here else adjacency.to(g.device), edges=edges)
