@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import torch
 
+from mpkernels import _torch
 from mpkernels._backends import cpu
 from mpkernels._backends.cuda import compiler
 from mpkernels.compat._name import hand_down
@@ -22,10 +23,11 @@ def _cards() -> str:
     return "; ".join(described) or "none"
 
 
-_FACTS: dict[str, Callable[[], object]] = {
+_REPORT: dict[str, Callable[[], object]] = {
     "instruction set": lambda: cpu.runtime.isa.name,
     "threads": torch.get_num_threads,
     "torch": lambda: torch.__version__,
+    "lost with this torch": lambda: "; ".join(dict.fromkeys(_torch.LOST.values())) or "nothing",
     "NVRTC": lambda: ".".join(map(str, compiler.nvrtc_version())),
     "cards": _cards,
     "kernel cache": compiler.cache_folder,
@@ -33,7 +35,7 @@ _FACTS: dict[str, Callable[[], object]] = {
 
 
 def _info() -> None:
-    for name, find in _FACTS.items():
+    for name, find in _REPORT.items():
         try:
             value = find()
         except Exception as error:  # A broken set-up is what this is run on.

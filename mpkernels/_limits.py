@@ -16,6 +16,9 @@ MAX_COUNT = 2**31 - 1
 _UNCHECKED_BYTES = 2**28
 """Beside filling more than this, asking the system costs nothing."""
 
+_WORK_BYTES = 8 * torch.int64.itemsize
+"""What work on a graph's structure may hold for each id: eight int64 arrays at once."""
+
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
 
@@ -25,7 +28,10 @@ def check_count(count: int, what: str) -> None:
 
 
 def check_room(nbytes: float, what: str, device: torch.device | None = None) -> None:
-    """Raises unless the host has ``nbytes`` for ``what``, temporaries included.
+    """Raises unless the host has ``nbytes`` for ``what``.
+
+    It is for sizes that cost the caller nothing: a count, the shape of an expanded tensor, or a
+    product of sizes. Work in proportion to memory that is already filled needs no check.
 
     Linux grants memory that it does not have, and kills the process that then fills it. A GPU's
     allocator refuses by itself. A size that a tracer has made symbolic passes.
@@ -39,6 +45,11 @@ def check_room(nbytes: float, what: str, device: torch.device | None = None) -> 
                 f"{what} would take about {nbytes / 2**30:.3g} GiB of memory, "
                 f"but only {free / 2**30:.3g} GiB is free"
             )
+
+
+def check_room_for_ids(count: int, what: str, device: torch.device | None = None) -> None:
+    """``check_room`` for sorting, searching or renumbering ``count`` ids, temporaries included."""
+    check_room(count * _WORK_BYTES, what, device)
 
 
 def free_memory(enough: float = math.inf) -> float:

@@ -1,12 +1,37 @@
-"""A tensor's storage can be freed or shrunk under it. Even torch's own ops then crash."""
+"""What a user's tensor must be before its memory is read.
 
+Its storage can be freed or shrunk under it, and even torch's own ops then crash.
+"""
+
+import math
 from contextlib import suppress
+from itertools import starmap
 
 import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
+from mpkernels._torch import LOST, describe_loss
+
+
+def check_dense(tensor: object, what: str) -> None:
+    """Raises unless ``tensor`` is a strided tensor whose storage holds all of it."""
+    if not isinstance(tensor, Tensor):
+        raise DGLError(f"{what} must be a dense tensor, but got {type(tensor).__name__}")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        found = "a nested one" if tensor.is_nested else f"a sparse one ({tensor.layout})"
+        raise DGLError(f"{what} must be a dense tensor, but got {found}")
+    check_storage(tensor, what)
+
+
+def check_values(tensor: Tensor, what: str) -> None:
+    """``check_dense``, for a tensor whose values are read at once, even under a tracer."""
+    check_dense(tensor, what)
+    if tensor.is_meta:
+        raise DGLError(f"{what} must be a dense tensor that has values, but got a meta one")
+    if type(tensor) is not Tensor:  # Even the copies of a wrapper have no address.
+        check_memory(tensor)
 
 
 def check_storage(tensor: Tensor, what: str) -> None:
@@ -54,7 +79,14 @@ def has_memory(tensor: Tensor) -> bool:
 
 def check_memory(tensor: Tensor) -> None:
     if tensor.numel() and not has_memory(tensor):
-        raise DGLError(f"Kernels need a tensor's memory, but this {type(tensor).__name__} has none")
+        cause = f"Kernels need a tensor's memory, but this {type(tensor).__name__} has none"
+        raise DGLError(". ".join([cause, *starmap(describe_loss, LOST.items())]))
+
+
+def zeros(shape: tuple[int, ...], dtype: torch.dtype, like: Tensor) -> Tensor:
+    """The result of a kernel that has nothing to do."""
+    check_room(math.prod(shape) * dtype.itemsize, "the result", like.device)
+    return like.new_zeros(shape, dtype=dtype)
 
 
 def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
+from mpkernels import _torch
 from mpkernels._errors import DGLError
+from mpkernels._torch import any_dispatch_mode, in_dual_level, in_transform
 
 _Result = TypeVar("_Result")
-_MODES = torch._C._TorchDispatchModeKey
 # Inductor's CUDA graphs never read a handle again, so they would replay one graph's edges for all.
 # A torch that lacks the tag captures no program that takes a host tensor.
 _UNCAPTURED: dict[str, Any] = (
@@ -29,32 +29,39 @@ def registered(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
     return torch.library.custom_op(name, mutates_args=(), schema=schema, **_UNCAPTURED)
 
 
+def is_eager() -> bool:
+    """Whether no tracer, transform, dispatch mode or forward mode has a say in this call."""
+    return not (
+        is_dynamo_compiling()
+        or any_dispatch_mode()
+        or in_transform()
+        or in_dual_level()
+        or torch.jit.is_tracing()
+    )
+
+
 def is_traced() -> bool:
     """Whether this thread's calls are recorded or faked, which only registered ops survive."""
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return True
-    modes = torch._C._len_torch_dispatch_stack()
-    return modes > 0 and (is_recorded() or torch._C._get_dispatch_mode(_MODES.FAKE) is not None)
+    return bool(any_dispatch_mode()) and (
+        is_recorded() or _torch.dispatch_mode(_torch.ModeKey.FAKE) is not None
+    )
 
 
 def is_recorded() -> bool:
-    dynamo = torch.compiler.is_dynamo_compiling()
-    return dynamo or torch._C._get_dispatch_mode(_MODES.PROXY) is not None
-
-
-def in_transform() -> bool:
-    """Whether a transform of ``torch.func`` is under way."""
-    return torch._C._are_functorch_transforms_active()
+    if is_dynamo_compiling():
+        return True
+    return bool(any_dispatch_mode()) and _torch.dispatch_mode(_torch.ModeKey.PROXY) is not None
 
 
 def in_forward_mode() -> bool:
-    if forward_ad._current_level >= 0:
+    if in_dual_level():
         return True
-    # A compiler replays a jvp without setting that level.
-    if not in_transform() or torch.compiler.is_dynamo_compiling():
+    # A compiler replays a jvp without entering a level.
+    if not in_transform() or is_dynamo_compiling():
         return False
-    transforms = _functorch.get_interpreter_stack() or ()
-    return any(transform.key() == _functorch.TransformType.Jvp for transform in transforms)
+    return any(each.key() == _torch.TransformType.Jvp for each in _torch.transforms() or ())
 
 
 def sizes_differ(a: int, b: int) -> bool:
@@ -66,11 +73,21 @@ def sizes_differ(a: int, b: int) -> bool:
 
 
 def undone_later(change: Callable[..., None], *args: object) -> None:
-    """``change(*args)``, which Dynamo would refuse in a checkpoint for the effect that it has."""
-    if torch.compiler.is_dynamo_compiling():
-        torch._dynamo.utils._disable_side_effect_safety_checks_for_current_subtracer(change, *args)
+    """``change(*args)``, for a side effect that a later call takes back."""
+    if is_dynamo_compiling():
+        _torch.with_side_effects(change, *args)
     else:
         change(*args)
+
+
+def outside_transforms() -> AbstractContextManager[object]:
+    """Tensors that are made in here are not wrapped, so their memory can be read."""
+    return _torch.DisableTransforms() if in_transform() else nullcontext()
+
+
+def outside_dispatch_modes() -> AbstractContextManager[object]:
+    """Tensors that are made in here are neither faked nor recorded."""
+    return _torch.DisableDispatch() if is_traced() else nullcontext()
 
 
 def outside_inference() -> AbstractContextManager[object]:
@@ -81,14 +98,14 @@ def outside_inference() -> AbstractContextManager[object]:
 
 def build_for_cache(build: Callable[..., _Result], *args: object) -> _Result:
     """``build(*args)`` for a cache: its tensors outlive any mode or transform of the caller's."""
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return torch.compiler.disable(build_for_cache)(build, *args)
     if is_traced():
         raise DGLError("This work on a graph's structure cannot be traced: do it beforehand")
     # A capture runs nothing, so the cache would keep ids that were never written.
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         raise DGLError("Run the whole step on this graph once before capturing a CUDA graph")
-    with torch.inference_mode(False), torch._C._DisableFuncTorch():
+    with torch.inference_mode(False), outside_transforms():
         return build(*args)
 
 
@@ -104,8 +121,9 @@ def build_for_streams(
 
 def unwrapped(ids: Tensor) -> Tensor:
     """Ids without the wrappers of ``torch.func``, which hide their memory."""
-    while _functorch.is_functorch_wrapped_tensor(ids):
-        if _functorch.is_batchedtensor(ids):
+    while in_transform() and _torch.is_wrapped(ids):
+        inner = _torch.unwrap(ids)
+        if inner.dim() > ids.dim():
             raise DGLError("vmap cannot map over a graph's structure: batch the graphs instead")
-        ids = _functorch.get_unwrapped(ids)
+        ids = inner
     return ids

@@ -12,11 +12,10 @@ from mpkernels._adjacency.handle import Handled, behind
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End, Side
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_room
+from mpkernels._torch import in_transform
 from mpkernels._tracing import (
     build_for_cache,
     build_for_streams,
-    in_transform,
     is_traced,
     outside_inference,
     unwrapped,
@@ -97,9 +96,7 @@ class Adjacency(Handled):
     def degrees(self, end: End) -> Tensor:
         if is_traced():
             return torch.ops.mpkernels.degrees(self.handle, self.counts, self.device, end)
-        offsets = self.csr(end).offsets
-        check_room(2 * offsets.nbytes, "the degrees of all nodes", self.device)
-        return offsets.diff()
+        return self.csr(end).offsets.diff()
 
     def degrees_at(self, end: End, nodes: Tensor) -> Tensor:
         if is_traced():
@@ -170,7 +167,7 @@ class StandIn(Deferred):
 
 
 def adjacency_behind(handle: Tensor, counts: Sequence[int], device: torch.device) -> Adjacency:
-    """The adjacency or the partition's segments that ``handle`` stands for, of the traced sizes."""
+    """The adjacency that ``handle`` stands for, or that of its segments, of the traced sizes."""
     found = behind(handle)
     adjacency = found if isinstance(found, Adjacency) else found.adjacency
     if adjacency.counts != list(counts) or adjacency.device != device:

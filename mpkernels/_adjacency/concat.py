@@ -11,7 +11,7 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 
 
 def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int]) -> Tensor:
@@ -84,7 +84,7 @@ class Concatenation(Deferred):
         """Sorts all the parts in one call, and gives each its own CSR."""
         csr = super()._build_csr(end)
         rows, columns, edges = self._axes(end)
-        check_room(32 * rows.total + 16 * edges.total, "the CSRs of a batch's members", self.device)
+        check_room_for_ids(rows.total, "the CSRs of a batch's members", self.device)
         shares = map(
             Csr,
             _split_offsets(csr.offsets, rows, edges),

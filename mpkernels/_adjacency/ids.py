@@ -8,8 +8,9 @@ from torch import Tensor
 
 from mpkernels._errors import DGLError, shown
 from mpkernels._limits import MAX_COUNT, check_count, check_room
-from mpkernels._tensors import check_memory, check_storage
-from mpkernels._tracing import in_transform, is_traced, outside_inference
+from mpkernels._tensors import check_values, has_memory
+from mpkernels._torch import in_transform
+from mpkernels._tracing import is_traced, outside_inference
 
 ALL = "__ALL__"
 """The default that stands for every node, edge or field."""
@@ -33,9 +34,9 @@ def as_integers(values: Any, what: str) -> Tensor:
     if not isinstance(values, Tensor):
         values = _as_tensor(values, what)
     elif not is_traced():
-        check_readable(values, what)
+        check_values(values, what)
         _check_length(values.numel(), what, values.device)
-        values = values.clone() if values._is_zerotensor() else values  # It has no memory yet.
+        values = values if has_memory(values) else values.clone()  # torch's lazy zeros
     if values.dtype not in _INTEGERS and values.numel():
         raise DGLError(f"{what} must be integers, but got {values.dtype}")
     if values.dim() > 1:
@@ -57,18 +58,14 @@ def _as_tensor(values: Any, what: str) -> Tensor:
         raise DGLError(f"{what} must be integers, but got {shown(values)}") from error
 
 
-def check_readable(values: Tensor, what: str) -> None:
-    if values.layout != torch.strided or values.is_nested or values.is_meta:
-        found = "a meta" if values.is_meta else "a nested" if values.is_nested else "a sparse"
-        raise DGLError(f"{what} must be a dense tensor that has values, but got {found} one")
-    if type(values) is not Tensor:  # Even the copies of a wrapper have no address.
-        check_memory(values)
-    check_storage(values, what)
-
-
 def _check_length(count: int, what: str, device: torch.device | None) -> None:
     check_count(count, what)
-    check_room(12 * count, f"a copy of {what}", device)
+    check_room(count * (torch.int64.itemsize + torch.int32.itemsize), f"copies of {what}", device)
+
+
+def id_range(count: int, dtype: torch.dtype, device: torch.device, what: str) -> Tensor:
+    check_room(count * dtype.itemsize, what, device)
+    return torch.arange(count, dtype=dtype, device=device)
 
 
 def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:

@@ -18,7 +18,9 @@ from mpkernels._tracing import (
     build_for_cache,
     build_for_streams,
     is_traced,
+    outside_dispatch_modes,
     outside_inference,
+    outside_transforms,
     unwrapped,
 )
 
@@ -38,7 +40,8 @@ class Segments(Handled):
 
     def __init__(self, lengths: list[int], device: torch.device) -> None:
         if torch.compiler.is_dynamo_compiling():
-            torch._dynamo.graph_break()  # Only a partition that really exists has a handle.
+            # A graph break, since only segments that really exist have a handle.
+            torch.compiler.disable(sum)(lengths)
         self.lengths, self.count, self.total = lengths, len(lengths), sum(lengths)
         self.device = device
 
@@ -66,7 +69,7 @@ class Segments(Handled):
         if is_traced():
             return self.adjacency.dst
         if self._owners is None:
-            check_room(4 * self.total, "the member of each row", self.device)
+            check_room(self.total * torch.int32.itemsize, "the member of each row", self.device)
             self._owners = build_for_streams(
                 self.device,
                 lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total),
@@ -88,11 +91,7 @@ class Segments(Handled):
     def sizes(self) -> Tensor:
         """``[count, total, 0]`` of nothing, for ``torch.export`` to make the two sizes symbolic."""
         if self._sizes is None:
-            with (
-                outside_inference(),
-                torch._C._DisableTorchDispatch(),
-                torch._C._DisableFuncTorch(),
-            ):
+            with outside_inference(), outside_dispatch_modes(), outside_transforms():
                 self._sizes = torch.empty(self.count, self.total, 0, dtype=torch.int8, device="cpu")
         return self._sizes
 
@@ -106,7 +105,7 @@ class Segments(Handled):
 
 
 class SegmentsStandIn(Segments):
-    """All that a tracer knows of a partition."""
+    """All that a tracer knows of a batch's segments."""
 
     def __init__(self, handle: Tensor, sizes: Tensor, device: torch.device) -> None:
         self._given, self._sizes, self.device = handle, sizes, device
@@ -124,7 +123,7 @@ def _row_edges(lengths: Tensor, total: int) -> Adjacency:
     The caller has checked that ``lengths`` are not negative and add up to ``total``.
     """
     check_count(total, "rows")
-    check_room(8 * total + 20 * lengths.shape[0], "the segments of these rows", lengths.device)
+    check_room(2 * total * torch.int32.itemsize, "an edge for each row", lengths.device)
     return build_for_cache(_segments, lengths, total)
 
 

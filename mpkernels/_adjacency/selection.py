@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room, check_room_for_ids
 
 
 class Edges(NamedTuple):
@@ -33,7 +33,6 @@ class Edges(NamedTuple):
             places = torch.arange(*offsets[node : node + 2].tolist(), device=nodes.device)
             near = torch.full_like(places, node, dtype=torch.int32)
         else:
-            check_room(48 * nodes.shape[0], "the edges at these nodes", nodes.device)
             owners, places = runs(
                 offsets.index_select(0, nodes), offsets[1:].index_select(0, nodes)
             )
@@ -63,7 +62,7 @@ def runs(starts: Tensor, stops: Tensor, what: str = "the edges found") -> tuple[
     lengths = stops - starts
     total = int(lengths.sum())
     check_count(total, what)
-    check_room(32 * total, what, starts.device)
+    check_room_for_ids(total, what, starts.device)
     owners = torch.repeat_interleave(lengths.int(), output_size=total)
     places = (stops - lengths.cumsum(0)).int().index_select(0, owners)
     return owners, places.add_(torch.arange(total, dtype=torch.int32, device=places.device))
@@ -80,7 +79,7 @@ def first_seen(parts: Sequence[Tensor], count: int) -> Tensor:
 
 def complement(ids: Tensor, count: int) -> Tensor:
     """The ids below ``count`` that are not among ``ids``, in order."""
-    check_room(9 * count, "the ids that remain", ids.device)
+    check_room(count * torch.int64.itemsize, "the ids that remain", ids.device)
     kept = torch.ones(count, dtype=torch.bool, device=ids.device).index_fill_(0, ids.long(), False)
     return kept.nonzero().squeeze(1)
 
@@ -95,7 +94,6 @@ class Numbering:
     __slots__ = ("_table", "ids")
 
     def __init__(self, ids: Tensor, count: int) -> None:
-        check_room(8 * ids.shape[0], "the new ids", ids.device)
         self.ids = ids
         places = torch.arange(ids.shape[0], dtype=torch.int32, device=ids.device)
         self._table = places.new_empty(count).index_copy_(0, ids.long(), places)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integers, check_readable, checked_ids
+from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer
 from mpkernels._dglgraph import DGLGraph
@@ -15,6 +15,7 @@ from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, checked_idtype
 from mpkernels._graphs.storage import Relation, Table
 from mpkernels._limits import check_count
+from mpkernels._tensors import check_values
 
 
 def graph(
@@ -112,7 +113,7 @@ def _is_pair(item: Any) -> bool:
     if isinstance(item, tuple | list):
         return len(item) == 2
     if isinstance(item, Tensor) and (item.is_nested or item.shape == (2,)):
-        check_readable(item, "a pair of ids")
+        check_values(item, "a pair of ids")
     return getattr(item, "shape", None) == (2,)
 
 

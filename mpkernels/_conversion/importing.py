@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import check_readable
 from mpkernels._arguments import as_names, checked_name
 from mpkernels._conversion.construct import by_edge_id, graph
 from mpkernels._conversion.heterograph import bipartite
@@ -16,6 +15,7 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device
 from mpkernels._graphs.storage import Canonical, Fields
 from mpkernels._limits import check_room
+from mpkernels._tensors import check_values
 
 
 def from_scipy(
@@ -213,5 +213,5 @@ def _stack(records: list[dict[str, Any]], kind: str, name: str) -> Tensor:
 def _checked_size(value: Any, what: str) -> int:
     """The bytes that a value may take in a tensor. A view or a range holds far fewer itself."""
     if isinstance(value, Tensor):
-        check_readable(value, what)
+        check_values(value, what)
     return 8 * len(value) if isinstance(value, range) else getattr(value, "nbytes", 0)

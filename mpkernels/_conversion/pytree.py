@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
+from mpkernels import _torch
 from mpkernels._adjacency.adjacency import StandIn
 from mpkernels._adjacency.handle import behind
 from mpkernels._adjacency.segments import SegmentsStandIn
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.storage import Relation, Table, zero_initializer
-from mpkernels._tracing import is_recorded, unwrapped
+from mpkernels._tracing import is_recorded, outside_dispatch_modes, unwrapped
 
 _PARTS = ("tables", "adjacencies", "attributes")
 
@@ -46,7 +46,7 @@ def _flatten(g: DGLGraph) -> tuple[list[Any], _Schema]:
 
 def _flatten_with_keys(g: DGLGraph) -> tuple[list[Any], _Schema]:
     parts, schema = _flatten(g)
-    return list(zip(map(pytree.MappingKey, _PARTS), parts, strict=True)), schema
+    return list(zip(map(_torch.MappingKey, _PARTS), parts, strict=True)), schema
 
 
 def _unflatten(parts: Any, schema: _Schema) -> DGLGraph:
@@ -74,18 +74,19 @@ def _real(handle: Any) -> Any:
     """The object behind a handle, unless a tracer or a map over the leaves has replaced it."""
     if type(handle) is not Tensor or is_recorded():
         return None
-    with torch._C._DisableTorchDispatch():  # torch.export copies a model's attributes while faking.
+    with outside_dispatch_modes():  # torch.export copies a model's attributes while faking.
         return behind(unwrapped(handle))
 
 
-pytree.register_pytree_node(
-    DGLGraph,
-    _flatten,
-    _unflatten,
-    serialized_type_name="mpkernels.DGLGraph",
-    to_dumpable_context=repr,
-    from_dumpable_context=literal_eval,
-    flatten_with_keys_fn=_flatten_with_keys,
-)
+if _torch.has_pytrees:
+    _torch.register_pytree_node(
+        DGLGraph,
+        _flatten,
+        _unflatten,
+        serialized_type_name="mpkernels.DGLGraph",
+        to_dumpable_context=repr,
+        from_dumpable_context=literal_eval,
+        flatten_with_keys_fn=_flatten_with_keys,
+    )
 # A saved program holds its example inputs. Unpickling a graph checks all that it is given.
 torch.serialization.add_safe_globals([DGLGraph, zero_initializer])

@@ -18,7 +18,7 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._graphs.storage import Fields
 from mpkernels._limits import check_room
-from mpkernels._tensors import has_memory, is_cut_short
+from mpkernels._tensors import check_values, has_memory
 
 _Value = TypeVar("_Value")
 
@@ -246,19 +246,9 @@ def _tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
     return header + pack(f"<{len(shape) + 1}Q", *shape, math.prod(shape) * dtype.itemsize)
 
 
-def _check_field(name: object, value: object) -> None:
+def _check_field(name: object, value: Tensor) -> None:
     if not isinstance(name, str):
-        problem = "its name is not a string"
-    elif not isinstance(value, Tensor):
-        problem = f"it is a {type(value).__name__}, not a tensor"
-    elif value.layout != torch.strided or value.is_nested or value.is_meta:
-        problem = "it is not a dense tensor with data"
-    elif value.dtype not in _TYPES and value.dtype != torch.bool:
-        problem = f"the format has no {value.dtype}"
-    elif is_cut_short(value):
-        problem = "its storage was resized to less"
-    elif not has_memory(value) and value.numel() and not has_memory(value.clone()):
-        problem = f"this {type(value).__name__} has no memory of its own"  # lazy zeros get some
-    else:
-        return
-    raise DGLError(f"{name!r} cannot be stored, since {problem}")
+        raise DGLError(f"{name!r} cannot be stored, since its name is not a string")
+    check_values(value, f"{name!r} cannot be stored: it")
+    if value.dtype not in _TYPES and value.dtype != torch.bool:
+        raise DGLError(f"{name!r} cannot be stored, since the format has no {value.dtype}")

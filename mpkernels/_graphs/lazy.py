@@ -12,7 +12,8 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, gathered
 from mpkernels._graphs.storage import NID, Fields, Table
-from mpkernels._tracing import build_for_cache, in_transform, is_traced, sizes_differ
+from mpkernels._torch import in_transform
+from mpkernels._tracing import build_for_cache, is_traced, sizes_differ
 
 
 class Pending:

@@ -56,8 +56,3 @@ def with_rows(old: Tensor, ids: Tensor, value: Tensor) -> Tensor:
     rows = torch.arange(count + ids.shape[0], device=ids.device)
     latest = rows[:count].scatter_reduce(0, ids, rows[count:], "amax")
     return torch.cat([old, value]).index_select(0, latest)
-
-
-def check_dense(what: str, field: Tensor) -> None:
-    if field.layout != torch.strided:
-        raise DGLError(f"{what} must be a dense tensor here, but is {field.layout}")

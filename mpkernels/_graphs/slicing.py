@@ -13,7 +13,7 @@ from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.fields import concat_fields, tables_to_concat
 from mpkernels._graphs.graph import G, Graph
 from mpkernels._graphs.storage import NID, NTYPE, Fields, Relation, Table
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._tracing import outside_inference
 
 _ANY = slice(None)
@@ -64,7 +64,7 @@ def origins(tables: Sequence[Table]) -> tuple[Tensor, Tensor]:
     """For each row of a merged table, which of ``tables`` it is from and its id there."""
     runs = Segments([table.rows.total for table in tables], tables[0].rows.device)
     check_count(runs.total, f"{tables[0].kind}s")
-    check_room(48 * runs.total, f"the old ids of the {tables[0].kind}s", runs.device)
+    check_room_for_ids(runs.total, f"the old ids of the {tables[0].kind}s", runs.device)
     ids = torch.arange(runs.total, device=runs.device) - runs.spread(runs.offsets)
     return runs.owners.long(), ids
 

@@ -17,9 +17,9 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import checked_name
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
-from mpkernels._graphs.rows import check_dense, derived, describe, gathered, with_rows
+from mpkernels._graphs.rows import derived, describe, gathered, with_rows
 from mpkernels._limits import check_room
-from mpkernels._tensors import check_storage, is_cut_short
+from mpkernels._tensors import check_dense, check_storage, is_cut_short
 from mpkernels._tracing import sizes_differ
 
 Kind = Literal["node", "edge"]
@@ -104,7 +104,7 @@ class Table:
     def dense(self, name: str) -> Tensor:
         """An intact field that is not sparse."""
         value = self.intact(name)
-        check_dense(self.label(name), value)
+        check_dense(value, self.label(name))
         return value
 
     def derive(self, name: str, rows: int, make: Callable[[Tensor], _Made]) -> _Made:
@@ -179,7 +179,7 @@ class Table:
             raise DGLError(
                 f"{what} is {describe(old)}, so some of its rows cannot become {describe(value)}"
             )
-        check_dense(what, value)
+        check_dense(value, what)
         return derived(what, old, count, lambda x: with_rows(x, ids.long(), value))
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import ALL, is_all
+from mpkernels._adjacency.ids import ALL, id_range, is_all
 from mpkernels._arguments import checked_name
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
@@ -15,7 +14,6 @@ from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import FieldView, Table, as_fields
-from mpkernels._limits import check_room
 
 # A field is a tensor where there is one type, and a dict of tensors where there are several.
 Data = MutableMapping[str, Any]
@@ -170,8 +168,7 @@ class NodeView:
     def __call__(self, ntype: str | None = None) -> Tensor:
         g = self._graph
         count = g._node_table(ntype, self._end).rows.total
-        check_room(count * g.idtype.itemsize, "the ids of all nodes", g.device)
-        return torch.arange(count, dtype=g.idtype, device=g.device)
+        return id_range(count, g.idtype, g.device, "the ids of all nodes")
 
     def __getitem__(self, key: Any) -> Selection:
         if key is None or isinstance(key, str):

@@ -15,10 +15,10 @@ from mpkernels._graphs.graph import Graph, checked_graph
 from mpkernels._graphs.rows import describe
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Table
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._primitives.compute import REDUCERS, Operand, compute
 from mpkernels._primitives.softmax import softmax
-from mpkernels._tensors import check_storage
+from mpkernels._tensors import check_dense
 
 
 def readout_nodes(
@@ -162,10 +162,7 @@ def _softmax(table: Table, feat: str) -> Tensor:
 
 def _broadcast(table: Table, values: Tensor) -> Tensor:
     members = table.rows.count
-    if not isinstance(values, Tensor) or values.layout != torch.strided or values.is_nested:
-        found = values.layout if isinstance(values, Tensor) else type(values).__name__
-        raise DGLError(f"graph_feat must be a tensor, and dense, but got {found}")
-    check_storage(values, "graph_feat")
+    check_dense(values, "graph_feat")
     if values.shape[:1] != (members,):
         if members != 1:
             raise DGLError(
@@ -181,7 +178,7 @@ def _topk(
     keys, k = _sort_keys(table.dense(feat), feat, sortby), at_least(0, k, "k")
     check_count(k, "the top values")
     count, width = table.rows.total + table.rows.count * k, math.prod(keys.shape[1:])
-    check_room(48 * (count * max(width, 1) + k), "the top values and their places", keys.device)
+    check_room_for_ids(count * max(width, 1) + k, "the top values and their places", keys.device)
     return table.derive(feat, count, lambda x: _top(x, keys, table.rows, k, bool(descending)))
 
 

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.ids import id_range
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import endpoints
-from mpkernels._graphs.rows import check_dense, derived, describe, gathered
+from mpkernels._graphs.rows import derived, describe, gathered
 from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, as_fields, missing
-from mpkernels._limits import check_room
 from mpkernels._primitives.compute import compute
+from mpkernels._tensors import check_dense
 from mpkernels.function import BuiltinFunction
 
 
@@ -69,8 +70,7 @@ def _at_end(table: Table, adjacency: Adjacency, end: End) -> _Gathered:
 
 def _public_ids(table: Table, ids: Tensor | None, idtype: torch.dtype) -> Tensor:
     if ids is None:
-        check_room(table.rows.total * idtype.itemsize, f"the {table.kind} ids", table.rows.device)
-        return torch.arange(table.rows.total, dtype=idtype, device=table.rows.device)
+        return id_range(table.rows.total, idtype, table.rows.device, f"the {table.kind} ids")
     return ids.to(idtype, copy=True)
 
 
@@ -162,7 +162,7 @@ def reduce_by_degree(
         return table.initial_rows(name, like, 0, adjacency.num_dst)
 
     for name, message in messages.items():
-        check_dense(f"message {name!r}", message)
+        check_dense(message, f"message {name!r}")
     if adjacency.num_edges == 0:
         if part is not None:  # the leaves of a tree keep what they have
             return {}

@@ -14,12 +14,14 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import computed_type
-from mpkernels._limits import check_room
 from mpkernels._primitives.primitive import Primitive, Tensors, adjacency_for, check_unchanged
 from mpkernels._primitives.unfused_attention import attend_unfused
-from mpkernels._tracing import ADJACENCY, in_transform, outside_inference, registered
+from mpkernels._tensors import zeros
+from mpkernels._torch import in_transform
+from mpkernels._tracing import ADJACENCY, outside_inference, registered
 
 _FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? weight, Tensor? seed"
+_GRADIENT_FIELDS = f"{_FIELDS}, Tensor out, Tensor state, Tensor grad"
 _SETTINGS = f"{ADJACENCY}, str score, float scale, float slope, float dropout"
 
 
@@ -31,30 +33,31 @@ class _Attend(Primitive):
     """From the inputs and a seed, the result and ``[destinations, 2, heads]`` of softmax state."""
 
     def launch(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
-        backend, inputs = backend_for(adjacency.device), Inputs(*tensors[:6])
+        *fields, seed = tensors
+        backend, inputs = backend_for(adjacency.device), Inputs(*fields)
         if not adjacency.num_edges or not inputs.v.numel():
-            _, heads, width = inputs.v.shape
-            row_bytes = heads * (width + 2) * computed_type(inputs.v.dtype).itemsize
-            check_room(adjacency.num_dst * row_bytes, "the result", adjacency.device)
             return _zeros(*inputs)
-        return backend.attend(spec, adjacency, inputs, tensors[6])
+        return backend.attend(spec, adjacency, inputs, seed)
 
     def record(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
         return _op(*tensors, adjacency.handle, adjacency.counts, *spec)
 
     def with_tangents(self, adjacency: Adjacency, spec: Attention, *tensors: Any) -> Tensors:
-        return attend_unfused(spec, adjacency, Inputs(*tensors[:6]), tensors[6])[:1]
+        *fields, seed = tensors
+        out, _weights = attend_unfused(spec, adjacency, Inputs(*fields), seed)
+        return (out,)
 
     def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
-        ctx.mark_non_differentiable(outputs[1])
-        ctx.shapes = [None if x is None else x.shape for x in (*tensors[:6], outputs[0])]
-        ctx.save_for_backward(*tensors, *outputs)
+        (*fields, _seed), (out, state) = tensors, outputs
+        ctx.mark_non_differentiable(state)
+        ctx.shapes = [None if x is None else x.shape for x in (*fields, out)]
+        ctx.save_for_backward(*tensors, out, state)
 
     def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
-        (*fields, seed, out, state), grad = saved, grads[0]
+        (*fields, seed, out, state), (grad, _of_state) = saved, grads
         for field, shape in zip((*fields, out), ctx.shapes, strict=True):
             check_unchanged(field, shape, grad)
-        task = ctx.spec, tuple(wanted[:6])
+        task = ctx.spec, tuple(wanted[: len(fields)])
         return *_GRADIENTS(ctx.adjacency, task, *fields, seed, out.detach(), state, grad), None
 
 
@@ -66,12 +69,13 @@ class _Gradients(Primitive):
     """From all that ``_Attend`` took and gave, and the result's gradient, the inputs'."""
 
     def launch(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
-        (spec, wanted), inputs = task, Inputs(*tensors[:6])
+        (spec, wanted), (*fields, seed, out, state, grad) = task, tensors
+        backend, inputs = backend_for(adjacency.device), Inputs(*fields)
         if not adjacency.num_edges or not inputs.v.numel():
-            pairs = zip(tensors, wanted, strict=False)
+            pairs = zip(fields, wanted, strict=True)
             return tuple(x.new_zeros(x.shape) if needed else None for x, needed in pairs)
-        backend = backend_for(adjacency.device)
-        return tuple(backend.attend_backward(spec, adjacency, inputs, *tensors[6:], wanted))
+        found = backend.attend_backward(spec, adjacency, inputs, seed, out, state, grad, wanted)
+        return tuple(found)
 
     def record(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
         spec, wanted = task
@@ -79,17 +83,20 @@ class _Gradients(Primitive):
         return tuple(grad if needed else None for grad, needed in zip(found, wanted, strict=True))
 
     def with_tangents(self, adjacency: Adjacency, task: _Task, *tensors: Any) -> Tensors:
-        return _gradients_unfused(adjacency, task, tensors[6], tensors[9], *tensors[:6])
+        *fields, seed, _out, _state, grad = tensors
+        return _gradients_unfused(adjacency, task, seed, grad, *fields)
 
     def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
-        ctx.save_for_backward(tensors[6], tensors[9], *tensors[:6])
+        *fields, seed, _out, _state, grad = tensors
+        ctx.save_for_backward(seed, grad, *fields)
 
     def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
         (spec, found), (seed, *sources) = ctx.spec, saved
+        *wants_fields, _seed, _out, _state, wants_grad = wanted
         grads = [grad if was_found else None for grad, was_found in zip(grads, found, strict=True)]
         given = [grad is not None for grad in grads]
         function = partial(_gradients_unfused, ctx.adjacency, (spec, given), seed)
-        of_grad, *of_fields = _pull_back(function, sources, (wanted[9], *wanted[:6]), grads)
+        of_grad, *of_fields = _pull_back(function, sources, (wants_grad, *wants_fields), grads)
         return *of_fields, None, None, None, of_grad
 
 
@@ -99,10 +106,13 @@ _ATTEND, _GRADIENTS = _Attend(), _Gradients()
 def _gradients_unfused(
     adjacency: Adjacency, task: _Task, seed: Tensor | None, grad: Tensor, *fields: Any
 ) -> Tensors:
-    def result(*fields: Any) -> Tensors:
-        return attend_unfused(task[0], adjacency, Inputs(*fields), seed)[:1]
+    spec, wanted = task
 
-    return _pull_back(result, fields, task[1], (grad,))
+    def result(*fields: Any) -> Tensors:
+        out, _weights = attend_unfused(spec, adjacency, Inputs(*fields), seed)
+        return (out,)
+
+    return _pull_back(result, fields, wanted, (grad,))
 
 
 def _pull_back(
@@ -143,8 +153,8 @@ def _by_autograd(
 
 def _zeros(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     rows, heads = q.shape[:2]
-    state = v.new_zeros(rows, 2, heads, dtype=computed_type(v.dtype))
-    return v.new_zeros(rows, *v.shape[1:]), state
+    out = zeros((rows, *v.shape[1:]), v.dtype, like=v)
+    return out, zeros((rows, 2, heads), computed_type(v.dtype), like=v)
 
 
 def _fitting_adjacency(handle: Tensor, counts: list[int], inputs: Inputs) -> Adjacency:
@@ -161,30 +171,39 @@ def _fitting_adjacency(handle: Tensor, counts: list[int], inputs: Inputs) -> Adj
 
 @registered("attend", f"({_FIELDS}, {_SETTINGS}) -> (Tensor, Tensor)")
 def _op(*arguments: Any) -> Tensors:
-    tensors, (handle, counts, *spec) = arguments[:7], arguments[7:]
-    adjacency = _fitting_adjacency(handle, counts, Inputs(*tensors[:6]))
-    return _ATTEND.launch(adjacency, Attention(*spec), *tensors)
+    *fields, seed, handle, counts, score, scale, slope, dropout = arguments
+    adjacency = _fitting_adjacency(handle, counts, Inputs(*fields))
+    return _ATTEND.launch(adjacency, Attention(score, scale, slope, dropout), *fields, seed)
 
 
 @registered(
     "attend_gradients",
-    f"({_FIELDS}, Tensor out, Tensor state, Tensor grad, {_SETTINGS}, bool[] wanted) "
-    f"-> ({', '.join(['Tensor'] * 6)})",
+    f"({_GRADIENT_FIELDS}, {_SETTINGS}, bool[] wanted) -> ({', '.join(['Tensor'] * 6)})",
 )
 def _gradients_op(*arguments: Any) -> Tensors:
-    tensors, (handle, counts, *spec, wanted) = arguments[:10], arguments[10:]
-    adjacency = _fitting_adjacency(handle, counts, Inputs(*tensors[:6]))
-    check_unchanged(tensors[9], tensors[7].shape, tensors[0])
-    found = _GRADIENTS.launch(adjacency, (Attention(*spec), wanted), *tensors)
-    return tuple(tensors[0].new_empty(0) if grad is None else grad.contiguous() for grad in found)
+    *tensors, handle, counts, score, scale, slope, dropout, wanted = arguments
+    *fields, _seed, out, _state, grad = tensors
+    inputs, spec = Inputs(*fields), Attention(score, scale, slope, dropout)
+    adjacency = _fitting_adjacency(handle, counts, inputs)
+    check_unchanged(grad, out.shape, inputs.q)
+    found = _GRADIENTS.launch(adjacency, (spec, wanted), *tensors)
+    return tuple(inputs.q.new_empty(0) if x is None else x.contiguous() for x in found)
 
 
 @_gradients_op.register_fake
 def _(*arguments: Any) -> Tensors:
-    pairs = zip(arguments, arguments[-1], strict=False)
-    return tuple(arguments[0].new_empty(x.shape if needed else (0,)) for x, needed in pairs)
+    q, *_, wanted = arguments
+    pairs = zip(arguments, wanted, strict=False)
+    return tuple(q.new_empty(x.shape if needed else (0,)) for x, needed in pairs)
+
+
+def _gradients_task(_tensors: Tensors, settings: Sequence[Any]) -> _Task:
+    *spec, wanted = settings
+    return Attention(*spec), wanted
 
 
 _op.register_fake(_zeros)
-_ATTEND.differentiates(_op, 7, lambda *given: Attention(*given[7:]))
-_GRADIENTS.differentiates(_gradients_op, 10, lambda *given: (Attention(*given[10:14]), given[14]))
+_ATTEND.differentiates(
+    _op, _FIELDS.count("Tensor"), lambda _tensors, settings: Attention(*settings)
+)
+_GRADIENTS.differentiates(_gradients_op, _GRADIENT_FIELDS.count("Tensor"), _gradients_task)

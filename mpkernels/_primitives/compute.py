@@ -20,7 +20,7 @@ from mpkernels._backends.contraction import (
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._primitives.contract import contract
-from mpkernels._tensors import check_storage
+from mpkernels._tensors import check_dense
 from mpkernels._tracing import is_traced
 from mpkernels.function import _OPERATORS
 
@@ -43,23 +43,14 @@ def adjacency_of(graph: Any) -> Adjacency:
 
 
 def check_field(tensor: Tensor, name: str) -> None:
-    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_nested:
-        found = tensor.layout if isinstance(tensor, Tensor) else type(tensor).__name__
-        raise DGLError(f"{name!r} must be a dense tensor, but got {found}")
+    check_dense(tensor, repr(name))
     if not tensor.dim():
         raise DGLError(f"{name!r} must have a dimension for its rows, but is a single number")
-
-
-def check_stored_field(tensor: Tensor, name: str) -> None:
-    """For a field that torch's own ops read. Kernels check the storage themselves."""
-    check_field(tensor, name)
-    check_storage(tensor, repr(name))
 
 
 def converted(tensor: Tensor, dtype: torch.dtype, name: str) -> Tensor:
     if tensor.dtype is dtype:
         return tensor
-    check_storage(tensor, repr(name))
     check_room(tensor.numel() * dtype.itemsize, f"{name!r} as {dtype}", tensor.device)
     return tensor.to(dtype)
 
@@ -146,7 +137,6 @@ def _common_type(op: str, operands: tuple[Operand, ...]) -> torch.dtype:
 def _copy_other_type(adjacency: Adjacency, reducer: str | None, operand: Operand) -> Tensor:
     """Copies of a type that no kernel computes in travel as one that holds it exactly."""
     side, tensor, name = operand
-    check_storage(tensor, repr(name))
 
     def copy(carrier: Tensor) -> Tensor:
         return compute(adjacency, "copy", reducer, (side, carrier, name))

@@ -1,6 +1,5 @@
 """Runs a contraction. Its derivatives are contractions, so every order follows."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,13 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import Contraction, Shape, Slot
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_room
 from mpkernels._primitives.derivatives import Derivatives, operands_read
 from mpkernels._primitives.primitive import Primitive, Tensors, adjacency_for, check_unchanged
+from mpkernels._tensors import zeros
+from mpkernels._torch import in_transform
 from mpkernels._tracing import (
     ADJACENCY,
     in_forward_mode,
-    in_transform,
     is_traced,
     registered,
 )
@@ -50,8 +49,7 @@ class _Contract(Primitive):
         (spec, find_winners), backend = task, backend_for(adjacency.device)
         if not adjacency.num_edges or 0 in spec.terms:
             shape = adjacency.count(spec.out.side), *spec.out.shape
-            check_room(math.prod(shape) * lhs.itemsize, "the result", lhs.device)
-            out = lhs.new_zeros(shape, dtype=spec.result_type(lhs.dtype))
+            out = zeros(shape, spec.result_type(lhs.dtype), like=lhs)
             return out, out.int() if find_winners else None
         if winners is not None:
             return backend.route(spec, adjacency, lhs, rhs, winners.contiguous()), None
@@ -121,8 +119,8 @@ class _Contract(Primitive):
 _CONTRACT = _Contract()
 
 
-def _task(lhs: Tensor, rhs: Tensor, winners: Tensor | None, *settings: Any) -> _Task:
-    op, reducer, sides, terms, out, find_winners = settings
+def _task(tensors: Tensors, settings: Sequence[Any]) -> _Task:
+    (lhs, rhs, *_), (op, reducer, sides, terms, out, find_winners) = tensors, settings
     slots = map(Slot, sides, map(tuple, (lhs.shape[1:], rhs.shape[1:], out)))
     return Contraction(op, reducer, tuple(terms), *slots), find_winners
 
@@ -152,7 +150,7 @@ def _op(
         pairs = zip(reversed(row), reversed(terms), strict=False)
         if len(row) > len(terms) or any(size not in (1, whole) for size, whole in pairs):
             raise DGLError(f"This program takes rows that broadcast to {terms}, not {list(row)}")
-    task = _task(lhs, rhs, winners, op, reducer, sides, terms, out, find_winners)
+    task = _task((lhs, rhs), (op, reducer, sides, terms, out, find_winners))
     result, found = _CONTRACT.launch(adjacency, task, lhs, rhs, winners)
     return result, result.new_empty(0, dtype=torch.int32) if found is None else found
 
@@ -161,7 +159,7 @@ def _op(
 def _(
     lhs: Tensor, rhs: Tensor, winners: Tensor | None, _: Tensor, counts: list[int], *settings: Any
 ) -> tuple[Tensor, Tensor]:
-    spec, find_winners = _task(lhs, rhs, winners, *settings)
+    spec, find_winners = _task((lhs, rhs), settings)
     shape = counts["uve".index(spec.out.side)], *spec.out.shape
     result = lhs.new_empty(shape, dtype=spec.result_type(lhs.dtype))
     return result, lhs.new_empty(shape if find_winners else (0,), dtype=torch.int32)

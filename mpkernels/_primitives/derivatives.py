@@ -12,7 +12,8 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Contraction, End, Shape, Slot, computed_type
-from mpkernels._tracing import in_forward_mode, in_transform, is_traced
+from mpkernels._torch import in_transform
+from mpkernels._tracing import in_forward_mode, is_traced
 from mpkernels.function import _OPERATORS, _Rule
 
 _OPERANDS = ("lhs", "rhs")

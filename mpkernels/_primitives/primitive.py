@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency, StandIn, adjacency_behind
 from mpkernels._backends.contraction import Shape
 from mpkernels._errors import DGLError
 from mpkernels._tensors import check_storage
-from mpkernels._tracing import in_forward_mode, in_transform, is_traced
+from mpkernels._torch import in_transform
+from mpkernels._tracing import in_forward_mode, is_traced
 
 Tensors = Sequence[Any]
 """Tensors, with ``None`` for those that are absent."""
@@ -50,11 +52,17 @@ class Primitive:
             self._save(ctx, inputs[0], inputs[1], ctx.needs_input_grad[2:], inputs[2:], output)
 
         def backward(ctx: Any, *grads: Any) -> Tensors:
-            return None, None, *self._backward(ctx, ctx.needs_input_grad[2:], grads)
+            wanted = ctx.needs_input_grad[2:]
+            return None, None, *self._backward(ctx, wanted, ctx.saved_tensors, grads)
+
+        def unwrapping_backward(ctx: Any, *grads: Any) -> Tensors:
+            # What vjp saved is still wrapped when its function is called, after the transform.
+            saved = [x if x is None else _torch.unwrap_if_dead(x) for x in ctx.saved_tensors]
+            return None, None, *self._backward(ctx, ctx.needs_input_grad[2:], saved, grads)
 
         def jvp(ctx: Any, *tangents: Any) -> Tensors:
             # torch turns forward mode off here, which would give an outer jvp zeros.
-            with forward_ad._set_fwd_grad_enabled(True):
+            with _torch.set_forward_grad_enabled(True):
                 saved = [
                     x if x is None else forward_ad.unpack_dual(x, level=0)[0]
                     for x in ctx.saved_tensors
@@ -67,7 +75,11 @@ class Primitive:
 
         self._classic = function(forward=classic_forward, backward=backward)
         self._transformable = function(
-            forward=forward, setup_context=setup_context, backward=backward, jvp=jvp, vmap=vmap
+            forward=forward,
+            setup_context=setup_context,
+            backward=unwrapping_backward,
+            jvp=jvp,
+            vmap=vmap,
         )
 
     # What a kernel defines.
@@ -118,7 +130,7 @@ class Primitive:
             return run(adjacency, spec, *tensors)
         if is_traced():
             return self.record(adjacency, spec, *tensors)
-        if torch._C._is_tracing():
+        if torch.jit.is_tracing():
             raise DGLError("Kernels cannot be traced by torch.jit.trace: use torch.export")
         if torch.is_grad_enabled():
             for tensor in tensors:
@@ -130,7 +142,7 @@ class Primitive:
         """Gives ``op`` these derivatives.
 
         Its arguments are ``count`` tensors, an adjacency's ``handle`` and ``counts``, and then
-        settings. ``spec_of`` takes the tensors and the settings.
+        settings. ``spec_of`` takes a list of the tensors and a list of the settings.
         """
 
         def setup_context(ctx: Any, inputs: Tensors, output: Any) -> None:
@@ -138,13 +150,14 @@ class Primitive:
             adjacency = (StandIn if is_traced() else adjacency_behind)(
                 handle, counts, tensors[0].device
             )
-            spec, wanted = spec_of(*tensors, *settings), ctx.needs_input_grad[:count]
+            spec, wanted = spec_of(tensors, settings), ctx.needs_input_grad[:count]
             outputs = (output,) if isinstance(output, Tensor) else output
             self._save(ctx, adjacency, spec, wanted, tensors, outputs)
 
         def backward(ctx: Any, *grads: Any) -> Tensors:
             wanted = ctx.needs_input_grad
-            return *self._backward(ctx, wanted[:count], grads), *[None] * len(wanted[count:])
+            found = self._backward(ctx, wanted[:count], ctx.saved_tensors, grads)
+            return *found, *[None] * len(wanted[count:])
 
         op.register_autograd(backward, setup_context=setup_context)
 
@@ -153,15 +166,14 @@ class Primitive:
         ctx.set_materialize_grads(False)
         self.save(ctx, *rest)
 
-    def _backward(self, ctx: Any, wanted: Sequence[bool], grads: Tensors) -> Tensors:
+    def _backward(
+        self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors
+    ) -> Tensors:
         if all(grad is None for grad in grads):
             return [None] * len(wanted)
         for grad in grads:
             if grad is not None:
                 check_storage(grad, "A gradient")
-        # What vjp saved is still wrapped when its function is called, after the transform ended.
-        unwrap = torch._C._functorch.unwrap_if_dead
-        saved = [None if tensor is None else unwrap(tensor) for tensor in ctx.saved_tensors]
         return self.backward(ctx, wanted, saved, grads)
 
 
@@ -172,7 +184,7 @@ def adjacency_for(
 
     A traced program may be handed any graph and any tensors, and the kernels trust their sizes.
     """
-    if in_forward_mode() and torch._C._is_fwd_grad_enabled():  # torch would give zero tangents.
+    if in_forward_mode() and _torch.is_forward_grad_enabled():  # torch would give zero tangents.
         raise DGLError("A traced program has no forward-mode derivatives: use the model itself")
     first = operands[0][1]
     assert first is not None

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import check_readable
 from mpkernels._adjacency.segments import Segments
 from mpkernels._adjacency.selection import Edges, Numbering, first_seen
 from mpkernels._errors import DGLError
@@ -15,6 +14,7 @@ from mpkernels._graphs.graph import G, Graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import NID, Table
 from mpkernels._structure.rewiring import unbatched
+from mpkernels._tensors import check_values
 
 
 def piece(g: G, nodes: Sequence[Numbering] | None, edges: Sequence[Edges], store_ids: bool) -> G:
@@ -86,7 +86,7 @@ def picked_rows(table: Table, selection: Any, masks: bool = False) -> Tensor:
         raise DGLError(f"got uint8 {table.kind} ids, but expected int32 or int64 ones{hint}")
     if masks and dtype in (torch.bool, np.bool_):
         if isinstance(selection, Tensor):
-            check_readable(selection, "a mask")
+            check_values(selection, "a mask")
         if selection.shape != (table.rows.total,):
             raise DGLError(
                 f"a mask needs one value for each of the {table.rows.total} {table.kind}s, "

@@ -17,7 +17,7 @@ from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._limits import check_room
 from mpkernels._structure.rewiring import only_relation
-from mpkernels._tracing import unwrapped
+from mpkernels._tracing import outside_transforms, unwrapped
 
 Frontiers = tuple[Tensor, ...]
 
@@ -86,8 +86,9 @@ def _csr(g: Graph, reverse: bool) -> Csr:
 
 
 def _on_host(ids: Tensor) -> np.ndarray:
-    with torch._C._DisableFuncTorch():  # A transform would hide the memory.
-        return unwrapped(ids).numpy(force=True)
+    ids = unwrapped(ids)
+    with outside_transforms():
+        return ids.numpy(force=True)
 
 
 def _breadth_first(g: Graph, source: Any, reverse: bool) -> Visits:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.utils._pytree import tree_iter, tree_map
 from torch.utils.data import get_worker_info
 
 from mpkernels._arguments import as_names
@@ -15,6 +14,7 @@ from mpkernels._graphs.graph import Device, resolve_device
 from mpkernels._graphs.lazy import add_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import NID, Table
+from mpkernels._torch import tree_iter, tree_map
 
 Names = Sequence[str] | Mapping[Any, Sequence[str]]
 """Names of fields, alone or by type."""

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from torch.utils.data import DataLoader, DistributedSampler
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from mpkernels._conversion.batching import batch
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
+from mpkernels._torch import collate, collate_rules
 from mpkernels.dataloading._steps import require_process_group
 
 
@@ -52,5 +52,5 @@ class GraphDataLoader(DataLoader[Any]):
 
 
 def _collate(items: list[Any]) -> Any:
-    rules = default_collate_fn_map | {DGLGraph: lambda graphs, collate_fn_map: batch(graphs)}
+    rules = collate_rules.copy() | {DGLGraph: lambda graphs, collate_fn_map: batch(graphs)}
     return collate(items, collate_fn_map=rules)

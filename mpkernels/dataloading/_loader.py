@@ -13,6 +13,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device, checked_graph, resolve_device
 from mpkernels._random import stream
+from mpkernels._torch import restart_workers
 from mpkernels.dataloading._delivery import to_device
 from mpkernels.dataloading._parcel import Catalogue, Parcel, catalogue
 from mpkernels.dataloading._samplers import build_indexes, check_sampler
@@ -71,8 +72,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if self.num_workers:
             build_indexes(self.graph_sampler, self.graph)
             if self._workers_have != _structure(self.graph):
+                if self._workers_have and self.persistent_workers:  # They have the old graph.
+                    restart_workers(self)
                 self._workers_have = _structure(self.graph)
-                self._iterator = None  # Persistent workers have the old graph, so start others.
         return map(partial(self._deliver, self._workers_have), super().__iter__())
 
     def set_epoch(self, epoch: int) -> None:

@@ -19,6 +19,7 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.lazy import Pending
+from mpkernels._torch import new_shared_storage
 
 _ALIGNMENT = 64
 
@@ -57,7 +58,7 @@ class Parcel:
             (slice(start, start + tensor.nbytes), tensor.dtype, tensor.shape)
             for start, tensor in zip(starts, packer.tensors, strict=True)
         ]
-        self._memory = _over(torch.UntypedStorage._new_shared(max(total, 1)), torch.uint8, -1)
+        self._memory = _over(new_shared_storage(max(total, 1)), torch.uint8, -1)
         for slot, tensor in zip(self._tensors(), packer.tensors, strict=True):
             slot.copy_(tensor)
 

@@ -9,11 +9,12 @@ import torch
 import torch.distributed
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integers, check_readable
+from mpkernels._adjacency.ids import as_integers
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._random import next_key
+from mpkernels._tensors import check_values
 
 
 class Step(NamedTuple):
@@ -48,7 +49,7 @@ class Indices:
 
 def _private_copy(g: DGLGraph, ids: Any) -> Tensor:
     if isinstance(ids, Tensor) and ids.dim() > 1:  # rows, for a sampler that knows what they mean
-        check_readable(ids, "indices")
+        check_values(ids, "indices")
         check_room(2 * ids.numel() * ids.itemsize, "a copy of indices", ids.device)
         return as_integers(ids.flatten(), "indices").view(ids.shape).to(g.device, copy=True)
     wide = as_integers(ids, "indices").to(g.device)

@@ -6,13 +6,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from mpkernels._adjacency.ids import check_readable
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._files.atomic import Filename
 from mpkernels._graphs.graph import resolve_device
 from mpkernels._graphs.storage import NID
 from mpkernels._primitives.compute import check_operand
+from mpkernels._tensors import check_values
 from mpkernels.distributed._block import Share
 from mpkernels.distributed._files import load_share
 from mpkernels.distributed._halo import Halo, LinearMap
@@ -81,7 +81,7 @@ class Part:
         """
         if not isinstance(tensor, Tensor):
             raise DGLError(f"sum takes a tensor, but got {type(tensor).__name__}")
-        check_readable(tensor, "the tensor to sum")
+        check_values(tensor, "the tensor to sum")
         if not (tensor.is_floating_point() or tensor.is_complex()):
             tensor = tensor.long()  # as in torch.sum
         return LinearMap.apply(tensor, self._ranks.sum, self._ranks.sum)

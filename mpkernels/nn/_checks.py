@@ -8,15 +8,15 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Relation
-from mpkernels._tensors import check_storage
+from mpkernels._tensors import check_dense
+from mpkernels._torch import assert_async
 from mpkernels._tracing import ADJACENCY, is_traced, registered, sizes_differ
 
 
 def check_tensor(name: str, tensor: Tensor) -> None:
     """A sparse one passes, since a layer that projects first can take it."""
-    if not isinstance(tensor, Tensor) or tensor.is_nested:
-        raise DGLError(f"{name} must be a tensor, but got {type(tensor).__name__}")
-    check_storage(tensor, name)
+    if not isinstance(tensor, Tensor) or tensor.layout == torch.strided or tensor.is_nested:
+        check_dense(tensor, name)
 
 
 def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
@@ -105,7 +105,7 @@ def check_in_degrees(graph: DGLGraph) -> None:
     if is_traced():
         # Compilers drop an op whose result is not used, but keep an assertion.
         passed = _check_when_run(adjacency.handle, adjacency.counts, adjacency.device)
-        torch._assert_async(passed, "the graph has 0-in-degree nodes")
+        assert_async(passed, "the graph has 0-in-degree nodes")
     else:
         _check_in_degrees(adjacency)
 

@@ -11,6 +11,7 @@ from mpkernels._backends.contraction import computed_type
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import compute
+from mpkernels._torch import has_hooks
 from mpkernels.nn._checks import check_in_degrees, check_inner_shapes, check_rows, sole_relation
 
 Features = Tensor | tuple[Tensor, Tensor]
@@ -70,13 +71,8 @@ def source_features(graph: DGLGraph, feat: Features) -> Tensor:
 
 def is_plain(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
     """Whether a layer may work with ``module``'s parameters instead of calling it."""
-    return type(module) is kind and not (
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-        or "forward" in module.__dict__  # how libraries that offload or quantise wrap a module
-    )
+    # Libraries that offload or quantise wrap a module by giving the instance a forward.
+    return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__
 
 
 def destination_rows(graph: DGLGraph, src: Tensor) -> Tensor:

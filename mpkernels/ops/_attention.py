@@ -11,7 +11,7 @@ from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import FLOAT_TYPES, Side
 from mpkernels._errors import DGLError
 from mpkernels._primitives.attention import attend
-from mpkernels._primitives.compute import adjacency_of, check_operand, check_stored_field, converted
+from mpkernels._primitives.compute import adjacency_of, check_field, check_operand, converted
 from mpkernels._primitives.unfused_attention import attend_unfused
 
 _NAMES = ("q", "k", "v", "attn", "bias", "edge_weight")  # of ``Inputs``, as users know them
@@ -95,7 +95,7 @@ def gatv2_attention(
     """
     adjacency = adjacency_of(graph)
     _check_heads(adjacency, q, k, v)
-    check_stored_field(attn, "attn")
+    check_field(attn, "attn")
     if attn.shape not in (q.shape[1:], (1, *q.shape[1:])) or attn.device != q.device:
         raise DGLError(
             f"'attn' must have the shape {tuple(q.shape[1:])} of a row of 'q' and be on "
@@ -136,7 +136,7 @@ def _check_heads(adjacency: Adjacency, q: Tensor, k: Tensor, v: Tensor) -> None:
 
 
 def _one_number_a_head(name: str, field: Tensor) -> Tensor:
-    check_stored_field(field, name)
+    check_field(field, name)
     if field.dim() < 2 or field.shape[2:] not in ((), (1,)):
         raise DGLError(
             f"{name!r} must be [nodes, heads] or [nodes, heads, 1], not {tuple(field.shape)}"
@@ -163,7 +163,7 @@ def _common_type(inputs: Inputs) -> torch.dtype:
     for name, field in zip(_NAMES, inputs, strict=True):
         if field is None:
             continue
-        check_stored_field(field, name)
+        check_field(field, name)
         counts = name == "edge_weight" and not (field.is_floating_point() or field.is_complex())
         if field.dtype not in FLOAT_TYPES and not counts:
             raise DGLError(f"Attention takes one of {FLOAT_TYPES}, but {name!r} is {field.dtype}")

@@ -11,7 +11,7 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
-from mpkernels._primitives.compute import check_stored_field, compute
+from mpkernels._primitives.compute import check_field, compute
 from mpkernels._tracing import outside_inference
 
 # Our kernels beat a call of BLAS for each matrix if it has few elements or is in few products.
@@ -42,7 +42,7 @@ def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
 
 def _check_factors(a: Tensor, b: Tensor) -> None:
     for name, factor in (("a", a), ("b", b)):
-        check_stored_field(factor, name)
+        check_field(factor, name)
         if factor.is_floating_point() and factor.dtype not in FLOAT_TYPES:
             raise DGLError(f"A product's floats are {FLOAT_TYPES}, but {name!r} is {factor.dtype}")
     if a.dim() != 2 or b.dim() != 3 or a.shape[1] != b.shape[1]:

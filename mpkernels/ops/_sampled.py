@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.ids import checked_ids, id_range
 from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count
 from mpkernels._primitives.compute import BINARY_OPS, check_field, compute
 from mpkernels._tracing import is_traced
 
@@ -55,5 +55,4 @@ def _rows(tensor: Tensor, index: Any, name: str) -> Tensor:
         return checked_ids(index, rows, f"{name}_index")[0].to(tensor.device)
     if not is_traced():  # It would limit a symbolic size.
         check_count(rows, f"the rows of {name!r}")
-        check_room(4 * rows, f"an index of the rows of {name!r}", tensor.device)
-    return torch.arange(rows, dtype=torch.int32, device=tensor.device)
+    return id_range(rows, torch.int32, tensor.device, f"an index of the rows of {name!r}")

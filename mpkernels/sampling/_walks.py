@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import as_integers, check_readable, checked_ids
+from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._arguments import as_real, at_least, checked_chance
 from mpkernels._backends.cpu import sort_edges
 from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
@@ -22,6 +22,7 @@ from mpkernels._limits import check_count, check_room
 from mpkernels._random import next_key
 from mpkernels._structure.neighbour_sampling import host_csr, random_choices
 from mpkernels._structure.rewiring import only_relation
+from mpkernels._tensors import check_values
 
 
 def random_walk(
@@ -92,7 +93,7 @@ def pack_traces(traces: Tensor, types: Tensor) -> tuple[Tensor, Tensor, Tensor, 
     if not isinstance(traces, Tensor) or traces.dim() != 2:
         found = describe(traces) if isinstance(traces, Tensor) else type(traces).__name__
         raise DGLError(f"traces must be a tensor with a row for each walk, but got {found}")
-    check_readable(traces, "traces")
+    check_values(traces, "traces")
     check_room(24 * max(traces.numel(), len(traces)), "packing the traces", traces.device)
     traces = as_integers(traces.flatten(), "traces").view(traces.shape)
     types = as_integers(types, "types").to(traces.device)
@@ -163,7 +164,7 @@ def _factors(p: float, q: float) -> list[float]:
 def _checked_stops(restart_prob: float | Tensor | None, length: int) -> list[float]:
     if not isinstance(restart_prob, Tensor) or restart_prob.dim() == 0:
         return [0.0 if restart_prob is None else checked_chance(restart_prob, "restart_prob")]
-    check_readable(restart_prob, "restart_prob")
+    check_values(restart_prob, "restart_prob")
     if restart_prob.dim() != 1 or len(restart_prob) < length:
         raise DGLError(
             f"restart_prob needs a chance for each of {length} steps, "

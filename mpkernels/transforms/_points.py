@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import check_readable
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
+from mpkernels._tensors import check_values
 from mpkernels._tracing import in_transform
 
 
@@ -21,7 +21,7 @@ def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
     if not isinstance(x, Tensor) or x.is_complex():
         found = x.dtype if isinstance(x, Tensor) else type(x).__name__
         raise DGLError(f"x must be a tensor of real coordinates, but got {found}")
-    check_readable(x, "x")
+    check_values(x, "x")
     if x.dim() not in dims:
         allowed = " or ".join(map(str, dims))
         raise DGLError(f"x must have {allowed} dimensions, but has shape {tuple(x.shape)}")

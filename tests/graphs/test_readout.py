@@ -81,7 +81,7 @@ def test_second_derivatives(members, readout):
         (lambda g: mp.mean_edges(g, "w", "x"), "no edge field 'x'"),
         (lambda g: mp.readout_nodes(g, "h", op="median"), "'median'"),
         (lambda g: mp.broadcast_edges(g, g.edata["w"]), r"needs 2 rows.*\[12\]"),
-        (lambda g: mp.broadcast_nodes(g, [1, 2]), "must be a tensor"),
+        (lambda g: mp.broadcast_nodes(g, [1, 2]), "must be a dense tensor"),
         (lambda g: mp.topk_nodes(g, "h", -1), "k must not be negative"),
         (lambda g: mp.topk_nodes(g, "h", 1, sortby=2), "no column 2"),
         (lambda g: mp.topk_edges(g, "w", 1, sortby=0), "no column 0"),

@@ -132,7 +132,7 @@ def test_wrong_row_counts(make, graph, feat, device):
         (lambda g, x: nn.GATConv((4, 5), 3, 2)(g, (x, x)), r"width 5.*\(4, 4\)"),
         (lambda g, x: nn.GINConv()(g, (x, x[:, :1])), "rows of one shape"),
         (lambda g, x: nn.GINConv()(g, (x, x, x)), "tuple of 3"),
-        (lambda g, x: nn.GINConv()(g, [x, x]), "must be a tensor, but got list"),
+        (lambda g, x: nn.GINConv()(g, [x, x]), "must be a dense tensor, but got list"),
         (lambda g, x: CONVOLUTIONS["gat"]()(g, x, torch.ones(5, 2)), "one number an edge"),
         (lambda g, x: nn.SumPooling()(g, x[:3]), "4 nodes"),
     ],

@@ -10,10 +10,8 @@ from torch import Tensor
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._tensors import with_dense_rows
-
-_BYTES_FOR_AN_EDGE = 32  # three columns, their trimmed copies, and the old id as a field
 
 
 class Renumbering:
@@ -82,7 +80,7 @@ def sample(
     With a renumbering, neighbours get their new ids, and rows are places among the seeds.
     """
     room, weights = int(reserved[-1]), readable_weights(choice.weights)
-    check_room(room * _BYTES_FOR_AN_EDGE, f"a sample of {room} edges")
+    check_room_for_ids(room, f"a sample of {room} edges")
     columns = [empty((room,), torch.int32) for _ in range(3)]
     bad_edge = native.sample_edges(
         tuple(map(Tensor.data_ptr, csr)),

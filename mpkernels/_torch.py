@@ -1,0 +1,131 @@
+"""Every private name of torch's that mpkernels uses.
+
+torch may rename any of them in any release. One that is missing gives way to a slower public
+spelling, or else costs only the feature that needs it: using that feature then names the cause.
+"""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from mpkernels._errors import DGLError
+
+_TRACING = "torch.compile, torch.export and dispatch modes"
+_TRANSFORMS = "torch.func"
+_FORWARD_MODE = "forward-mode derivatives"
+_NESTS = "graphs as inputs of torch.export, and loaders that move minibatches to a device"
+
+LOST: dict[str, str] = {}
+"""The names that this torch lacks, and the feature that each costs."""
+
+
+def describe_loss(path: str, feature: str) -> str:
+    return f"torch {torch.__version__} has no {path}, which mpkernels needs for {feature}"
+
+
+class _Missing:
+    """Stands in for a name that torch lacks, and raises when it is used."""
+
+    def __init__(self, path: str, feature: str) -> None:
+        self._cause = describe_loss(path, feature)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise DGLError(self._cause)
+
+    __getattr__ = __call__
+
+
+def _optional(path: str, otherwise: Any) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except (AttributeError, ImportError):
+        return otherwise
+
+
+def _needed(path: str, feature: str) -> Any:
+    found = _optional(path, None)
+    if found is None:
+        LOST[path] = feature
+        return _Missing(path, feature)
+    return found
+
+
+def _works(feature: str) -> bool:
+    return feature not in LOST.values()
+
+
+ModeKey = _needed("torch._C._TorchDispatchModeKey", _TRACING)
+dispatch_mode = _needed("torch._C._get_dispatch_mode", _TRACING)
+# Without the count, each call asks for the modes themselves.
+any_dispatch_mode = _optional("torch._C._len_torch_dispatch_stack", lambda: _works(_TRACING))
+DisableDispatch = _needed("torch._C._DisableTorchDispatch", "torch.export")
+assert_async = _needed("torch._assert_async", "the check of in-degrees in a traced layer")
+
+transforms = _needed("torch._C._functorch.get_interpreter_stack", _TRANSFORMS)
+TransformType = _needed("torch._C._functorch.TransformType", _TRANSFORMS)
+is_wrapped = _needed("torch._C._functorch.is_functorch_wrapped_tensor", _TRANSFORMS)
+unwrap = _needed("torch._C._functorch.get_unwrapped", _TRANSFORMS)
+unwrap_if_dead = _needed("torch._C._functorch.unwrap_if_dead", _TRANSFORMS)
+DisableTransforms = _needed("torch._C._DisableFuncTorch", _TRANSFORMS)
+in_transform = _optional(
+    "torch._C._are_functorch_transforms_active", lambda: _works(_TRANSFORMS) and bool(transforms())
+)
+
+is_forward_grad_enabled = _needed("torch._C._is_fwd_grad_enabled", _FORWARD_MODE)
+set_forward_grad_enabled = _needed("torch.autograd.forward_ad._set_fwd_grad_enabled", _FORWARD_MODE)
+
+register_pytree_node = _needed("torch.utils._pytree.register_pytree_node", _NESTS)
+MappingKey = _needed("torch.utils._pytree.MappingKey", _NESTS)
+tree_iter = _needed("torch.utils._pytree.tree_iter", _NESTS)
+tree_map = _needed("torch.utils._pytree.tree_map", _NESTS)
+has_pytrees = _works(_NESTS)
+
+collate = _needed("torch.utils.data._utils.collate.collate", "GraphDataLoader")
+collate_rules = _needed("torch.utils.data._utils.collate.default_collate_fn_map", "GraphDataLoader")
+
+new_shared_storage = _optional(
+    "torch.UntypedStorage._new_shared", lambda size: torch.UntypedStorage(size).share_memory_()
+)
+raw_stream = _optional(
+    "torch._C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
+)
+
+_has_dual_level = _optional("torch.autograd.forward_ad._current_level", None) is not None
+
+
+def in_dual_level() -> bool:
+    if _has_dual_level:
+        return forward_ad._current_level >= 0
+    probe = torch.empty(0, device="cpu")  # Outside a level, it comes back as it is.
+    return forward_ad.unpack_dual(probe).primal is not probe
+
+
+def with_side_effects(change: Callable[..., None], *args: object) -> None:
+    """``change(*args)`` while Dynamo traces, which would refuse it inside a checkpoint."""
+    allow = "_disable_side_effect_safety_checks_for_current_subtracer"
+    if hasattr(torch._dynamo.utils, allow):  # Dynamo takes seconds to import, so not earlier.
+        getattr(torch._dynamo.utils, allow)(change, *args)
+    else:
+        change(*args)
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Or, where torch keeps them elsewhere, might have: a layer then calls the module unfused."""
+    return bool(
+        getattr(module, "_forward_hooks", True)
+        or getattr(module, "_forward_pre_hooks", True)
+        or getattr(module, "_backward_hooks", True)
+        or getattr(module, "_backward_pre_hooks", True)
+    )
+
+
+def restart_workers(loader: torch.utils.data.DataLoader[Tensor]) -> None:
+    """Makes a loader with persistent workers start new ones for its next epoch."""
+    if not hasattr(loader, "_iterator"):
+        feature = "changing a graph that persistent workers sample"
+        raise DGLError(describe_loss("DataLoader._iterator", feature))
+    loader._iterator = None
