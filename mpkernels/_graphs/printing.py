@@ -13,6 +13,7 @@ from mpkernels._graphs.storage import Table
 
 def summary(g: Graph) -> str:
     """The counts, what is not as by default, and a line for each table that has fields."""
+    groups: list[tuple[str, str, Sequence[Any], Sequence[Table]]]
     if g.is_block:
         sources, destinations = g._node_tables("u"), g._node_tables("v")
         groups = [
@@ -22,24 +23,24 @@ def summary(g: Graph) -> str:
     else:
         groups = [("nodes", "ndata", g.ntypes, g._nodes)]
     groups.append(("edges", "edata", g.canonical_etypes, [r.edges for r in g._relations]))
-    typed = len(set(g.ntypes)) > 1 or len(g._relations) > 1
+    is_heterogeneous = len(set(g.ntypes)) > 1 or len(g._relations) > 1
 
-    facts, lines = [], []
+    details, lines = [], []
     for what, view, types, tables in groups:
         counts = {key: table.rows.total for key, table in zip(types, tables, strict=True)}
-        facts.append(f"num_{what}={counts if typed else tables[0].rows.total}")
+        details.append(f"num_{what}={counts if is_heterogeneous else tables[0].rows.total}")
         lines += _field_lines(
-            f"{what.replace('_', '')}[{{!r}}].data" if typed else view, types, tables
+            f"{what.replace('_', '')}[{{!r}}].data" if is_heterogeneous else view, types, tables
         )
     if g.batch_size != 1:
-        facts.append(f"batch_size={g.batch_size}")
+        details.append(f"batch_size={g.batch_size}")
     if g.idtype != torch.int64:
-        facts.append(f"idtype={g.idtype}")
+        details.append(f"idtype={g.idtype}")
     if g.device.type != "cpu":
-        facts.append(f"device='{g.device}'")
+        details.append(f"device='{g.device}'")
     return (
         f"{'Block' if g.is_block else 'Graph'}("
-        + ",\n      ".join([", ".join(facts), *lines])
+        + ",\n      ".join([", ".join(details), *lines])
         + ")"
     )
 

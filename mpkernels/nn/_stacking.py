@@ -1,7 +1,7 @@
 """Ways to combine several layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,11 @@ class Sequential(nn.Sequential):
 
     def forward(self, graph: DGLGraph | Sequence[DGLGraph], *feats: Any) -> Any:
         """``graph`` is one for all layers, or a list with one for each."""
-        graphs = graph if isinstance(graph, list | tuple) else [checked_graph(graph)] * len(self)
+        graphs = (
+            graph
+            if isinstance(graph, list | tuple)
+            else [checked_graph(cast(DGLGraph, graph))] * len(self)
+        )
         if len(graphs) != len(self):
             raise DGLError(f"there are {len(self)} layers, but a list of {len(graphs)} graphs")
         out = feats

@@ -97,9 +97,7 @@ def fake(monkeypatch):
     monkeypatch.setattr(compiler, "nvrtc_version", lambda: (13, 5))
     monkeypatch.setattr(compiler, "cubin_for", lambda kernel, sm: f"{kernel.function} {sm}")
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
-    monkeypatch.setattr(
-        torch._C, "_cuda_getCurrentRawStream", fake.streams.__getitem__, raising=False
-    )
+    monkeypatch.setattr(driver, "raw_stream", fake.streams.__getitem__)
     forget()
     yield fake
     forget()

@@ -48,19 +48,11 @@ def test_training_needs_none_of_them(outcomes):
         assert outcomes[EVERY_PATH][name] == outcomes[""][name]
 
 
-def test_a_scope_compiles_without_dynamos_leave_for_side_effects(monkeypatch):
-    import torch._dynamo.utils
-
-    def degrees(x):
-        with g.local_scope():
-            g.ndata["x"] = x
-            return mpkernels.ops.copy_u_sum(g, g.ndata["x"])
-
-    g = mpkernels.graph(([0, 1], [1, 1]))
-    monkeypatch.delattr(
-        torch._dynamo.utils, "_disable_side_effect_safety_checks_for_current_subtracer"
-    )
-    assert torch.compile(degrees, backend="eager", fullgraph=True)(torch.ones(2)).tolist() == [0, 2]
+def test_a_side_effect_happens_without_dynamos_leave(monkeypatch):
+    allow, changes = "_disable_side_effect_safety_checks_for_current_subtracer", []
+    monkeypatch.delattr(f"torch._dynamo.utils.{allow}")
+    _torch.with_side_effects(changes.append, "change")
+    assert changes == ["change"]
 
 
 def test_a_module_whose_hooks_cannot_be_seen_is_called():

@@ -9,6 +9,7 @@ import torch
 from mpkernels._backends.cuda import compiler
 from mpkernels._backends.cuda.source import Kernel
 from mpkernels._errors import DGLError
+from mpkernels._torch import raw_stream
 
 _MAX_BLOCKS = 2**31 - 1
 _OLDEST_ARCHITECTURE = 75
@@ -29,8 +30,7 @@ def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) 
         raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MAX_BLOCKS}")
     api = _api()
     index = torch.cuda.current_device() if device.index is None else device.index
-    # Inductor's way to the stream. The public one builds an object, which takes microseconds.
-    stream = torch._C._cuda_getCurrentRawStream(index) or _LEGACY_STREAM
+    stream = raw_stream(index) or _LEGACY_STREAM
     # This thread may have another device's context, or none yet.
     _checked(api.cuCtxPushCurrent(_card(index).context))
     try:
