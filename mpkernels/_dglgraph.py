@@ -37,7 +37,6 @@ class DGLGraph(Graph):
     Make one with ``graph``, ``heterograph``, ``create_block``, ``from_scipy`` or their kin.
     """
 
-    __module__ = "mpkernels"  # the name that pickles hold
     __slots__ = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

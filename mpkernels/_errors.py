@@ -10,8 +10,6 @@ from torch import Tensor
 class DGLError(Exception):
     """Bad input to a graph, an op or a layer. The message names the cause."""
 
-    __module__ = "mpkernels"
-
 
 class _Brief(reprlib.Repr):
     def repr_instance(self, x: object, level: int) -> str:

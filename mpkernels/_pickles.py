@@ -15,7 +15,45 @@ from torch.serialization import add_safe_globals
 
 from mpkernels._errors import not_offered
 
-_MOVED: dict[str, str] = {}
+_GRAPH, _UNUSED = "mpkernels:DGLGraph", "mpkernels._pickles:Unused"
+
+_MOVED = {
+    "_adjacency.partition:Partition": "mpkernels._adjacency.segments:Segments",
+    "_graphs.batching": "mpkernels",
+    "_graphs.conversion.construct": "mpkernels",
+    "_graphs.conversion.export": _GRAPH,
+    "_graphs.conversion.importing": "mpkernels",
+    "_graphs.conversion.merging": "mpkernels",
+    "_graphs.conversion.random_graphs": "mpkernels",
+    "_graphs.conversion.real_dgl": "mpkernels",
+    "_graphs.conversion.typed_construct": "mpkernels",
+    "_graphs.copies": _GRAPH,
+    "_graphs.copies:as_int32": f"{_GRAPH}.int",
+    "_graphs.copies:as_int64": f"{_GRAPH}.long",
+    "_graphs.files.api": "mpkernels.data.utils",
+    "_graphs.passing.message_passing": _GRAPH,
+    "_graphs.passing.partial_passing": _GRAPH,
+    "_graphs.passing.python_functions": "mpkernels._passing.udf",
+    "_graphs.passing.python_functions:_buckets": _UNUSED,
+    "_graphs.passing.typed_passing": _GRAPH,
+    "_graphs.queries": _GRAPH,
+    "_graphs.random": "mpkernels",
+    "_graphs.readout": "mpkernels",
+    "_graphs.schema": _GRAPH,
+    "_graphs.structure.line_graph": "mpkernels",
+    "_graphs.structure.mutation": "mpkernels._structure.mutation",
+    "_graphs.structure.negative_sampling": "mpkernels.sampling",
+    "_graphs.structure.negative_sampling:_before_edges": _UNUSED,
+    "_graphs.structure.negative_sampling:_before_edges_and_loops": _UNUSED,
+    "_graphs.structure.neighbour_sampling": "mpkernels.sampling",
+    "_graphs.structure.renumbering": "mpkernels",
+    "_graphs.structure.simple": "mpkernels",
+    "_graphs.structure.subgraphs": "mpkernels",
+    "_graphs.structure.transforms": "mpkernels",
+    "_graphs.structure.traversal": "mpkernels",
+    "ops._derivatives:_divisors": _UNUSED,
+    "ops._derivatives:_without_edges": _UNUSED,
+}
 """From an old ``module:name`` to its new place, or from an old module to the owner of its names."""
 
 _OLD_MODULES = {f"mpkernels.{old.partition(':')[0]}" for old in _MOVED}

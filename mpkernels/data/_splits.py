@@ -11,8 +11,6 @@ from mpkernels._errors import DGLError
 class Subset:
     """The items of `dataset` at `indices`, in that order."""
 
-    __module__ = "mpkernels.data.utils"  # the name that pickles hold
-
     def __init__(self, dataset: Any, indices: Sequence[int] | np.ndarray) -> None:
         self.dataset, self.indices = dataset, indices
 

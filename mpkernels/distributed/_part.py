@@ -56,8 +56,6 @@ class Part:
             graph's ids, and ``out_degrees`` gives the whole graph's degrees.
     """
 
-    __module__ = "mpkernels.distributed"
-
     def __init__(self, share: Share, ranks: Ranks) -> None:
         self.graph: DGLGraph = share.block
         self._ranks, self._num_nodes = ranks, share.num_nodes

@@ -56,7 +56,8 @@ def test_every_name_in_the_releases_pickles_loads():
     run = [sys.executable, "-c", LOAD_ALL]
     lost = subprocess.run(run, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout
     entries = "\n".join(entry(*row.split()) for row in lost.splitlines())
-    assert not lost, f"Add these to _MOVED in mpkernels/_pickles.py, or their module:\n{entries}"
+    advice = "Add these to _MOVED in mpkernels/_pickles.py. One entry can serve a whole module"
+    assert not lost, f"{advice}:\n{entries}"
 
 
 def test_the_table_has_only_the_releases_names_and_leads_somewhere():
