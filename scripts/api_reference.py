@@ -1,6 +1,8 @@
 """Writes docs/api/ from the package's signatures and docstrings.
 
 Signatures are read from the source, since what ``inspect`` prints changes with Python and torch.
+Names are found in the imported package: a static reader such as griffe sees no signature in a
+method that is assigned, as the graph's are, or in a builtin that a factory makes.
 """
 
 import ast
@@ -114,8 +116,12 @@ def annotation(module: str, node: ast.expr) -> str:
 
     def spelled_out(word: re.Match[str]) -> str:
         home, name, statement = definition(module, word[0])
+        if name in ("Graph", "Self"):  # Users meet no graph but a DGLGraph.
+            return "DGLGraph"
         match statement:
-            case ast.Assign(value=ast.Call()):  # a TypeVar
+            case ast.Assign(value=ast.Call(keywords=[ast.keyword(arg="bound", value=bound)])):
+                return annotation(home, bound)
+            case ast.Assign(value=ast.Call()):  # a TypeVar with no bound
                 return "Any"
             case ast.Assign(value=alias):
                 return annotation(home, alias)
