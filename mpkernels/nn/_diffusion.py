@@ -24,7 +24,7 @@ from mpkernels.nn._shared import (
     Transform,
     degree_scale,
     finish,
-    is_plain,
+    is_unmodified,
     reduce_neighbours,
 )
 
@@ -237,7 +237,7 @@ class APPNPConv(nn.Module):
             src = degree_scale(graph.out_degrees(), -0.5, feat)
             dst = degree_scale(graph.in_degrees(), -0.5, feat)
             drop = self.edge_drop
-            keeps_all = is_plain(drop, nn.Dropout) and not (drop.training and drop.p)
+            keeps_all = is_unmodified(drop, nn.Dropout) and not (drop.training and drop.p)
             weight = None if keeps_all else src.new_ones(graph.num_edges())
         else:
             weight = normalised(graph, edge_weight)

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
-from mpkernels.nn._heads import AttentionLayer
+from mpkernels.nn._attention import AttentionLayer, fused
 from mpkernels.nn._shared import Features
 from mpkernels.ops._attention import dot_attention
 
@@ -40,8 +41,7 @@ class DotGatConv(AttentionLayer):
         ``get_attention`` returns the attention too, shaped ``[edges, ..., num_heads, 1]``.
         """
         _, z_src, z_dst = self._project(graph, feat)
-        keys, queries = z_src.flatten(1, -2), z_dst.flatten(1, -2)
-        result = dot_attention(graph, queries, keys, keys, get_attention=get_attention)
-        out, attention = self._unflatten(result, z_src)
-        out = out.clone()  # The kernels keep their result, and the caller may edit this one.
+        inputs = Inputs(z_dst, z_src, z_src, None, None, None)
+        out, attention = fused(dot_attention, graph, inputs, get_attention)
+        out = out.clone()  # The op saved its result for backward, and the caller may edit this.
         return out if attention is None else (out, attention)

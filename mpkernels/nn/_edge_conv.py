@@ -10,7 +10,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_fits
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import Features, NeedsInEdges, is_plain, split_features
+from mpkernels.nn._shared import Features, NeedsInEdges, is_unmodified, split_features
 
 
 class EdgeConv(NeedsInEdges):
@@ -63,10 +63,10 @@ class EdgeConv(NeedsInEdges):
 
     def _separates(self, src: Tensor) -> bool:
         """Whether the parts are still the affine maps that the constructor made."""
-        if not is_plain(self.theta, nn.Linear) or self.theta.bias is None:
+        if not is_unmodified(self.theta, nn.Linear) or self.theta.bias is None:
             return False
         return not self.batch_norm or (
-            is_plain(self.bn, nn.BatchNorm1d) and self.bn.affine and src.dim() == 2
+            is_unmodified(self.bn, nn.BatchNorm1d) and self.bn.affine and src.dim() == 2
         )
 
     def _normalised(self, g: DGLGraph, sent: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:

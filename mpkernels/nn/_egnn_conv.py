@@ -9,7 +9,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_matrix, check_no_message, check_node_features, check_shape
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import is_plain
+from mpkernels.nn._shared import is_unmodified
 
 
 class EGNNConv(nn.Module):
@@ -75,7 +75,7 @@ class EGNNConv(nn.Module):
 
     def _messages(self, graph: DGLGraph, h: Tensor, on_edges: Tensor) -> Tensor:
         mlp = self.edge_mlp
-        if not (is_plain(mlp, nn.Sequential) and is_plain(first := mlp[0], nn.Linear)):
+        if not (is_unmodified(mlp, nn.Sequential) and is_unmodified(first := mlp[0], nn.Linear)):
             return mlp(torch.cat([ops.copy_u(graph, h), ops.copy_v(graph, h), on_edges], 1))
         # The first layer is a sum over its inputs, and two of them depend on one node each.
         src, dst, edge = first.weight.split([self.in_size, self.in_size, on_edges.shape[1]], 1)

@@ -5,10 +5,11 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import as_real
+from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
+from mpkernels.nn._attention import AttentionLayer
 from mpkernels.nn._checks import check_rows
-from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
 from mpkernels.nn._options import checked_dropout
 from mpkernels.nn._shared import Features, Transform, finish
 
@@ -55,7 +56,7 @@ class GATConv(AttentionLayer):
         self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
 
         self.res_fc = self._residual(bias) if residual else None
-        # A projected residual brings the bias with it.
+        # As in DGL, a residual projection holds the layer's bias.
         has_bias = bias and not isinstance(self.res_fc, nn.Linear)
         self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if has_bias else None
         self.reset_parameters()
@@ -64,7 +65,7 @@ class GATConv(AttentionLayer):
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the bias."""
         projections = [self.fc] if hasattr(self, "fc") else [self.fc_src, self.fc_dst]
-        self._draw(*projections, self.attn_l, self.attn_r, self.res_fc)
+        self._init_glorot(*projections, self.attn_l, self.attn_r, self.res_fc)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
@@ -88,48 +89,26 @@ class GATConv(AttentionLayer):
                     "edge_weight needs one number an edge, "
                     f"but has shape {tuple(edge_weight.shape)}"
                 )
-        out, attention = self._attend(graph, z_src, z_dst, edge_weight, get_attention)
+        # A score is the sum of a term from each end, so these are computed once for each node.
+        if z_dst is z_src:
+            q, k = _score_terms(z_src, self.attn_r, self.attn_l)
+        else:
+            (q,), (k,) = _score_terms(z_dst, self.attn_r), _score_terms(z_src, self.attn_l)
+        inputs = Inputs(q, k, z_src, None, None, edge_weight)
+        out, attention = self._attend(ops.gat_attention, graph, inputs, get_attention)
         if self.res_fc is not None:
             out = out + self._heads(self.res_fc(dst))
         if self.bias is not None:
             out = out + self._heads(self.bias)
         elif self.res_fc is None:
-            out = out.clone()  # The kernels keep their result, and the caller may edit this one.
+            out = out.clone()  # The op saved its result for backward, and the caller may edit this.
         out = finish(out, self.activation)
-        return (out, attention) if get_attention and attention is not None else out
-
-    def _attend(
-        self,
-        graph: DGLGraph,
-        z_src: Tensor,
-        z_dst: Tensor,
-        edge_weight: Tensor | None,
-        get_attention: bool,
-    ) -> tuple[Tensor, Tensor | None]:
-        # Each half of a score depends on one node, so the edges only add two numbers a head.
-        if z_dst is z_src:
-            q, k = _halves(z_src, self.attn_r, self.attn_l)
-        else:
-            (q,), (k,) = _halves(z_dst, self.attn_r), _halves(z_src, self.attn_l)
-        settings = fused_settings(self.leaky_relu, self.attn_drop)
-        if settings is None:
-            scores = self.leaky_relu(ops.u_add_v(graph, k.unsqueeze(-1), q.unsqueeze(-1)))
-            return attend_unfused(graph, scores, z_src, self.attn_drop, edge_weight)
-        result = ops.gat_attention(
-            graph,
-            q.flatten(1),
-            k.flatten(1),
-            z_src.flatten(1, -2),
-            edge_weight=None if edge_weight is None else edge_weight.flatten(),
-            get_attention=get_attention,
-            **settings,
-        )
-        return self._unflatten(result, z_src)
+        return out if attention is None else (out, attention)
 
 
-def _halves(z: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
-    """``(z * vector).sum(-1)`` for each vector, as one product that makes nothing as large as z."""
+def _score_terms(z: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+    """``(z * vector).sum(-1, keepdim=True)`` for each vector, with no temporary as large as z."""
     diagonal = torch.eye(z.shape[-2], dtype=vectors[0].dtype, device=z.device).unsqueeze(2)
     matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
     products = nn.functional.linear(z.flatten(-2), matrix)
-    return products.unflatten(-1, (len(vectors), -1)).unbind(-2)
+    return products.unflatten(-1, (len(vectors), -1, 1)).unbind(-3)

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._arguments import as_real
+from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
-from mpkernels.nn._heads import AttentionLayer, attend_unfused, fused_settings
+from mpkernels.nn._attention import AttentionLayer
 from mpkernels.nn._options import checked_dropout
 from mpkernels.nn._shared import Features, Transform, finish
 
@@ -60,8 +61,8 @@ class GATv2Conv(AttentionLayer):
 
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the biases."""
-        self._draw(self.fc_src, None if self.fc_dst is self.fc_src else self.fc_dst)
-        self._draw(self.attn, self.res_fc)
+        self._init_glorot(self.fc_src, None if self.fc_dst is self.fc_src else self.fc_dst)
+        self._init_glorot(self.attn, self.res_fc)
 
     def forward(
         self, graph: DGLGraph, feat: Features, get_attention: bool = False
@@ -71,24 +72,10 @@ class GATv2Conv(AttentionLayer):
         ``get_attention`` returns the attention too, shaped ``[edges, ..., num_heads, 1]``.
         """
         dst, z_src, z_dst = self._project(graph, feat, self.feat_drop)
-        out, attention = self._attend(graph, z_src, z_dst, get_attention)
-        # The kernels keep their result, and the caller may edit this one.
+        # Under autocast, a float32 vector would promote both ends' heads to float32.
+        inputs = Inputs(z_dst, z_src, z_src, self.attn[0].to(z_src.dtype), None, None)
+        out, attention = self._attend(ops.gatv2_attention, graph, inputs, get_attention)
+        # The op saved its result for backward, and the caller may edit this one.
         out = out.clone() if self.res_fc is None else out + self._heads(self.res_fc(dst))
         out = finish(out, self.activation)
-        return (out, attention) if get_attention and attention is not None else out
-
-    def _attend(
-        self, graph: DGLGraph, z_src: Tensor, z_dst: Tensor, get_attention: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        # Under autocast a float32 vector would have both ends' heads copied to float32.
-        vector = self.attn[0].to(z_src.dtype)
-        settings = fused_settings(self.leaky_relu, self.attn_drop)
-        if settings is None:
-            terms = self.leaky_relu(ops.u_add_v(graph, z_src, z_dst)) * vector
-            return attend_unfused(graph, terms.sum(-1, keepdim=True), z_src, self.attn_drop)
-        keys, queries = z_src.flatten(1, -2), z_dst.flatten(1, -2)
-        vector = vector.expand(z_src.shape[1:]).flatten(0, -2)
-        result = ops.gatv2_attention(
-            graph, queries, keys, keys, vector, get_attention=get_attention, **settings
-        )
-        return self._unflatten(result, z_src)
+        return out if attention is None else (out, attention)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
 from mpkernels.nn._options import check_parts, check_sizes, checked_dropout
-from mpkernels.nn._shared import destination_rows, is_plain, look_up
+from mpkernels.nn._shared import destination_rows, is_unmodified, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention
@@ -100,7 +100,7 @@ class HGTConv(nn.Module):
 def _by_head(heads: nn.ModuleList, copies: ByType, rows: Tensor, scales: Tensor) -> Tensor:
     """Each copy's row, through each head's layer for its type and times ``scales[type, head]``."""
     rows, runs = copies.spread(rows), copies.runs
-    matrices = [head._matrices() for head in heads if is_plain(head, TypedLinear)]
+    matrices = [head._matrices() for head in heads if is_unmodified(head, TypedLinear)]
     if len(matrices) == len(heads) and all(each.dim() == 3 for each in matrices):
         # A type's matrices are the blocks of one.
         return multiply_runs(rows, torch.stack(matrices, 1) * scales[:, :, None, None], runs)

@@ -10,7 +10,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._edge_weight_norm import normalised
 from mpkernels.nn._shared import (
     degree_scale,
-    is_plain,
+    is_unmodified,
     reduce_neighbours,
 )
 
@@ -44,7 +44,7 @@ class Hops:
 
 def narrows(linear: nn.Module, terms: int) -> bool:
     """Whether to project first, so that the edges carry the narrower side."""
-    return is_plain(linear, nn.Linear) and linear.in_features > terms * linear.out_features
+    return is_unmodified(linear, nn.Linear) and linear.in_features > terms * linear.out_features
 
 
 def project_terms(linear: nn.Linear, feat: Tensor, hops: Hops) -> Sequence[Tensor]:
@@ -55,7 +55,7 @@ def project_terms(linear: nn.Linear, feat: Tensor, hops: Hops) -> Sequence[Tenso
 
 def project_joined(linear: nn.Module, terms: list[Tensor], hops: Hops) -> Tensor:
     """``linear`` of the terms side by side. Its result is the cheaper one to rescale."""
-    if is_plain(linear, nn.Linear):
+    if is_unmodified(linear, nn.Linear):
         return add_bias(linear, hops.leave(F.linear(torch.cat(terms, -1), linear.weight)))
     return linear(hops.leave(torch.cat(terms, -1)))
 

@@ -9,7 +9,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_fits, check_matrix, check_rows, check_width
 from mpkernels.nn._options import check_sizes, width_pair
-from mpkernels.nn._shared import Features, Transform, is_plain, source_features, split_features
+from mpkernels.nn._shared import Features, Transform, is_unmodified, source_features, split_features
 
 
 class NNConv(nn.Module):
@@ -74,12 +74,12 @@ class NNConv(nn.Module):
     def _receive(self, graph: DGLGraph, src: Tensor, efeat: Tensor) -> Tensor:
         shape, edges = (self._in_src_feats, self._out_feats), graph.num_edges()
         *first, last = (
-            self.edge_func if is_plain(self.edge_func, nn.Sequential) else [self.edge_func]
+            self.edge_func if is_unmodified(self.edge_func, nn.Sequential) else [self.edge_func]
         )
         check_fits(efeat, self.edge_func, "efeat")
         for step in first:
             efeat = step(efeat)
-        if is_plain(last, nn.Linear) and self._can_defer(graph, last, efeat):
+        if is_unmodified(last, nn.Linear) and self._can_defer(graph, last, efeat):
             return self._through_hidden(graph, src, efeat, last)
         matrices = last(efeat)
         if matrices.numel() != edges * shape[0] * shape[1]:

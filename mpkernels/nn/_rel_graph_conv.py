@@ -15,7 +15,7 @@ from mpkernels.nn._checks import (
     sole_relation,
 )
 from mpkernels.nn._options import check_sizes, checked_dropout
-from mpkernels.nn._shared import Transform, finish, is_plain, look_up
+from mpkernels.nn._shared import Transform, finish, is_unmodified, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_runs
@@ -90,7 +90,7 @@ class RelGraphConv(nn.Module):
             check_rows("norm", norm, adjacency.num_edges, "edges")
             norm = norm[:, None] if norm.dim() == 1 else norm
 
-        if is_plain(self.linear_r, TypedLinear):
+        if is_unmodified(self.linear_r, TypedLinear):
             out = self._receive(adjacency, feat, etypes, norm)
         else:
             messages = self.linear_r(ops.copy_u(g, feat), etypes, presorted)

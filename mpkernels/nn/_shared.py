@@ -69,7 +69,7 @@ def source_features(graph: DGLGraph, feat: Features) -> Tensor:
     return feat
 
 
-def is_plain(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
+def is_unmodified(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
     """Whether a layer may work with ``module``'s parameters instead of calling it."""
     # Libraries that offload or quantise wrap a module by giving the instance a forward.
     return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import mpkernels
-from mpkernels import DGLError, nn, ops
+from mpkernels import DGLError, nn
 from mpkernels._backends.attention import Inputs
 from mpkernels.ops import _attention
 
@@ -76,7 +76,7 @@ def test_replaced_modules_take_effect(graph, kind, monkeypatch):
     expected = layer.eval()(graph, x)
     layer.train().attn_drop = torch.nn.Identity()
     with monkeypatch.context() as patch:
-        patch.delattr(ops, "edge_softmax")  # It stays fused.
+        patch.delattr("mpkernels.nn._attention.unfused_attention")  # It stays fused.
         assert_close(layer(graph, x), expected)
     layer.leaky_relu = torch.nn.ReLU()
     assert_close(layer(graph, x), expected)

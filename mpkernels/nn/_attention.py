@@ -1,11 +1,13 @@
-"""What the attention layers have in common: both ends' features, projected into heads."""
+"""The base class of the attention layers."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
-from mpkernels import ops
+from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._primitives.unfused_attention import unfused_attention
 from mpkernels.nn._checks import check_width
 from mpkernels.nn._options import check_sizes, width_pair
 from mpkernels.nn._shared import (
@@ -13,13 +15,13 @@ from mpkernels.nn._shared import (
     NeedsInEdges,
     Transform,
     destination_rows,
-    is_plain,
+    is_unmodified,
     split_features,
 )
 
 
 class AttentionLayer(NeedsInEdges):
-    """Has one projection ``fc``, or the two ``fc_src`` and ``fc_dst``."""
+    """Projects both ends of the edges into heads, by ``fc`` or by ``fc_src`` and ``fc_dst``."""
 
     def __init__(
         self,
@@ -49,7 +51,7 @@ class AttentionLayer(NeedsInEdges):
         return nn.Linear(self._in_dst_feats, width, bias=bias)
 
     @staticmethod
-    def _draw(*parts: nn.Module | Tensor | None) -> None:
+    def _init_glorot(*parts: nn.Module | Tensor | None) -> None:
         """Glorot-normal values for parameters and the weights of projections; zeros for biases."""
         for part in parts:
             if isinstance(part, nn.Linear) and part.bias is not None:
@@ -78,35 +80,37 @@ class AttentionLayer(NeedsInEdges):
     def _heads(self, flat: Tensor) -> Tensor:
         return flat.unflatten(-1, (self._num_heads, self._out_feats))
 
-    @staticmethod
-    def _unflatten(
-        result: Tensor | tuple[Tensor, Tensor], like: Tensor
+    def _attend(
+        self, op: Callable[..., Any], graph: DGLGraph, inputs: Inputs, get_attention: bool
     ) -> tuple[Tensor, Tensor | None]:
-        """The kernels take the dimensions between rows and heads as further heads."""
-        out, attention = result if isinstance(result, tuple) else (result, None)
-        heads = like.shape[1:-1]
-        return out.unflatten(1, heads), None if attention is None else attention.unflatten(1, heads)
+        """GAT's or GATv2's fused ``op``, unless a user has replaced or hooked a submodule."""
+        activation: Any = self.leaky_relu
+        drop: Any = self.attn_drop
+        has_rate = is_unmodified(drop, nn.Dropout)
+        can_fuse_dropout = has_rate or is_unmodified(drop, nn.Identity)
+        if can_fuse_dropout and is_unmodified(activation, nn.LeakyReLU):
+            rate = drop.p if has_rate and drop.training else 0.0
+            options = {"negative_slope": activation.negative_slope, "dropout": rate}
+            return fused(op, graph, inputs, get_attention, **options)
+        if inputs.weight is not None:
+            inputs = inputs._replace(weight=inputs.weight.reshape(-1, *[1] * (inputs.v.dim() - 2)))
+        out, attention = unfused_attention(graph._adjacency, "add", inputs, activation, drop)
+        # The backward pass needs the attention as it is, so the caller gets a copy.
+        return out, attention.clone() if get_attention else None
 
 
-def fused_settings(activation: nn.Module, drop: nn.Module) -> dict[str, Any] | None:
-    """The two modules as a fused op's keywords, unless a user has replaced or hooked one."""
-    if not is_plain(activation, nn.LeakyReLU):
-        return None
-    if is_plain(drop, nn.Dropout):
-        rate = drop.p if drop.training else 0.0
-    elif is_plain(drop, nn.Identity):
-        rate = 0.0
-    else:
-        return None
-    return {"negative_slope": activation.negative_slope, "dropout": rate}
-
-
-def attend_unfused(
-    graph: DGLGraph, scores: Tensor, z: Tensor, drop: Transform, edge_weight: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """The result and the attention, from scores of shape ``[edges, ..., heads, 1]``."""
-    attention = drop(ops.edge_softmax(graph, scores))
-    if edge_weight is not None:
-        attention = attention * edge_weight.reshape(-1, *[1] * (attention.dim() - 1))
-    # The backward pass needs the attention as it is, so the caller gets a copy.
-    return ops.u_mul_e_sum(graph, z, attention), attention.clone()
+def fused(
+    op: Callable[..., Any], graph: DGLGraph, inputs: Inputs, get_attention: bool, **options: Any
+) -> tuple[Tensor, Tensor | None]:
+    """Calls a fused op, for which the dimensions between the rows and the heads are more heads."""
+    q, k, v, vector, _, weight = inputs
+    heads, values = v.shape[1:-1], v.flatten(1, -2)
+    if vector is not None:
+        options["attn"] = vector.expand(v.shape[1:]).flatten(0, -2)
+    if weight is not None:
+        options["edge_weight"] = weight.flatten()
+    keys = values if k is v else k.flatten(1, -2)
+    result = op(graph, q.flatten(1, -2), keys, values, get_attention=get_attention, **options)
+    if get_attention:
+        return result[0].unflatten(1, heads), result[1].unflatten(1, heads)
+    return result.unflatten(1, heads), None
