@@ -1,6 +1,7 @@
 """Checks that mpkernels agrees with DGL, torch's sparse ops and PyG, then times them all.
 
 A full run rewrites the tables and the chart in docs/. Any other writes only where --out says.
+Results are saved after each measurement: to --out, or else for a full run to build/benchmark.
 To renew some rows, run them to an --out, then --redraw docs/benchmark.json and theirs --out docs.
 The public graphs are read from the folder that MPKERNELS_DATA names.
 With --device cuda the peers are cuSPARSE and PyG, and the files are benchmark-cuda.md and .json.
@@ -16,22 +17,21 @@ from typing import Any
 
 import torch
 
-from benchmarks import chart, report
+from benchmarks import chart, page
 from benchmarks.agreement import DisagreementError
 from benchmarks.gpu import report as gpu_report
 from benchmarks.gpu import run as gpu_run
 from benchmarks.gpu.card import Card
 from benchmarks.gpu.graphs import GPU_GRAPHS
 from benchmarks.gpu.results import GpuResults
-from benchmarks.gpu.targets import gpu_verdicts
 from benchmarks.graphs import GRAPHS
+from benchmarks.report import DOCS
 from benchmarks.results import FORWARD, Results
-from benchmarks.run import Plan, run
-from benchmarks.targets import verdicts
+from benchmarks.run import ALL_OPS, ALL_WIDTHS, WIDTHS, Plan, run
 
-_DOCS = Path(__file__).resolve().parents[1] / "docs"
+_UNFINISHED = DOCS.parent / "build" / "benchmark"
 _CHOICES = {
-    "cpu": {"ops": Plan.ops, "graphs": list(GRAPHS), "peers": Plan.peers},
+    "cpu": {"ops": ALL_OPS, "graphs": list(GRAPHS), "peers": Plan.peers},
     "cuda": {"ops": gpu_run.FULL.ops, "graphs": GPU_GRAPHS, "peers": gpu_run.FULL.peers},
 }
 
@@ -46,24 +46,34 @@ def main(argv: Sequence[str] | None = None) -> None:
         out = out or (saved[0].parent if len(saved) == 1 else None)
     else:
         _check_choices(parser, device, options)
-        full = gpu_run.FULL if device == "cuda" else Plan()
-        plan = replace(full, **{k: v for k, v in options.items() if v is not None})
-        try:
-            results, done = gpu_run.run(plan, Card.current()) if device == "cuda" else run(plan)
-        except DisagreementError as error:
-            sys.exit(f"Results disagree. {error}")
-        if done == full:
-            out = out or _DOCS
-        elif out and out.resolve() == _DOCS:
-            out = None
-    found = gpu_verdicts(results) if isinstance(results, GpuResults) else verdicts(results)
-    print("\nMeasured Target", *map(report.verdict_line, found), sep="\n")
+        results, out = _run(device, options, out)
+    if results.cells:
+        module = gpu_report if isinstance(results, GpuResults) else page
+        print(f"\n{module.summary(results, results.ops)}")
     if not out:
         print("\nThis was not the full benchmark, so it is saved only to an --out other than docs.")
     elif isinstance(results, GpuResults):
         _write_gpu(results, out)
     else:
         _write(results, out)
+
+
+def _run(device: str, options: dict[str, Any], out: Path | None) -> tuple[Results, Path | None]:
+    """The results, and the folder for them. Only a full run may replace the manual's."""
+    full = gpu_run.FULL if device == "cuda" else Plan()
+    plan = replace(full, **{k: v for k, v in options.items() if v is not None})
+    if out and out.resolve() == DOCS:
+        out = None
+
+    def save(results: Results) -> None:
+        if out or plan == full:
+            results.save((out or _UNFINISHED) / "benchmark.json")
+
+    try:
+        results, done = gpu_run.run(plan, Card.current()) if device == "cuda" else run(plan, save)
+    except DisagreementError as error:
+        sys.exit(f"Results disagree. {error}")
+    return results, out or (DOCS if done == full else None)
 
 
 def _check_choices(parser: argparse.ArgumentParser, device: str, options: dict[str, Any]) -> None:
@@ -89,17 +99,15 @@ def _load(parser: argparse.ArgumentParser, paths: list[Path]) -> Results:
 
 
 def _write_gpu(results: GpuResults, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     results.save(folder / "benchmark-cuda.json")
     (folder / "benchmark-cuda.md").write_text(gpu_report.page(results), encoding="utf-8")
     print(f"\nWrote {folder / 'benchmark-cuda.md'}")
 
 
 def _write(results: Results, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     results.save(folder / "benchmark.json")
-    (folder / "benchmark.md").write_text(report.page(results), encoding="utf-8")
-    if any(cell.speedup(FORWARD, "dgl") for cell in results.cells):
+    (folder / "benchmark.md").write_text(page.page(results), encoding="utf-8")
+    if any(results.speedup(op, FORWARD, "dgl") for op in results.ops):
         chart.draw(results, folder / "benchmark.svg")
     print(f"\nWrote {folder / 'benchmark.md'}")
 
@@ -107,11 +115,11 @@ def _write(results: Results, folder: Path) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    ops = (*Plan.ops, gpu_run.HOST)
+    ops = (*ALL_OPS, gpu_run.HOST)
     add("--device", choices=_CHOICES, default="cpu", help="default: %(default)s")
     add("--ops", nargs="+", choices=ops, metavar="OP", help="any of: %(choices)s")
     add("--graphs", nargs="+", choices=GPU_GRAPHS, metavar="GRAPH", help="any of: %(choices)s")
-    add("--widths", nargs="+", type=_count, help=f"default: {Plan.widths}")
+    add("--widths", nargs="+", type=_count, help=f"default: {WIDTHS}, or {ALL_WIDTHS}")
     add("--peers", nargs="*", choices=Plan.peers, help="give none to time only mpkernels")
     add("--threads", type=_count, help=f"default: {Plan.threads}")
     budgets = f"{Plan.budget}, or {gpu_run.FULL.budget} on a GPU"

@@ -15,22 +15,22 @@ _COLOURS = {US: "#2563eb", "torch": "#f5b14c", "pyg": "#7fc8b4", "dgl": "#b4bac4
 _INK, _FAINT = "#1f2937", "#6b7280"
 _STYLE = {"font.size": 10, "text.color": _INK, "svg.hashsalt": "benchmark"}
 _BAR = 0.2  # in rows
-# What fits a screen, from the largest lead to the smallest. The page has every op.
+# What fits a screen: small and large leads from each family. The page has every op.
 _DRAWN = (
-    "gatv2",
+    "copy_u_sum",
+    "copy_u_max",
     "u_mul_e_sum",
     "u_dot_v",
-    "dot_attention",
-    "gat",
-    "edge_softmax",
-    "copy_u_sum",
+    "u_add_v",
+    "edge_softmax_heads",
     "gcn",
+    "gat",
 )
 
 
 def draw(results: Results, path: Path) -> None:
     """Needs DGL's times, since they are the unit."""
-    timed = [name for name in OPS if results.speedups(name, MODES[0], "dgl")]
+    timed = [name for name in OPS if results.speedup(name, MODES[0], "dgl")]
     names = [name for name in _DRAWN if name in timed] or timed
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
         layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1)
@@ -62,7 +62,7 @@ def _draw_panel(axes: Axes, results: Results, names: list[str], mode: str) -> No
     for row, name in enumerate(names):
         if row % 2 == 0:
             axes.axhspan(row - 0.5, row + 0.5, color="#f5f7fa", linewidth=0)
-        times = [cell.seconds[mode] for cell in results.cells if cell.op == name]
+        times = [cell.seconds[mode] for cell in results.cells_of(name)]
         speeds = {
             library: speed
             for library in _COLOURS

@@ -50,11 +50,18 @@ def tolokers() -> Edges:
         return Edges(torch.cat([u, v]), torch.cat([v, u]), len(file["node_labels"]))
 
 
-def cnr_2000() -> Edges:
-    """A web crawl. Its neighbours have nearby ids, which flatters caches, so ids are shuffled."""
+def cnr_2000_ordered() -> Edges:
+    """A web crawl as it is published, in which neighbours have nearby ids."""
     links = scipy.sparse.load_npz(_data_file("cnr-2000/csr.npz")).tocoo()
-    ids = np.random.default_rng(0).permutation(links.shape[0])
-    return Edges(torch.from_numpy(ids[links.row]), torch.from_numpy(ids[links.col]), len(ids))
+    src, dst = (torch.from_numpy(ids).long() for ids in (links.row, links.col))
+    return Edges(src, dst, links.shape[0])
+
+
+def cnr_2000() -> Edges:
+    """The crawl with shuffled ids. That is the best case for our row reordering."""
+    edges = cnr_2000_ordered()
+    ids = torch.from_numpy(np.random.default_rng(0).permutation(edges.num_nodes))
+    return Edges(ids[edges.src], ids[edges.dst], edges.num_nodes)
 
 
 def skewed(num_nodes: int, num_edges: int) -> Edges:
@@ -87,6 +94,7 @@ def _data_file(name: str) -> Path:
 GRAPHS: dict[str, Callable[[], Edges]] = {
     "tolokers": tolokers,
     "cnr-2000": cnr_2000,
+    "cnr-2000-ordered": cnr_2000_ordered,
     "skewed": lambda: skewed(170_000, 2_300_000),
     "tiny": lambda: skewed(300, 3_000),  # for trying the benchmark itself
 }

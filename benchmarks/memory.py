@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from benchmarks.contenders.base import forward_backward
 from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Workload
-from benchmarks.results import US, Footprint
+from benchmarks.results import Footprint
 from mpkernels._backends.cpu.memory import empty_cache
 
 Result = TypeVar("Result")
@@ -44,14 +44,13 @@ def _high_water_mark() -> int:
 def measure_footprint(
     arena: Arena, name: str, graph: str, workload: Workload, gauge: Gauge = peak_growth
 ) -> Footprint:
-    """Of each library's first way, which is the one that suits the largest inputs."""
+    """Each library is credited with its leanest way."""
     op = OPS[name]
     inputs, upstream = workload.inputs(op), workload.upstream(op)
-    peak = {}
-    for library in (US, "dgl", "pyg"):
-        if able := [way for way in arena.ways.get(library, ()) if way.offers(op)]:
-            kernel = able[0].kernel(op)
-            peak[library] = gauge(partial(forward_backward, kernel, inputs, upstream))[0]
+    peak: dict[str, int] = {}
+    for library, way in arena.entries(op):
+        size = gauge(partial(forward_backward, way.kernel(op), inputs, upstream))[0]
+        peak[library] = min(size, peak.get(library, size))
     results = sum(tensor.nbytes for tensor in [upstream, *inputs])
     messages = len(workload.edges) * workload.width * upstream.element_size()
     return Footprint(name, graph, workload.width, results, messages, peak)

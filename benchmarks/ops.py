@@ -1,8 +1,9 @@
-"""The ops that are timed, their inputs, and the speed that each should reach."""
+"""The ops that are timed, and their inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from enum import Enum
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,19 +11,34 @@ from torch import Tensor
 from benchmarks.graphs import Edges
 from benchmarks.layers import DEPTH, GAT, GATV2, GCN, HEADS, SAGE, WIDTH, Layer
 
-Field = Literal["u", "v", "values", "e", "node_scalar", "edge_scalar"]
-
 _LAYER_GRAPHS = ("tolokers", "tiny")
 _DROPOUT = 0.5
+
+
+class Family(Enum):
+    SPMM = "Generalised SpMM"
+    SDDMM = "Generalised SDDMM"
+    ATTENTION = "Softmax and attention"
+    LAYERS = "Layers"
+
+
+class Field(NamedTuple):
+    name: str
+    side: Literal["u", "v", "e"]
+    is_scalar: bool = False  # one column, whatever the width
+
+
+U, V, E, VALUES = Field("u", "u"), Field("v", "v"), Field("e", "e"), Field("values", "u")
+V_SCALAR, E_SCALAR = Field("v", "v", is_scalar=True), Field("e", "e", is_scalar=True)
 
 
 @dataclass(frozen=True)
 class Op:
     title: str
+    family: Family
     kernel: str  # the method that computes it, on each contender that can
     inputs: tuple[Field, ...]
     output: Field
-    target: float  # times DGL's speed
     widths: tuple[int, ...] | None = None  # if not those of the run
     heads: int | None = None  # if it attends, how many share the width
     layer: Layer | None = None  # if it is a stack of these
@@ -32,8 +48,8 @@ class Op:
         return not (self.heads or self.layer)
 
     @property
-    def repeatable(self) -> "Op":
-        """The op without its dropout, which no two libraries draw alike."""
+    def without_dropout(self) -> "Op":
+        """For comparing answers, since no two libraries draw the same mask."""
         return replace(self, layer=self.layer and replace(self.layer, dropout=0))
 
     def widths_on(self, graph: str, asked: Sequence[int]) -> Sequence[int]:
@@ -43,32 +59,35 @@ class Op:
         return self.widths or [width for width in asked if width % (self.heads or 1) == 0]
 
 
-def _layers(layer: Layer, target: float, dropout: float = 0) -> Op:
+def _layers(layer: Layer, dropout: float = 0) -> Op:
     heads = layer.options.get("num_heads")
-    title = f"two {layer.name}{', dropout' if dropout else ''}"
+    title = f"two {layer.name}{' with dropout' if dropout else ''}"
     kernel = "attention_layers" if heads else "convolutions"
-    return Op(title, kernel, ("u",), "v", target, (WIDTH,), heads, replace(layer, dropout=dropout))
+    layer = replace(layer, dropout=dropout)
+    return Op(title, Family.LAYERS, kernel, (U,), V, (WIDTH,), heads, layer)
 
 
 OPS = {
-    "copy_u_sum": Op("copy_u sum", "copy_u_sum", ("u",), "v", 2),
-    "copy_u_max": Op("copy_u max", "copy_u_max", ("u",), "v", 1.5),
-    "u_mul_e_sum": Op("u_mul_e sum", "u_mul_e_sum", ("u", "edge_scalar"), "v", 8),
-    "e_add_u_sum": Op("e_add_u sum", "e_add_u_sum", ("e", "u"), "v", 4),
-    "u_dot_v_sum": Op("u_dot_v sum", "u_dot_v_sum", ("u", "v"), "node_scalar", 8),
-    "u_dot_v": Op("u_dot_v", "u_dot_v", ("u", "v"), "edge_scalar", 8),
-    "u_add_v": Op("u_add_v", "u_add_v", ("u", "v"), "e", 2),
-    "edge_softmax": Op("edge_softmax", "edge_softmax", ("e",), "e", 3),
-    "edge_softmax_heads": Op("edge_softmax, heads", "edge_softmax", ("e",), "e", 3, (1, 4, 8)),
-    "dot_attention": Op(
-        f"dot attention, {HEADS} heads", "dot_attention", ("v", "u", "values"), "v", 10, heads=HEADS
+    "copy_u_sum": Op("copy_u sum", Family.SPMM, "copy_u_sum", (U,), V),
+    "copy_u_max": Op("copy_u max", Family.SPMM, "copy_u_max", (U,), V),
+    "u_mul_e_sum": Op("u_mul_e sum", Family.SPMM, "u_mul_e_sum", (U, E_SCALAR), V),
+    "e_add_u_sum": Op("e_add_u sum", Family.SPMM, "e_add_u_sum", (E, U), V),
+    "u_dot_v_sum": Op("u_dot_v sum", Family.SPMM, "u_dot_v_sum", (U, V), V_SCALAR),
+    "u_dot_v": Op("u_dot_v", Family.SDDMM, "u_dot_v", (U, V), E_SCALAR),
+    "u_add_v": Op("u_add_v", Family.SDDMM, "u_add_v", (U, V), E),
+    "edge_softmax_heads": Op(
+        "edge_softmax (1 to 8 heads)", Family.ATTENTION, "edge_softmax", (E,), E, (1, 4, 8)
     ),
-    "gat": _layers(GAT, 6),
-    "gat_dropout": _layers(GAT, 6, _DROPOUT),
-    "gatv2": _layers(GATV2, 10),
-    "gatv2_dropout": _layers(GATV2, 10, _DROPOUT),
-    "gcn": _layers(GCN, 1.25),
-    "sage": _layers(SAGE, 1.25),
+    "edge_softmax": Op("edge_softmax (wide)", Family.ATTENTION, "edge_softmax", (E,), E),
+    "dot_attention": Op(
+        "dot attention", Family.ATTENTION, "dot_attention", (V, U, VALUES), V, heads=HEADS
+    ),
+    "gat": _layers(GAT),
+    "gat_dropout": _layers(GAT, _DROPOUT),
+    "gatv2": _layers(GATV2),
+    "gatv2_dropout": _layers(GATV2, _DROPOUT),
+    "gcn": _layers(GCN),
+    "sage": _layers(SAGE),
 }
 
 
@@ -90,9 +109,9 @@ class Workload:
 
     def _tensor(self, field: Field, upstream: bool) -> Tensor:
         if (field, upstream) not in self._drawn:
-            rows = len(self.edges) if field in ("e", "edge_scalar") else self.edges.num_nodes
-            width = 1 if field.endswith("scalar") else self.width
-            values = self._without_ties() if field == "u" else self._uniform(rows, width)
+            rows = len(self.edges) if field.side == "e" else self.edges.num_nodes
+            width = 1 if field.is_scalar else self.width
+            values = self._without_ties() if field == U else self._uniform(rows, width)
             self._drawn[field, upstream] = values
         return self._drawn[field, upstream]
 
@@ -105,7 +124,7 @@ class Workload:
         return torch.rand(rows, width, device=self._device).sub_(0.5)
 
     def _without_ties(self) -> Tensor:
-        """No column holds a zero or a value twice: libraries differ on who wins a tied max."""
+        """No column holds a zero or a value twice: libraries differ on the argmax of a tie."""
         count = self.edges.num_nodes
         values = (torch.randperm(count, device=self._device) + 0.25) / count - 0.5
         return torch.stack([values.roll(s) for s in torch.randint(count, [self.width]).tolist()], 1)

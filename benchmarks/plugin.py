@@ -18,7 +18,6 @@ from benchmarks.graphs import GRAPHS
 from benchmarks.timing import Schedule, Trial
 from mpkernels import plugin
 
-TARGET = 3
 FEATURES, CLASSES = 10, 2
 
 
@@ -70,7 +69,7 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"DGL {dgl.__version__}, {options.threads} threads, {options.graph}: {edges.describe()}")
     print(f"A step of two GATConv layers ({heads} heads of {width}, then 1 of {CLASSES}):")
     print(f"plugin off {seconds['off'] * 1e3:.0f} ms, on {seconds['on'] * 1e3:.0f} ms")
-    print(f"{seconds['off'] / seconds['on']:.1f} times as fast (target {TARGET}), same results")
+    print(f"{seconds['off'] / seconds['on']:.1f} times as fast, with the same results")
 
 
 if __name__ == "__main__":

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from benchmarks.ops import OPS
+
 US = "ours"
 NAMES = {US: "mpkernels", "dgl": "DGL", "torch": "torch.sparse", "pyg": "PyG"}
+PEERS = tuple(library for library in NAMES if library != US)
 FORWARD, BOTH = MODES = ("forward", "forward + backward")
 
 Seconds = dict[str, float]
@@ -26,15 +29,7 @@ class Cell:
     graph: str
     width: int
     seconds: dict[str, Seconds]  # by mode
-    limit: dict[str, float] = field(default_factory=dict, kw_only=True)  # a bare loop's, by mode
-
-    def share(self, mode: str) -> float | None:
-        """How much of the hardware's limit we reach."""
-        return self.limit[mode] / self.seconds[mode][US] if self.limit else None
-
-    def speedup(self, mode: str, peer: str) -> float | None:
-        seconds = self.seconds[mode]
-        return seconds[peer] / seconds[US] if peer in seconds else None
+    bare_loop: float | None = field(default=None, kw_only=True)  # its seconds, forward
 
 
 @dataclass(frozen=True)
@@ -64,14 +59,21 @@ class Results:
     footprints: list[Footprint] = field(default_factory=list)
     sampling: list[SamplingRow] = field(default_factory=list, kw_only=True)
 
-    def speedups(self, op: str, mode: str, peer: str) -> list[float]:
-        ratios = (cell.speedup(mode, peer) for cell in self.cells if cell.op == op)
-        return [ratio for ratio in ratios if ratio is not None]
+    @property
+    def ops(self) -> list[str]:
+        """The ops that were timed, in the order of the tables."""
+        return [op for op in OPS if self.cells_of(op)]
 
-    def share(self, op: str, mode: str) -> float | None:
-        return mean(filter(None, (cell.share(mode) for cell in self.cells if cell.op == op)))
+    def cells_of(self, op: str) -> list[Cell]:
+        return [cell for cell in self.cells if cell.op == op]
+
+    def speedup(self, op: str, mode: str, peer: str) -> float | None:
+        """The peer's time over ours, as the geometric mean of the cells in which it ran."""
+        times = (cell.seconds[mode] for cell in self.cells_of(op))
+        return mean(seconds[peer] / seconds[US] for seconds in times if peer in seconds)
 
     def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(asdict(self)) + "\n")
 
     @classmethod
@@ -92,8 +94,23 @@ class Results:
 
 def latest(parts: Iterable[Saved], key: str) -> list[Saved]:
     """The rows that saved runs hold under a key: the last for each op, graph and width."""
-    rows = (row for part in parts for row in part.get(key, ()))
+    rows = (_upgraded(row) for part in parts for row in part.get(key, ()))
     return list({(row["op"], row["graph"], row.get("width")): row for row in rows}.values())
+
+
+def _upgraded(row: Saved) -> Saved:
+    """Older files hold the bare loop's times by mode, under the name "limit"."""
+    if "limit" in row:
+        row["bare_loop"] = row.pop("limit").get(FORWARD)
+    return row
+
+
+def fastest(times: Mapping[tuple[str, Any], float]) -> Seconds:
+    """Each library's best time, from those of (library, way) pairs."""
+    best: Seconds = {}
+    for (library, _), seconds in times.items():
+        best[library] = min(seconds, best.get(library, seconds))
+    return best
 
 
 def mean(ratios: Iterable[float]) -> float | None:

@@ -3,7 +3,7 @@
 import gc
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -16,29 +16,44 @@ from benchmarks import contenders, memory, report
 from benchmarks.graphs import GRAPHS, Edges
 from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Workload
-from benchmarks.results import NAMES, US, Results, SamplingRow
+from benchmarks.results import NAMES, PEERS, US, Results, SamplingRow
 from benchmarks.sampling import measure_sampling
 from benchmarks.small import measure_small
-from benchmarks.timing import Schedule
+from benchmarks.timing import MIN_CALLS, Schedule
 
 SMALL, SAMPLING, MEMORY = "small", "sampling", "memory"
+ALL_OPS, ALL_WIDTHS = (*OPS, SMALL, SAMPLING, MEMORY), (16, 50, 64, 128)
+
+# The full benchmark spends its time on repeated calls, so it has few cells. Most widths are those
+# at which peers come closest: narrow rows, and rows that are not whole cache lines.
+WIDTHS = {"tolokers": (16, 50), "cnr-2000-ordered": (16,), "skewed": (64,)}
+# A peer needs minutes for each of the cells that these two leave out.
+_SOFTMAX_WIDTHS = (16,)
+_DEFAULT_OPS = tuple(op for op in ALL_OPS if op != "gatv2")  # GATv2Conv runs with dropout.
 
 
 @dataclass(frozen=True)
 class Plan:
     """What to measure. The defaults are the full benchmark."""
 
-    ops: Sequence[str] = (*OPS, SMALL, SAMPLING, MEMORY)
-    graphs: Sequence[str] = ("tolokers", "cnr-2000", "skewed")
-    widths: Sequence[int] = (16, 50, 64, 128)
-    peers: Sequence[str] = tuple(contenders.PEERS)
+    ops: Sequence[str] = _DEFAULT_OPS
+    graphs: Sequence[str] = tuple(WIDTHS)
+    widths: Sequence[int] | None = None  # if not each graph's own
+    peers: Sequence[str] = PEERS
     threads: int = 2
     budget: float = Schedule.budget
     repeats: int | None = None
 
+    def widths_of(self, op: str, graph: str) -> Sequence[int]:
+        default = _SOFTMAX_WIDTHS if op == "edge_softmax" else WIDTHS.get(graph, ALL_WIDTHS)
+        return OPS[op].widths_on(graph, self.widths or default)
 
-def run(plan: Plan) -> tuple[Results, Plan]:
-    """The results, and the part of the plan that this machine had the means for."""
+
+def run(plan: Plan, save: Callable[[Results], None]) -> tuple[Results, Plan]:
+    """The results, and the part of the plan that this machine had the means for.
+
+    ``save`` gets the results so far after each measurement.
+    """
     torch.set_num_threads(plan.threads)
     torch.manual_seed(0)
     plan = replace(plan, peers=tuple(filter(is_installed, plan.peers)))
@@ -48,25 +63,28 @@ def run(plan: Plan) -> tuple[Results, Plan]:
     graphs = _load_graphs(plan.graphs) if set(plan.ops) - {SMALL} else {}
     plan = replace(plan, graphs=tuple(graphs))
     results = Results(_setup(plan, graphs))
-    print(
-        *results.setup, "Each line: our time, then how many times longer each peer takes.", sep="\n"
-    )
+    print(*results.setup, report.LEGEND, sep="\n")
+    for line in _measure(plan, graphs, results):
+        print(line, flush=True)
+        save(results)
+    return results, plan
 
+
+def _measure(plan: Plan, graphs: dict[str, Edges], results: Results) -> Iterator[str]:
+    """Adds each measurement to the results, and yields its line for the terminal."""
     if SMALL in plan.ops:
-        _run_small(plan, results)
+        yield from _small(plan, results)
     for name, edges in graphs.items():
         if SAMPLING in plan.ops:
-            _run_sampling(plan, name, edges, results)
-        if not set(plan.ops) - {SMALL, SAMPLING}:
-            continue
-        arena = Arena(edges, plan.peers)
-        arena.warm_up()
-        _run_cells(plan, arena, name, edges, results)
-        if MEMORY in plan.ops:
-            _run_memory(plan, arena, name, edges, results)
-        del arena
-        gc.collect()
-    return results, plan
+            yield from _sampling(plan, name, edges, results)
+        if set(plan.ops) - {SMALL, SAMPLING}:
+            arena = Arena(edges, plan.peers)
+            arena.warm_up()
+            yield from _cells(plan, name, arena, results)
+            if MEMORY in plan.ops:
+                yield from _memory(plan, name, arena, results)
+            del arena
+            gc.collect()
 
 
 def _with_dgls_api(plan: Plan) -> dict[str, ModuleType]:
@@ -78,38 +96,36 @@ def _leisurely(plan: Plan) -> Schedule:
     return Schedule(3 * plan.budget, plan.repeats)
 
 
-def _run_sampling(plan: Plan, graph: str, edges: Edges, results: Results) -> None:
+def _sampling(plan: Plan, graph: str, edges: Edges, results: Results) -> Iterator[str]:
     for op, seconds in measure_sampling(_with_dgls_api(plan), edges, _leisurely(plan)):
         results.sampling.append(SamplingRow(op, graph, seconds))
-        print(report.sampling_line(results.sampling[-1]), flush=True)
+        yield report.sampling_line(results.sampling[-1])
 
 
-def _run_small(plan: Plan, results: Results) -> None:
+def _small(plan: Plan, results: Results) -> Iterator[str]:
     for key, seconds in measure_small(_with_dgls_api(plan), _leisurely(plan)):
         results.small[key] = seconds
-        print(report.small_line(key, seconds), flush=True)
+        yield report.small_line(key, seconds)
 
 
-def _run_cells(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Results) -> None:
+def _cells(plan: Plan, graph: str, arena: Arena, results: Results) -> Iterator[str]:
     schedule = Schedule(plan.budget, plan.repeats)
-    widths = {name: OPS[name].widths_on(graph, plan.widths) for name in plan.ops if name in OPS}
+    widths = {name: plan.widths_of(name, graph) for name in plan.ops if name in OPS}
     for width in sorted(set().union(*widths.values())):
-        workload = Workload(edges, width)
+        workload = Workload(arena.edges, width)
         for name in (name for name in widths if width in widths[name]):
-            cell = arena.measure(name, graph, workload, schedule)
-            results.cells.append(cell)
-            print(report.cell_line(cell), flush=True)
+            results.cells.append(arena.measure(name, graph, workload, schedule))
+            yield report.cell_line(results.cells[-1])
 
 
-def _run_memory(plan: Plan, arena: Arena, graph: str, edges: Edges, results: Results) -> None:
+def _memory(plan: Plan, graph: str, arena: Arena, results: Results) -> Iterator[str]:
     """Layers on their own graph, and the ops that take the run's widths on its last."""
     for name in [name for name in plan.ops if name in OPS] or OPS:
-        op = OPS[name]
-        widths = op.widths_on(graph, plan.widths)
+        op, widths = OPS[name], plan.widths_of(name, graph)
         if widths and (op.layer or (graph == plan.graphs[-1] and not op.widths)):
-            workload = Workload(edges, max(widths))
+            workload = Workload(arena.edges, max(widths))
             results.footprints.append(memory.measure_footprint(arena, name, graph, workload))
-            print(report.footprint_line(results.footprints[-1]), flush=True)
+            yield report.footprint_line(results.footprints[-1])
 
 
 def is_installed(peer: str) -> bool:
@@ -132,15 +148,20 @@ def _load_graphs(names: Sequence[str]) -> dict[str, Edges]:
 
 
 def _setup(plan: Plan, graphs: dict[str, Edges]) -> list[str]:
-    return [
+    calls = f"at least {MIN_CALLS} calls, and a budget of {plan.budget:g} seconds"
+    lines = [
         f"{processor()} ({torch.backends.cpu.get_cpu_capability()}), threads: {plan.threads}",
         software(plan),
-        *(f"{name}: {edges.describe()}" for name, edges in graphs.items()),
+        f"Timing: {f'{plan.repeats} calls' if plan.repeats else calls}",
     ]
+    for name, edges in graphs.items():
+        widths = ", ".join(map(str, plan.widths_of("copy_u_sum", name)))
+        lines.append(f"{name}: {edges.describe()}, at width {widths}")
+    return lines
 
 
 def software(plan: Plan) -> str:
-    packages = dict.fromkeys(["torch", *(contenders.PEERS[p] for p in plan.peers)])
+    packages = dict.fromkeys(["torch", *(contenders.MODULES[p] for p in plan.peers)])
     versions = [f"{package} {version(package)}" for package in packages]
     return ", ".join([f"{platform.system()}, Python {platform.python_version()}", *versions])
 

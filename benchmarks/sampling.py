@@ -9,20 +9,13 @@ import torch
 from torch import Tensor
 
 from benchmarks.agreement import DisagreementError
-from benchmarks.contenders.dgl_api import build_graph
+from benchmarks.contenders.dgl_api import build_graph, id_types
 from benchmarks.graphs import Edges
-from benchmarks.results import US, Seconds
+from benchmarks.results import US, Seconds, fastest
 from benchmarks.timing import Schedule, Trial
 
-_FANOUTS, _SEEDS = [15, 10, 5], 1024
-_WALKS, _STEPS = 10_000, 80
-
-METHOD = f"""\
-A minibatch is three blocks around {_SEEDS:,} random nodes, with no fields. A call of `random_walk`
-makes {_WALKS:,} walks of {_STEPS} steps from random nodes. DGL is credited with the best of 32-bit
-and 64-bit ids, and of its fused and plain samplers. Each way's results are checked against the
-graph before and after the timing, and a peer's way that fails gets no credit. With 32-bit ids on
-several threads, DGL 2.1's fused sampler does: after its first call, its blocks lack most nodes."""
+_FANOUTS, SEEDS = [15, 10, 5], 1024
+WALKS, STEPS = 10_000, 80
 
 Way = Callable[[Tensor], Any]  # takes the seed nodes
 Trials = dict[tuple[str, Way], Trial[Tensor]]
@@ -52,7 +45,7 @@ def _blocks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
 
 
 def _walkers(library: ModuleType, graph: Any) -> list[Way]:
-    return [partial(library.sampling.random_walk, graph, length=_STEPS)]
+    return [partial(library.sampling.random_walk, graph, length=STEPS)]
 
 
 def _walks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
@@ -65,15 +58,14 @@ def _walks_are_right(graph: Any, seeds: Tensor, result: Any) -> bool:
 
 class Task(NamedTuple):
     title: str
-    target: float  # times DGL's speed
     num_seeds: int
     ways: Callable[[ModuleType, Any], list[Way]]
     is_right: Callable[[Any, Tensor, Any], bool]
 
 
 SAMPLING_TASKS = {
-    "neighbours": Task(f"NeighborSampler({_FANOUTS})", 1.5, _SEEDS, _samplers, _blocks_are_right),
-    "walks": Task("random_walk", 2, _WALKS, _walkers, _walks_are_right),
+    "neighbours": Task(f"NeighborSampler({_FANOUTS})", SEEDS, _samplers, _blocks_are_right),
+    "walks": Task("random_walk", WALKS, _walkers, _walks_are_right),
 }
 
 
@@ -83,7 +75,7 @@ def measure_sampling(
     graphs = {
         (name, idtype): build_graph(library, edges, idtype)
         for name, library in libraries.items()
-        for idtype in ([torch.int64] if name == US else [torch.int32, torch.int64])
+        for idtype in id_types(library)
     }
     ours = graphs[US, torch.int64]
     for key, task in SAMPLING_TASKS.items():
@@ -94,8 +86,7 @@ def measure_sampling(
         }
         trials = _right_ones(task, ours, trials)  # This also builds the formats, off the clock.
         seconds = schedule.race(trials)
-        right = _right_ones(task, ours, trials)
-        yield key, {name: min(seconds[e] for e in right if e[0] == name) for name in libraries}
+        yield key, fastest({entry: seconds[entry] for entry in _right_ones(task, ours, trials)})
 
 
 def _right_ones(task: Task, graph: Any, trials: Trials) -> Trials:

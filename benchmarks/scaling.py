@@ -1,6 +1,7 @@
 """Checks that ten times the edges, or the graphs in a batch, cost about ten times as much.
 
 Each size runs in a process of its own. Last comes one field of more than 2^31 elements.
+The default sizes need 14 GB.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from benchmarks.agreement import DisagreementError, check_agreement
 from benchmarks.contenders.base import forward_backward
 from benchmarks.contenders.dgl_api import build_graph
 from benchmarks.graphs import Edges, molecule
-from benchmarks.report import number, table
+from benchmarks.report import bullets, number, table, write_report
 from benchmarks.run import Plan, processor, software
 from benchmarks.sweep.graphs import uniform
 from benchmarks.timing import Schedule, Trial, timed
@@ -38,8 +39,8 @@ _METHOD = f"""\
   growth of resident memory during one more call before them.
 - The large graphs have random edges, ten for each node, and float32 fields of width {_WIDTH}.
   The softmax has one head. The kernels' answers are checked against plain torch.
-- A step costs more than its share of time where the fields outgrow a cache: each edge then waits
-  for main memory.
+- Time grows faster than size where the fields outgrow a cache, since each edge then waits for main
+  memory.
 - A batch is made of fresh molecules of {_ATOMS} nodes, so its first `update_all` sorts their edges.
 - The huge field is bfloat16, on a graph that permutes its rows, so that the sources, destinations
   and edges all pass the limit. Every element of each output and gradient is checked."""
@@ -71,8 +72,8 @@ def _graph_trials(num_edges: int) -> Trials:
     check_agreement("u_dot_v", [ops.u_dot_v(graph, x, y)[last]], [dots])
     yield "u_dot_v", Trial.of(ops.u_dot_v, graph, x, y)
 
-    shares = scores[last].exp() / _sums(edges, edges.dst, scores.exp())[edges.dst[last]]
-    check_agreement("edge_softmax", [ops.edge_softmax(graph, scores)[last]], [shares])
+    weights = scores[last].exp() / _sums(edges, edges.dst, scores.exp())[edges.dst[last]]
+    check_agreement("edge_softmax", [ops.edge_softmax(graph, scores)[last]], [weights])
     yield "edge_softmax", Trial.of(ops.edge_softmax, graph, scores)
 
 
@@ -170,9 +171,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit("Measuring memory needs Linux with glibc")
     parts = [
         "# Scaling",
-        "Time and memory by size, with the ratio to the size before in brackets. "
-        "`make scaling ARGS='--out docs'` writes this page, and needs 14 GB.",
-        f"- {processor()}, threads: {options.threads}\n- {software(Plan(peers=()))}",
+        "Time and memory by size, with the ratio to the size before in brackets.",
+        bullets([f"{processor()}, threads: {options.threads}", software(Plan(peers=()))]),
     ]
     try:
         for section in _sections(options):
@@ -181,10 +181,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except DisagreementError as error:
         sys.exit(f"Results disagree. {error}")
     if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
-        page = "\n\n".join([*parts, "## Method", _METHOD]) + "\n"
-        (options.out / "scaling.md").write_text(page, encoding="utf-8")
-        print(f"Wrote {options.out / 'scaling.md'}")
+        write_report(options.out / "scaling.md", [*parts, "## Method", _METHOD])
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -12,8 +12,7 @@ Result = TypeVar("Result")
 Clock = Callable[[Callable[[], Any]], tuple[float, Any]]  # makes a call: its seconds and result
 
 _TURNS = 5  # a fast contender spends its budget in this many slices
-_FEW = 3  # the calls that a slower one may overrun its budget for
-_OVERRUN = 5  # and by what factor
+MIN_CALLS = 3  # however slow a contender is, so that its median can shed one stall
 
 
 def timed(call: Callable[[], Result]) -> tuple[float, Result]:
@@ -64,4 +63,4 @@ class Schedule:
     def _wants_more(self, samples: list[float]) -> bool:
         if self.repeats:
             return len(samples) < self.repeats
-        return sum(samples) < self.budget * (_OVERRUN if len(samples) < _FEW else 1)
+        return len(samples) < MIN_CALLS or sum(samples) < self.budget

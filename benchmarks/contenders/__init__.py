@@ -8,12 +8,11 @@ from types import ModuleType
 import torch
 
 from benchmarks.contenders.base import Contender
-from benchmarks.contenders.dgl_api import DglApi, SortedDglApi
+from benchmarks.contenders.dgl_api import DglApi, SortedDglApi, id_types
 from benchmarks.contenders.torch_sparse import TorchSparse, TorchSparseReduce
 from benchmarks.graphs import Edges
 
-PEERS = {"dgl": "dgl", "torch": "torch", "pyg": "torch_geometric"}
-"""The module of each peer."""
+MODULES = {"dgl": "dgl", "torch": "torch", "pyg": "torch_geometric"}
 
 
 def load(peer: str) -> ModuleType:
@@ -21,17 +20,16 @@ def load(peer: str) -> ModuleType:
         os.environ["DGLBACKEND"] = "pytorch"
         # GraphBolt needs a binary built for this very torch, and nothing here uses it.
         sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
-    module = importlib.import_module(PEERS[peer])
+    module = importlib.import_module(MODULES[peer])
     if peer == "dgl":
         module.utils.set_num_threads(torch.get_num_threads())
     return module
 
 
 def ways_of(peer: str, edges: Edges) -> list[Contender]:
-    """A peer's contenders, starting with the one that suits the largest inputs."""
     if peer == "dgl":
-        idtypes = (torch.int32, torch.int64)
-        return [way(load(peer), edges, ids) for way in (SortedDglApi, DglApi) for ids in idtypes]
+        dgl = load(peer)
+        return [way(dgl, edges, ids) for way in (SortedDglApi, DglApi) for ids in id_types(dgl)]
     if peer == "torch":
         return [TorchSparseReduce(edges), TorchSparse(edges)]
     from benchmarks.contenders import pyg
@@ -40,7 +38,7 @@ def ways_of(peer: str, edges: Edges) -> list[Contender]:
 
 
 def gpu_ways_of(peer: str, edges: Edges) -> list[Contender]:
-    """The same on a GPU, where torch's sparse product is cuSPARSE's and takes no reducer."""
+    """On a GPU, torch's sparse product is cuSPARSE's and takes no reducer."""
     if peer == "torch":
         return [TorchSparse(edges)]
     from benchmarks.contenders import pyg

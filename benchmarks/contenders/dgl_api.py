@@ -17,6 +17,11 @@ def build_graph(library: ModuleType, edges: Edges, idtype: torch.dtype = torch.i
     return library.graph((edges.src, edges.dst), num_nodes=edges.num_nodes, idtype=idtype)
 
 
+def id_types(library: ModuleType) -> tuple[torch.dtype, ...]:
+    """DGL is credited with the faster of its two. mpkernels runs with the default."""
+    return (torch.int32, torch.int64) if library.__name__ == "dgl" else (torch.int64,)
+
+
 class DglApi(Contender):
     def __init__(
         self, library: ModuleType, edges: Edges, idtype: torch.dtype = torch.int64

@@ -20,10 +20,10 @@ class GpuArena(Arena):
 
     def __init__(self, graph: str, edges: Edges, peers: Iterable[str]) -> None:
         super().__init__(edges, peers, _ways_that_fit)
-        self._graph, self._edges = graph, edges
+        self._graph = graph
 
     def cell(self, name: str, width: int, schedule: Schedule) -> GpuCell:
-        op, workload = OPS[name], Workload(self._edges, width)
+        op, workload = OPS[name], Workload(self.edges, width)
         cell = GpuCell(name, self._graph, width, {mode: {} for mode in MODES}, [])
         for library, ways in self.ways.items():
             able = [way for way in ways if way.offers(op)]

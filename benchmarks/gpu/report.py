@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from benchmarks import report
 from benchmarks.gpu.results import GPU_NAMES, GpuCell, GpuResults
-from benchmarks.gpu.targets import gpu_verdicts
 from benchmarks.ops import OPS
-from benchmarks.report import number, table, verdict_row
-from benchmarks.results import FORWARD, MODES, US, mean
-from benchmarks.targets import place
+from benchmarks.report import bullets, memory_table, pair, place, table
+from benchmarks.results import FORWARD, MODES, US
 
 _PEERS = [library for library in GPU_NAMES if library != US]
 
@@ -25,11 +23,16 @@ _METHOD = """\
   pass. PyG gathers and scatters, or runs its sparse product for sums. DGL's build on PyPI has no
   CUDA.
 - Out of memory means that the forward and backward pass, or its comparison with ours, did not fit
-  beside every library's form of the graph. Such a cell counts in no mean."""
+  beside every library's form of the graph. Such a cell counts in no mean.
+- Attention splits the width into 4 heads. Dot attention calls our fused `ops.dot_attention`, and in
+  PyG it is the message of `TransformerConv`.
+- Layers run two deep on tolokers, in training mode, with an ELU between them and the same weights
+  in every library. Dropout is on the attention, at a rate of 0.5, and is off while answers are
+  compared. PyG's `GCNConv` gets its normalisation ready made."""
 
 
 def cell_line(cell: GpuCell) -> str:
-    line = report.cell_line(cell) if US in cell.seconds[FORWARD] else f"{place(cell):40}"
+    line = report.cell_line(cell) if US in cell.seconds[FORWARD] else f"{place(cell):56}"
     return line + "".join(f" | {GPU_NAMES[name]} out of memory" for name in cell.out_of_memory)
 
 
@@ -38,38 +41,38 @@ def page(results: GpuResults) -> str:
     parts = [
         "# Benchmark on a GPU",
         "`python -m benchmarks --device cuda` writes this page. `--help` shows how to run a part.",
-        "\n".join(f"- {line}" for line in results.setup),
+        bullets(results.setup),
         "## Summary",
         "How many times faster mpkernels is, forward / forward plus backward, as the geometric "
         "mean over graphs and widths.",
-        table(["Op", *(GPU_NAMES[peer] for peer in _PEERS)], _summary_rows(results)),
-        "## Targets",
-        "They are set for an H100, on graphs of 1 to 100 million edges.",
-        table(["Figure", "Measured", "Target", ""], map(verdict_row, gpu_verdicts(results))),
+        summary(results, results.ops),
     ]
     if results.host:
         rows = ([OPS[cell.op].title, *_times(cell, 1e6)] for cell in results.host)
         parts += ["## Host time", "Microseconds, forward / forward plus backward."]
         parts.append(table(["Op", *libraries], rows))
-    parts += report.memory_section(results, "allocated", [US, "pyg"])
-    parts += ["## Method", f"{_METHOD}\n{report.ATTENTION_METHOD}"]
+    if results.footprints:
+        parts += ["## Memory", "Peak growth of allocated memory in MB, forward plus backward."]
+        parts.append(memory_table(results, GPU_NAMES))
+    parts += ["## Method", _METHOD]
     parts += ["## Every cell", "Milliseconds, forward / forward plus backward."]
-    for name, op in OPS.items():
-        if cells := [cell for cell in results.cells if cell.op == name]:
-            rows = ([cell.graph, str(cell.width), *_times(cell, 1e3)] for cell in cells)
-            parts += [f"### {op.title}", table(["Graph", "Width", *libraries], rows)]
+    for op in results.ops:
+        rows = ([cell.graph, str(cell.width), *_times(cell, 1e3)] for cell in results.cells_of(op))
+        parts += [f"### {OPS[op].title}", table(["Graph", "Width", *libraries], rows)]
     return "\n\n".join(parts) + "\n"
 
 
-def _summary_rows(results: GpuResults) -> Iterator[list[str]]:
-    for name in dict.fromkeys(cell.op for cell in results.cells):
-        ratios = ([mean(results.speedups(name, m, peer)) for m in MODES] for peer in _PEERS)
-        yield [OPS[name].title, *(" / ".join(map(number, r)) if r[0] else "-" for r in ratios)]
+def summary(results: GpuResults, ops: list[str]) -> str:
+    def row(op: str) -> list[str]:
+        ratios = (pair(results.speedup(op, mode, peer) for mode in MODES) for peer in _PEERS)
+        return [OPS[op].title, *ratios]
+
+    return table(["Op", *(GPU_NAMES[peer] for peer in _PEERS)], map(row, ops))
 
 
 def _times(cell: GpuCell, per_second: float) -> Iterator[str]:
     for library in GPU_NAMES:
         if library in cell.seconds[FORWARD]:
-            yield " / ".join(number(cell.seconds[mode][library] * per_second) for mode in MODES)
+            yield pair(cell.seconds[mode][library] * per_second for mode in MODES)
         else:
             yield "out of memory" if library in cell.out_of_memory else "-"

@@ -10,14 +10,15 @@ from benchmarks.gpu.kernels import GpuArena
 from benchmarks.gpu.results import GpuResults
 from benchmarks.memory import measure_footprint
 from benchmarks.ops import OPS, Workload
-from benchmarks.report import footprint_line
-from benchmarks.run import Plan, is_installed, processor, software
+from benchmarks.report import LEGEND, footprint_line
+from benchmarks.run import ALL_WIDTHS, Plan, is_installed, processor, software
 from benchmarks.timing import Schedule
 
 HOST = "host"
 FULL = Plan(
     ops=(*OPS, HOST),
     graphs=("tolokers", "cnr-2000", *graphs.GENERATED),
+    widths=ALL_WIDTHS,
     peers=("torch", "pyg"),
     budget=0.02,
 )
@@ -30,9 +31,7 @@ def run(plan: Plan, card: Card) -> tuple[GpuResults, Plan]:
     torch.manual_seed(0)
     plan = replace(plan, peers=tuple(filter(is_installed, plan.peers)))
     results = GpuResults([f"{card.description}; host: {processor()}", software(plan)])
-    print(
-        *results.setup, "Each line: our time, then how many times longer each peer takes.", sep="\n"
-    )
+    print(*results.setup, LEGEND, sep="\n")
 
     if HOST in plan.ops:
         _run_host(plan, card, results)
@@ -50,7 +49,7 @@ def _run_host(plan: Plan, card: Card, results: GpuResults) -> None:
     arena = GpuArena(HOST, graphs.skewed_on(card.device, *_HOST_GRAPH), plan.peers)
     schedule = Schedule(plan.budget, plan.repeats, card.host_clock)
     for name in [name for name in plan.ops if name in OPS] or OPS:
-        if widths := OPS[name].widths_on(HOST, plan.widths):
+        if widths := plan.widths_of(name, HOST):
             results.host.append(arena.cell(name, max(widths), schedule))
             print(report.cell_line(results.host[-1]), flush=True)
 
@@ -62,7 +61,7 @@ def _run_graph(plan: Plan, card: Card, graph: str, results: GpuResults) -> None:
     print(results.setup[-1])
     schedule = Schedule(plan.budget, plan.repeats, card.device_clock)
     for name in (name for name in plan.ops if name in OPS):
-        for width in OPS[name].widths_on(graph, plan.widths):
+        for width in plan.widths_of(name, graph):
             results.cells.append(cell := arena.cell(name, width, schedule))
             print(report.cell_line(cell), flush=True)
             if OPS[name].layer and not cell.out_of_memory:

@@ -1,6 +1,6 @@
 """Times mpkernels beside DGL and plain torch on every kind of op, type, shape and graph.
 
-It prints each group's worst cell, every cell in which we are slower, and our own cliffs.
+It prints each group's mean, the cells in which we lose most, and our own steepest cliffs.
 """
 
 import argparse
@@ -16,10 +16,11 @@ import torch
 
 from benchmarks import contenders
 from benchmarks.agreement import DisagreementError
+from benchmarks.report import write_report
 from benchmarks.run import Plan, is_installed, processor, software
 from benchmarks.sweep import report
 from benchmarks.sweep.cases import AGAINST_OURSELVES, GROUPS, Case
-from benchmarks.sweep.measure import Cell, Track
+from benchmarks.sweep.measure import Cell, SweepGraph
 from benchmarks.timing import Schedule
 from mpkernels._backends.cpu.runtime import instruction_sets
 
@@ -45,9 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(f"\n{report.findings(cells)}")
     if options.out:
         setup = [f"{processor()}, threads: {options.threads}", software(Plan(peers=peers))]
-        options.out.mkdir(parents=True, exist_ok=True)
-        (options.out / "sweep.md").write_text(report.page(setup, cells), encoding="utf-8")
-        print(f"\nWrote {options.out / 'sweep.md'}")
+        write_report(options.out / "sweep.md", report.page(setup, cells))
 
 
 def _sweep(options: argparse.Namespace, dgl: ModuleType | None) -> Iterator[Cell]:
@@ -60,9 +59,9 @@ def _sweep(options: argparse.Namespace, dgl: ModuleType | None) -> Iterator[Cell
                 by_graph[case.graph, options.edges or case.num_edges].append(case)
         for (graph, size), cases in by_graph.items():
             print(f"{group}: {len(cases)} cases on {graph}, {size:,} edges", flush=True)
-            track = Track(graph, size, options.isas, options.threads, peer)
+            prepared = SweepGraph(graph, size, options.isas, options.threads, peer)
             for case in cases:
-                yield from track.measure(group, replace(case, num_edges=size), schedule)
+                yield from prepared.measure(group, replace(case, num_edges=size), schedule)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -76,7 +75,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--isas", nargs="+", choices=offered, default=usual, help="default: %(default)s")
     add("--edges", type=int, help="a number of edges in place of each case's own")
     add("--threads", type=int, default=Plan.threads, help="default: %(default)s")
-    add("--budget", type=float, default=_BUDGET, help="seconds for each contender (%(default)s)")
+    add(
+        "--budget",
+        type=float,
+        default=_BUDGET,
+        help="seconds for a way in a round (%(default)s)",
+    )
     add("--repeats", type=int, help="a fixed number of timed calls, in place of the budget")
     add("--verbose", action="store_true", help="print every cell")
     add("--out", type=Path, help="the folder for sweep.md")

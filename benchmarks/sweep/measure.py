@@ -1,5 +1,6 @@
 """One case: who runs it, the check of their answers, and then their times."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,8 +12,8 @@ from torch import Tensor
 import mpkernels
 from benchmarks.agreement import check_agreement
 from benchmarks.contenders.base import Kernel, forward, forward_backward
-from benchmarks.contenders.dgl_api import DglApi
-from benchmarks.results import FORWARD, MODES, US
+from benchmarks.contenders.dgl_api import DglApi, id_types
+from benchmarks.results import FORWARD, MODES, US, fastest
 from benchmarks.sweep.cases import HALF, HALVES, HUB, TORCH_FROM, Case
 from benchmarks.sweep.graphs import GRAPHS
 from benchmarks.sweep.kernels import PlainTorch, dgl_offers, with_dgls_api
@@ -20,23 +21,23 @@ from benchmarks.sweep.operands import draw_operands, draw_upstream, near_ties
 from benchmarks.timing import Schedule, Trial
 from mpkernels._backends.cpu import runtime
 
-SECOND_LOOK = 5  # times the budget
+ROUNDS = 2  # Each way gets its best, since one stall can outlast a whole round of brief calls.
 _HALF_ROUNDINGS = 4  # Peers round every message, and every step of a sum.
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Our time on one instruction set, and that of each rival's fastest way."""
+    """Our time on one instruction set, and that of each peer's fastest way."""
 
     group: str
     case: Case
     mode: str
     isa: str
     seconds: float
-    rivals: dict[str, float]
+    peers: dict[str, float]
 
     def speedups(self) -> dict[str, float]:
-        return {name: seconds / self.seconds for name, seconds in self.rivals.items()}
+        return {name: seconds / self.seconds for name, seconds in self.peers.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class _Way:
             torch.set_num_threads(self.threads)
 
 
-class Track:
+class SweepGraph:
     """One graph in every library's form, on which cases are measured."""
 
     def __init__(
@@ -75,8 +76,7 @@ class Track:
         self._edges = GRAPHS[graph](num_edges)
         self._isas, self._threads = isas, threads
         self._ours = DglApi(mpkernels, self._edges)
-        idtypes = (torch.int32, torch.int64)
-        self._dgl = [DglApi(dgl, self._edges, ids) for ids in idtypes] if dgl else []
+        self._dgl = [DglApi(dgl, self._edges, ids) for ids in id_types(dgl)] if dgl else []
 
     def measure(self, group: str, case: Case, schedule: Schedule) -> Iterator[Cell]:
         torch.manual_seed(1)
@@ -84,11 +84,7 @@ class Track:
         modes = MODES if case.dtype.is_floating_point else (FORWARD,)
         _check(case, ways, modes[-1])
         for mode in modes:
-            cells = self._time(group, case, mode, ways, schedule)
-            if any(ratio < 1 for cell in cells for ratio in cell.speedups().values()):
-                longer = replace(schedule, budget=SECOND_LOOK * schedule.budget)
-                cells = self._time(group, case, mode, ways, longer)
-            yield from cells
+            yield from self._time(group, case, mode, ways, schedule)
 
     def _ways(self, group: str, case: Case) -> list[_Way]:
         operands, upstream = draw_operands(case, self._edges), draw_upstream(case, self._edges)
@@ -115,11 +111,12 @@ class Track:
         self, group: str, case: Case, mode: str, ways: list[_Way], schedule: Schedule
     ) -> list[Cell]:
         # Not in turns: these calls are so brief that whoever followed a peer would time its misses.
-        times = {way: schedule.race({way: way.trial(mode)})[way] for way in ways}
+        times = dict.fromkeys(ways, math.inf)
+        for way in ways * ROUNDS:
+            times[way] = min(times[way], schedule.race({way: way.trial(mode)})[way])
         cells = []
         for isa in self._isas:
-            slowest_first = sorted(ways, key=times.__getitem__, reverse=True)
-            best = {way.name: times[way] for way in slowest_first if way.isa in (isa, None)}
+            best = fastest({(way.name, way): times[way] for way in ways if way.isa in (isa, None)})
             cells.append(Cell(group, case, mode, isa, best.pop(US), dict(sorted(best.items()))))
         return cells
 

@@ -31,7 +31,7 @@ def draw_upstream(case: Case, edges: Edges) -> Tensor | None:
 
 
 def near_ties(case: Case, edges: Edges, operands: list[Tensor]) -> Tensor:
-    """The outputs of a max or min whose winner is up to rounding, or to a library's own rule."""
+    """The outputs of a max or min whose argmax is up to rounding, or to a library's own rule."""
     assert case.reducer
     plain = PlainTorch(edges, case)
     messages = plain.messages(*(operand.float() for operand in operands))

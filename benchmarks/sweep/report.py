@@ -1,15 +1,15 @@
-"""A sweep's cells as tables, which serve the terminal and the page alike."""
+"""A sweep's cells as tables, for the terminal and for sweep.md."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from benchmarks.report import number, table
+from benchmarks.report import bullets, number, table
 from benchmarks.results import MODES, mean
 from benchmarks.sweep.cases import TORCH_FROM, Case
 from benchmarks.sweep.cliffs import LANES, STEEP, find_cliffs
-from benchmarks.sweep.measure import SECOND_LOOK, Cell
+from benchmarks.sweep.measure import ROUNDS, Cell
 
-_CLIFFS_SHOWN, _SLOWER_ON_THE_PAGE = 12, 20
+_CLIFFS_SHOWN, _SLOWER_SHOWN = 5, 10
 
 _METHOD = f"""\
 | Group | What varies |
@@ -27,43 +27,34 @@ _METHOD = f"""\
   reducer it is `apply_edges`. It gives a cell for each instruction set, forward and, for floats,
   forward plus backward.
 - Outputs and gradients are compared before timing, half precision within a few roundings. Where
-  the winner of a `max` or `min` is a near tie, no gradient is sent.
+  the argmax of a `max` or `min` is a near tie, no gradient is sent.
 - mpkernels and DGL run the same `update_all` or `apply_edges` code, fields set under the clock. DGL
   gets the faster of 32-bit and 64-bit ids. It has no shifts, integers or float16.
 - From {TORCH_FROM:,} edges up, torch runs `index_select`, the operator (in place where it can), and
   `scatter_reduce_` or the faster of `index_add_` and `scatter_add_`.
 - Only mpkernels is held to an instruction set. The peers always use the processor's best.
-- A time is the median of the calls that fit a short budget, back to back. A cell below 1 is
-  measured again with {SECOND_LOOK} times the budget, and the second figure stands."""
+- Every cell is timed in {ROUNDS} rounds, whoever wins. In a round, each way gets the median of
+  the calls that fit a short budget, back to back, and its best round counts."""
 
 
-def page(setup: Sequence[str], cells: Sequence[Cell]) -> str:
-    parts = [
-        "# Sweep",
-        "A search for slow corners. `make sweep ARGS='--out docs'` writes this page, and "
-        "`python -m benchmarks.sweep --help` shows how to run a part.",
-        "\n".join(f"- {line}" for line in setup),
-        findings(cells, _SLOWER_ON_THE_PAGE),
-        "## Method",
-        _METHOD,
-    ]
-    return "\n\n".join(parts) + "\n"
+def page(setup: Sequence[str], cells: Sequence[Cell]) -> list[str]:
+    return ["# Sweep", bullets(setup), findings(cells), "## Method", _METHOD]
 
 
-def findings(cells: Sequence[Cell], most_slower: int | None = None) -> str:
+def findings(cells: Sequence[Cell]) -> str:
     isas = list(dict.fromkeys(cell.isa for cell in cells))
     slower, cliffs = list(_slower_rows(cells, isas)), list(_cliff_rows(cells))
-    columns = ["Group", "Rival", "Cells", "Below 1", *isas, "Worst", "At"]
+    columns = ["Group", "Peer", "Cells", "Below 1", *isas, "Worst", "At"]
     parts = [
         "## Groups",
-        "How many times faster mpkernels is than each rival: the geometric mean for each "
+        "How many times faster mpkernels is than each peer: the geometric mean for each "
         "instruction set, and the worst cell of any.",
         table(columns, _group_rows(cells, isas)),
         "## Cells below 1",
         f"{len(slower)} cases have one. The worst, forward / forward plus backward:"
         if slower
         else "None.",
-        slower and table(["Case", "Rival", *isas], slower[:most_slower]),
+        slower and table(["Case", "Peer", *isas], slower[:_SLOWER_SHOWN]),
         "## Cliffs",
         f"{len(cliffs)} cases cost us {STEEP} or more times the median of those that differ on one "
         f"axis, for each edge and {LANES} elements.{' The steepest:' if cliffs else ''}",
@@ -73,15 +64,15 @@ def findings(cells: Sequence[Cell], most_slower: int | None = None) -> str:
 
 
 def cell_line(cell: Cell) -> str:
-    ratios = (f"{rival} {ratio:5.2f}x" for rival, ratio in cell.speedups().items())
+    ratios = (f"{peer} {ratio:5.2f}x" for peer, ratio in cell.speedups().items())
     return f"{_place(cell):88} {number(cell.seconds * 1e3):>7} ms {' '.join(ratios)}"
 
 
 def _group_rows(cells: Sequence[Cell], isas: list[str]) -> Iterator[list[str]]:
     groups: dict[tuple[str, str], list[tuple[float, Cell]]] = defaultdict(list)
     for cell in cells:
-        for rival, ratio in cell.speedups().items():
-            groups[cell.group, rival].append((ratio, cell))
+        for peer, ratio in cell.speedups().items():
+            groups[cell.group, peer].append((ratio, cell))
     for key, found in groups.items():
         means = (mean(ratio for ratio, cell in found if cell.isa == isa) for isa in isas)
         worst, cell = min(found, key=lambda pair: pair[0])
@@ -90,15 +81,15 @@ def _group_rows(cells: Sequence[Cell], isas: list[str]) -> Iterator[list[str]]:
 
 
 def _slower_rows(cells: Sequence[Cell], isas: list[str]) -> Iterator[list[str]]:
-    """One row for each case and rival, slowest first."""
+    """One row for each case and peer, slowest first."""
     rows: dict[tuple[Case, str], dict[tuple[str, str], float]] = defaultdict(dict)
     for cell in cells:
-        for rival, ratio in cell.speedups().items():
-            rows[cell.case, rival][cell.isa, cell.mode] = ratio
-    for (case, rival), ratios in sorted(rows.items(), key=lambda row: min(row[1].values())):
+        for peer, ratio in cell.speedups().items():
+            rows[cell.case, peer][cell.isa, cell.mode] = ratio
+    for (case, peer), ratios in sorted(rows.items(), key=lambda row: min(row[1].values())):
         if min(ratios.values()) < 1:
             pairs = ([number(ratios.get((isa, mode))) for mode in MODES] for isa in isas)
-            yield [f"`{case}`", rival, *map(" / ".join, pairs)]
+            yield [f"`{case}`", peer, *map(" / ".join, pairs)]
 
 
 def _cliff_rows(cells: Sequence[Cell]) -> Iterator[list[str]]:

@@ -5,10 +5,11 @@ from collections import Counter
 from itertools import islice
 
 import pytest
+import torch
 
 from benchmarks import endurance
 
-STEPS = 60
+STEPS = 20
 
 
 def survivors(mode):
@@ -16,13 +17,15 @@ def survivors(mode):
 
     def census_after(steps):
         sum(islice(losses, steps))
-        return Counter(type(item).__name__ for item in gc.get_objects())
+        return Counter(map(type, gc.get_objects()))
 
     losses = endurance.training(mode)
     gc.disable()  # A reference cycle is a leak too.
     try:
-        before = census_after(20)
-        return {kind for kind, more in (census_after(STEPS) - before).items() if more > STEPS / 2}
+        first, second, third = (census_after(STEPS) for _ in range(3))
+        # A leak shows in both intervals, and a cache that fills once does not.
+        growth = (second - first) & (third - second)
+        return {kind for kind, more in growth.items() if more > STEPS / 2}
     finally:
         gc.enable()
 
@@ -40,4 +43,4 @@ def test_the_census_sees_a_leak(monkeypatch):
         return attend(layer, graph, feat)
 
     monkeypatch.setattr(endurance.nn.GATConv, "forward", leaky)
-    assert "Tensor" in survivors("batches")
+    assert torch.Tensor in survivors("batches")

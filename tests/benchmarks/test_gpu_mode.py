@@ -1,7 +1,5 @@
 """The GPU mode on CPU tensors, with stand-in clocks. Only the card itself is left out."""
 
-from itertools import cycle
-
 import pytest
 import torch
 
@@ -11,21 +9,21 @@ from benchmarks.contenders.torch_sparse import TorchSparse
 from benchmarks.gpu import graphs, run
 from benchmarks.gpu.card import Card
 from benchmarks.gpu.results import GpuCell, GpuResults
-from benchmarks.gpu.targets import gpu_verdicts
+from benchmarks.graphs import skewed
 from benchmarks.ops import OPS
-from benchmarks.results import BOTH, FORWARD, MODES, US
+from benchmarks.results import BOTH, MODES, US
 
 
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
     """Runs the command into a folder, and gives back its results and its page."""
-    peaks = cycle([1e6, 8e6])  # ours, then PyG's
-    meters = lambda f: (2e-3, f()), lambda f: (4e-5, f()), lambda f: (next(peaks), f())
+    meters = lambda f: (2e-3, f()), lambda f: (4e-5, f()), lambda f: (8_000_000, f())
     card = Card("A card", torch.device("cpu"), *meters)
     monkeypatch.setattr(Card, "current", lambda: card)
     monkeypatch.setattr(cli, "_check_gpu", lambda: None)
-    monkeypatch.setattr(cli, "_DOCS", tmp_path / "docs")
+    monkeypatch.setattr(cli, "DOCS", tmp_path / "docs")
     monkeypatch.setattr(run, "_HOST_GRAPH", (50, 200))
+    monkeypatch.setitem(graphs.GRAPHS, "tiny", lambda: skewed(40, 400))
     monkeypatch.setitem(graphs.GENERATED, "skewed-1m", (100, 600))
     quick = (
         f"--device cuda --graphs tiny --widths 8 --repeats 1 --threads {torch.get_num_threads()}"
@@ -41,7 +39,7 @@ def bench(monkeypatch, tmp_path):
     return main
 
 
-def test_every_op_agrees_with_its_peers_and_every_target_is_reported(bench):
+def test_every_op_agrees_with_its_peers_and_is_reported(bench):
     pytest.importorskip("torch_geometric")
     results, page = bench("all", "--graphs tiny skewed-1m")
     layers = {name for name, op in OPS.items() if op.layer}
@@ -50,9 +48,7 @@ def test_every_op_agrees_with_its_peers_and_every_target_is_reported(bench):
     assert {footprint.op for footprint in results.footprints} == layers
     assert all(cell.seconds[BOTH]["pyg"] == 2e-3 for cell in results.cells)
     assert "| skewed-1m | 8 | 2.00 / 2.00 | 2.00 / 2.00 | 2.00 / 2.00 |" in page
-    assert [v.target for v in gpu_verdicts(results)] == [1, 1, 1.5, 1.5, 4, 4, 4, 4, 3, 0.2, 30]
-    assert "| two GATv2Conv, tiny: share of PyG's peak memory | 0.12 | ≤ 0.2 | met |" in page
-    assert "microseconds of host time | 40.00 | ≤ 30 | missed |" in page
+    assert "| copy_u sum | 40.0 / 40.0 | 40.0 / 40.0 | 40.0 / 40.0 |" in page
 
 
 @pytest.mark.parametrize(
@@ -71,7 +67,6 @@ def test_running_out_of_memory_is_recorded(bench, monkeypatch, owner, method, ro
     results, page = bench("out", "--ops u_dot_v u_add_v --peers torch")
     assert f"| tiny | 8 {row}" in page.partition("### u_dot_v")[2].partition("###")[0]
     assert US in results.cells[1].seconds[BOTH]
-    assert not list(gpu_verdicts(results))
 
 
 def test_a_wrong_peer_stops_the_run(bench, monkeypatch):
@@ -94,9 +89,8 @@ def test_a_mean_leaves_out_the_cells_that_did_not_fit():
         seconds = {mode: {US: 1.0, **peers} for mode in MODES}
         return GpuCell("copy_u_max", "tiny", width, seconds, [] if peers else ["pyg"])
 
-    (verdict,) = gpu_verdicts(GpuResults([], [cell(1, pyg=2), cell(2, pyg=18), cell(3)]))
-    assert (verdict.measured, verdict.met) == (pytest.approx(6), True)
-    assert "2 of 3 cells" in verdict.title and f"{FORWARD}:" not in verdict.title
+    results = GpuResults([], [cell(1, pyg=2), cell(2, pyg=18), cell(3)])
+    assert results.speedup("copy_u_max", BOTH, "pyg") == pytest.approx(6)
 
 
 def test_generated_edges_are_distinct_skewed_and_repeatable():

@@ -1,6 +1,7 @@
 """The sweep runs at toy size and catches wrong answers. Nothing here asserts a timing."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from benchmarks.sweep import __main__ as cli
 from benchmarks.sweep import measure, report
 from benchmarks.sweep.cases import GROUPS, Case
 from benchmarks.sweep.cliffs import find_cliffs
-from benchmarks.sweep.measure import Cell, Track
+from benchmarks.sweep.measure import Cell, SweepGraph
 from benchmarks.timing import Schedule
 from mpkernels._backends.cpu import runtime
 
@@ -29,12 +30,15 @@ def sweep(monkeypatch):
     torch.set_num_threads(threads)
 
 
-def test_every_case_agrees_with_every_rival_and_is_reported(sweep, dgl, tmp_path):
+def test_each_group_agrees_with_its_peers_and_is_reported(sweep, dgl, monkeypatch, tmp_path):
+    # A prime stride spreads over the axes. `make sweep` checks the whole product.
+    for group, cases in GROUPS.items():
+        monkeypatch.setitem(GROUPS, group, list(cases())[::13].copy)
     sweep("--isas", runtime.instruction_sets()[0], "--out", tmp_path)
     page = (tmp_path / "sweep.md").read_text()
     own = {"half": ["float32"], "hub": ["one thread"]}
     for group in GROUPS:
-        assert all(f"| {group} | {rival} |" in page for rival in own.get(group, ["DGL", "torch"]))
+        assert all(f"| {group} | {peer} |" in page for peer in own.get(group, ["DGL", "torch"]))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -50,13 +54,20 @@ def test_a_wrong_answer_stops_the_sweep(sweep, monkeypatch, tmp_path, dtype, spo
     assert not list(tmp_path.iterdir())
 
 
-def test_a_cell_that_looks_slower_gets_the_figure_of_a_second_look(sweep):
-    first = [3, 2, 1]  # ours, and torch's two ways
-    ticks = iter([*first, 4, 9, 8, 1, 2, 3])
+@pytest.mark.parametrize("lucky", [0, 1])
+def test_every_way_gets_its_best_round_whoever_wins_the_first(sweep, lucky):
+    rounds = [[1, 9, 8], [9, 2, 3]]  # ours, and torch's two ways
+    ticks = cycle(rounds[lucky] + rounds[1 - lucky])
     schedule = Schedule(repeats=1, clock=lambda call: (next(ticks), call()))
-    track = Track("uniform", 60, runtime.instruction_sets()[:1], torch.get_num_threads(), None)
-    cells = track.measure("widths", COPY, schedule)
+    graph = SweepGraph("uniform", 60, runtime.instruction_sets()[:1], torch.get_num_threads(), None)
+    cells = graph.measure("widths", COPY, schedule)
     assert [cell.speedups() for cell in cells] == [{"torch": 2}, {"torch": 2}]
+
+
+def test_the_sweep_writes_no_page_into_the_manual(sweep, monkeypatch, tmp_path):
+    monkeypatch.setattr("benchmarks.report.DOCS", tmp_path.resolve())
+    sweep("--groups", "half", "--match", "copy_u sum", "--out", tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_slower_cells_and_cliffs_are_listed():
