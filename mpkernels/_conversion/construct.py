@@ -8,13 +8,12 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers, checked_ids
-from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, checked_idtype
-from mpkernels._graphs.storage import Relation, Table
 from mpkernels._limits import check_count
+from mpkernels._structure.rewiring import homogeneous_parts
 from mpkernels._tensors import check_values
 
 
@@ -40,21 +39,19 @@ def graph(
     if num_nodes is not None:
         num_nodes = checked_count(num_nodes, "num_nodes")
     edges = EdgeList.checked(data, num_nodes, num_nodes, square=True)
-    count, place = max(edges.num_src, edges.num_dst), edges.src.device
-    nodes = Table("node", "_N", Segments([count], place), {})
-    table = Table("edge", "_E", Segments([len(edges.src)], place), {})
-    relation = Relation(Adjacency(edges.src, edges.dst, count, count), table, 0, 0)
-    return DGLGraph._assemble([nodes], [relation], idtype_for([edges], idtype)).to(device)
+    count = max(edges.num_src, edges.num_dst)
+    parts = homogeneous_parts(Adjacency(edges.src, edges.dst, count, count), {})
+    return DGLGraph._assemble(*parts, idtype_for([edges], idtype)).to(device)
 
 
 class EdgeList(NamedTuple):
-    """A user's edges, fit for an ``Adjacency`` of at least these many nodes."""
+    """A user's edges as checked int32 ids, and the least node counts that hold them."""
 
     src: Tensor
     dst: Tensor
     num_src: int
     num_dst: int
-    narrow: bool  # whether they came as int32 tensors
+    is_int32: bool  # whether they came as int32 tensors
 
     @classmethod
     def checked(
@@ -62,7 +59,7 @@ class EdgeList(NamedTuple):
     ) -> Self:
         """``data`` is as for ``graph``. In a ``square`` matrix, offsets count the columns too."""
         form, arrays = _parse(data)
-        narrow = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
+        is_int32 = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
         if form != "coo":
             rows, columns, num_rows = _expand(*arrays)
             count = num_src if form == "csr" else num_dst
@@ -78,13 +75,13 @@ class EdgeList(NamedTuple):
             raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
         if src.device != dst.device:
             raise DGLError(f"source ids are on {src.device}, but destination ids on {dst.device}")
-        return cls(src, dst, num_src, num_dst, narrow)
+        return cls(src, dst, num_src, num_dst, is_int32)
 
 
 def idtype_for(lists: Iterable[EdgeList], idtype: torch.dtype | None) -> torch.dtype:
     if idtype is not None:
         return checked_idtype(idtype)
-    return torch.int32 if all(edges.narrow for edges in lists) else torch.int64
+    return torch.int32 if all(edges.is_int32 for edges in lists) else torch.int64
 
 
 def checked_count(count: Any, what: str) -> int:

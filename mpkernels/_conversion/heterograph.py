@@ -1,4 +1,4 @@
-"""Typed graphs and blocks from ids."""
+"""Heterogeneous graphs and blocks from ids."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,8 @@ from mpkernels._conversion.construct import EdgeList, checked_count, idtype_for
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, checked_graph
-from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.storage import Canonical, Table
+from mpkernels._structure.rewiring import new_relation
 
 _NodeType = tuple[End | None, str]
 """The end of a block that the nodes are at, and their type's name."""
@@ -62,7 +63,7 @@ def create_block(
 
 
 def block_to_graph(block: DGLGraph) -> DGLGraph:
-    """A block as a typed graph, with ``_src`` or ``_dst`` added to the name of each node type."""
+    """A block as a heterogeneous graph, with ``_src`` or ``_dst`` added to each node type."""
     if not checked_graph(block).is_block:
         raise DGLError("block_to_graph takes a block, as create_block and to_block give")
     g = block.clone()
@@ -115,14 +116,13 @@ def _build(
     device, *others = {edges.src.device for edges in lists.values()}
     if others:
         raise DGLError(f"the ids must be on one device, but are on {device} and {others[0]}")
-    places = {ntype: place for place, ntype in enumerate(sorted(counts))}
-    nodes = [Table("node", n, Segments([counts[end, n]], device), {}, end) for end, n in places]
+    type_ids = {ntype: i for i, ntype in enumerate(sorted(counts))}
+    nodes = [Table("node", n, Segments([counts[end, n]], device), {}, end) for end, n in type_ids]
     relations = []
     for (src_name, name, dst_name), edges in lists.items():
         src, dst = (ends[0], src_name), (ends[1], dst_name)
         adjacency = Adjacency(edges.src, edges.dst, counts[src], counts[dst])
-        table = Table("edge", name, Segments([adjacency.num_edges], device), {})
-        relations.append(Relation(adjacency, table, places[src], places[dst]))
+        relations.append(new_relation(name, adjacency, type_ids[src], type_ids[dst], {}))
     return DGLGraph._assemble(nodes, relations, idtype_for(lists.values(), idtype))
 
 

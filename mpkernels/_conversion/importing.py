@@ -13,7 +13,7 @@ from mpkernels._conversion.heterograph import bipartite
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device
-from mpkernels._graphs.storage import Canonical, Fields
+from mpkernels._graphs.storage import Fields
 from mpkernels._limits import check_room
 from mpkernels._tensors import check_values
 
@@ -51,7 +51,8 @@ def bipartite_from_scipy(
     ``eweight_name`` are as in ``from_scipy``.
     """
     entries = entries_of(sp_mat, "bipartite_from_scipy")
-    g = _bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
+    g = bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
+    g = g[utype, etype, vtype]  # Slicing puts the source type first, as DGL does here.
     return _weighted(g, entries, eweight_name).to(device)
 
 
@@ -70,7 +71,7 @@ def from_networkx(
         node_attrs: The attributes that become node fields. Every node must have them.
         edge_attrs: The same for the edges of a directed graph.
         edge_id_attr_name: An attribute that holds each edge's id, in a directed graph. By default
-            the edges stand in NetworkX's order.
+            the edges are in NetworkX's order.
     """
     directed, edge_attrs = _is_directed(nx_graph, "from_networkx"), as_names(edge_attrs, "attrs")
     if not directed and (edge_attrs or edge_id_attr_name is not None):
@@ -114,7 +115,7 @@ def bipartite_from_networkx(
     if strays := [(u, v) for u, v, _ in edges if u not in src or v not in dst]:
         raise DGLError(f"edge {strays[0]} does not lead from bipartite=0 to bipartite=1")
     ends = [src[u] for u, _, _ in edges], [dst[v] for _, v, _ in edges]
-    g = _bipartite((utype, etype, vtype), ends, (len(src), len(dst)), idtype)
+    g = bipartite((utype, etype, vtype), ends, (len(src), len(dst)), idtype)[utype, etype, vtype]
     g.srcdata.update(_fields([nx_graph.nodes[n] for n in src], "node", u_attrs, g.device))
     g.dstdata.update(_fields([nx_graph.nodes[n] for n in dst], "node", v_attrs, g.device))
     g.edata.update(_fields([data for _, _, data in edges], "edge", e_attrs, g.device))
@@ -125,15 +126,8 @@ def _is_side(mark: Any) -> bool:
     return getattr(mark, "ndim", 0) == 0 and not getattr(mark, "is_meta", False) and mark in (0, 1)
 
 
-def _bipartite(
-    etype: Canonical, edges: Any, counts: tuple[int, int], idtype: torch.dtype | None
-) -> DGLGraph:
-    """Here DGL puts the source type first, as a slice does, whatever the names."""
-    return bipartite(etype, edges, counts, idtype)[etype]
-
-
 def entries_of(matrix: Any, caller: str) -> Any:
-    """A SciPy matrix in COO form. SciPy's own loops would write wherever its offsets point."""
+    """A SciPy matrix in COO form. SciPy does not check offsets, and can crash on bad ones."""
     if not hasattr(matrix, "tocoo"):
         raise DGLError(f"{caller} takes a SciPy sparse matrix, but got {type(matrix).__name__}")
     if len(matrix.shape) != 2:
@@ -214,4 +208,6 @@ def _checked_size(value: Any, what: str) -> int:
     """The bytes that a value may take in a tensor. A view or a range holds far fewer itself."""
     if isinstance(value, Tensor):
         check_values(value, what)
-    return 8 * len(value) if isinstance(value, range) else getattr(value, "nbytes", 0)
+    if isinstance(value, range):
+        return len(value) * torch.int64.itemsize
+    return getattr(value, "nbytes", 0)

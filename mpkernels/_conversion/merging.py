@@ -1,4 +1,4 @@
-"""Typed graphs as homogeneous ones that keep each row's type in a field, and back."""
+"""Heterogeneous graphs as homogeneous ones that keep each row's type in a field, and back."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -26,11 +26,11 @@ def to_homogeneous(
     store_type: bool = True,
     return_count: bool = False,
 ) -> Any:
-    """One graph of all types in turn. Each row has its old id in ``NID`` or ``EID``.
+    """A homogeneous graph with the types one after another. ``NID`` and ``EID`` hold old ids.
 
     Args:
-        G: A typed graph. If it is a batch, the result is none.
-        ndata: The node fields to keep, which are joined type after type. By default, none.
+        G: A heterogeneous graph. The result is a single graph, even if this is a batch.
+        ndata: The node fields to keep, which are concatenated by type. By default, none.
         edata: The same for the edges.
         store_type: Whether each row gets its type's id, in ``NTYPE`` or ``ETYPE``.
         return_count: Whether to return ``(graph, node counts, edge counts)``, with lists by type.
@@ -63,16 +63,16 @@ def to_heterogeneous(
     etype_field: str = ETYPE,
     metagraph: Any = None,
 ) -> DGLGraph:
-    """A typed graph from a homogeneous one that has each row's type in a field.
+    """A heterogeneous graph from a homogeneous one that has each row's type in a field.
 
     The other fields are divided among the types. Each row has its old id in ``NID`` or ``EID``.
 
     Args:
-        G: A homogeneous graph. If it is a batch, the result is none.
+        G: A homogeneous graph. The result is a single graph, even if this is a batch.
         ntypes: The names of the node types.
         etypes: The names of the edge types.
-        ntype_field: The node field that holds each node's place in ``ntypes``.
-        etype_field: The edge field that holds each edge's place in ``etypes``.
+        ntype_field: The node field that holds each node's index in ``ntypes``.
+        etype_field: The edge field that holds each edge's index in ``etypes``.
         metagraph: A ``networkx.MultiDiGraph`` with an edge for each relation, keyed by its name.
             By default there is a relation for each kind of edge that occurs.
     """
@@ -87,49 +87,45 @@ def to_heterogeneous(
     node_names, node_types = _ranked(nodes, ntype_field, ntypes)
     edge_names, edge_types = _ranked(edges, etype_field, etypes)
 
-    node_order, node_runs = _grouped(node_types, len(node_names))
-    local = torch.empty_like(node_order)
-    local[node_order] = torch.arange(len(local), device=G.device) - node_runs.spread(
-        node_runs.offsets
-    )
+    node_ids = group_by(node_types, len(node_names))
+    local = torch.empty_like(node_types)
+    for ids in node_ids:
+        local[ids] = torch.arange(len(ids), device=G.device)
 
     # Each (source type, edge type, destination type) as one number, which sorts as the names do.
     radix = len(node_names) * len(edge_names)
     keys = node_types[adjacency.src] * radix + edge_types * len(node_names)
     kinds, edge_kinds = (keys + node_types[adjacency.dst]).unique(return_inverse=True)
-    edge_order, edge_runs = _grouped(edge_kinds, len(kinds))
     found = {}
-    for kind, ids in zip(kinds.tolist(), edge_order.split(edge_runs.lengths), strict=True):
+    for kind, ids in zip(kinds.tolist(), group_by(edge_kinds, len(kinds)), strict=True):
         name, dst = divmod(kind % radix, len(node_names))
         found[node_names[kind // radix], edge_names[name], node_names[dst]] = ids
 
-    node_ids = node_order.split(node_runs.lengths)
-    tables = [_part(nodes, *part, ntype_field) for part in zip(node_names, node_ids, strict=True)]
+    tables = [_take(nodes, *part, ntype_field) for part in zip(node_names, node_ids, strict=True)]
     relations = []
     for etype in _relation_types(list(found), metagraph, node_names):
-        ids = found.get(etype, edge_order[:0])
+        ids = found.get(etype, edge_kinds[:0])
         src, dst = node_names.index(etype[0]), node_names.index(etype[2])
         with outside_inference():
             ends = local[adjacency.src[ids]].int(), local[adjacency.dst[ids]].int()
         part = Adjacency(*ends, tables[src].rows.total, tables[dst].rows.total)
-        relations.append(Relation(part, _part(edges, etype[1], ids, etype_field), src, dst))
+        relations.append(Relation(part, _take(edges, etype[1], ids, etype_field), src, dst))
     return DGLGraph._assemble(tables, relations, G.idtype)
 
 
 def _ranked(table: Table, field: str, names: Sequence[str]) -> tuple[list[str], Tensor]:
-    """The distinct names in order, and the place among them of each row's type."""
+    """The distinct names, sorted, and the index of each row's type among them."""
     types = checked_ids(table.intact(field), len(names), f"the {table.kind} types in {field!r}")[0]
     places = {name: place for place, name in enumerate(sorted(set(names)))}
     return list(places), types.new_tensor([places[n] for n in names], dtype=torch.int64)[types]
 
 
-def _grouped(groups: Tensor, count: int) -> tuple[Tensor, Segments]:
-    """The rows of each group in turn, and how many each has."""
-    lengths = groups.bincount(minlength=count).tolist()
-    return groups.argsort(stable=True), Segments(lengths, groups.device)
+def group_by(keys: Tensor, count: int) -> tuple[Tensor, ...]:
+    """For each key below ``count``, the indices at which it occurs."""
+    return keys.argsort(stable=True).split(keys.bincount(minlength=count).tolist())
 
 
-def _part(table: Table, name: str, ids: Tensor, type_field: str) -> Table:
+def _take(table: Table, name: str, ids: Tensor, type_field: str) -> Table:
     fields = {key: table.gather(key, ids) for key in table.fields if key != type_field}
     return Table(table.kind, name, Segments([len(ids)], ids.device), fields | {NID: ids})
 

@@ -16,7 +16,7 @@ from mpkernels._random import draw_below, generator
 def rand_graph(
     num_nodes: int, num_edges: int, idtype: torch.dtype = torch.int64, device: Device = "cpu"
 ) -> DGLGraph:
-    """A graph whose edges are drawn evenly, without repeats, from all pairs, self-loops too."""
+    """A graph whose edges are drawn uniformly without replacement, self-loops included."""
     count = checked_count(num_nodes, "num_nodes")
     edges = _distinct_pairs(count, count, num_edges)
     return graph(edges, num_nodes=count, idtype=idtype, device=device)
@@ -34,14 +34,12 @@ def rand_bipartite(
 ) -> DGLGraph:
     """A graph of the one relation ``(utype, etype, vtype)``, with ``num_edges`` random edges.
 
-    They are drawn evenly, without repeats, from all pairs of a source and a destination.
+    They are drawn uniformly without replacement from all pairs of a source and a destination.
     """
-    counts = (
-        checked_count(num_src_nodes, "num_src_nodes"),
-        checked_count(num_dst_nodes, "num_dst_nodes"),
-    )
-    edges = _distinct_pairs(*counts, num_edges)
-    return bipartite((utype, etype, vtype), edges, counts, idtype).to(device)
+    num_src = checked_count(num_src_nodes, "num_src_nodes")
+    num_dst = checked_count(num_dst_nodes, "num_dst_nodes")
+    edges = _distinct_pairs(num_src, num_dst, num_edges)
+    return bipartite((utype, etype, vtype), edges, (num_src, num_dst), idtype).to(device)
 
 
 def _distinct_pairs(num_src: int, num_dst: int, num_edges: int) -> tuple[np.ndarray, np.ndarray]:

@@ -44,15 +44,12 @@ def to_dgl(g: DGLGraph) -> Any:
         sources = {ntype: g.num_src_nodes(ntype) for ntype in g.srctypes}
         destinations = {ntype: g.num_dst_nodes(ntype) for ntype in g.dsttypes}
         result = dgl.create_block(edges, sources, destinations, g.idtype, g.device)
-        for table in g._node_tables("u"):
-            result.srcnodes[table.name].data.update(table.fields)
-        for table in g._node_tables("v"):
-            result.dstnodes[table.name].data.update(table.fields)
     else:
         counts = {ntype: g.num_nodes(ntype) for ntype in g.ntypes}
         result = dgl.heterograph(edges, counts, g.idtype, g.device)
-        for table in g._nodes:
-            result.nodes[table.name].data.update(table.fields)
+    views = {"u": result.srcnodes, "v": result.dstnodes, None: result.nodes}
+    for table in g._nodes:
+        views[table.end][table.name].data.update(table.fields)
     for etype in etypes:
         result.edges[etype].data.update(g.edges[etype].data)
     if g.batch_size != 1:
@@ -83,19 +80,19 @@ def translated_state(
     """Our pickled state, from the attributes of a DGL graph and the ids of each relation."""
     sources, destinations = attributes["_srctypes_invmap"], attributes["_dsttypes_invmap"]
     nodes = []
-    for place, name in enumerate(attributes["_ntypes"]):
+    for type_id, name in enumerate(attributes["_ntypes"]):
         counts = (attributes["_batch_num_nodes"] or {}).get(name)
         # DGL counts a block's nodes by name, which mixes up its two ends.
-        table = _table(name, attributes["_node_frames"][place], None if is_block else counts)
+        table = _table(name, attributes["_node_frames"][type_id], None if is_block else counts)
         if is_block:
-            table["end"] = "u" if place < len(sources) else "v"
+            table["end"] = "u" if type_id < len(sources) else "v"
         nodes.append(table)
     relations = []
-    for place, etype in enumerate(attributes["_canonical_etypes"]):
+    for type_id, etype in enumerate(attributes["_canonical_etypes"]):
         counts = (attributes["_batch_num_edges"] or {}).get(etype)
-        table = _table(etype[1], attributes["_edge_frames"][place], counts)
+        table = _table(etype[1], attributes["_edge_frames"][type_id], counts)
         ends = sources[etype[0]], destinations[etype[2]]
-        relations.append(table | {"ends": ends, "ids": torch.stack(edges[place])})
+        relations.append(table | {"ends": ends, "ids": torch.stack(edges[type_id])})
     return {
         "format": FORMAT,
         "idtype": edges[0][0].dtype,

@@ -1,4 +1,4 @@
-"""Saving and loading: what the arguments may be, and what a failure says."""
+"""``save_graphs`` and ``load_graphs``: their arguments and error messages."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ from mpkernels._files.atomic import Filename, replacing
 from mpkernels._files.container import GraphFile, write_file
 from mpkernels._files.records import FORMS
 from mpkernels._graphs.graph import checked_graph
+from mpkernels._graphs.storage import Fields
 from mpkernels._limits import check_room
 
 _BUFFER_SIZE = 2**16
@@ -40,7 +41,7 @@ def save_graphs(
     wanted = as_names(formats, "formats") or ["coo"]
     if any(form not in FORMS for form in wanted):
         raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
-    with blaming("save", filename), replacing(filename) as file:
+    with file_errors("save", filename), replacing(filename) as file:
         write_file(file, graphs, labels or {}, tuple(form for form in FORMS if form in wanted))
 
 
@@ -52,33 +53,28 @@ def load_graphs(
     Only the graphs that ``idx_list`` names are read, in its order. If it is empty, all are.
     """
     indices = [] if idx_list is None else as_integers(idx_list, "idx_list").tolist()
-    with _opened(filename) as file:
-        if stray := [index for index in indices if not 0 <= index < len(file)]:
-            raise DGLError(f"idx_list holds {stray[0]}, but the file has {len(file)} graphs")
-        indices = indices or list(range(len(file)))
-        check_room(file.size_of(indices), "its graphs and labels")
-        with parsing():
-            return [file.graph(index) for index in indices], file.labels()
+    return _load(filename, indices or None)
 
 
 def load_labels(filename: Filename) -> dict[str, Tensor]:
     """The named tensors that ``save_graphs`` was given as ``labels``. No graph is read."""
-    with _opened(filename) as file:
-        check_room(file.size_of([]), "its labels")
-        with parsing():
-            return file.labels()
+    return _load(filename, [])[1]
 
 
-@contextmanager
-def _opened(filename: Filename) -> Iterator[GraphFile]:
-    with blaming("load", filename), BufferedReader(FileIO(filename), _BUFFER_SIZE) as stream:
-        with parsing():
+def _load(filename: Filename, indices: list[int] | None) -> tuple[list[DGLGraph], Fields]:
+    with file_errors("load", filename), BufferedReader(FileIO(filename), _BUFFER_SIZE) as stream:
+        with format_errors():
             file = GraphFile(stream)
-        yield file
+        indices = list(range(len(file))) if indices is None else indices
+        if stray := [index for index in indices if not 0 <= index < len(file)]:
+            raise DGLError(f"idx_list holds {stray[0]}, but the file has {len(file)} graphs")
+        check_room(file.size_of(indices), "its graphs and labels")
+        with format_errors():
+            return [file.graph(index) for index in indices], file.labels()
 
 
 @contextmanager
-def parsing() -> Iterator[None]:
+def format_errors() -> Iterator[None]:
     try:
         yield
     except (DGLError, ValueError) as error:  # a name that is not UTF-8, or an impossible shape
@@ -86,7 +82,7 @@ def parsing() -> Iterator[None]:
 
 
 @contextmanager
-def blaming(action: str, filename: Filename) -> Iterator[None]:
+def file_errors(action: str, filename: Filename) -> Iterator[None]:
     if not isinstance(filename, str | os.PathLike) or "://" in str(filename):
         raise DGLError(f"filename must be the path of a local file, but got {shown(filename)}")
     try:

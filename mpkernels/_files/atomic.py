@@ -21,18 +21,18 @@ def replacing(filename: Filename) -> Iterator[BufferedRandom]:
     path = Path(os.path.realpath(filename))
     old = _replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.tmp")
+    temporary = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.tmp")
     mode = 0o666 if old is None else 0o600  # the old file may be private
     try:
-        with open(draft, "xb+", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb+", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             if old is not None:
                 _copy_permissions(old, file.fileno())
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _replaceable(path: Path) -> os.stat_result | None:

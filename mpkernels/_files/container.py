@@ -86,13 +86,13 @@ def write_file(
     labels: Mapping[str, Tensor],
     forms: tuple[str, ...],
 ) -> None:
-    writer = Writer(file)
+    writer = Writer(file.write)
     writer.numbers(Magic.FILE, _VERSION, _VERSION, len(graphs))
-    writer.raw(bytes(_HEADER_SIZE + WORD - writer.position))
+    writer.raw(bytes(_HEADER_SIZE + WORD - file.tell()))
     writer.fields(labels)
-    first_graph, starts = writer.position, []
+    first_graph, starts = file.tell(), []
     for g in graphs:
-        starts.append(writer.position)
+        starts.append(file.tell())
         write_graph(writer, g, forms)
     list_size = (len(starts) + 1) * WORD
     writer.numbers(list_size, len(starts), *starts, list_size)

@@ -24,7 +24,7 @@ _Value = TypeVar("_Value")
 
 
 class Magic(IntEnum):
-    """The number that each kind of part starts with."""
+    """The magic number that each kind of record starts with."""
 
     FILE = 0xDD2E4FF046B4A13F
     GRAPH = 0xDD589FBE35224ABF
@@ -40,7 +40,7 @@ _TENSOR = Struct("<Q8xQIBBH")  # magic, device, dimensions, then the type's code
 _CPU = 1
 _MAX_DIMENSIONS = 64
 
-# Each type's code in DLPack, and the NumPy type that carries its bits.
+# Each type's code in DLPack, and a NumPy type that can hold its bits.
 _TYPES = {
     torch.int8: (0, "int8"),
     torch.int16: (0, "int16"),
@@ -65,7 +65,7 @@ _TYPES = {
 
 
 class Reader:
-    """Reads values from a stretch of a file. No length is believed unless it fits in there."""
+    """Reads values from a range of a file's bytes. Every stored length is checked against it."""
 
     def __init__(self, file: BufferedIOBase) -> None:
         self._file = file
@@ -80,7 +80,7 @@ class Reader:
         self.position, self.end = self._file.seek(start), end
 
     def finish(self) -> None:
-        """Raises unless the stretch has been read to its end."""
+        """Raises unless the range has been read to its end."""
         if self.position != self.end:
             raise DGLError(f"a part ends at byte {self.position}, in place of {self.end}")
 
@@ -96,21 +96,18 @@ class Reader:
     def numbers(self, count: int) -> tuple[int, ...]:
         return unpack(f"<{count}Q", self.raw(count * WORD))
 
-    def marked(self, magic: Magic, count: int = 0) -> tuple[int, ...]:
-        """The ``count`` numbers after the mark of a part."""
+    def after_magic(self, magic: Magic, count: int = 0) -> tuple[int, ...]:
+        """The ``count`` numbers that follow a record's magic number."""
         numbers = self.numbers(1 + count)
         if numbers[0] != magic:
-            raise _unmarked(magic)
+            raise _bad_magic(magic)
         return numbers[1:]
 
     def string(self) -> str:
         return self.raw(self.number()).decode()
 
     def many(self, read: Callable[[Reader], _Value]) -> list[_Value]:
-        count = self.number()
-        if count * WORD > self.end - self.position:  # no item is shorter than that
-            raise self._too_short(count * WORD)
-        return [read(self) for _ in range(count)]
+        return [read(self) for _ in range(self.number())]
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
         """The next ``size`` bytes, which are those of an array of that shape and type."""
@@ -123,24 +120,24 @@ class Reader:
         return array
 
     def tensor(self) -> Tensor:
-        dtype, array = self._carried()
+        dtype, array = self._typed_array()
         tensor = torch.from_numpy(array)
         return tensor if tensor.dtype is dtype else tensor.view(dtype)
 
     def ids(self) -> np.ndarray:
-        dtype, array = self._carried()
+        dtype, array = self._typed_array()
         if array.ndim != 1 or dtype not in (torch.int64, torch.int32):
             raise DGLError(f"ids are stored as {dtype} with shape {array.shape}")
         return array
 
-    def _carried(self) -> tuple[torch.dtype, np.ndarray]:
+    def _typed_array(self) -> tuple[torch.dtype, np.ndarray]:
         """A tensor's type, and its bits."""
-        dtype, carrier, sizes = _decode_tensor_header(self.raw(_TENSOR.size))
+        dtype, numpy_type, sizes = _decode_tensor_header(self.raw(_TENSOR.size))
         numbers = sizes.unpack(self.raw(sizes.size))
         shape, size = numbers[:-1], numbers[-1]
-        if math.prod(shape) * carrier.itemsize != size:
+        if math.prod(shape) * numpy_type.itemsize != size:
             raise DGLError(f"a tensor of {dtype} with shape {shape} has {size} bytes")
-        return dtype, self.array(shape, carrier, size)
+        return dtype, self.array(shape, numpy_type, size)
 
     def fields(self) -> Fields:
         fields: Fields = {}
@@ -172,37 +169,34 @@ class Reader:
 
 @lru_cache
 def _decode_tensor_header(header: bytes) -> tuple[torch.dtype, np.dtype, Struct]:
-    """A tensor's type, the type's carrier, and the layout of the shape and size that follow."""
+    """A tensor's type, its NumPy type, and the layout of the shape and size that follow."""
     magic, _, dims, code, bits, lanes = _TENSOR.unpack(header)
     if magic != Magic.TENSOR:
-        raise _unmarked(Magic.TENSOR)
+        raise _bad_magic(Magic.TENSOR)
     if dims > _MAX_DIMENSIONS:
         raise DGLError(f"a tensor has {dims} dimensions")
-    for dtype, (its_code, carrier) in _TYPES.items():
+    for dtype, (its_code, numpy_type) in _TYPES.items():
         if (code, bits, lanes) == (its_code, 8 * dtype.itemsize, 1):
-            return dtype, np.dtype(carrier), Struct(f"<{dims + 1}Q")
+            return dtype, np.dtype(numpy_type), Struct(f"<{dims + 1}Q")
     raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
 
 
-def _unmarked(part: Magic) -> DGLError:
+def _bad_magic(part: Magic) -> DGLError:
     return DGLError(f"the mark of a {part.name.lower()} is missing")
 
 
 class Writer:
-    """Writes the values that a ``Reader`` reads."""
+    """Encodes the values that a ``Reader`` reads, and passes their bytes to ``raw``."""
 
-    def __init__(self, file: BufferedIOBase) -> None:
-        self._file = file
-        self.position = 0
-
-    def raw(self, data: bytes | memoryview) -> None:
-        self.position += self._file.write(data)
+    def __init__(self, raw: Callable[[bytes | memoryview], object]) -> None:
+        self.raw = raw
 
     def numbers(self, *values: int) -> None:
         self.raw(pack(f"<{len(values)}Q", *values))
 
     def string(self, value: str) -> None:
-        self.raw(_encoded_string(value))
+        data = value.encode()
+        self.raw(pack("<Q", len(data)) + data)
 
     def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
         self.numbers(len(values))
@@ -213,18 +207,18 @@ class Writer:
         dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
         if not value.is_contiguous():
             check_room(value.nbytes, "a dense copy of a tensor")
-        if not has_memory(value):  # torch 2.6 would give NumPy anything for its lazy zeros.
+        if not has_memory(value):  # torch 2.6 turns its lazy zeros into garbage in NumPy.
             value = value.clone()
         if value.dtype is not (bits := getattr(torch, _TYPES[dtype][1])):
             value = value.resolve_conj().resolve_neg().view(bits)
-        self._carried(dtype, np.asarray(value.numpy(force=True), order="C"))
+        self._typed_array(dtype, np.asarray(value.numpy(force=True), order="C"))
 
     def ids(self, ids: Tensor, idtype: torch.dtype) -> None:
-        self._carried(idtype, ids.cpu().numpy().astype(_TYPES[idtype][1], copy=False))
+        self._typed_array(idtype, ids.cpu().numpy().astype(_TYPES[idtype][1], copy=False))
 
-    def _carried(self, dtype: torch.dtype, array: np.ndarray) -> None:
-        write = self._file.write
-        self.position += write(_tensor_start(dtype, array.shape)) + write(array.data)
+    def _typed_array(self, dtype: torch.dtype, array: np.ndarray) -> None:
+        self.raw(_tensor_start(dtype, array.shape))
+        self.raw(array.data)
 
     def fields(self, fields: Mapping[str, Tensor]) -> None:
         self.numbers(len(fields))
@@ -232,12 +226,6 @@ class Writer:
             _check_field(name, value)
             self.string(name)
             self.tensor(value)
-
-
-@lru_cache
-def _encoded_string(value: str) -> bytes:
-    data = value.encode()
-    return pack("<Q", len(data)) + data
 
 
 @lru_cache(maxsize=4096)

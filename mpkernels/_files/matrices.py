@@ -15,7 +15,7 @@ _NO_EDGE_IDS = torch.empty(0, dtype=torch.int64, device="cpu")
 
 def read_matrix(reader: Reader, form: str) -> tuple[Adjacency, torch.dtype]:
     """The edges in the order of their ids, and the type that the ids were stored in."""
-    num_columns, num_rows = reader.marked(Magic.COO if form == "coo" else Magic.CSR, 2)
+    num_columns, num_rows = reader.after_magic(Magic.COO if form == "coo" else Magic.CSR, 2)
     rows, columns, edge_ids = reader.ids(), reader.ids(), reader.ids()
     reader.raw(2 if form == "coo" else 1)  # whether the ids are sorted, which we do not trust
     idtype = torch.int32 if rows.itemsize == 4 else torch.int64

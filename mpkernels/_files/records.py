@@ -1,9 +1,8 @@
 """One graph of a file: its types, a matrix for each relation, and its fields."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
-from typing import NamedTuple
 
 import torch
 
@@ -17,26 +16,26 @@ from mpkernels._graphs.storage import Fields, Kind, Relation, Table
 from mpkernels._limits import check_count
 
 FORMS = ("coo", "csr", "csc")
-_BIT_SET = 1 << 32  # marks a set of forms with a bit for each, where early files numbered one
+_BIT_SET = 1 << 32  # Marks a bit set of formats. Early files store the number of one format.
 _HOST = torch.device("cpu")
 
 
-class _Metagraph(NamedTuple):
-    num_types: int
-    ends: tuple[tuple[int, int], ...]  # each relation's source and destination type
+_Ends = tuple[tuple[int, int], ...]
+"""The edges of a metagraph: each relation's source and destination type."""
 
 
 def read_graph_v1(reader: Reader) -> DGLGraph:
     offsets, sources, edge_ids = reader.ids(), reader.ids(), reader.ids()
     num_nodes = max(len(offsets) - 1, 0)
     adjacency = from_compressed("csc", offsets, sources, edge_ids, num_nodes, num_nodes)
-    nodes = _table("node", "_U", num_nodes, reader.fields())  # DGL's name for these
-    edges = _table("edge", "_E", adjacency.num_edges, reader.fields())
+    nodes = new_table("node", "_U", num_nodes, reader.fields())  # DGL's name for these
+    edges = new_table("edge", "_E", adjacency.num_edges, reader.fields())
     return DGLGraph._assemble([nodes], [Relation(adjacency, edges, 0, 0)], torch.int64)
 
 
 def read_graph_v2(reader: Reader) -> DGLGraph:
-    num_types, ends = reader.repeated(_read_graph_start)
+    reader.after_magic(Magic.GRAPH)
+    num_types, ends = reader.repeated(_read_metagraph)
     stored = reader.many(_read_relation)
     counts = reader.many(Reader.number)
     node_fields, edge_fields = reader.many(Reader.fields), reader.many(Reader.fields)
@@ -46,7 +45,7 @@ def read_graph_v2(reader: Reader) -> DGLGraph:
     if len(set(ntypes)) < num_types or len(set(zip(ends, etypes, strict=True))) < len(ends):
         raise DGLError(f"a type comes twice among {ntypes} or {etypes}")
 
-    nodes = [_table("node", *parts) for parts in zip(ntypes, counts, node_fields, strict=True)]
+    nodes = [new_table("node", *parts) for parts in zip(ntypes, counts, node_fields, strict=True)]
     relations = []
     for name, (src, dst), (adjacency, _), fields in zip(
         etypes, ends, stored, edge_fields, strict=True
@@ -56,27 +55,22 @@ def read_graph_v2(reader: Reader) -> DGLGraph:
                 f"the matrix of {name!r} is {adjacency.num_src} x {adjacency.num_dst}, "
                 f"but its ends have {counts[src]} and {counts[dst]} nodes"
             )
-        table = _table("edge", name, adjacency.num_edges, fields)
+        table = new_table("edge", name, adjacency.num_edges, fields)
         relations.append(Relation(adjacency, table, src, dst))
     return DGLGraph._assemble(nodes, relations, idtype=stored[0][1])
 
 
-def _read_graph_start(reader: Reader) -> _Metagraph:
-    reader.marked(Magic.GRAPH)
-    return _read_metagraph(reader)
-
-
-def _read_metagraph(reader: Reader) -> _Metagraph:
-    reader.marked(Magic.METAGRAPH)
+def _read_metagraph(reader: Reader) -> tuple[int, _Ends]:
+    reader.after_magic(Magic.METAGRAPH)
     types, _ = read_matrix(reader, "csr")
     if types.num_src != types.num_dst or not types.num_edges:
         raise DGLError("a metagraph is empty or not square")
     ends = zip(types.src.tolist(), types.dst.tolist(), strict=True)
-    return _Metagraph(types.num_src, tuple(ends))
+    return types.num_src, tuple(ends)
 
 
 def _read_relation(reader: Reader) -> tuple[Adjacency, torch.dtype]:
-    stored, _allowed = reader.marked(Magic.RELATION, 2)
+    stored, _allowed = reader.after_magic(Magic.RELATION, 2)
     matrices = []
     for form in _forms(stored):
         reader.repeated(_read_metagraph)  # of this relation alone, so it tells nothing new
@@ -103,11 +97,10 @@ def _check_one_each(kind: Kind, num_types: int, *lists: Sequence[object]) -> Non
             raise DGLError(f"a list has {len(entries)} entries for {num_types} {kind} types")
 
 
-def _table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
+def new_table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
     check_count(count, f"{kind}s")
-    table = Table(kind, name, Segments([count], _HOST), fields)
-    for field, value in fields.items():
-        table.check(field, value, count)
+    table = Table(kind, name, Segments([count], _HOST), {})
+    table.write(fields)
     return table
 
 
@@ -115,18 +108,22 @@ def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
     """Writes version 2. Each relation gets a matrix in ``forms``, which follow ``FORMS``."""
     nodes, edges = g._nodes, [relation.edges for relation in g._relations]
     ends = tuple([(relation.src, relation.dst) for relation in g._relations])
-    writer.raw(_graph_start(len(nodes), ends))
+    writer.numbers(Magic.GRAPH)
+    writer.raw(_encoded_metagraph(len(nodes), ends))
+    writer.numbers(len(ends))
     for adjacency, _, src, dst in g._relations:
-        writer.raw(_relation_start(forms))
+        writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
+        is_bipartite = int(src != dst)
         for form in forms:
-            writer.raw(_own_metagraph(src != dst))
+            writer.raw(_encoded_metagraph(1 + is_bipartite, ((0, is_bipartite),)))
             write_matrix(writer, adjacency, form, g.idtype)
     writer.numbers(len(nodes), *[table.rows.total for table in nodes])
     for tables in (nodes, edges):
         writer.numbers(len(tables))
         for table in tables:
             write_fields(writer, table)
-    writer.raw(_type_names(*[tuple([t.name for t in tables]) for tables in (nodes, edges)]))
+    for tables in (nodes, edges):
+        writer.many(writer.string, [table.name for table in tables])
 
 
 def write_fields(writer: Writer, table: Table) -> None:
@@ -136,46 +133,17 @@ def write_fields(writer: Writer, table: Table) -> None:
             table.intact(name)
 
 
-def _encoded_once(write: Callable[..., None]) -> Callable[..., bytes]:
-    """Most of a small graph's bytes describe its types, and are those of the graph before it."""
-
-    @lru_cache
-    def encoded(*arguments: Hashable) -> bytes:
-        write(Writer(buffer := BytesIO()), *arguments)
-        return buffer.getvalue()
-
-    return encoded
-
-
-@_encoded_once
-def _graph_start(writer: Writer, num_types: int, ends: tuple[tuple[int, int], ...]) -> None:
-    writer.numbers(Magic.GRAPH)
-    _write_metagraph(writer, _Metagraph(num_types, ends))
-    writer.numbers(len(ends))
-
-
-@_encoded_once
-def _relation_start(writer: Writer, forms: tuple[str, ...]) -> None:
-    writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
-
-
-@_encoded_once
-def _own_metagraph(writer: Writer, is_bipartite: bool) -> None:
-    _write_metagraph(writer, _Metagraph(1 + is_bipartite, ((0, int(is_bipartite)),)))
-
-
-@_encoded_once
-def _type_names(writer: Writer, ntypes: tuple[str, ...], etypes: tuple[str, ...]) -> None:
-    writer.many(writer.string, ntypes)
-    writer.many(writer.string, etypes)
-
-
+@lru_cache
 def _code(forms: tuple[str, ...]) -> int:
     return _BIT_SET + sum(1 << FORMS.index(form) for form in forms)
 
 
-def _write_metagraph(writer: Writer, metagraph: _Metagraph) -> None:
-    num_types, ends = metagraph
+@lru_cache
+def _encoded_metagraph(num_types: int, ends: _Ends) -> bytes:
+    """Cached, since most of a small graph's bytes describe its types."""
     src, dst = torch.tensor(ends, dtype=torch.int32, device=_HOST).T.contiguous()
+    buffer = BytesIO()
+    writer = Writer(buffer.write)
     writer.numbers(Magic.METAGRAPH)
     write_matrix(writer, Adjacency(src, dst, num_types, num_types), "csr", torch.int64)
+    return buffer.getvalue()

@@ -31,10 +31,10 @@ class PartBlock(DGLGraph):
         return int(chosen) if isinstance(u, Integral) else chosen
 
 
-class Share(NamedTuple):
+class Shard(NamedTuple):
     """The content of one part's file."""
 
-    stamp: bytes  # a hash of the whole graph and its assignment, and so the same in every part
+    checksum: bytes  # a hash of the whole graph and its assignment, and so the same in every part
     part: int
     num_nodes: int  # of the whole graph
     halo_sizes: list[int]  # how many of the halo's nodes each part owns

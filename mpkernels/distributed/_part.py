@@ -1,4 +1,4 @@
-"""A rank's part of a graph, and the rows that it trades with the others."""
+"""A rank's part of a graph, and the rows that it exchanges with the others."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from mpkernels._graphs.graph import resolve_device
 from mpkernels._graphs.storage import NID
 from mpkernels._primitives.compute import check_operand
 from mpkernels._tensors import check_values
-from mpkernels.distributed._block import Share
-from mpkernels.distributed._files import load_share
+from mpkernels.distributed._block import Shard
+from mpkernels.distributed._files import load_shard
 from mpkernels.distributed._halo import Halo, LinearMap
 from mpkernels.distributed._ranks import Ranks
 
@@ -32,22 +32,22 @@ def load_part(
     device = resolve_device(device)
     ranks = Ranks(group, device)
     with ranks.failing_together():
-        share = load_share(folder, ranks.rank, ranks.size)
-    stamps = ranks.everyones(share.stamp.hex())
-    if strays := [rank for rank, stamp in enumerate(stamps) if stamp != stamps[0]]:
+        shard = load_shard(folder, ranks.rank, ranks.size)
+    checksums = ranks.all_gather_text(shard.checksum.hex())
+    if mismatched := [rank for rank, checksum in enumerate(checksums) if checksum != checksums[0]]:
         raise DGLError(
-            f"Parts 0 and {strays[0]} in {folder} come from different partitionings: "
+            f"Parts 0 and {mismatched[0]} in {folder} come from different partitionings: "
             "give every rank its file from one call of partition"
         )
-    owned = int(ranks.sum(torch.tensor(share.block.num_dst_nodes(), device=device)))
+    owned = int(ranks.sum(torch.tensor(shard.block.num_dst_nodes(), device=device)))
     with ranks.failing_together():
-        if owned != share.num_nodes:
-            raise DGLError(f"A file is damaged: the parts own {owned} of {share.num_nodes} nodes")
-    return Part(share._replace(block=share.block.to(device)), ranks)
+        if owned != shard.num_nodes:
+            raise DGLError(f"A file is damaged: the parts own {owned} of {shard.num_nodes} nodes")
+    return Part(shard._replace(block=shard.block.to(device)), ranks)
 
 
 class Part:
-    """One rank's part of a graph, from ``load_part``. Every rank must call its methods in step.
+    """One rank's part of a graph, from ``load_part``. Every rank must make the same calls.
 
     Attributes:
         graph: A block of the edges that enter this rank's own nodes. Those are its destinations,
@@ -56,12 +56,12 @@ class Part:
             graph's ids, and ``out_degrees`` gives the whole graph's degrees.
     """
 
-    def __init__(self, share: Share, ranks: Ranks) -> None:
-        self.graph: DGLGraph = share.block
-        self._ranks, self._num_nodes = ranks, share.num_nodes
+    def __init__(self, shard: Shard, ranks: Ranks) -> None:
+        self.graph: DGLGraph = shard.block
+        self._ranks, self._num_nodes = ranks, shard.num_nodes
         ids = self.graph.srcdata[NID].to(torch.int64, copy=True)
         self._own, halo = ids.tensor_split([self.graph.num_dst_nodes()])
-        self._halo = Halo(ranks, self._own, halo, share.halo_sizes)
+        self._halo = Halo(ranks, self._own, halo, shard.halo_sizes)
 
     def exchange(self, rows: Tensor) -> Tensor:
         """From a row for each own node, a row for each source of ``graph``: a layer's input.
@@ -69,7 +69,7 @@ class Part:
         In the backward pass the halo's gradients return to their owners, and are summed there.
         """
         check_operand(self._halo.sent, "v", rows, "rows")
-        return LinearMap.apply(rows, self._halo.appended, self._halo.returned)
+        return LinearMap.apply(rows, self._halo.exchange, self._halo.exchange_backward)
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum of every rank's ``tensor``. Its gradient is summed too.
@@ -77,8 +77,6 @@ class Part:
         So if all ranks call ``backward`` on one summed loss, the mean of their parameters'
         gradients, which ``DistributedDataParallel`` takes, is that of the whole graph.
         """
-        if not isinstance(tensor, Tensor):
-            raise DGLError(f"sum takes a tensor, but got {type(tensor).__name__}")
         check_values(tensor, "the tensor to sum")
         if not (tensor.is_floating_point() or tensor.is_complex()):
             tensor = tensor.long()  # as in torch.sum

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from io import BufferedIOBase
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._conversion.merging import group_by
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._files.atomic import Filename
@@ -19,8 +19,8 @@ from mpkernels._graphs.storage import Relation
 from mpkernels._structure.metis import checked_num_parts, metis_assignment
 from mpkernels._structure.pieces import take
 from mpkernels._structure.rewiring import only_relation, refuse_block
-from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Share
-from mpkernels.distributed._files import save_shares, write_table
+from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Shard
+from mpkernels.distributed._files import save_shards, write_table
 
 _MAX_PARTS = 2**16  # Each part's file lists all parts, so the work grows with their square.
 
@@ -50,26 +50,22 @@ def partition(g: DGLGraph, num_parts: int, folder: Filename, assignment: Any = N
         raise DGLError(
             f"assignment needs a part for each of the {g.num_nodes()} nodes, but has {len(owners)}"
         )
-    save_shares(folder, _shares(g, owners, num_parts))
+    save_shards(folder, _shards(g, owners, num_parts))
     return owners.to(g.idtype)
 
 
-def _shares(g: DGLGraph, owners: Tensor, num_parts: int) -> Iterator[Share]:
+def _shards(g: DGLGraph, owners: Tensor, num_parts: int) -> Iterator[Shard]:
     """One by one, so that no copy of all the fields is ever in memory."""
-
-    def by_part(parts: Tensor) -> tuple[Tensor, ...]:
-        return parts.argsort(stable=True).split(parts.bincount(minlength=num_parts).tolist())
-
-    stamp, adjacency = _stamp(g, owners, num_parts), g._adjacency
+    checksum, adjacency = _checksum(g, owners, num_parts), g._adjacency
     out_degrees = adjacency.src.bincount(minlength=g.num_nodes()).to(g.idtype)
     # Edges keep their order, so each node's messages are reduced as in the whole graph.
-    nodes, edge_ids = by_part(owners), by_part(owners[adjacency.dst])
+    nodes, edge_ids = group_by(owners, num_parts), group_by(owners[adjacency.dst], num_parts)
     for part in range(num_parts):
         edges = Edges.by_id(adjacency, edge_ids[part])
         outside = edges.src[owners[edges.src] != part].unique().long()
-        halo = [outside[places] for places in by_part(owners[outside])]
+        halo = [outside[rows] for rows in group_by(owners[outside], num_parts)]
         block = _block(g, nodes[part], halo, edges, out_degrees)
-        yield Share(stamp, part, g.num_nodes(), list(map(len, halo)), block)
+        yield Shard(checksum, part, g.num_nodes(), list(map(len, halo)), block)
 
 
 def _block(
@@ -84,21 +80,11 @@ def _block(
     return PartBlock._assemble([sources, destinations], [relation], g.idtype)
 
 
-class _Digest(BufferedIOBase):
-    """A file that keeps only the hash of what is written to it."""
-
-    def __init__(self) -> None:
-        self.hash = hashlib.sha256()
-
-    def write(self, data: Any) -> int:
-        self.hash.update(data)
-        return memoryview(data).nbytes
-
-
-def _stamp(g: DGLGraph, owners: Tensor, num_parts: int) -> bytes:
-    writer = Writer(digest := _Digest())
+def _checksum(g: DGLGraph, owners: Tensor, num_parts: int) -> bytes:
+    digest = hashlib.sha256()
+    writer = Writer(digest.update)
     writer.numbers(num_parts, g.idtype.itemsize)
     writer.many(writer.tensor, [owners, g._adjacency.src, g._adjacency.dst])
     for table in g._tables():
         write_table(writer, table)
-    return digest.hash.digest()
+    return digest.digest()

@@ -29,7 +29,7 @@ class Ranks:
     def all_to_all(
         self, sent: Tensor, sizes_sent: Sequence[int], received: Tensor, sizes: Sequence[int]
     ) -> Tensor:
-        """Sends each rank its run of rows, and fills the contiguous ``received`` with theirs."""
+        """Sends each rank its slice of rows, and fills the contiguous ``received`` with theirs."""
         if self.size == 1:
             return received.copy_(sent)
         # As bytes, since each back end lacks some types.
@@ -43,7 +43,7 @@ class Ranks:
         )
         return received
 
-    def transposed(self, rows: Tensor) -> Tensor:
+    def exchange_rows(self, rows: Tensor) -> Tensor:
         """From a row for each rank, the row that each has for this one."""
         sent, ones = rows.to(self._device), [1] * self.size
         return self.all_to_all(sent, ones, sent.new_empty(sent.shape), ones)
@@ -54,10 +54,10 @@ class Ranks:
             dist.all_reduce(total, group=self._group)
         return total
 
-    def everyones(self, text: str) -> list[str]:
+    def all_gather_text(self, text: str) -> list[str]:
         """Each rank's ``text``. torch's calls for objects would unpickle what they are sent."""
         data = bytearray(text.encode(errors="replace")[:_MESSAGE_SIZE].ljust(_MESSAGE_SIZE))
-        rows = self.transposed(torch.frombuffer(data, dtype=torch.uint8).expand(self.size, -1))
+        rows = self.exchange_rows(torch.frombuffer(data, dtype=torch.uint8).expand(self.size, -1))
         return [row.tobytes().decode(errors="replace").rstrip() for row in rows.numpy(force=True)]
 
     @contextmanager
@@ -68,7 +68,7 @@ class Ranks:
             yield
         except DGLError as error:
             failure = str(error)
-        for rank, message in enumerate(self.everyones(failure)):
+        for rank, message in enumerate(self.all_gather_text(failure)):
             if message:
                 raise DGLError(message if rank == self.rank else f"On rank {rank}: {message}")
 

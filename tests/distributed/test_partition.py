@@ -9,7 +9,7 @@ import torch
 import mpkernels as mp
 from mpkernels import distributed
 from mpkernels.distributed import load_part, partition
-from mpkernels.distributed._files import load_share
+from mpkernels.distributed._files import load_shard
 from tests.distributed import cases
 
 THIRDS = cases.NODES % 3
@@ -31,7 +31,7 @@ def test_parts_hold_their_nodes_and_the_edges_that_enter_them(g, tmp_path, idtyp
     assert partition(g, 3, tmp_path, THIRDS.tolist()).equal(THIRDS)
     src, dst = g.edges()
     for part in range(3):
-        block = load_share(tmp_path, part, 3).block
+        block = load_shard(tmp_path, part, 3).block
         sources, own, edges = block.srcdata[mp.NID], block.dstdata[mp.NID], block.edata[mp.EID]
         assert block.is_block
         assert block.idtype == idtype
@@ -48,7 +48,7 @@ def test_parts_hold_their_nodes_and_the_edges_that_enter_them(g, tmp_path, idtyp
 
 def test_out_degrees_are_the_whole_graphs_in_every_copy(g, tmp_path):
     partition(g, 3, tmp_path, THIRDS)
-    block = load_share(tmp_path, 0, 3).block
+    block = load_shard(tmp_path, 0, 3).block
     whole = g.out_degrees(block.srcdata[mp.NID])
     block.out_degrees().zero_()
     for copy in (block, block.local_var(), block.int(), pickle.loads(pickle.dumps(block))):
@@ -60,7 +60,7 @@ def test_out_degrees_are_the_whole_graphs_in_every_copy(g, tmp_path):
 
 def test_weights_cannot_be_normalised_by_source_within_a_part(g, tmp_path):
     partition(g, 3, tmp_path, THIRDS)
-    block, weights = load_share(tmp_path, 0, 3).block, g.edata["w"][:, 0]
+    block, weights = load_shard(tmp_path, 0, 3).block, g.edata["w"][:, 0]
     edges, by_destination = block.edata[mp.EID], mp.nn.EdgeWeightNorm("right")
     assert by_destination(block, weights[edges]).equal(by_destination(g, weights)[edges])
     with pytest.raises(mp.DGLError, match="before partitioning"):
@@ -74,7 +74,7 @@ def test_type_names_stay(tmp_path):
 
 def test_a_graph_with_no_nodes(tmp_path):
     assert partition(mp.graph(([], [])), 2, tmp_path).tolist() == []
-    assert load_share(tmp_path, 1, 2).block.num_nodes() == 0
+    assert load_shard(tmp_path, 1, 2).block.num_nodes() == 0
 
 
 def test_one_part_needs_no_process_group(g, tmp_path):
@@ -97,7 +97,7 @@ def test_one_part_needs_no_process_group(g, tmp_path):
         (lambda part: part.exchange([1.0] * 60), "must be a dense tensor"),
         (lambda part: part.exchange(torch.ones(60, device="meta")), "is on meta"),
         (lambda part: part.gather(torch.ones(3)), "has 3 rows, but there are 60"),
-        (lambda part: part.sum(3), "takes a tensor"),
+        (lambda part: part.sum(3), "must be a dense tensor"),
     ],
 )
 def test_bad_rows(g, tmp_path, call, message):

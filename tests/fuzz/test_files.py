@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import mpkernels as mp
 from mpkernels.data.utils import load_labels
 from mpkernels.distributed import partition
-from mpkernels.distributed._files import load_share
+from mpkernels.distributed._files import load_shard
 from tests.fuzz.strategies import EDITS, JUNK, ODD, Refused, attempt, check_sound, fuzzed, made_odd
 from tests.graphs.files import bytewise
 from tests.graphs.twins import CATALOGUE
@@ -83,10 +83,10 @@ def test_a_damaged_graph_file(kind, data, tmp_path):
 @given(data=st.data())
 def test_a_damaged_part(data, tmp_path):
     (tmp_path / "part-0.bin").write_bytes(data.draw(damaged(sample("part"))))
-    if (share := attempt(load_share, tmp_path, 0, 2)) is not Refused:
-        block = share.block
+    if (shard := attempt(load_shard, tmp_path, 0, 2)) is not Refused:
+        block = shard.block
         check_usable(block)
-        assert block.num_src_nodes() == block.num_dst_nodes() + sum(share.halo_sizes)
+        assert block.num_src_nodes() == block.num_dst_nodes() + sum(shard.halo_sizes)
         assert block.out_degrees().sum() >= block.num_edges()
 
 
@@ -97,7 +97,7 @@ def test_a_cut_file_is_refused(kind, data, tmp_path):
     lost = data.draw(st.integers(1, len(sample(kind))))
     (path := tmp_path / "part-0.bin").write_bytes(sample(kind)[:-lost])
     with pytest.raises(mp.DGLError, match="Cannot load"):
-        load_share(tmp_path, 0, 2) if kind == "part" else mp.load_graphs(path)
+        load_shard(tmp_path, 0, 2) if kind == "part" else mp.load_graphs(path)
 
 
 def test_a_file_larger_than_memory_is_refused(tmp_path):
@@ -124,7 +124,7 @@ def test_what_is_saved_of_an_edited_field_loads(name, tmp_path):
     if attempt(mp.save_graphs, path, g) is not Refused:
         assert mp.load_graphs(path)[0][0].edata["w"].equal(g.edata["w"])
     if attempt(partition, g, 1, tmp_path) is not Refused:
-        assert load_share(tmp_path, 0, 1).block.edata["w"].equal(g.edata["w"])
+        assert load_shard(tmp_path, 0, 1).block.edata["w"].equal(g.edata["w"])
 
 
 @pytest.mark.parametrize("name", JUNK)
