@@ -1,4 +1,4 @@
-"""``multi_update_all``: each edge type with its own functions, and how their results meet."""
+"""``multi_update_all``: message passing with its own functions for each edge type."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -8,15 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.rows import derived, describe
 from mpkernels._graphs.storage import Fields, Table
-from mpkernels._passing.messages import (
-    NodeFunction,
-    applied,
-    received,
-)
+from mpkernels._passing.messages import NodeFunction, applied, received
 from mpkernels.function import _Reduce
 
 CrossReducer = str | Callable[[list[Tensor]], Tensor]
@@ -36,57 +33,49 @@ def multi_update_all(
     cross_reducer: CrossReducer,
     apply_node_func: NodeFunction | None = None,
 ) -> None:
-    """Runs ``update_all`` for several edge types, and joins the fields that meet at a node type.
+    """Runs ``update_all`` for several edge types, and combines the results for each node type.
 
     ``etype_dict`` maps an edge type to a message function, a reduce function and perhaps a node
     function. ``cross_reducer`` is ``"sum"``, ``"mean"``, ``"max"``, ``"min"``, ``"stack"`` (along
     dimension 1, in the order of the edge types), or a function of a list of tensors.
     ``apply_node_func`` then runs on each node type that was reached.
     """
-    if not (
-        cross_reducer in CROSS_REDUCERS
-        if isinstance(cross_reducer, str)
-        else callable(cross_reducer)
-    ):
-        raise DGLError(
-            f"cross_reducer must be a function or one of {tuple(CROSS_REDUCERS)}, "
-            f"but got {shown(cross_reducer)}"
-        )
-    steps = _checked_steps(g, etype_dict)
+    if not callable(cross_reducer):
+        check_choice("cross_reducer", cross_reducer, tuple(CROSS_REDUCERS))
+    by_etype = _checked_functions(g, etype_dict)
     if cross_reducer == "stack":
-        steps.sort(key=lambda step: step[0])
+        by_etype.sort(key=lambda item: item[0])
 
     results: dict[Table, dict[str, list[Tensor]]] = {}
     fallbacks: dict[Table, Fields] = {}
-    for place, (message_func, reduce_func, *node_func) in steps:
-        relation = g._relations[place]
+    for etype_id, (message_func, reduce_func, *node_func) in by_etype:
+        relation = g._relations[etype_id]
         table = g._nodes[relation.dst]
         fields = received(g, relation, message_func, reduce_func)
         fields = applied(g, table, fields, *node_func)
         by_name = results.setdefault(table, {})
-        if (
-            relation.adjacency.num_edges
-            or isinstance(reduce_func, _Reduce)
-            or cross_reducer == "stack"
-        ):
+        has_result = relation.adjacency.num_edges or isinstance(reduce_func, _Reduce)
+        if has_result or cross_reducer == "stack":
             for name, value in fields.items():
                 values = by_name.setdefault(name, [])
                 values.append(value)
-                if cross_reducer == "sum":  # as they come, or many edge types would crowd memory
-                    by_name[name] = [_crossed(table, name, values, "sum")]
-        else:  # a Python function that had nothing to reduce has no say beside others
+                if cross_reducer == "sum":  # at once, so that only one tensor is held
+                    by_name[name] = [_cross_reduce(table, name, values, "sum")]
+        else:  # A UDF that got no messages counts only if no other edge type gives the field.
             fallbacks.setdefault(table, {}).update(fields)
 
     updates = {}
     for table, by_name in results.items():
-        fields = {name: _crossed(table, name, by_name[name], cross_reducer) for name in by_name}
+        fields = {
+            name: _cross_reduce(table, name, by_name[name], cross_reducer) for name in by_name
+        }
         fields = fallbacks.get(table, {}) | fields
         updates[table] = fields | applied(g, table, fields, apply_node_func)
     for table, fields in updates.items():
         table.fields.update(fields)
 
 
-def _checked_steps(g: Graph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]:
+def _checked_functions(g: Graph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]:
     if not isinstance(etype_dict, Mapping):
         raise DGLError(f"etype_dict must be a dict by edge type, but got {shown(etype_dict)}")
     for etype, functions in etype_dict.items():
@@ -98,7 +87,7 @@ def _checked_steps(g: Graph, etype_dict: Any) -> list[tuple[int, Sequence[Any]]]
     return [(g.get_etype_id(etype), functions) for etype, functions in etype_dict.items()]
 
 
-def _crossed(table: Table, name: str, values: list[Tensor], how: CrossReducer) -> Tensor:
+def _cross_reduce(table: Table, name: str, values: list[Tensor], how: CrossReducer) -> Tensor:
     if len(values) == 1 and how != "stack":
         return values[0]
     if callable(how):

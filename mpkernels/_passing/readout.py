@@ -1,6 +1,6 @@
-"""From the nodes or edges of a batch to its members, and back.
+"""Readouts: from the nodes or edges of a batch to one row for each member graph, and back.
 
-Rows send messages to their member, so these run on the kernels of ``update_all``.
+Each node or edge sends a message to its member, so these run on the kernels of ``update_all``.
 """
 
 import math
@@ -122,7 +122,7 @@ def topk_nodes(
     sortby: int | None = None,
     ntype: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Each member's ``k`` top values of a node field, and their nodes' places in the member.
+    """Each member's ``k`` top values of a node field, and their nodes' ids within the member.
 
     Each column is ranked on its own, or whole rows by the column ``sortby``. The top values are the
     largest, or without ``descending`` the smallest. Zeros pad a member that has too few.
@@ -139,7 +139,7 @@ def topk_edges(
     sortby: int | None = None,
     etype: EdgeType = None,
 ) -> tuple[Tensor, Tensor]:
-    """Each member's ``k`` top values of an edge field, and their edges' places in the member.
+    """Each member's ``k`` top values of an edge field, and their edges' ids within the member.
 
     Each column is ranked on its own, or whole rows by the column ``sortby``. The top values are the
     largest, or without ``descending`` the smallest. Zeros pad a member that has too few.
@@ -168,7 +168,7 @@ def _broadcast(table: Table, values: Tensor) -> Tensor:
             raise DGLError(
                 f"graph_feat needs {members} rows, one for each member, but is {describe(values)}"
             )
-        values = values.unsqueeze(0)  # a lone graph's row may come bare
+        values = values.unsqueeze(0)  # A single graph's row may lack the batch dimension.
     return compute(table.rows.adjacency, "copy", None, ("v", values, "graph_feat"))
 
 
@@ -178,14 +178,14 @@ def _topk(
     keys, k = _sort_keys(table.dense(feat), feat, sortby), at_least(0, k, "k")
     check_count(k, "the top values")
     count, width = table.rows.total + table.rows.count * k, math.prod(keys.shape[1:])
-    check_room_for_ids(count * max(width, 1) + k, "the top values and their places", keys.device)
+    check_room_for_ids(count * max(width, 1) + k, "the top values and their ids", keys.device)
     return table.derive(feat, count, lambda x: _top(x, keys, table.rows, k, bool(descending)))
 
 
 def _top(
     values: Tensor, keys: Tensor, rows: Segments, k: int, descending: bool
 ) -> tuple[Tensor, Tensor]:
-    # Sorting by key and then, stably, by member pads no member to the size of the largest.
+    # Sorting by key and then stably by member avoids padding each member to the largest's size.
     order = keys.argsort(dim=0, descending=descending, stable=True)
     order = order.gather(0, rows.owners[order].argsort(dim=0, stable=True))
 

@@ -5,19 +5,14 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from mpkernels._arguments import as_real
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._primitives.unfused_attention import unfused_attention
 from mpkernels.nn._checks import check_width
-from mpkernels.nn._options import check_sizes, width_pair
-from mpkernels.nn._shared import (
-    Features,
-    NeedsInEdges,
-    Transform,
-    destination_rows,
-    is_unmodified,
-    split_features,
-)
+from mpkernels.nn._features import Features, destination_rows, split_features
+from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
+from mpkernels.nn._shared import NeedsInEdges, Transform, is_unmodified
 
 
 class AttentionLayer(NeedsInEdges):
@@ -44,21 +39,16 @@ class AttentionLayer(NeedsInEdges):
         else:
             self.fc = nn.Linear(self._in_src_feats, width, bias=False)
 
-    def _residual(self, bias: bool) -> nn.Module:
-        width = self._num_heads * self._out_feats
-        if self._in_dst_feats == width:
-            return nn.Identity()
-        return nn.Linear(self._in_dst_feats, width, bias=bias)
-
-    @staticmethod
-    def _init_glorot(*parts: nn.Module | Tensor | None) -> None:
-        """Glorot-normal values for parameters and the weights of projections; zeros for biases."""
-        for part in parts:
-            if isinstance(part, nn.Linear) and part.bias is not None:
-                nn.init.zeros_(part.bias)
-            if isinstance(part, nn.Linear | Tensor):
-                weight = part if isinstance(part, Tensor) else part.weight
-                nn.init.xavier_normal_(weight, nn.init.calculate_gain("relu"))
+    def _add_gat_modules(
+        self, feat_drop: float, attn_drop: float, negative_slope: float, residual: bool, bias: bool
+    ) -> None:
+        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
+        self.attn_drop = checked_dropout(attn_drop, "attn_drop")
+        self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
+        given, width = self._in_dst_feats, self._num_heads * self._out_feats
+        self.res_fc: nn.Module | None = None
+        if residual:
+            self.res_fc = nn.Identity() if given == width else nn.Linear(given, width, bias=bias)
 
     def _project(
         self, graph: DGLGraph, feat: Features, drop: Transform | None = None
@@ -84,8 +74,7 @@ class AttentionLayer(NeedsInEdges):
         self, op: Callable[..., Any], graph: DGLGraph, inputs: Inputs, get_attention: bool
     ) -> tuple[Tensor, Tensor | None]:
         """GAT's or GATv2's fused ``op``, unless a user has replaced or hooked a submodule."""
-        activation: Any = self.leaky_relu
-        drop: Any = self.attn_drop
+        activation, drop = self.leaky_relu, self.attn_drop
         has_rate = is_unmodified(drop, nn.Dropout)
         can_fuse_dropout = has_rate or is_unmodified(drop, nn.Identity)
         if can_fuse_dropout and is_unmodified(activation, nn.LeakyReLU):

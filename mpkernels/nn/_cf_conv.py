@@ -6,9 +6,9 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._dglgraph import DGLGraph
-from mpkernels.nn._checks import check_fits, check_rows
+from mpkernels.nn._checks import check_input, check_rows
+from mpkernels.nn._features import Features, source_features
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import Features, source_features
 
 
 class ShiftedSoftplus(nn.Module):
@@ -55,8 +55,8 @@ class CFConv(nn.Module):
         ``[edges, edge_in_feats]``.
         """
         src = source_features(g, node_feats)
-        check_fits(src, self.project_node, "node_feats")
+        check_input(src, self.project_node, "node_feats")
         check_rows("edge_feats", edge_feats, g.num_edges(), "edges")
-        check_fits(edge_feats, self.project_edge, "edge_feats")
+        check_input(edge_feats, self.project_edge, "edge_feats")
         filters = self.project_edge(edge_feats)
         return self.project_out(ops.u_mul_e_sum(g, self.project_node(src), filters))

@@ -1,4 +1,4 @@
-"""What the layers demand of their arguments."""
+"""Checks on the graphs and tensors that the layers are called with."""
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +13,14 @@ from mpkernels._torch import assert_async
 from mpkernels._tracing import ADJACENCY, is_traced, registered, sizes_differ
 
 
-def check_tensor(name: str, tensor: Tensor) -> None:
-    """A sparse one passes, since a layer that projects first can take it."""
+def check_dense_or_sparse(name: str, tensor: Tensor) -> None:
+    """Layers that start with a matrix product accept sparse features."""
     if not isinstance(tensor, Tensor) or tensor.layout == torch.strided or tensor.is_nested:
         check_dense(tensor, name)
 
 
 def check_rows(name: str, tensor: Tensor, count: int, unit: str) -> None:
-    check_tensor(name, tensor)
+    check_dense_or_sparse(name, tensor)
     if not tensor.dim() or sizes_differ(tensor.shape[0], count):
         raise DGLError(
             f"{name} needs a row for each of the {count} {unit}, "
@@ -45,7 +45,7 @@ def check_inner_shapes(names: str, a: Tensor, b: Tensor) -> None:
 
 
 def check_edge_rank(name: str, on_edges: Tensor | None, src: Tensor) -> None:
-    """For a layer that adds what a node receives to its own row, so that both need one rank."""
+    """Messages of a higher rank than the nodes' features would broadcast when the two are added."""
     if isinstance(on_edges, Tensor) and on_edges.dim() > src.dim():
         raise DGLError(
             f"{name} of shape {tuple(on_edges.shape)} has more dimensions than "
@@ -71,7 +71,7 @@ def check_node_features(graph: DGLGraph, feat: Tensor, name: str = "feat") -> No
 
 
 def check_shape(name: str, tensor: Tensor, count: int, unit: str, width: int | None = None) -> None:
-    """Demands ``[count, width]``, or without a width any matrix of ``count`` rows."""
+    """The shape must be ``[count, width]``. Without a ``width``, any width passes."""
     check_rows(name, tensor, count, unit)
     check_matrix(name, tensor, width)
 
@@ -82,8 +82,8 @@ def check_matrix(name: str, tensor: Tensor, width: int | None = None) -> None:
         raise DGLError(f"{name} needs rows of {wanted}, but has shape {tuple(tensor.shape)}")
 
 
-def check_fits(feat: Tensor, module: object, name: str = "feat") -> None:
-    """Checks the width of ``module``'s input, unless a user has put in one that does not say it."""
+def check_input(feat: Tensor, module: object, name: str = "feat") -> None:
+    """Checks the width of ``module``'s input, if it starts with an ``nn.Linear``."""
     if type(module) is nn.Sequential and len(module):
         module = module[0]
     if type(module) is nn.Linear:
@@ -100,7 +100,7 @@ def check_no_message(layer: nn.Module) -> None:
 
 
 def check_in_degrees(graph: DGLGraph) -> None:
-    """Refuses nodes that receive nothing, since their output would ignore their input."""
+    """Refuses nodes without in-edges, whose output would not depend on any input."""
     adjacency = graph._adjacency
     if is_traced():
         # Compilers drop an op whose result is not used, but keep an assertion.

@@ -10,14 +10,14 @@ from mpkernels._arguments import as_real
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels.nn._checks import (
-    check_fits,
+    check_input,
     check_matrix,
     check_node_features,
     check_rows,
     check_width,
 )
 from mpkernels.nn._edge_weight_norm import normalised
-from mpkernels.nn._hops import Hops, add_bias, narrows, project_joined, project_terms
+from mpkernels.nn._hops import Hops, add_bias, project_concatenated, project_terms, projects_first
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import (
     NeedsInEdges,
@@ -67,15 +67,15 @@ class SGConv(NeedsInEdges):
             nn.init.zeros_(self.fc.bias)
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``edge_weight`` fills ``A``."""
+        """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``A`` holds ``edge_weight``."""
         check_node_features(graph, feat)
-        check_fits(feat, self.fc)
+        check_input(feat, self.fc)
         self._check_in_degrees(graph)
         if self._cached_h is not None:
             check_rows("the cached input", self._cached_h, len(feat), "nodes")
             return self.fc(self._cached_h)
         hops = Hops(graph, edge_weight)
-        if not self._cached and self.norm is None and narrows(self.fc, 1):
+        if not self._cached and self.norm is None and projects_first(self.fc, 1):
             return add_bias(self.fc, self._diffuse(hops, F.linear(feat, self.fc.weight)))
         feat = self._diffuse(hops, feat)
         if self.norm is not None:
@@ -85,10 +85,10 @@ class SGConv(NeedsInEdges):
         return self.fc(feat)
 
     def _diffuse(self, hops: Hops, rows: Tensor) -> Tensor:
-        rows = hops.enter(rows)
+        rows = hops.scale(rows)
         for _ in range(self._k):
             rows = hops.hop(rows)
-        return hops.leave(rows)
+        return hops.unscale(rows)
 
 
 class TAGConv(nn.Module):
@@ -122,20 +122,20 @@ class TAGConv(nn.Module):
         nn.init.xavier_normal_(self.lin.weight, nn.init.calculate_gain("relu"))
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``edge_weight`` fills ``A``."""
+        """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``A`` holds ``edge_weight``."""
         check_node_features(graph, feat)
         check_width(feat, self._in_feats)
         hops = Hops(graph, edge_weight)
-        if narrows(self.lin, self._k + 1):
+        if projects_first(self.lin, self._k + 1):
             *terms, total = project_terms(self.lin, feat, hops)
             for term in reversed(terms):  # Horner's rule
                 total = term + hops.hop(total)
-            out = add_bias(self.lin, hops.leave(total))
+            out = add_bias(self.lin, hops.unscale(total))
         else:
-            terms = [hops.enter(feat)]
+            terms = [hops.scale(feat)]
             for _ in range(self._k):
                 terms.append(hops.hop(terms[-1]))
-            out = project_joined(self.lin, terms, hops)
+            out = project_concatenated(self.lin, terms, hops)
         return finish(out, self._activation)
 
 
@@ -178,18 +178,18 @@ class ChebConv(nn.Module):
         check_matrix("feat", feat, self._in_feats)
         hops = Hops(graph)
         laplacian = _laplacian(hops, feat, lambda_max)
-        if self._k > 1 and narrows(self.linear, self._k):
+        if self._k > 1 and projects_first(self.linear, self._k):
             first, *terms, total = project_terms(self.linear, feat, hops)
             previous: Tensor | float = 0.0
             for term in reversed(terms):  # Clenshaw's rule
                 total, previous = term.add(laplacian(total), alpha=2) - previous, total
-            out = add_bias(self.linear, hops.leave(first + laplacian(total) - previous))
+            out = add_bias(self.linear, hops.unscale(first + laplacian(total) - previous))
         else:
-            terms = [hops.enter(feat)]
+            terms = [hops.scale(feat)]
             for i in range(1, self._k):
                 step = laplacian(terms[-1])
                 terms.append(step if i == 1 else 2 * step - terms[-2])
-            out = project_joined(self.linear, terms, hops)
+            out = project_concatenated(self.linear, terms, hops)
         return finish(out, self.activation)
 
 
@@ -219,7 +219,7 @@ class APPNPConv(nn.Module):
 
     Args:
         k: The number of steps.
-        alpha: The share of the input in each step.
+        alpha: The teleport probability, which is the weight of the input in each step.
         edge_drop: The rate of dropout on the edges, drawn anew for each step.
     """
 
@@ -230,7 +230,7 @@ class APPNPConv(nn.Module):
         self.edge_drop = checked_dropout(edge_drop, "edge_drop")
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Maps ``[nodes, ...]`` to the same shape. ``edge_weight`` fills ``A``."""
+        """Maps ``[nodes, ...]`` to the same shape. ``A`` holds ``edge_weight``."""
         check_node_features(graph, feat)
         if edge_weight is None:
             # Rows stay divided by the root of their out-degree until the end.
@@ -246,7 +246,7 @@ class APPNPConv(nn.Module):
         teleport, scale = self._alpha * rows, (1 - self._alpha) * src * dst
         for _ in range(self._k):
             kept = None if weight is None else self.edge_drop(weight)
-            rows = teleport.addcmul(reduce_neighbours(graph, "sum", rows, kept), scale)
+            rows = teleport.addcmul(reduce_neighbours(graph._adjacency, "sum", rows, kept), scale)
         return rows / src
 
     def extra_repr(self) -> str:

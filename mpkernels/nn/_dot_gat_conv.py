@@ -5,7 +5,7 @@ from torch import Tensor
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._attention import AttentionLayer, fused
-from mpkernels.nn._shared import Features
+from mpkernels.nn._features import Features
 from mpkernels.ops._attention import dot_attention
 
 

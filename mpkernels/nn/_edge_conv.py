@@ -8,9 +8,10 @@ from mpkernels import ops
 from mpkernels._backends.contraction import computed_type
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_fits
+from mpkernels.nn._checks import check_input
+from mpkernels.nn._features import Features, split_features
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import Features, NeedsInEdges, is_unmodified, split_features
+from mpkernels.nn._shared import NeedsInEdges, is_unmodified
 
 
 class EdgeConv(NeedsInEdges):
@@ -45,14 +46,14 @@ class EdgeConv(NeedsInEdges):
         A pair has the sources' features and the destinations', of one width.
         """
         src, dst = split_features(g, feat)
-        check_fits(src, self.theta)
-        check_fits(dst, self.phi)
+        check_input(src, self.theta)
+        check_input(dst, self.phi)
         self._check_in_degrees(g)
-        if not self._separates(src):
+        if not self._is_affine(src):
             messages = ops.e_add_v(g, self.theta(ops.v_sub_u(g, dst, src)), self.phi(dst))
             return ops.copy_e_max(g, self.bn(messages) if self.batch_norm else messages)
 
-        # A message is sent[u] + own[v], and the second part leaves the maximum.
+        # A message is sent[u] + own[v], so own[v] can be added after the maximum.
         sent = F.linear(src, -self.theta.weight)
         own = self.phi(dst) + (self.theta(dst) if dst is not src else self.theta.bias - sent)
         if self.batch_norm:
@@ -61,8 +62,8 @@ class EdgeConv(NeedsInEdges):
             own = own.masked_fill((g.in_degrees() == 0).view(-1, *[1] * (own.dim() - 1)), 0)
         return ops.copy_u_max(g, sent) + own
 
-    def _separates(self, src: Tensor) -> bool:
-        """Whether the parts are still the affine maps that the constructor made."""
+    def _is_affine(self, src: Tensor) -> bool:
+        """Whether ``theta`` and ``bn`` are known to be affine, so that a message splits in two."""
         if not is_unmodified(self.theta, nn.Linear) or self.theta.bias is None:
             return False
         return not self.batch_norm or (
@@ -70,14 +71,14 @@ class EdgeConv(NeedsInEdges):
         )
 
     def _normalised(self, g: DGLGraph, sent: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """Two parts that add up to ``bn(sent[u] + own[v])``."""
+        """Two terms that add up to ``bn(sent[u] + own[v])``."""
         bn, mean, variance = self.bn, self.bn.running_mean, self.bn.running_var
         if g.num_edges() == 0:
             return sent, own
         if bn.training or mean is None or variance is None:
             mean, variance = _moments(g, sent, own)
             if bn.training and bn.track_running_stats:
-                _track(bn, mean, variance, g.num_edges())
+                _update_running_stats(bn, mean, variance, g.num_edges())
         scale = bn.weight * (variance + bn.eps).rsqrt()
         scale, shift = scale.to(own.dtype), (bn.bias - mean * scale).to(own.dtype)
         return sent * scale, shift.addcmul(own, scale)
@@ -89,17 +90,17 @@ def _moments(g: DGLGraph, sent: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
     if edges == 1:
         raise DGLError("batch_norm needs more than one edge to take its statistics from")
     degrees = g._adjacency.degrees("u"), g._adjacency.degrees("v")
-    src_share, dst_share = (d.to(dtype)[:, None] / edges for d in degrees)
-    sent_mean, own_mean = (src_share * sent).sum(0), (dst_share * own).sum(0)
+    src_weight, dst_weight = (d.to(dtype)[:, None] / edges for d in degrees)
+    sent_mean, own_mean = (src_weight * sent).sum(0), (dst_weight * own).sum(0)
     sent, own = sent - sent_mean, own - own_mean
-    crossed = own * (dst_share * own).add(ops.copy_u_sum(g, sent), alpha=2 / edges)
-    variance = (src_share * sent.square()).sum(0) + crossed.sum(0)
+    crossed = own * (dst_weight * own).add(ops.copy_u_sum(g, sent), alpha=2 / edges)
+    variance = (src_weight * sent.square()).sum(0) + crossed.sum(0)
     return sent_mean + own_mean, variance.clamp(min=0)
 
 
 @torch.no_grad()
-def _track(bn: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
-    """Moves the running statistics as a call of ``bn`` on ``count`` rows would."""
+def _update_running_stats(bn: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Updates the running statistics as a call of ``bn`` on ``count`` rows would."""
     batches = bn.get_buffer("num_batches_tracked").add_(1)
     rate = 1 / int(batches) if bn.momentum is None else bn.momentum
     for name, value in (("running_mean", mean), ("running_var", variance * (count / (count - 1)))):

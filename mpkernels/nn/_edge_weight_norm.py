@@ -49,8 +49,8 @@ def normalised(graph: DGLGraph, weight: Tensor, norm: str = "both", eps: float =
             "norm='both' needs all the edges that leave a source, but this is one part of a graph: "
             "normalise the weights before partitioning"
         )
-    adjacency.csr("u")  # Built here, it stays with the graph.
+    adjacency.csr("u")  # Cached on the graph, since the reversed view is temporary.
     leaving = compute(adjacency.reversed(), "copy", "sum", ("e", weight, "edge_weight")) + eps
-    # No edge reads a total of 0, but its infinite root would spoil higher derivatives.
+    # No edge reads a total of 0, but its infinite rsqrt would make higher derivatives NaN.
     src, dst = (total.masked_fill(total == 0, 1).rsqrt() for total in (leaving, entering))
     return weight * ops.u_mul_v(graph, src, dst)

@@ -13,7 +13,7 @@ from mpkernels.nn._shared import is_unmodified
 
 
 class EGNNConv(nn.Module):
-    """Updates features ``h`` and coordinates ``x``, in step with any rotation or shift of ``x``.
+    """Updates features ``h`` and coordinates ``x``, equivariant to rotations and shifts of ``x``.
 
     The message along ``u→v`` is ``m = edge_mlp([h[u], h[v], |x[u] - x[v]|², edge_feat])``. Then
     ``h[v] = node_mlp([h[v], sum of m])``, and ``x[v]`` moves by the mean of ``coord_mlp(m)`` times
@@ -21,7 +21,7 @@ class EGNNConv(nn.Module):
 
     Args:
         in_size: The width of the nodes' input.
-        hidden_size: The width of the messages, and of each perceptron's inside.
+        hidden_size: The width of the messages, and of each MLP's hidden layer.
         out_size: The width of the nodes' output.
         edge_feat_size: The width of the edges' input.
     """
@@ -35,13 +35,13 @@ class EGNNConv(nn.Module):
         self.in_size, self.hidden_size = in_size, hidden_size
         self.out_size, self.edge_feat_size = out_size, edge_feat_size
 
-        def perceptron(inputs: int, outputs: int, bias: bool = True) -> nn.Sequential:
+        def mlp(inputs: int, outputs: int, bias: bool = True) -> nn.Sequential:
             first = nn.Linear(inputs, hidden_size)
             return nn.Sequential(first, nn.SiLU(), nn.Linear(hidden_size, outputs, bias))
 
-        self.edge_mlp = perceptron(2 * in_size + 1 + edge_feat_size, hidden_size).append(nn.SiLU())
-        self.node_mlp = perceptron(in_size + hidden_size, out_size)
-        self.coord_mlp = perceptron(hidden_size, 1, bias=False)
+        self.edge_mlp = mlp(2 * in_size + 1 + edge_feat_size, hidden_size).append(nn.SiLU())
+        self.node_mlp = mlp(in_size + hidden_size, out_size)
+        self.coord_mlp = mlp(hidden_size, 1, bias=False)
 
     def forward(
         self,
@@ -77,7 +77,7 @@ class EGNNConv(nn.Module):
         mlp = self.edge_mlp
         if not (is_unmodified(mlp, nn.Sequential) and is_unmodified(first := mlp[0], nn.Linear)):
             return mlp(torch.cat([ops.copy_u(graph, h), ops.copy_v(graph, h), on_edges], 1))
-        # The first layer is a sum over its inputs, and two of them depend on one node each.
+        # The first layer is linear, so its terms for h[u] and h[v] are computed once for each node.
         src, dst, edge = first.weight.split([self.in_size, self.in_size, on_edges.shape[1]], 1)
         out = ops.u_add_v(graph, F.linear(h, src), F.linear(h, dst, first.bias))
         out = out.addmm_(on_edges.to(out.dtype), edge.T.to(out.dtype))

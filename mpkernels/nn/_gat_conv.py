@@ -4,14 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._arguments import as_real
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._attention import AttentionLayer
 from mpkernels.nn._checks import check_rows
-from mpkernels.nn._options import checked_dropout
-from mpkernels.nn._shared import Features, Transform, finish
+from mpkernels.nn._features import Features
+from mpkernels.nn._shared import Transform, finish, init_glorot
 
 
 class GATConv(AttentionLayer):
@@ -51,11 +50,7 @@ class GATConv(AttentionLayer):
         self._add_projections(separate=isinstance(in_feats, tuple))
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
-        self.attn_drop = checked_dropout(attn_drop, "attn_drop")
-        self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
-
-        self.res_fc = self._residual(bias) if residual else None
+        self._add_gat_modules(feat_drop, attn_drop, negative_slope, residual, bias)
         # As in DGL, a residual projection holds the layer's bias.
         has_bias = bias and not isinstance(self.res_fc, nn.Linear)
         self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if has_bias else None
@@ -65,7 +60,7 @@ class GATConv(AttentionLayer):
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the bias."""
         projections = [self.fc] if hasattr(self, "fc") else [self.fc_src, self.fc_dst]
-        self._init_glorot(*projections, self.attn_l, self.attn_r, self.res_fc)
+        init_glorot(*projections, self.attn_l, self.attn_r, self.res_fc)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 

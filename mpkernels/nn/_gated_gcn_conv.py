@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mpkernels import ops
 from mpkernels._dglgraph import DGLGraph
-from mpkernels.nn._checks import check_fits, check_inner_shapes, check_node_features, check_rows
+from mpkernels.nn._checks import check_inner_shapes, check_input, check_node_features, check_rows
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import Transform, finish
 
@@ -22,7 +22,7 @@ class GatedGCNConv(nn.Module):
         output_feats: The width of both outputs.
         dropout: The rate of dropout.
         batch_norm: Whether to normalise.
-        residual: Whether to add the inputs. It counts only if the three widths are equal.
+        residual: Whether to add the inputs. It has an effect only if the three widths are equal.
         activation: Applied after the batch norm.
     """
 
@@ -53,9 +53,9 @@ class GatedGCNConv(nn.Module):
         ``feat`` is ``[nodes, input_feats]``, and ``edge_feat`` is ``[edges, edge_feats]``.
         """
         check_node_features(graph, feat)
-        check_fits(feat, self.A)
+        check_input(feat, self.A)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
-        check_fits(edge_feat, self.C, "edge_feat")
+        check_input(edge_feat, self.C, "edge_feat")
         check_inner_shapes("feat and edge_feat", feat, edge_feat)
         edges = ops.u_add_v(graph, self.D(feat), self.E(feat)).add_(self.C(edge_feat))
         gates = edges.sigmoid()

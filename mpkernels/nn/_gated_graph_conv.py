@@ -3,13 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from mpkernels import ops
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._primitives.compute import compute
 from mpkernels.nn._checks import check_matrix, check_node_features
-from mpkernels.nn._options import check_parts, check_sizes
-from mpkernels.nn._shared import NeedsInEdges, Transform
+from mpkernels.nn._options import check_room_for_modules, check_sizes
+from mpkernels.nn._shared import NeedsInEdges, Transform, init_glorot, reduce_neighbours
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.ops._matmul import checked_types
 
@@ -18,7 +16,7 @@ class GatedGraphConv(NeedsInEdges):
     """GGNN: ``n_steps`` times ``h[v] = gru(sum over e = u→v of linears[etypes[e]](h[u]), h[v])``.
 
     Args:
-        in_feats: The width of the input, which zeros pad to the first ``h``.
+        in_feats: The width of the input, which is padded with zeros to make the first ``h``.
         out_feats: The width of ``h`` and of the output.
         n_steps: The number of steps.
         n_etypes: The number of edge types.
@@ -33,7 +31,7 @@ class GatedGraphConv(NeedsInEdges):
         super().__init__()
         check_sizes(in_feats=in_feats, n_steps=n_steps)
         check_sizes(1, out_feats=out_feats, n_etypes=n_etypes)
-        check_parts("n_etypes", n_etypes, int(out_feats) ** 2)
+        check_room_for_modules("n_etypes", n_etypes, int(out_feats) ** 2)
         if in_feats > out_feats:
             raise DGLError(f"in_feats must not exceed out_feats, but {in_feats} > {out_feats}")
         self._in_feats, self._out_feats = in_feats, out_feats
@@ -45,9 +43,7 @@ class GatedGraphConv(NeedsInEdges):
     def reset_parameters(self) -> None:
         """Gives the GRU torch's default weights, and each type Glorot-normal ones and no bias."""
         self.gru.reset_parameters()
-        for linear in self.linears:
-            nn.init.xavier_normal_(linear.get_parameter("weight"), nn.init.calculate_gain("relu"))
-            nn.init.zeros_(linear.get_parameter("bias"))
+        init_glorot(*self.linears)
 
     def forward(self, graph: DGLGraph, feat: Tensor, etypes: Tensor | None = None) -> Tensor:
         """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. One type needs no ``etypes``."""
@@ -64,16 +60,16 @@ class GatedGraphConv(NeedsInEdges):
         if etypes is None:
             if self._n_etypes != 1:
                 raise DGLError(f"a layer with {self._n_etypes} edge types needs etypes")
-            return lambda h: ops.copy_u_sum(graph, self.linears[0](h))
-        # Featurisers give types as floats, and DGL takes them.
+            return lambda h: reduce_neighbours(graph._adjacency, "sum", self.linears[0](h), None)
+        # Molecule featurisers give edge types as floats, which DGL accepts.
         if isinstance(etypes, Tensor) and etypes.is_floating_point() and not etypes.frac().any():
             etypes = etypes.long()
         types = checked_types(etypes, self._n_etypes, graph._adjacency.src, "etypes")
         _, copies, adjacency = split_by_type(graph._adjacency, "u", types, self._n_etypes)
 
         def receive(h: Tensor) -> Tensor:
-            runs = copies.spread(h).split(copies.runs.lengths)
-            sent = torch.cat([linear(run) for linear, run in zip(self.linears, runs, strict=True)])
-            return compute(adjacency, "copy", "sum", ("u", sent, "feat"))
+            by_type = copies.gather(h).split(copies.segments.lengths)
+            sent = torch.cat([linear(x) for linear, x in zip(self.linears, by_type, strict=True)])
+            return reduce_neighbours(adjacency, "sum", sent, None)
 
         return receive

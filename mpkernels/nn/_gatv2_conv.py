@@ -4,12 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels import ops
-from mpkernels._arguments import as_real
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._attention import AttentionLayer
-from mpkernels.nn._options import checked_dropout
-from mpkernels.nn._shared import Features, Transform, finish
+from mpkernels.nn._features import Features
+from mpkernels.nn._shared import Transform, finish, init_glorot
 
 
 class GATv2Conv(AttentionLayer):
@@ -49,20 +48,17 @@ class GATv2Conv(AttentionLayer):
         super().__init__(in_feats, out_feats, num_heads, allow_zero_in_degree)
         width = num_heads * out_feats
         self.fc_src = nn.Linear(self._in_src_feats, width, bias=bias)
-        shares = share_weights and not isinstance(in_feats, tuple)
-        self.fc_dst = self.fc_src if shares else nn.Linear(self._in_dst_feats, width, bias=bias)
+        tied = share_weights and not isinstance(in_feats, tuple)
+        self.fc_dst = self.fc_src if tied else nn.Linear(self._in_dst_feats, width, bias=bias)
         self.attn = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self.feat_drop = checked_dropout(feat_drop, "feat_drop")
-        self.attn_drop = checked_dropout(attn_drop, "attn_drop")
-        self.leaky_relu = nn.LeakyReLU(as_real(negative_slope, "negative_slope"))
-        self.res_fc = self._residual(bias) if residual else None
+        self._add_gat_modules(feat_drop, attn_drop, negative_slope, residual, bias)
         self.activation, self.share_weights, self.bias = activation, share_weights, bias
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the biases."""
-        self._init_glorot(self.fc_src, None if self.fc_dst is self.fc_src else self.fc_dst)
-        self._init_glorot(self.attn, self.res_fc)
+        init_glorot(self.fc_src, None if self.fc_dst is self.fc_src else self.fc_dst)
+        init_glorot(self.attn, self.res_fc)
 
     def forward(
         self, graph: DGLGraph, feat: Features, get_attention: bool = False

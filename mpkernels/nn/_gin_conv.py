@@ -7,8 +7,9 @@ from mpkernels import ops
 from mpkernels._arguments import as_real, check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_edge_rank, check_fits, check_no_message, check_rows
-from mpkernels.nn._shared import Features, Transform, finish, reduce_neighbours, split_features
+from mpkernels.nn._checks import check_edge_rank, check_input, check_no_message, check_rows
+from mpkernels.nn._features import Features, split_features
+from mpkernels.nn._shared import Transform, finish, reduce_neighbours
 
 
 class GINConv(nn.Module):
@@ -44,7 +45,7 @@ class GINConv(nn.Module):
         """
         src, dst = _alike_features(graph, feat)
         check_edge_rank("edge_weight", edge_weight, src)
-        received = reduce_neighbours(graph, self._aggregator_type, src, edge_weight)
+        received = reduce_neighbours(graph._adjacency, self._aggregator_type, src, edge_weight)
         return finish(_update(self, received, dst), self.apply_func, self.activation)
 
     def extra_repr(self) -> str:
@@ -80,7 +81,7 @@ class GINEConv(nn.Module):
 def _update(layer: GINConv | GINEConv, received: Tensor, own: Tensor) -> Tensor:
     """The input of ``apply_func``."""
     out = received.addcmul(own, 1 + layer.eps)
-    check_fits(out, layer.apply_func)
+    check_input(out, layer.apply_func)
     return out
 
 

@@ -7,16 +7,9 @@ from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_width
+from mpkernels.nn._features import Features, source_features
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import (
-    Features,
-    NeedsInEdges,
-    Transform,
-    degree_scale,
-    finish,
-    reduce_neighbours,
-    source_features,
-)
+from mpkernels.nn._shared import NeedsInEdges, Transform, degree_scale, finish, reduce_neighbours
 
 # For each norm, the powers of the source's out-degree and of the destination's in-degree.
 _POWERS = {"both": (-0.5, -0.5), "left": (-1.0, 0.0), "right": (0.0, -1.0), "none": (0.0, 0.0)}
@@ -86,20 +79,20 @@ class GraphConv(NeedsInEdges):
             check_width(src, weight.shape[-2] if weight.dim() > 1 else weight.shape[0])
         self._check_in_degrees(graph)
 
-        # The weight commutes with the sum, so the edges carry whichever side is narrower.
-        narrows = self._in_feats > self._out_feats
+        # The weight is applied before or after the sum, whichever makes the summed rows narrower.
+        project_first = self._in_feats > self._out_feats
         src_power, dst_power = _POWERS[self._norm]
-        if weight is not None and narrows:
+        if weight is not None and project_first:
             src = src @ weight
         if src_power:
             src = src * degree_scale(graph.out_degrees(), src_power, src)
-        out = reduce_neighbours(graph, "sum", src, edge_weight)
+        out = reduce_neighbours(graph._adjacency, "sum", src, edge_weight)
         if dst_power:
             scale = degree_scale(graph.in_degrees(), dst_power, out)
             out = out.mul_(scale) if out.is_floating_point() else out * scale
         bias: Tensor | None = self.bias
-        if weight is not None and not narrows:
-            if weight.dim() == 2:  # The bias rides on the product, which saves a pass.
+        if weight is not None and not project_first:
+            if weight.dim() == 2:  # Adding the bias inside the product saves a pass over memory.
                 out, bias = nn.functional.linear(out, weight.T, bias), None
             else:
                 out = out @ weight

@@ -13,7 +13,7 @@ from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import missing
 from mpkernels._passing.multi_update import CROSS_REDUCERS
 from mpkernels._primitives.compute import check_field
-from mpkernels.nn._checks import check_fits, check_tensor
+from mpkernels.nn._checks import check_dense_or_sparse, check_input
 from mpkernels.nn._options import check_sizes
 
 _Key = TypeVar("_Key")
@@ -21,13 +21,13 @@ _ByNodeType = Mapping[str, Tensor]
 
 
 def _by_type(name: str, values: Any) -> Any:
-    if not hasattr(values, "items"):  # torch's ModuleDict and ParameterDict are no Mappings
+    if not hasattr(values, "items"):  # torch's ModuleDict and ParameterDict are not Mappings
         raise DGLError(f"{name} must be a dictionary by type, but got {type(values).__name__}")
     return values
 
 
 def _module(modules: nn.ModuleDict, *keys: object) -> nn.Module:
-    """The module for the first of ``keys`` that has one. A tuple is stored as its text."""
+    """The module for the first of ``keys`` that has one. The keys are stored as strings."""
     for key in keys:
         if str(key) in modules:
             return modules[str(key)]
@@ -98,7 +98,7 @@ class HeteroGraphConv(nn.Module):
         if any(shape != shapes[0] for shape in shapes):
             raise DGLError(f"the results for {ntype!r} need one shape, but have {shapes}")
         if self.agg_fn == "sum" and len(parts) == 1:
-            return parts[0].clone()  # A user's layer may have saved it, or handed its input back.
+            return parts[0].clone()  # The layer may have saved it, or returned its own input.
         return CROSS_REDUCERS[self.agg_fn](parts)
 
 
@@ -119,8 +119,8 @@ class HeteroLinear(nn.Module):
         out = {}
         for key, rows in _by_type("feat", feat).items():
             linear = _module(self.linears, key)
-            check_tensor(f"feat[{key!r}]", rows)
-            check_fits(rows if rows.dim() > 1 else rows[None], linear, f"feat[{key!r}]")
+            check_dense_or_sparse(f"feat[{key!r}]", rows)
+            check_input(rows if rows.dim() > 1 else rows[None], linear, f"feat[{key!r}]")
             out[key] = linear(rows)
         return out
 
@@ -154,13 +154,13 @@ class HeteroEmbedding(nn.Module):
         return {key: self._look_up(key, ids) for key, ids in by_type.items()}
 
     def _look_up(self, key: object, ids: Tensor) -> Tensor:
-        check_tensor(f"the ids of {key!r}", ids)
+        check_dense_or_sparse(f"the ids of {key!r}", ids)
         if ids.dtype not in (torch.int32, torch.int64):
             raise DGLError(f"the ids of {key!r} must be int32 or int64, but got {ids.dtype}")
         table = _module(self.embeds, key)
         try:
             return table(ids)
-        except IndexError as error:  # torch checks the ids anyway, but names none
+        except IndexError as error:  # torch checks the ids anyway, but does not say which is bad
             raise DGLError(
                 f"the ids of {key!r} must be at least 0 and below {table.num_embeddings}, "
                 f"but run from {int(ids.min())} to {int(ids.max())}"

@@ -7,12 +7,13 @@ from torch import Tensor, nn
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
-from mpkernels.nn._options import check_parts, check_sizes, checked_dropout
-from mpkernels.nn._shared import destination_rows, is_unmodified, look_up
+from mpkernels.nn._features import destination_rows
+from mpkernels.nn._options import check_room_for_modules, check_sizes, checked_dropout
+from mpkernels.nn._shared import is_unmodified, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention
-from mpkernels.ops._matmul import ByType, checked_types, multiply_runs
+from mpkernels.ops._matmul import ByType, checked_types, multiply_segments
 
 
 class HGTConv(nn.Module):
@@ -45,7 +46,8 @@ class HGTConv(nn.Module):
         super().__init__()
         check_sizes(1, in_size=in_size, head_size=head_size, num_heads=num_heads)
         check_sizes(num_ntypes=num_ntypes, num_etypes=num_etypes)
-        check_parts("num_heads", num_heads, 2 * int(num_etypes) * int(head_size) ** 2)
+        # Each head has two matrices for each edge type.
+        check_room_for_modules("num_heads", num_heads, 2 * int(num_etypes) * int(head_size) ** 2)
         self.in_size, self.head_size, self.num_heads = in_size, head_size, num_heads
         self.sqrt_d, self.use_norm = math.sqrt(head_size), use_norm
         width = num_heads * head_size
@@ -70,7 +72,7 @@ class HGTConv(nn.Module):
         """Maps ``[sources, in_size]`` to ``[destinations, num_heads * head_size]``.
 
         ``ntype`` has the type of each source, and ``etype`` that of each edge.
-        Nodes sorted by type are faster. The layer sees that itself, whatever ``presorted`` says.
+        Nodes sorted by type are faster. The layer detects that, and ignores ``presorted``.
         """
         check_no_message(self)
         check_shape("x", x, sole_relation(g).adjacency.num_src, "source nodes", self.in_size)
@@ -87,7 +89,7 @@ class HGTConv(nn.Module):
         return self.norm(out) if self.use_norm else out
 
     def _attend(self, g: DGLGraph, etype: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        """A source makes one key and one value for each type of edge that leaves it."""
+        """Computes a key and a value for each source and each of its edge types, not each edge."""
         priors = torch.stack(list(self.relation_pri), 1)
         types = checked_types(etype, len(priors), g._adjacency.src, "etype")
         edges = split_by_type(g._adjacency, "u", types, len(priors))
@@ -99,11 +101,12 @@ class HGTConv(nn.Module):
 
 def _by_head(heads: nn.ModuleList, copies: ByType, rows: Tensor, scales: Tensor) -> Tensor:
     """Each copy's row, through each head's layer for its type and times ``scales[type, head]``."""
-    rows, runs = copies.spread(rows), copies.runs
+    rows, segments = copies.gather(rows), copies.segments
     matrices = [head._matrices() for head in heads if is_unmodified(head, TypedLinear)]
     if len(matrices) == len(heads) and all(each.dim() == 3 for each in matrices):
-        # A type's matrices are the blocks of one.
-        return multiply_runs(rows, torch.stack(matrices, 1) * scales[:, :, None, None], runs)
-    types, parts = runs.owners.long(), rows.chunk(len(heads), 1)
+        # A type's matrices, one for each head, form one block-diagonal matrix.
+        blocks = torch.stack(matrices, 1) * scales[:, :, None, None]
+        return multiply_segments(rows, blocks, segments)
+    types, parts = segments.owners.long(), rows.chunk(len(heads), 1)
     out = torch.stack([head(part, types) for head, part in zip(heads, parts, strict=True)], 1)
-    return (out * runs.spread(scales)[:, :, None]).flatten(1)
+    return (out * segments.spread(scales)[:, :, None]).flatten(1)

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from mpkernels import ops
 from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_fits, check_matrix, check_rows, check_width
+from mpkernels.nn._checks import check_input, check_matrix, check_rows, check_width
+from mpkernels.nn._features import Features, source_features, split_features
 from mpkernels.nn._options import check_sizes, width_pair
-from mpkernels.nn._shared import Features, Transform, is_unmodified, source_features, split_features
+from mpkernels.nn._shared import Transform, is_unmodified, reduce_neighbours
 
 
 class NNConv(nn.Module):
@@ -64,23 +64,23 @@ class NNConv(nn.Module):
         src = source_features(graph, feat)
         check_matrix("feat", src, self._in_src_feats)
         check_rows("efeat", efeat, graph.num_edges(), "edges")
-        out = self._receive(graph, src, efeat)
+        out = self._aggregate(graph, src, efeat)
         if self.res_fc is not None:
             dst = split_features(graph, feat)[1]
             check_width(dst, self._in_dst_feats)
             out = out + self.res_fc(dst)
         return out if self.bias is None else out + self.bias
 
-    def _receive(self, graph: DGLGraph, src: Tensor, efeat: Tensor) -> Tensor:
+    def _aggregate(self, graph: DGLGraph, src: Tensor, efeat: Tensor) -> Tensor:
         shape, edges = (self._in_src_feats, self._out_feats), graph.num_edges()
         *first, last = (
             self.edge_func if is_unmodified(self.edge_func, nn.Sequential) else [self.edge_func]
         )
-        check_fits(efeat, self.edge_func, "efeat")
+        check_input(efeat, self.edge_func, "efeat")
         for step in first:
             efeat = step(efeat)
-        if is_unmodified(last, nn.Linear) and self._can_defer(graph, last, efeat):
-            return self._through_hidden(graph, src, efeat, last)
+        if is_unmodified(last, nn.Linear) and self._projects_last(graph, last, efeat):
+            return self._project_last(graph, src, efeat, last)
         matrices = last(efeat)
         if matrices.numel() != edges * shape[0] * shape[1]:
             raise DGLError(
@@ -89,8 +89,8 @@ class NNConv(nn.Module):
             )
         return self._reduce(graph, src[:, :, None], matrices.reshape(edges, *shape)).sum(1)
 
-    def _can_defer(self, graph: DGLGraph, last: nn.Linear, hidden: Tensor) -> bool:
-        """Whether ``last`` may wait until after the sum, and would then cost less."""
+    def _projects_last(self, graph: DGLGraph, last: nn.Linear, hidden: Tensor) -> bool:
+        """Whether ``last`` can be applied after the sum over edges, and is cheaper there."""
         nodes, edges = graph.num_dst_nodes(), graph.num_edges()
         return (
             self._aggre_type != "max"
@@ -99,7 +99,7 @@ class NNConv(nn.Module):
             and nodes * last.in_features <= 2 * edges * self._out_feats
         )
 
-    def _through_hidden(
+    def _project_last(
         self, graph: DGLGraph, src: Tensor, hidden: Tensor, last: nn.Linear
     ) -> Tensor:
         """A message is linear in ``src[u] ⊗ hidden[e]``, so no edge's matrix need be formed."""
@@ -108,11 +108,10 @@ class NNConv(nn.Module):
         out = self._reduce(graph, src[:, None], hidden[:, :, None]).flatten(1) @ weight
         if last.bias is None:
             return out
-        received = ops.gspmm(graph, "copy_lhs", self._aggre_type, src, None)
-        return out + received @ last.bias.view(shape)
+        return out + self._reduce(graph, src, None) @ last.bias.view(shape)
 
-    def _reduce(self, graph: DGLGraph, src: Tensor, factors: Tensor) -> Tensor:
-        return ops.gspmm(graph, "mul", self._aggre_type, src, factors)
+    def _reduce(self, graph: DGLGraph, src: Tensor, factors: Tensor | None) -> Tensor:
+        return reduce_neighbours(graph._adjacency, self._aggre_type, src, factors, "efeat")
 
     def extra_repr(self) -> str:
         return f"aggregator_type={self._aggre_type!r}"

@@ -1,4 +1,4 @@
-"""What the layers demand of their constructors' arguments."""
+"""Checks on the arguments of the layers' constructors."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ from mpkernels._errors import DGLError
 from mpkernels._limits import MAX_COUNT, check_room
 
 _MODULE_BYTES = 4096
+"""About what the Python and C++ objects of an ``nn.Linear`` take, without its weights."""
 
 
 def check_sizes(least: int = 0, /, **sizes: Any) -> None:
-    """Widths and counts, by name."""
+    """Each keyword is a width or a count, which must be an integer from ``least`` on."""
     for name, size in sizes.items():
         if isinstance(size, bool) or not least <= as_integer(size, name) <= MAX_COUNT:
             raise DGLError(f"{name} must be at least {least} and at most {MAX_COUNT}, not {size}")
@@ -28,9 +29,10 @@ def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
     return int(widths[0]), int(widths[1])
 
 
-def check_parts(name: str, count: int, weights: int) -> None:
-    """For a list of small modules. torch refuses one weight that is past memory, but not many."""
-    weight_bytes = 4 * weights if torch.empty(0).is_cpu else 0
+def check_room_for_modules(name: str, count: int, weights_each: int) -> None:
+    """torch refuses one weight that is larger than memory, but not very many small ones."""
+    default = torch.empty(0)  # has the type and the device that new weights get
+    weight_bytes = weights_each * default.itemsize if default.is_cpu else 0
     check_room(int(count) * (_MODULE_BYTES + weight_bytes), f"a layer with {name}={count}")
 
 

@@ -10,13 +10,13 @@ from mpkernels._graphs.graph import checked_graph
 from mpkernels._passing.readout import topk_nodes
 from mpkernels._primitives.compute import compute
 from mpkernels._primitives.softmax import softmax
-from mpkernels.nn._checks import check_fits, check_rows, check_shape, check_width
-from mpkernels.nn._options import check_parts, check_sizes
+from mpkernels.nn._checks import check_input, check_rows, check_shape, check_width
+from mpkernels.nn._options import check_room_for_modules, check_sizes
 from mpkernels.nn._shared import Transform
 
 
 def _members(graph: DGLGraph, feat: Tensor) -> Adjacency:
-    """An edge from each node, and so from each row of ``feat``, to its graph."""
+    """An edge from each node to its member of the batch. ``feat`` is a field on those edges."""
     rows = checked_graph(graph)._node_table(None).rows
     check_rows("feat", feat, rows.total, "nodes")
     return rows.adjacency
@@ -53,7 +53,7 @@ class MaxPooling(_Pooling):
 
 
 class SortPooling(nn.Module):
-    """Sorts each node's features, and joins the ``k`` rows of a graph that end highest."""
+    """Sorts each node's features, and concatenates each graph's top ``k`` rows by last column."""
 
     def __init__(self, k: int) -> None:
         super().__init__()
@@ -67,10 +67,10 @@ class SortPooling(nn.Module):
         if not feat.shape[1]:
             raise DGLError(f"feat needs a column to sort by, but has shape {tuple(feat.shape)}")
         graph = graph.local_var()  # local_scope would show the field to other threads
-        # Only the chosen rows need sorting.
-        graph.ndata["peak"] = feat.detach().amax(-1, keepdim=True)
-        places = topk_nodes(graph, "peak", self.k, sortby=0)[1]
-        chosen = rows.offsets[:-1, None] + places
+        # A sorted row ends in its maximum, so only the chosen rows need sorting.
+        graph.ndata["last"] = feat.detach().amax(-1, keepdim=True)
+        top = topk_nodes(graph, "last", self.k, sortby=0)[1]
+        chosen = rows.offsets[:-1, None] + top
         padded = nn.functional.pad(feat, (0, 0, 0, 1))
         return padded[chosen.where(chosen < rows.offsets[1:, None], -1)].sort()[0].flatten(1)
 
@@ -108,8 +108,8 @@ class GlobalAttentionPooling(nn.Module):
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Gives a row for each graph, and with ``get_attention`` the weights, ``[nodes, 1]``."""
         members = _members(graph, feat)
-        check_fits(feat, self.gate_nn)
-        check_fits(feat, self.feat_nn)
+        check_input(feat, self.gate_nn)
+        check_input(feat, self.feat_nn)
         scores = self.gate_nn(feat)
         if scores.shape[-1] != 1:
             raise DGLError(f"gate_nn must give one score a node, but gave {tuple(scores.shape)}")
@@ -133,7 +133,7 @@ class Set2Set(nn.Module):
         super().__init__()
         check_sizes(n_iters=n_iters)
         check_sizes(1, input_dim=input_dim, n_layers=n_layers)
-        check_parts("n_layers", n_layers, 8 * int(input_dim) ** 2)
+        check_room_for_modules("n_layers", n_layers, 8 * int(input_dim) ** 2)  # 2 matrices a gate
         self.input_dim, self.output_dim = input_dim, 2 * input_dim
         self.n_iters, self.n_layers = n_iters, n_layers
         self.lstm = nn.LSTM(int(self.output_dim), int(input_dim), int(n_layers))
@@ -144,7 +144,7 @@ class Set2Set(nn.Module):
         self.lstm.reset_parameters()
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
-        """Gives each graph's last query, and beside it the answer."""
+        """Gives each graph's last query, concatenated with the attention's result for it."""
         members = _members(graph, feat)
         check_shape("feat", feat, members.num_edges, "nodes", self.input_dim)
         out, state = feat.new_zeros(members.num_dst, self.output_dim), None

@@ -6,19 +6,12 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._primitives.compute import compute
-from mpkernels.nn._checks import (
-    check_matrix,
-    check_no_message,
-    check_rows,
-    check_shape,
-    sole_relation,
-)
+from mpkernels.nn._checks import check_matrix, check_no_message, check_rows, sole_relation
 from mpkernels.nn._options import check_sizes, checked_dropout
-from mpkernels.nn._shared import Transform, finish, is_unmodified, look_up
+from mpkernels.nn._shared import Transform, finish, is_unmodified, look_up, reduce_neighbours
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
-from mpkernels.ops._matmul import checked_types, multiply_runs
+from mpkernels.ops._matmul import checked_types, multiply_segments
 
 
 class RelGraphConv(nn.Module):
@@ -31,7 +24,7 @@ class RelGraphConv(nn.Module):
         out_feat: The width of the output.
         num_rels: The number of edge types.
         regularizer: ``"basis"`` or ``"bdd"``, as in ``TypedLinear``.
-        num_bases: What the regularizer needs. The default is ``num_rels``.
+        num_bases: The regularizer's number of bases or blocks. The default is ``num_rels``.
         bias: Whether to learn a bias.
         activation: Applied before dropout.
         self_loop: Whether to add a projection of the node's own features.
@@ -85,13 +78,14 @@ class RelGraphConv(nn.Module):
         """
         check_no_message(self)
         adjacency = sole_relation(g).adjacency
-        check_shape("feat", feat, adjacency.num_src, "source nodes")
+        check_rows("feat", feat, adjacency.num_src, "source nodes")
+        check_matrix("feat", feat)
         if norm is not None:
             check_rows("norm", norm, adjacency.num_edges, "edges")
             norm = norm[:, None] if norm.dim() == 1 else norm
 
         if is_unmodified(self.linear_r, TypedLinear):
-            out = self._receive(adjacency, feat, etypes, norm)
+            out = self._aggregate(adjacency, feat, etypes, norm)
         else:
             messages = self.linear_r(ops.copy_u(g, feat), etypes, presorted)
             out = ops.copy_e_sum(g, messages if norm is None else messages * norm)
@@ -105,36 +99,30 @@ class RelGraphConv(nn.Module):
             out = out.addmm(own, self.loop_weight)
         return self.dropout(finish(out, self.activation))
 
-    def _receive(
+    def _aggregate(
         self, adjacency: Adjacency, feat: Tensor, etypes: Tensor, norm: Tensor | None
     ) -> Tensor:
-        """Weights commute with sums, so a weight meets a node once, however many its edges."""
+        """Multiplies by a type's weight once for each node, and not once for each edge."""
         linear = self.linear_r
         check_matrix("feat", feat, linear.in_size)
         types = checked_types(etypes, linear.num_types, adjacency.src, "etypes")
-        if norm is not None and norm.shape[1:] != (1,):  # It scales what the weights give.
+        if norm is not None and norm.shape[1:] != (1,):  # It scales the output's columns.
             check_matrix("norm", norm, linear.out_size)
             _, copies, split = split_by_type(adjacency, "u", types, linear.num_types)
-            sent = multiply_runs(copies.spread(feat), linear._matrices(), copies.runs)
-            return _sum(split, sent, norm)
+            sent = multiply_segments(copies.gather(feat), linear._matrices(), copies.segments)
+            return reduce_neighbours(split, "sum", sent, norm, "norm")
         _, copies, split = split_by_type(adjacency, "v", types, linear.num_types)
         if linear.regularizer == "basis" and len(linear.W) * adjacency.num_dst < split.num_dst:
-            return self._through_bases(adjacency, feat, types, norm)
-        received = _sum(split, feat, norm)
-        return copies.collect(multiply_runs(received, linear._matrices(), copies.runs))
+            return self._aggregate_by_basis(adjacency, feat, types, norm)
+        received = reduce_neighbours(split, "sum", feat, norm, "norm")
+        return copies.scatter_add(multiply_segments(received, linear._matrices(), copies.segments))
 
-    def _through_bases(
+    def _aggregate_by_basis(
         self, adjacency: Adjacency, feat: Tensor, types: Tensor, norm: Tensor | None
     ) -> Tensor:
-        """One sum for each basis, where those are fewer than a node's types."""
+        """Sums once for each basis, which is cheaper if a node has more edge types than that."""
         linear = self.linear_r
-        shares = look_up(linear.coeff, types)
-        shares = shares if norm is None else shares * norm
-        received = _sum(adjacency, feat[:, None], shares[:, :, None])
+        coeffs = look_up(linear.coeff, types)
+        coeffs = coeffs if norm is None else coeffs * norm
+        received = reduce_neighbours(adjacency, "sum", feat[:, None], coeffs[:, :, None], "norm")
         return received.flatten(1) @ linear.W.flatten(0, 1)
-
-
-def _sum(adjacency: Adjacency, feat: Tensor, weight: Tensor | None) -> Tensor:
-    if weight is None:
-        return compute(adjacency, "copy", "sum", ("u", feat, "feat"))
-    return compute(adjacency, "mul", "sum", ("u", feat, "feat"), ("e", weight, "norm"))

@@ -8,26 +8,19 @@ from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
+from mpkernels.nn._features import Features, destination_rows, split_features
 from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
-from mpkernels.nn._shared import (
-    Features,
-    Transform,
-    degree_scale,
-    destination_rows,
-    finish,
-    reduce_neighbours,
-    split_features,
-)
+from mpkernels.nn._shared import Transform, degree_scale, finish, reduce_neighbours
 
 
 class SAGEConv(nn.Module):
-    """GraphSAGE: ``out[v] = fc_self(feat[v]) + fc_neigh(summary of feat[u] over u→v)``.
+    """GraphSAGE: ``out[v] = fc_self(feat[v]) + fc_neigh(aggregate of feat[u] over u→v)``.
 
     Args:
         in_feats: The width of the input, or the sources' and the destinations' widths.
         out_feats: The width of the output.
-        aggregator_type: The summary. ``"mean"`` averages; ``"pool"`` takes the maximum after a
-            dense layer; ``"lstm"`` reads the neighbours in edge-id order; ``"gcn"`` averages
+        aggregator_type: How to aggregate. ``"mean"`` averages; ``"pool"`` takes the maximum after
+            a dense layer; ``"lstm"`` reads the neighbours in edge-id order; ``"gcn"`` averages
             them together with the node itself, and so has no ``fc_self``.
         feat_drop: The rate of dropout on the input.
         bias: Whether to learn a bias.
@@ -78,7 +71,7 @@ class SAGEConv(nn.Module):
     def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         """Maps ``[sources, in_feats]`` to ``[destinations, out_feats]``.
 
-        ``edge_weight`` scales each message before the summary.
+        ``edge_weight`` scales each message before it is aggregated.
         """
         src, dst = split_features(graph, feat)
         check_width(src, self._in_src_feats)
@@ -87,22 +80,22 @@ class SAGEConv(nn.Module):
         src = self.feat_drop(src)
         dst = self.feat_drop(dst) if isinstance(feat, tuple) else destination_rows(graph, src)
 
-        # A mean commutes with fc_neigh, so the edges carry whichever side is narrower.
+        # fc_neigh is applied before or after a mean, whichever makes the averaged rows narrower.
         project_first = self._aggre_type in ("mean", "gcn") and self._in_src_feats > self._out_feats
-        sent = self.fc_neigh(src) if project_first else src
+        sent, adjacency = self.fc_neigh(src) if project_first else src, graph._adjacency
         match self._aggre_type:
             case "mean":
-                out = reduce_neighbours(graph, "mean", sent, edge_weight)
+                out = reduce_neighbours(adjacency, "mean", sent, edge_weight)
             case "pool":
-                out = reduce_neighbours(graph, "max", self.fc_pool(sent).relu(), edge_weight)
+                out = reduce_neighbours(adjacency, "max", self.fc_pool(sent).relu(), edge_weight)
             case "lstm":
-                out = self._read_in_order(graph, sent, edge_weight)
+                out = self._lstm_aggregate(graph, sent, edge_weight)
             case _:
                 if isinstance(feat, tuple):
                     own = self.fc_neigh(dst) if project_first else dst
                 else:
                     own = destination_rows(graph, sent)
-                out = own + reduce_neighbours(graph, "sum", sent, edge_weight)
+                out = own + reduce_neighbours(adjacency, "sum", sent, edge_weight)
                 out = out * degree_scale(graph.in_degrees() + 1, -1.0, out)
         if not project_first:
             out = self.fc_neigh(out)
@@ -113,7 +106,7 @@ class SAGEConv(nn.Module):
             out = out + self.bias
         return finish(out, self.activation, self.norm)
 
-    def _read_in_order(self, graph: DGLGraph, src: Tensor, edge_weight: Tensor | None) -> Tensor:
+    def _lstm_aggregate(self, graph: DGLGraph, src: Tensor, edge_weight: Tensor | None) -> Tensor:
         """The LSTM's last state after each node's messages, or 0 if none come."""
         if edge_weight is not None:
             check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")

@@ -1,21 +1,16 @@
-"""The steps that the convolutions have in common."""
+"""What the convolutions have in common."""
 
 from collections.abc import Callable
 from typing import TypeGuard, TypeVar
 
 from torch import Tensor, nn
 
-from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import computed_type
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import compute
 from mpkernels._torch import has_hooks
-from mpkernels.nn._checks import check_in_degrees, check_inner_shapes, check_rows, sole_relation
-
-Features = Tensor | tuple[Tensor, Tensor]
-"""One tensor for all nodes, or one for the sources and one for the destinations."""
+from mpkernels.nn._checks import check_in_degrees
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -23,7 +18,7 @@ _Module = TypeVar("_Module", bound=nn.Module)
 
 
 class NeedsInEdges(nn.Module):
-    """A layer that refuses nodes which no edge enters, unless it is told to allow them."""
+    """A layer that refuses 0-in-degree nodes, unless it is told to allow them."""
 
     _allow_zero_in_degree: bool
 
@@ -36,58 +31,23 @@ class NeedsInEdges(nn.Module):
             check_in_degrees(graph)
 
 
-def split_features(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
-    """The sources' features and the destinations', each with its rows checked."""
-    src, dst = _both_sides(graph, feat)
-    check_inner_shapes("the sources' and destinations' features", src, dst)
-    return src, dst
-
-
-def _both_sides(graph: DGLGraph, feat: Features) -> tuple[Tensor, Tensor]:
-    relation = sole_relation(graph)
-    if isinstance(feat, tuple):
-        if len(feat) != 2:
-            raise DGLError(f"feat must be a tensor or a pair, but got a tuple of {len(feat)}")
-        src, dst = feat
-    else:
-        src = dst = feat
-    check_rows("feat", src, relation.adjacency.num_src, "source nodes")
-    if isinstance(feat, tuple):
-        check_rows("feat", dst, relation.adjacency.num_dst, "destination nodes")
-    else:
-        dst = destination_rows(graph, src)
-        unit = "destination nodes (pass a pair, for sources and destinations)"
-        check_rows("feat", dst, relation.adjacency.num_dst, unit)
-    return src, dst
-
-
-def source_features(graph: DGLGraph, feat: Features) -> Tensor:
-    """For a layer that reads only the sources, so that one tensor serves on a bipartite graph."""
-    if isinstance(feat, tuple):
-        return _both_sides(graph, feat)[0]
-    check_rows("feat", feat, sole_relation(graph).adjacency.num_src, "source nodes")
-    return feat
-
-
 def is_unmodified(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
-    """Whether a layer may work with ``module``'s parameters instead of calling it."""
+    """Whether ``module`` is exactly a ``kind`` with no hooks, so that a layer need not call it."""
     # Libraries that offload or quantise wrap a module by giving the instance a forward.
     return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__
 
 
-def destination_rows(graph: DGLGraph, src: Tensor) -> Tensor:
-    """The destinations' part of a tensor over the sources. In a block they come first."""
-    return src[: graph.num_dst_nodes()] if graph.is_block else src
-
-
 def reduce_neighbours(
-    graph: DGLGraph, reducer: str, src: Tensor, edge_weight: Tensor | None
+    adjacency: Adjacency,
+    reducer: str,
+    feat: Tensor,
+    weight: Tensor | None,
+    name: str = "edge_weight",
 ) -> Tensor:
-    """Each destination's reduction of its sources' rows, weighted if there are weights."""
-    if edge_weight is None:
-        return ops.gspmm(graph, "copy_lhs", reducer, src, None)
-    check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
-    return ops.gspmm(graph, "mul", reducer, src, edge_weight)
+    """SpMM: reduces each destination's sources, times the edges' ``weight`` if there is one."""
+    if weight is None:
+        return compute(adjacency, "copy", reducer, ("u", feat, "feat"))
+    return compute(adjacency, "mul", reducer, ("u", feat, "feat"), ("e", weight, name))
 
 
 def look_up(table: Tensor, checked_ids: Tensor) -> Tensor:
@@ -105,10 +65,20 @@ def degree_scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
     return scale.view(-1, *[1] * (like.dim() - 1))
 
 
+def init_glorot(*parts: nn.Module | Tensor | None) -> None:
+    """Draws Glorot-normal values for tensors and for ``nn.Linear`` weights, and zeroes biases."""
+    for part in parts:
+        if isinstance(part, nn.Linear) and part.bias is not None:
+            nn.init.zeros_(part.bias)
+        if isinstance(part, nn.Linear | Tensor):
+            weight = part if isinstance(part, Tensor) else part.weight
+            nn.init.xavier_normal_(weight, nn.init.calculate_gain("relu"))
+
+
 def finish(out: Tensor, *steps: Transform | None) -> Tensor:
-    """Applies the user's own last steps, and keeps the result editable in place."""
+    """Applies those of ``steps`` that are given, such as an activation and a norm."""
     given = [step for step in steps if step is not None]
     for step in given:
         out = step(out)
-    # Functions such as relu save their result for the backward pass.
+    # Functions such as relu save their result for backward, and the caller may edit it in place.
     return out.clone() if given and out.requires_grad else out

@@ -10,20 +10,17 @@ from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import checked_graph
-from mpkernels.nn._checks import check_matrix, check_tensor
+from mpkernels.nn._checks import check_dense_or_sparse, check_matrix
 from mpkernels.nn._options import check_sizes
 
 
 class Sequential(nn.Sequential):
-    """Calls each layer with a graph and with all that the layer before it gave."""
+    """Calls each layer with a graph and with the outputs of the layer before it."""
 
     def forward(self, graph: DGLGraph | Sequence[DGLGraph], *feats: Any) -> Any:
         """``graph`` is one for all layers, or a list with one for each."""
-        graphs = (
-            graph
-            if isinstance(graph, list | tuple)
-            else [checked_graph(cast(DGLGraph, graph))] * len(self)
-        )
+        is_list = isinstance(graph, list | tuple)
+        graphs: Any = graph if is_list else [checked_graph(cast(DGLGraph, graph))] * len(self)
         if len(graphs) != len(self):
             raise DGLError(f"there are {len(self)} layers, but a list of {len(graphs)} graphs")
         out = feats
@@ -76,7 +73,7 @@ class JumpingKnowledge(nn.Module):
         if not (isinstance(feats, list | tuple) and feats):
             raise DGLError("feat_list must be a list of one or more tensors")
         for feat in feats:
-            check_tensor("each of feat_list", feat)
+            check_dense_or_sparse("each of feat_list", feat)
         shapes = [feat.shape[: -1 if self.mode == "cat" else None] for feat in feats]
         if any(shape != shapes[0] for shape in shapes):
             found = [tuple(feat.shape) for feat in feats]

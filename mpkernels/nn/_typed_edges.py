@@ -1,4 +1,4 @@
-"""Edges that have types, arranged so that a type's weight meets a node once, not once an edge."""
+"""Regroups edges by type, so that a type's weight is applied once a node and not once an edge."""
 
 from typing import NamedTuple
 
@@ -40,12 +40,12 @@ def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> 
 def _split(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEdges:
     src, dst, total = adjacency.src, adjacency.dst, adjacency.count(end)
     keys = types.long() * total + (src if end == "u" else dst)
-    keys, places = keys.unique(return_inverse=True)
+    keys, copy_ids = keys.unique(return_inverse=True)
     starts = torch.searchsorted(keys, total * torch.arange(count + 1, device=keys.device))
     nodes = (keys % max(total, 1)).int()
-    runs = Segments(starts.diff().tolist(), keys.device)
+    segments = Segments(starts.diff().tolist(), keys.device)
     if end == "u":
-        split = Adjacency(places.int(), dst, len(keys), adjacency.num_dst)
+        split = Adjacency(copy_ids.int(), dst, len(keys), adjacency.num_dst)
     else:
-        split = Adjacency(src, places.int(), adjacency.num_src, len(keys))
-    return TypedEdges(types, ByType(runs, Adjacency(nodes, nodes, total, total)), split)
+        split = Adjacency(src, copy_ids.int(), adjacency.num_src, len(keys))
+    return TypedEdges(types, ByType(segments, Adjacency(nodes, nodes, total, total)), split)

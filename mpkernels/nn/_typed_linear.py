@@ -10,7 +10,7 @@ from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_matrix
 from mpkernels.nn._options import check_sizes
-from mpkernels.ops._matmul import ByType, checked_types
+from mpkernels.ops._matmul import checked_types, multiply_by_type
 
 
 class TypedLinear(nn.Module):
@@ -22,7 +22,7 @@ class TypedLinear(nn.Module):
         num_types: The number of types.
         regularizer: With ``"basis"``, each weight is a mix of ``num_bases`` shared ones. With
             ``"bdd"``, each is block-diagonal, with ``num_bases`` blocks.
-        num_bases: What the regularizer needs.
+        num_bases: The regularizer's number of bases or blocks.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class TypedLinear(nn.Module):
         return self.W
 
     def _matrices(self) -> Tensor:
-        """The weights as ``multiply_runs`` takes them."""
+        """The weights as ``multiply_segments`` takes them."""
         if self.regularizer == "bdd":
             return self.get_weight().unflatten(1, (self.num_bases, self.submat_in, self.submat_out))
         return self.get_weight()
@@ -77,12 +77,12 @@ class TypedLinear(nn.Module):
     def forward(self, x: Tensor, x_type: Tensor, sorted_by_type: bool = False) -> Tensor:
         """Maps ``[rows, in_size]`` to ``[rows, out_size]``.
 
-        Sorted rows are faster. The layer sees that for itself, whatever ``sorted_by_type`` says.
+        Sorted rows are faster. The layer detects them, and ignores ``sorted_by_type``.
         """
         check_field(x, "x")
         check_matrix("x", x, self.in_size)
         types = checked_types(x_type, self.num_types, x, "x_type")
-        return ByType.sorting(types, self.num_types).multiply(x, self._matrices())
+        return multiply_by_type(x, self._matrices(), types)
 
     def extra_repr(self) -> str:
         sizes = f"in_size={self.in_size}, out_size={self.out_size}, num_types={self.num_types}"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._arguments import as_real, checked_chance
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import FLOAT_TYPES, Side
 from mpkernels._errors import DGLError
@@ -70,7 +71,7 @@ def gat_attention(
     ``q`` and ``k`` hold one number a head: ``[nodes, heads]`` or ``[nodes, heads, 1]``.
     """
     adjacency = adjacency_of(graph)
-    q, k = _one_number_a_head("q", q), _one_number_a_head("k", k)
+    q, k = _scalar_per_head("q", q), _scalar_per_head("k", k)
     _check_heads(adjacency, q, k, v)
     spec = Attention("gat", 1.0, _number("negative_slope", negative_slope), _rate(dropout))
     return _run(spec, adjacency, Inputs(q, k, v, None, bias, edge_weight), get_attention)
@@ -113,7 +114,7 @@ def _run(spec: Attention, adjacency: Adjacency, inputs: Inputs, get_attention: b
     v = k if inputs.v is inputs.k else converted(inputs.v, dtype, "v")
     extras = zip([inputs.vector, inputs.bias, inputs.weight], _NAMES[3:], strict=True)
     vector, bias, weight = (None if x is None else converted(x, dtype, name) for x, name in extras)
-    if not q.shape[2]:  # Kernels read at least one column, and zeros score as no columns do.
+    if not q.shape[2]:  # Kernels read at least one column. One of zeros changes no score.
         q, k = torch.nn.functional.pad(q, (0, 1)), torch.nn.functional.pad(k, (0, 1))
         vector = None if vector is None else torch.nn.functional.pad(vector, (0, 1))
     bias = _per_edge_and_head(adjacency, "bias", bias, q.shape[1])
@@ -135,7 +136,7 @@ def _check_heads(adjacency: Adjacency, q: Tensor, k: Tensor, v: Tensor) -> None:
         )
 
 
-def _one_number_a_head(name: str, field: Tensor) -> Tensor:
+def _scalar_per_head(name: str, field: Tensor) -> Tensor:
     check_field(field, name)
     if field.dim() < 2 or field.shape[2:] not in ((), (1,)):
         raise DGLError(
@@ -164,23 +165,18 @@ def _common_type(inputs: Inputs) -> torch.dtype:
         if field is None:
             continue
         check_field(field, name)
-        counts = name == "edge_weight" and not (field.is_floating_point() or field.is_complex())
-        if field.dtype not in FLOAT_TYPES and not counts:
+        is_count = name == "edge_weight" and not (field.is_floating_point() or field.is_complex())
+        if field.dtype not in FLOAT_TYPES and not is_count:
             raise DGLError(f"Attention takes one of {FLOAT_TYPES}, but {name!r} is {field.dtype}")
         dtype = torch.promote_types(dtype, field.dtype)
     return dtype
 
 
 def _number(name: str, value: object) -> float:
-    if not isinstance(value, Real):
+    if not isinstance(value, Real):  # A tensor would silently get no gradient.
         raise DGLError(f"{name} must be a Python number, but got {type(value).__name__}")
-    try:
-        return float(value)
-    except OverflowError:
-        raise DGLError(f"{name} is too large for a float") from None
+    return as_real(value, name)
 
 
 def _rate(dropout: float) -> float:
-    if not 0 <= _number("dropout", dropout) <= 1:
-        raise DGLError(f"dropout must be between 0 and 1, but got {dropout}")
-    return float(dropout)
+    return checked_chance(_number("dropout", dropout), "dropout")

@@ -1,6 +1,6 @@
 """Products in which each row picks its own matrix. No matrix is ever copied for a row."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,21 +14,21 @@ from mpkernels._limits import check_room
 from mpkernels._primitives.compute import check_field, compute
 from mpkernels._tracing import outside_inference
 
-# Our kernels beat a call of BLAS for each matrix if it has few elements or is in few products.
+# Our kernels beat one BLAS call for each matrix if the matrices are small, or have few rows each.
 _SMALL_BLOCK = 64
 _FEW_TERMS = 2**15
 
 
 def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
-    """Cuts the rows of ``a`` into runs of ``seglen_a[i]``, and multiplies run ``i`` by ``b[i]``.
+    """Splits ``a`` into segments of ``seglen_a[i]`` rows, and multiplies each by its ``b[i]``.
 
-    ``a`` is ``[rows, n]``, ``b`` is ``[runs, n, m]``, and the result ``[rows, m]``.
+    ``a`` is ``[rows, n]``, ``b`` is ``[segments, n, m]``, and the result ``[rows, m]``.
     """
     _check_factors(a, b)
-    runs = Segments.checked(seglen_a, len(a), a.device, "seglen_a")
-    if runs.count != len(b):
-        raise DGLError(f"seglen_a has {runs.count} runs, but 'b' has {len(b)} matrices")
-    return multiply_runs(a, b, runs)
+    segments = Segments.checked(seglen_a, len(a), a.device, "seglen_a")
+    if segments.count != len(b):
+        raise DGLError(f"seglen_a has {segments.count} segments, but 'b' has {len(b)} matrices")
+    return multiply_segments(a, b, segments)
 
 
 def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
     ``a`` is ``[rows, n]``, ``b`` is ``[matrices, n, m]``, and the result ``[rows, m]``.
     """
     _check_factors(a, b)
-    return ByType.sorting(checked_types(idx_b, len(b), a, "idx_b"), len(b)).multiply(a, b)
+    return multiply_by_type(a, b, checked_types(idx_b, len(b), a, "idx_b"))
 
 
 def _check_factors(a: Tensor, b: Tensor) -> None:
@@ -52,11 +52,12 @@ def _check_factors(a: Tensor, b: Tensor) -> None:
         )
     if a.device != b.device:
         raise DGLError(f"'a' is on {a.device}, but 'b' is on {b.device}")
-    check_room(2 * a.shape[0] * b.shape[2] * b.itemsize, "the product", a.device)
+    nbytes = a.shape[0] * b.shape[2] * b.itemsize
+    check_room(2 * nbytes, "the product", a.device)  # the segments' products, then concatenated
 
 
 def checked_types(types: Any, count: int, rows: Tensor, name: str) -> Tensor:
-    """A private copy of a type below ``count`` for each of ``rows``, on their device."""
+    """A checked copy of ``types``, which has an id below ``count`` for each of ``rows``."""
     ids = checked_ids(types, count, name)[0]
     if len(ids) != len(rows):
         raise DGLError(f"{name} needs {len(rows)} entries, but has {len(ids)}")
@@ -65,40 +66,34 @@ def checked_types(types: Any, count: int, rows: Tensor, name: str) -> Tensor:
 
 
 class ByType(NamedTuple):
-    """Copies of some rows, standing in one run for each type."""
+    """Copies of rows, grouped into one segment for each type. A row may have several copies."""
 
-    runs: Segments
-    owners: Adjacency | None  # A loop at each copy's row, or None if the rows are their own copies.
+    segments: Segments
+    owners: Adjacency  # For each copy, a self-loop on its row.
 
-    @classmethod
-    def sorting(cls, types: Tensor, count: int) -> Self:
-        """One copy of each row, given its checked type."""
-        csr = Adjacency(types, types, count, count).csr("v")
-        runs, order = Segments(csr.offsets.diff().tolist(), types.device), csr.edge_ids
-        if (types[1:] >= types[:-1]).all():
-            return cls(runs, None)
-        return cls(runs, Adjacency(order, order, len(types), len(types)))
-
-    def spread(self, rows: Tensor) -> Tensor:
+    def gather(self, rows: Tensor) -> Tensor:
         """From the rows to their copies."""
-        if self.owners is None:
-            return rows
         return compute(self.owners, "copy", None, ("v", rows, "rows"))
 
-    def collect(self, copies: Tensor) -> Tensor:
+    def scatter_add(self, copies: Tensor) -> Tensor:
         """The sum of each row's copies."""
-        if self.owners is None:
-            return copies
         return compute(self.owners, "copy", "sum", ("e", copies, "copies"))
 
-    def multiply(self, rows: Tensor, matrices: Tensor) -> Tensor:
-        return self.collect(multiply_runs(self.spread(rows), matrices, self.runs))
+
+def multiply_by_type(rows: Tensor, matrices: Tensor, types: Tensor) -> Tensor:
+    """Each row times the matrix of its type. Unsorted rows are sorted by type first."""
+    csr = Adjacency(types, types, len(matrices), len(matrices)).csr("v")
+    segments = Segments(csr.offsets.diff().tolist(), types.device)
+    if (types[1:] >= types[:-1]).all():
+        return multiply_segments(rows, matrices, segments)
+    order = ByType(segments, Adjacency(csr.edge_ids, csr.edge_ids, len(types), len(types)))
+    return order.scatter_add(multiply_segments(order.gather(rows), matrices, segments))
 
 
-def multiply_runs(rows: Tensor, matrices: Tensor, runs: Segments) -> Tensor:
-    """Each run of ``rows`` times its matrix.
+def multiply_segments(rows: Tensor, matrices: Tensor, segments: Segments) -> Tensor:
+    """Each segment of ``rows`` times its matrix.
 
-    ``matrices`` is ``[runs, n, m]``, or ``[runs, blocks, n, m]`` for block-diagonal ones.
+    ``matrices`` is ``[segments, n, m]``, or ``[segments, blocks, n, m]`` for block-diagonal ones.
     """
     dtype = torch.promote_types(rows.dtype, matrices.dtype)
     if torch.is_autocast_enabled(rows.device.type) and dtype.is_floating_point:
@@ -109,8 +104,8 @@ def multiply_runs(rows: Tensor, matrices: Tensor, runs: Segments) -> Tensor:
     small = n * m <= _SMALL_BLOCK or len(rows) * n * m <= _FEW_TERMS * len(blocks)
     if small or dtype in (torch.int32, torch.int64):  # A GPU's BLAS takes no integers.
         out = compute(
-            runs.adjacency, "dot", None, ("v", blocks.mT, "b"), ("e", rows[:, :, None], "a")
+            segments.adjacency, "dot", None, ("v", blocks.mT, "b"), ("e", rows[:, :, None], "a")
         )
         return out.flatten(1)
-    pairs = zip(rows.transpose(0, 1).split(runs.lengths, 1), blocks, strict=True)
-    return torch.cat([run.bmm(matrix).transpose(0, 1) for run, matrix in pairs]).flatten(1)
+    pairs = zip(rows.transpose(0, 1).split(segments.lengths, 1), blocks, strict=True)
+    return torch.cat([segment.bmm(matrix).transpose(0, 1) for segment, matrix in pairs]).flatten(1)

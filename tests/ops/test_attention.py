@@ -239,8 +239,8 @@ def test_editing_the_result_fails_in_backward(device):
         ({"bias": torch.ones(12, 3)}, r"2 heads, but has shape \(12, 3\)"),
         ({"bias": torch.ones(12).bool()}, "'bias' is torch.bool"),
         ({"edge_weight": 2.0}, "'edge_weight' must be a dense tensor"),
-        ({"dropout": 1.5}, "between 0 and 1, but got 1.5"),
-        ({"dropout": math.nan}, "between 0 and 1, but got nan"),
+        ({"dropout": 1.5}, "from 0 to 1, but got 1.5"),
+        ({"dropout": math.nan}, "from 0 to 1, but got nan"),
         ({"negative_slope": torch.ones(())}, "negative_slope must be a Python number"),
     ],
 )

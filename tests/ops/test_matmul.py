@@ -92,7 +92,7 @@ def test_beside_dgl(dgl):
     [
         (lambda a, b: ops.segment_mm(a, b, [3, 0, 5, 0, 0]), "add up to 9, but they add up to 8"),
         (lambda a, b: ops.segment_mm(a, b, [10, -1, 0, 0, 0]), "negative"),
-        (lambda a, b: ops.segment_mm(a, b, [4, 5]), "2 runs, but 'b' has 5"),
+        (lambda a, b: ops.segment_mm(a, b, [4, 5]), "2 segments, but 'b' has 5"),
         (lambda a, b: ops.segment_mm(a, b.mT, LENGTHS), r"\(9, 4\) and \(5, 3, 4\)"),
         (lambda a, b: ops.segment_mm(a, b.to("meta"), LENGTHS), "'b' is on meta"),
         (lambda a, b: ops.gather_mm(a, b[0], idx_b=SORTED), "must be"),
