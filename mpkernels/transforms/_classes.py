@@ -10,7 +10,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Canonical, Relation, Table
-from mpkernels._limits import check_room
+from mpkernels._limits import check_room_for_ids
 from mpkernels._structure.rewiring import (
     joined,
     new_relation,
@@ -95,7 +95,7 @@ class RemoveSelfLoop(BaseTransform):
 
 
 class AddReverse(BaseTransform):
-    """Adds the reverse of every edge. The result is no batch.
+    """Adds the reverse of every edge. A batch becomes a single graph.
 
     Those of ``(a, r, b)`` get the new type ``(b, "rev_" + r, a)``. If ``a`` is ``b`` they join the
     old edges instead, unless ``sym_new_etype`` is set. With ``copy_edata`` they get the old edges'
@@ -145,12 +145,12 @@ class _Drop(BaseTransform):
 
     def _draw(self, count: int) -> Tensor:
         """The ids to drop. They are drawn on the CPU, so a seed gives the same on any device."""
-        check_room(24 * count, "the draws of what to drop")
+        check_room_for_ids(count, "the draws of what to drop")
         return torch.full((count,), float(self.p), device="cpu").bernoulli().nonzero().squeeze(1)
 
 
 class DropEdge(_Drop):
-    """Drops each edge with the chance ``p``, drawn from torch. A batch stays a batch."""
+    """Drops each edge with probability ``p``, by torch's generator. A batch stays a batch."""
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
         g = checked_graph(g).clone()
@@ -160,7 +160,7 @@ class DropEdge(_Drop):
 
 
 class DropNode(_Drop):
-    """Drops each node, and its edges, with the chance ``p``. The others are numbered afresh."""
+    """Drops each node, and its edges, with probability ``p``. The others are renumbered."""
 
     def __call__(self, g: DGLGraph) -> DGLGraph:
         refuse_block(g, "DropNode")
@@ -171,11 +171,11 @@ class DropNode(_Drop):
 
 
 class RowFeatNormalizer(BaseTransform):
-    """Divides the named fields by their sums over the last dimension, where those pass 1.
+    """Divides the named fields by their sums over the last dimension, where those exceed 1.
 
     With ``subtract_min``, the least value of the whole field is taken off first. It sets the
-    fields of the graph that it is given, and returns that graph. Among several types, it passes
-    over those that lack a field. ``node_feat_names`` and ``edge_feat_names`` are none by default.
+    fields of the graph that it is given, and returns that graph. Among several types, it skips
+    those that lack a field. ``node_feat_names`` and ``edge_feat_names`` are none by default.
     """
 
     def __init__(
@@ -197,7 +197,7 @@ class RowFeatNormalizer(BaseTransform):
     def __call__(self, g: DGLGraph) -> DGLGraph:
         edges = [relation.edges for relation in checked_graph(g)._relations]
         chosen = _holders(g._nodes, self.node_feat_names) + _holders(edges, self.edge_feat_names)
-        # All are read before any is set, so that an error changes nothing.
+        # All are read before any is set, so that an error changes nothing. Each makes two copies.
         results = [t.derive(name, 2 * t.rows.total, self.row_normalize) for t, name in chosen]
         for (table, name), result in zip(chosen, results, strict=True):
             table.write({name: result})

@@ -12,7 +12,6 @@ from mpkernels._arguments import at_least
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
-from mpkernels._graphs.storage import Table
 from mpkernels._limits import check_count, check_room
 from mpkernels._structure.rewiring import only_relation
 from mpkernels.transforms._matrices import as_matrix, product
@@ -24,44 +23,43 @@ _DENSE_SOLVER = 512
 """Up to this many nodes, a dense eigensolver is the faster."""
 
 _DENSE_LIMIT = 4096
-"""Up to this many nodes, it can still stand in for a sparse one that fails."""
+"""Up to this many nodes, it is the fallback when the sparse solver does not converge."""
 
 
 def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tensor:
-    """For each node, the chances that a walk from it is back after 1, 2, ... ``k`` steps.
+    """For each node, the probabilities that a walk from it is back after 1, 2, ... ``k`` steps.
 
-    A step takes each out-edge in proportion to the field ``eweight_name``, or evenly. The result
+    A step takes each out-edge in proportion to the field ``eweight_name``, or uniformly. The result
     is float32, of shape ``(num_nodes, k)``.
     """
     adjacency, edges, _, _ = only_relation(g, "random_walk_pe")
     k, count = _checked_width(k, g), adjacency.num_src
-    step = as_matrix(adjacency, None if eweight_name is None else _weights(edges, eweight_name))
+    step = as_matrix(adjacency)
+    if eweight_name is not None:
+        step.data[:] = edge_weights(edges, eweight_name).double().numpy(force=True)
     totals = np.bincount(step.row, step.data, count)
     step.data /= np.where(totals == 0, np.inf, totals)[step.row]
     step = step.toarray() if count <= _SMALL else step.tocsr()
 
     # The diagonal of a product is cheaper than the product, so powers up to k / 2 are enough.
-    chances, lower, upper = [step.diagonal()], step, step
+    encoding, lower, upper = np.empty((count, k)), step, step
+    encoding[:, 0] = step.diagonal()
     for steps in range(2, k + 1):
         if steps % 2:
             upper = _in_cheaper_form(product(step, lower))
         else:
             lower = upper
-        chances.append((lower * upper.T).sum(axis=1))
-    return _as_field(np.stack(chances, axis=1), g)
-
-
-def _weights(edges: Table, name: str) -> np.ndarray:
-    return edge_weights(edges, name).detach().to("cpu", torch.float64, copy=True).numpy()
+        encoding[:, steps - 1] = (lower * upper.T).sum(axis=1)
+    return _as_field(encoding, g)
 
 
 def _in_cheaper_form(matrix: Any) -> Any:
     filled = not isinstance(matrix, np.ndarray) and 16 * matrix.nnz > matrix.shape[0] ** 2
-    return _dense(matrix, 3) if filled else matrix
+    return _dense(matrix, copies=3) if filled else matrix  # two powers, and their product
 
 
 def _dense(matrix: Any, copies: int) -> np.ndarray:
-    check_room(8 * copies * matrix.shape[0] ** 2, "a dense adjacency matrix")
+    check_room(copies * matrix.shape[0] ** 2 * matrix.dtype.itemsize, "a dense adjacency matrix")
     return matrix.toarray()
 
 
@@ -81,7 +79,7 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
     scale = np.bincount(matrix.col, minlength=count).clip(min=1) ** -0.5
     matrix.data *= scale[matrix.row] * scale[matrix.col]
 
-    # The Laplacian is the identity less this matrix.
+    # The Laplacian is the identity minus this matrix.
     values, vectors = _top_eigenpairs(matrix, k + 1)
     order = np.argsort(-values.real, kind="stable")[1 : k + 1]
     encoding, eigenvalues = np.zeros((count, k)), np.full(k, np.nan)
@@ -103,7 +101,8 @@ def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     if size > max(_DENSE_SOLVER, 4 * count):
         from scipy.sparse import linalg  # slow to import, and few programs need it
 
-        check_room(24 * size * max(4 * count, 40), "the eigensolver")
+        basis = size * _basis_size(count) * matrix.dtype.itemsize
+        check_room(3 * basis, "the eigensolver")  # ARPACK's basis, Ritz vectors and results
         matrix = matrix.tocsr()
         if not (matrix != matrix.T).nnz:
             return _top_symmetric_eigenpairs(matrix, count)
@@ -114,7 +113,7 @@ def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
                 raise DGLError(
                     "lap_pe did not converge on a graph with one-way edges: see to_bidirected"
                 ) from None
-    dense = _dense(matrix, 6)
+    dense = _dense(matrix, copies=6)  # itself, LAPACK's copy, workspace (2), complex vectors (2)
     return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
 
 
@@ -122,7 +121,7 @@ def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.n
     """Lanczos iteration, for a sparse matrix whose eigenvalues lie between -1 and 1.
 
     One run can miss copies of a repeated eigenvalue, such as the one that each connected
-    component adds. So it searches again beside what it has, until nothing greater turns up.
+    component adds. So it deflates the matrix and searches again, until nothing greater turns up.
     """
     from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -130,7 +129,7 @@ def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.n
     values, vectors = np.empty(0), np.empty((size, 0))
 
     def shifted_remainder(x: np.ndarray) -> np.ndarray:
-        """Eigenvalues that are in hand become 0, and the others rise by 2."""
+        """Deflation: eigenvalues that are already found become 0, and the others rise by 2."""
         return matrix @ x + 2 * x - vectors @ ((values + 2) * (x @ vectors))
 
     remainder = LinearOperator(matrix.shape, shifted_remainder, dtype=np.float64)
@@ -154,13 +153,18 @@ def _solve(
     """ARPACK draws a new start whenever it runs out of directions. Older SciPy takes no seed."""
     if "rng" in inspect.signature(solver).parameters:
         options["rng"] = rng
-    start, room = rng.standard_normal(matrix.shape[0]), max(4 * count, 40)
+    start, room = rng.standard_normal(matrix.shape[0]), _basis_size(count)
     return solver(matrix, count, which=which, v0=start, ncv=room, tol=1e-8, **options)
+
+
+def _basis_size(count: int) -> int:
+    return max(4 * count, 40)
 
 
 def _checked_width(k: int, g: DGLGraph) -> int:
     check_count(k := at_least(1, k, "k"), "the columns of an encoding")
-    check_room(24 * k * (g.num_nodes() + 8), "the encoding")
+    numbers = k * (g.num_nodes() + 1)  # One more row holds the eigenvalues.
+    check_room(numbers * (torch.float64.itemsize + torch.float32.itemsize), "the encoding")
     return k
 
 

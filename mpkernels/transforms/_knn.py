@@ -12,7 +12,7 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._structure.rewiring import connect, homogeneous_parts
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
@@ -30,9 +30,9 @@ def knn_graph(
 
     ``x`` has a row for each point or, with one more dimension in front, gives a batch of graphs.
     Edges are sorted by destination, and then nearest first. A point is its own nearest, unless
-    ``exclude_self`` is set. ``dist`` is ``"euclidean"`` or ``"cosine"``. The points' number
-    and dimension choose how to search, and no search is approximate: any ``algorithm`` but the
-    default only asks for float64, in which near ties survive a matrix product.
+    ``exclude_self`` is set. ``dist`` is ``"euclidean"`` or ``"cosine"``. The search is always
+    exact, and its method depends on the points' number and dimension. Any ``algorithm`` but the
+    default only makes it compute in float64, which tells near ties apart.
     """
     points = checked_points(x, (2, 3))
     sets = Segments([x.shape[-2]] * math.prod(x.shape[:-2]), x.device)
@@ -66,7 +66,7 @@ def _knn_graph(
         k = most
     count = len(points)
     check_count(count * k, "edges")
-    check_room(40 * count * (k + 1), f"the {k} nearest of {count} points", points.device)
+    check_room_for_ids(count * (k + 1), f"the {k} nearest of {count} points", points.device)
 
     points = points.detach() if algorithm == "bruteforce-blas" else points.detach().double()
     if dist == "cosine":
@@ -90,7 +90,7 @@ def _search_tree(points: Tensor, sets: Segments, k: int) -> Tensor:
     # In the tree's own order, each query finds in the cache what the last one read.
     found = tree.query(tree.data[tree.indices], k, workers=torch.get_num_threads())[1]
     own, nearest = torch.from_numpy(tree.indices), torch.from_numpy(found).view(-1, k)
-    # A copy of a point may have come before it, and then they trade places.
+    # A duplicate of a point may be ranked before the point itself. If so, they swap.
     nearest = torch.where(nearest == own[:, None], nearest[:, :1], nearest)
     nearest[:, 0] = own
     return torch.empty_like(nearest).index_copy_(0, own, nearest)
@@ -110,8 +110,8 @@ def _search_all_pairs(points: Tensor, sets: Segments, k: int) -> Tensor:
     for longest in {size.bit_length(): size for size in sorted(sets.lengths) if size}.values():
         chosen = (sizes <= longest) & (sizes >= 2 ** (longest.bit_length() - 1))
         first, size = starts[chosen, None], sizes[chosen, None]
-        places = torch.arange(longest, device=points.device)
-        ids, real = first + places % size, places < size
+        indices = torch.arange(longest, device=points.device)
+        ids, real = first + indices % size, indices < size
         found = _search_clouds(points[ids], k, real) + first[:, None]
         nearest.index_copy_(0, ids[real], found[real])
     return nearest
@@ -140,10 +140,10 @@ def _search_clouds(clouds: Tensor, k: int, real: Tensor | None = None) -> Tensor
 
 
 def _lowest(scores: Tensor, k: int) -> Tensor:
-    """The places of the ``k`` lowest scores in each row, lowest first.
+    """The indices of the ``k`` lowest scores in each row, lowest first.
 
     They lie in the ``k`` groups of scores with the lowest minima. Minima are vectorised and
-    ``topk`` is not, so two short runs of it beat a long one.
+    ``topk`` is not, so two short calls of it beat a long one.
     """
     size = scores.shape[2]
     members = math.isqrt(size // k)
@@ -154,8 +154,8 @@ def _lowest(scores: Tensor, k: int) -> Tensor:
     minima = scores[..., :grouped].unflatten(2, (members, groups)).amin(2)
     best = minima.topk(k, largest=False, sorted=False).indices
     strides = torch.arange(0, grouped, groups, device=scores.device)
-    places = (best.unsqueeze(2) + strides[:, None]).flatten(2)
+    indices = (best.unsqueeze(2) + strides[:, None]).flatten(2)
     if grouped < size:
         rest = torch.arange(grouped, size, device=scores.device)
-        places = torch.cat([places, rest.expand(*scores.shape[:2], -1)], 2)
-    return places.gather(2, scores.gather(2, places).topk(k, largest=False).indices)
+        indices = torch.cat([indices, rest.expand(*scores.shape[:2], -1)], 2)
+    return indices.gather(2, scores.gather(2, indices).topk(k, largest=False).indices)

@@ -6,18 +6,18 @@ import numpy as np
 import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._structure.rewiring import connect
 
 _SAMPLED_ROWS = 32
 
 
-def as_matrix(adjacency: Adjacency, values: np.ndarray | None = None) -> Any:
-    """A COO matrix with a row for each source, and for each edge its value or else 1.0."""
+def as_matrix(adjacency: Adjacency, dtype: type = np.float64) -> Any:
+    """A COO matrix with a row for each source, and a 1 for each edge."""
     import scipy.sparse  # slow to import, and few programs need it
 
-    check_room(32 * sum(adjacency.counts), "the adjacency matrix")
-    values = np.ones(adjacency.num_edges) if values is None else values
+    check_room_for_ids(max(adjacency.num_src, adjacency.num_dst), "the adjacency matrix")
+    values: np.ndarray = np.ones(adjacency.num_edges, dtype)
     ends = adjacency.src.cpu().numpy(), adjacency.dst.cpu().numpy()
     return scipy.sparse.coo_array((values, ends), (adjacency.num_src, adjacency.num_dst), copy=True)
 
@@ -33,7 +33,8 @@ def product(left: Any, right: Any) -> Any:
         if entries > 2**20:  # In clusters most terms coincide. A sample of rows shows how many.
             rows = most.cumsum().searchsorted(np.linspace(1, entries, _SAMPLED_ROWS))
             entries = int(entries * np.mean(np.diff((left[rows] @ right).indptr) / most[rows]))
-    check_room(16 * entries, "a product of adjacency matrices")
+    entry_bytes = torch.float64.itemsize + torch.int64.itemsize  # a value and its column
+    check_room(entries * entry_bytes, "a product of adjacency matrices")
     return left @ right
 
 
@@ -41,6 +42,7 @@ def as_adjacency(entries: Any, device: torch.device, repeats: Any = 1) -> Adjace
     """``repeats`` edges for each entry of a COO matrix."""
     count = int(np.broadcast_to(repeats, entries.nnz).sum())
     check_count(count, "edges")
-    check_room(24 * count, f"{count} edges")
+    id_bytes = entries.row.itemsize + torch.int32.itemsize  # SciPy's id, and the graph's copy
+    check_room(2 * count * id_bytes, f"{count} edges")
     src, dst = (torch.from_numpy(ids.repeat(repeats)) for ids in (entries.row, entries.col))
     return connect(src.to(device), dst.to(device), *map(int, entries.shape))

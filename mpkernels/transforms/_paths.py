@@ -25,11 +25,11 @@ from mpkernels.transforms._matrices import as_adjacency, as_matrix, product
 def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
     """The graph with an edge for each walk of ``k`` edges, from its start to its end.
 
-    It is no batch.
+    A batch becomes a single graph.
     """
     adjacency = only_relation(g, "khop_graph").adjacency
     check_count(k := at_least(0, k, "k"), "the edges of a walk")
-    walks = _power(as_matrix(adjacency), k).tocoo()  # counted in floats, which cannot wrap round
+    walks = _power(as_matrix(adjacency), k).tocoo()  # counted in floats, which do not overflow
     if (total := walks.data.sum()) > MAX_COUNT:
         raise DGLError(f"there are {total:.3g} walks of {k} edges, but at most {MAX_COUNT} fit")
     hops = as_adjacency(walks, g.device, walks.data.astype(np.int64))
@@ -53,7 +53,7 @@ def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGr
     """The graph with one edge wherever a walk along the edge types in ``metapath`` leads.
 
     It has the node types at the two ends, with their fields. Edges are sorted by source and
-    destination. It is no batch.
+    destination. A batch becomes a single graph.
     """
     refuse_block(g, "metapath_reachable_graph")
     if isinstance(metapath, str) or not (etypes := as_names(metapath, "metapath")):
@@ -64,7 +64,7 @@ def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[EdgeType]) -> DGLGr
             raise DGLError(
                 f"in a metapath, {g._canonical(after)} cannot follow {g._canonical(before)}"
             )
-    matrices = [as_matrix(a, np.ones(a.num_edges, bool)).tocsr() for a, _, _, _ in steps]
+    matrices = [as_matrix(step.adjacency, bool).tocsr() for step in steps]
     reached = as_adjacency(reduce(product, matrices).sorted_indices().tocoo(), g.device)
     start, end = g._nodes[steps[0].src], g._nodes[steps[-1].dst]
     nodes = sorted({start, end}, key=lambda table: table.name)

@@ -18,17 +18,16 @@ def block_size(points: Tensor) -> int:
 
 def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
     """Coordinates in float32 or float64, whose squared distances cannot overflow."""
-    if not isinstance(x, Tensor) or x.is_complex():
-        found = x.dtype if isinstance(x, Tensor) else type(x).__name__
-        raise DGLError(f"x must be a tensor of real coordinates, but got {found}")
     check_values(x, "x")
+    if x.is_complex():
+        raise DGLError(f"x must be a tensor of real coordinates, but got {x.dtype}")
     if x.dim() not in dims:
         allowed = " or ".join(map(str, dims))
         raise DGLError(f"x must have {allowed} dimensions, but has shape {tuple(x.shape)}")
     if not x.numel():
         raise DGLError(f"x is an empty point set, of shape {tuple(x.shape)}")
     check_count(x.numel() // x.shape[-1], "points")
-    check_room(32 * x.numel(), "copies of the points", x.device)
+    check_room(x.numel() * torch.float64.itemsize, "a copy of the points", x.device)
     is_narrow = x.is_floating_point() and x.dtype != torch.float64
     points = x.to(torch.float32 if is_narrow else torch.float64)
     limit = (torch.finfo(points.dtype).max / (16 * x.shape[-1])) ** 0.5

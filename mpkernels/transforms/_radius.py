@@ -10,7 +10,7 @@ from mpkernels._arguments import as_real, check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import key_pairs, pair_keys
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._structure.rewiring import connect, homogeneous_parts
 from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
 
@@ -21,7 +21,7 @@ _COMPUTE_MODES = (
 )
 
 _SAMPLE = 256
-"""About this many points show how many edges there will be."""
+"""The number of edges is estimated from a sample of about this many points."""
 
 
 def radius_graph(
@@ -58,11 +58,12 @@ def radius_graph(
 
 def _check_edges(count: int, points: Tensor) -> None:
     check_count(count, "edges")
-    check_room(64 * count, f"{count} edges", points.device)
+    check_room_for_ids(count, f"{count} edges", points.device)
 
 
 def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
-    check_room(3 * len(src) * points.shape[1] * points.itemsize, "the distances", points.device)
+    nbytes = len(src) * points.shape[1] * points.itemsize
+    check_room(3 * nbytes, "the distances", points.device)  # both ends, and their difference
     offsets = points.index_select(0, src) - points.index_select(0, dst)
     if not offsets.requires_grad:
         return offsets.norm(p, dim=1)
@@ -71,13 +72,11 @@ def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
 
 
 def _search_tree(points: Tensor, r: float, p: float, self_loop: bool) -> tuple[Tensor, Tensor]:
-    # The tree computes in float64. Pairs at the very edge are for the points' own type to decide.
+    # The tree computes in float64. Pairs at the boundary are checked again in the points' dtype.
     tree, reach = kd_tree(points), r * (1 + 1e-5)
     if (step := len(points) // _SAMPLE) > 8:  # SciPy's list of pairs grows until memory is gone.
-        _check_edges(
-            step * tree.query_ball_point(tree.data[::step], reach, p, return_length=True).sum(),
-            points,
-        )
+        degrees = tree.query_ball_point(tree.data[::step], reach, p, return_length=True)
+        _check_edges(step * degrees.sum(), points)
     pairs = tree.query_pairs(reach, p, output_type="ndarray")
     low, high = torch.from_numpy(pairs).unbind(1)
     near = _distances(points, low, high, p) <= r

@@ -25,7 +25,7 @@ def add_reverse_edges(
     ignore_bipartite: bool = False,
     exclude_self: bool = True,
 ) -> DGLGraph:
-    """The graph with the reverse of each edge after the others. It is no batch.
+    """The graph with the reverse of each edge appended. A batch becomes a single graph.
 
     With ``copy_edata``, an edge and its reverse get the same fields, and the old id as ``EID``.
     Edges between two node types are an error, or with ``ignore_bipartite`` get no reverse.
@@ -54,8 +54,8 @@ def add_reverse_edges(
 def to_bidirected(g: DGLGraph, copy_ndata: bool = False, readonly: bool | None = None) -> DGLGraph:
     """The graph with exactly one edge each way between any nodes that were joined.
 
-    Edges are sorted by source and destination, and have no fields. It is no batch. ``readonly``
-    has no effect.
+    Edges are sorted by source and destination, and have no fields. A batch becomes a single graph.
+    ``readonly`` has no effect.
     """
     _warn_of_readonly(readonly)
     refuse_block(g, "to_bidirected")

@@ -132,7 +132,7 @@ def test_graphs_can_be_built_under_torch_func():
         (lambda x: mp.knn_graph(x, 2, dist="manhattan"), "dist must be one of"),
         (lambda x: mp.knn_graph(x[:0], 2), "empty point set"),
         (lambda x: mp.knn_graph(x[0], 2), "2 or 3 dimensions"),
-        (lambda x: mp.knn_graph(x.numpy(), 2), "must be a tensor"),
+        (lambda x: mp.knn_graph(x.numpy(), 2), "must be a dense tensor"),
         (lambda x: mp.knn_graph(x.log(), 2), "must be finite"),
         (lambda x: mp.knn_graph(x.float() * 1e25, 2), "must be finite and below"),
         (lambda x: mp.segmented_knn_graph(x, 2, [3, 2]), "add up to 6"),
