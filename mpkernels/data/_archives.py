@@ -48,7 +48,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _check_end(tar: tarfile.TarFile) -> None:
-    """tarfile takes a cut or damaged header for the end, and stops short of gzip's checksum."""
+    """tarfile treats a damaged header as the end, and never reads as far as gzip's checksum."""
     tar.fileobj.seek(tar.offset)
     if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
         raise tarfile.ReadError(f"it is cut short or damaged at byte {tar.offset}")

@@ -19,10 +19,10 @@ class DGLDataset:
 
     Args:
         name: The set's name, which its folders take.
-        url: Where `download` may find the raw files. Its hash joins the folders' names.
+        url: Where `download` may find the raw files. Its hash is added to the folders' names.
         raw_dir: The folder above the raw files. By default `get_download_dir()`.
         save_dir: The folder above the cache. By default `raw_dir`.
-        hash_key: The settings that `hash` follows from.
+        hash_key: The settings from which `hash` is computed.
         force_reload: Whether to ignore the cache and build the set afresh.
         verbose: Whether to print which of the two happened.
         transform: Kept as `_transform`, for `__getitem__` to apply.
@@ -88,7 +88,7 @@ class DGLDataset:
 
     @property
     def hash(self) -> str:
-        """Eight characters that follow from `hash_key`, to name the cache of each setting."""
+        """Eight characters computed from `hash_key`, to name the cache of each setting."""
         return self._hash
 
     @property

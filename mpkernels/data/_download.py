@@ -4,7 +4,6 @@ import hashlib
 import os
 import sys
 from io import BufferedRandom, BufferedReader
-from types import ModuleType
 from typing import Any
 
 from mpkernels._errors import DGLError
@@ -22,7 +21,7 @@ def download(
 ) -> str:
     """Saves an HTTP or HTTPS address as a file, and returns its path.
 
-    Only a whole download with the right hash replaces an old file. This needs pooch.
+    Only a whole download with the right hash replaces an old file.
 
     Args:
         url: The address.
@@ -42,7 +41,9 @@ def download(
             if _has_hash(old, sha1_hash):
                 return path
 
-    downloader = pooch().HTTPDownloader(
+    import pooch  # slow to import, and few programs need it
+
+    downloader = pooch.HTTPDownloader(
         chunk_size=2**20, verify=verify_ssl, timeout=30, hooks={"response": _insist_on_length}
     )
     if log:
@@ -68,16 +69,8 @@ def file_name(url: str) -> str:
     return name
 
 
-def pooch() -> ModuleType:
-    try:
-        import pooch
-    except ImportError as error:
-        raise DGLError("Downloading data sets needs pooch: pip install pooch") from error
-    return pooch
-
-
 def _insist_on_length(response: Any, **_: object) -> None:
-    """pooch takes a cut answer for a whole one, and so does urllib3 before version 2."""
+    """Otherwise pooch accepts a truncated response, with urllib3 before version 2."""
     response.raw.enforce_content_length = True
 
 

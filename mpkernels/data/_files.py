@@ -10,12 +10,10 @@ from typing import Any
 
 from mpkernels._errors import DGLError, shown
 from mpkernels._files.atomic import Filename, replacing
-from mpkernels.data._download import download, file_name, pooch
-
-Folder = str | os.PathLike[str]
+from mpkernels.data._download import download, file_name
 
 
-def fetch(url: str, name: str, raw_dir: Folder | None = None) -> Path:
+def fetch(url: str, name: str, raw_dir: Filename | None = None) -> Path:
     """The path of a file of the data set ``name``, which is downloaded from ``url`` if missing.
 
     It is ``ROOT/name/FILE``, where the root is ``raw_dir`` or else ``MPKERNELS_DATA``, and the
@@ -25,16 +23,20 @@ def fetch(url: str, name: str, raw_dir: Folder | None = None) -> Path:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
         raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {shown(name)}")
     relative = Path(name, file_name(url))
-    if root := raw_dir or os.environ.get("MPKERNELS_DATA"):
-        path = Path(root).expanduser().absolute() / relative
-        if path.exists() or _can_create(path):
-            return _download_if_missing(url, path)
-    return _download_if_missing(url, pooch().os_cache("mpkernels") / relative)
+    root = raw_dir or os.environ.get("MPKERNELS_DATA")
+    path = Path(root or "").expanduser().absolute() / relative
+    if not (root and (path.exists() or _can_create(path))):
+        import pooch  # slow to import, and few programs need it
+
+        path = pooch.os_cache("mpkernels") / relative
+    if not path.exists():
+        download(url, path, retries=1)
+    return path
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Blame `path` for whatever fails in the block."""
+    """Turns any failure in the block into a `DGLError` that names `path`."""
     try:
         yield
     except Exception as error:  # On damaged bytes, pickle and zipfile raise nearly anything.
@@ -50,7 +52,7 @@ def get_download_dir() -> str:
     return folder
 
 
-def makedirs(path: Folder) -> None:
+def makedirs(path: Filename) -> None:
     """Makes a folder and those above it, where they are missing."""
     Path(path).expanduser().mkdir(parents=True, exist_ok=True)
 
@@ -65,12 +67,6 @@ def load_info(path: Filename) -> Any:
     """What `save_info` wrote. A pickle can run code, so load only files that you trust."""
     with open(path, "rb") as file, reading(Path(path)):
         return pickle.load(file)
-
-
-def _download_if_missing(url: str, path: Path) -> Path:
-    if not path.exists():
-        download(url, path, retries=1)
-    return path
 
 
 def _can_create(path: Path) -> bool:

@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 import torch
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from mpkernels._conversion.construct import graph
 from mpkernels._conversion.importing import entries_of
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._files.atomic import Filename
 from mpkernels.data._dataset import SingleGraphDataset, Transform
-from mpkernels.data._files import Folder, fetch, reading
+from mpkernels.data._files import fetch, reading
+from mpkernels.transforms import reorder_graph
 
 URL = "https://github.com/kimiyoung/planetoid/raw/master/data"
 PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
@@ -38,7 +39,7 @@ class CitationDataset(SingleGraphDataset):
 
     def __init__(
         self,
-        raw_dir: Folder | None = None,
+        raw_dir: Filename | None = None,
         force_reload: bool = False,
         verbose: bool = True,
         reverse_edge: bool = True,
@@ -52,7 +53,9 @@ class CitationDataset(SingleGraphDataset):
             g = _citations(parts["graph"], reverse_edge)
             g.ndata.update(_node_fields(parts, g.num_nodes()))
         self.reverse_edge = reverse_edge
-        g = _reordered(g) if reorder else g
+        if reorder:  # Sorting by source first orders the edges that share a destination.
+            g = reorder_graph(g, "rcmk", "src", store_ids=False)
+            g = reorder_graph(g, None, "dst", store_ids=False)
         super().__init__(name, g, parts["y"].shape[1], transform, verbose)
 
     @property
@@ -145,14 +148,3 @@ def _node_fields(parts: dict[str, Any], num_nodes: int) -> dict[str, torch.Tenso
         "val_mask": (ids >= num_train) & (ids < num_train + NUM_VALIDATION_NODES),
         "test_mask": torch.isin(ids, torch.from_numpy(test_ids)),
     }
-
-
-def _reordered(g: DGLGraph) -> DGLGraph:
-    """`g` with its nodes in reverse Cuthill-McKee order and its edges sorted by destination."""
-    order = torch.from_numpy(reverse_cuthill_mckee(g.adj_external(scipy_fmt="csr")).astype(int))
-    new_id = order.argsort()
-    src, dst = (new_id[ids] for ids in g.edges())
-    by_dst = (dst * len(order) + src).argsort()
-    reordered = graph((src[by_dst], dst[by_dst]), num_nodes=len(order))
-    reordered.ndata.update({name: field[order] for name, field in g.ndata.items()})
-    return reordered

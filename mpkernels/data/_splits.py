@@ -1,4 +1,4 @@
-"""Parts of a data set."""
+"""Splitting a data set into subsets."""
 
 from collections.abc import Sequence
 from typing import Any

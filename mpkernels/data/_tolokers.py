@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from mpkernels._conversion.construct import graph
+from mpkernels._files.atomic import Filename
 from mpkernels.data._dataset import SingleGraphDataset, Transform
-from mpkernels.data._files import Folder, fetch, reading
+from mpkernels.data._files import fetch, reading
 from mpkernels.transforms import to_bidirected
 
 URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
@@ -22,7 +23,7 @@ class TolokersDataset(SingleGraphDataset):
 
     def __init__(
         self,
-        raw_dir: Folder | None = None,
+        raw_dir: Filename | None = None,
         force_reload: bool = False,
         verbose: bool = True,
         transform: Transform | None = None,

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from mpkernels._conversion.construct import graph
+from mpkernels._conversion.merging import group_by
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._files.atomic import Filename
 from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform
-from mpkernels.data._files import Folder, fetch, reading
+from mpkernels.data._files import fetch, reading
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 
@@ -38,7 +40,7 @@ class TUDataset:
     def __init__(
         self,
         name: str,
-        raw_dir: Folder | None = None,
+        raw_dir: Filename | None = None,
         force_reload: bool = False,
         verbose: bool = False,
         transform: Transform | None = None,
@@ -123,9 +125,8 @@ def _split(tables: Tables, num_graphs: int) -> list[DGLGraph]:
 
     graphs = []
     local_id = torch.empty_like(owner)
-    for nodes, edges in zip(
-        _groups(owner, num_graphs), _groups(owner[src], num_graphs), strict=True
-    ):
+    members = group_by(owner, num_graphs), group_by(owner[src], num_graphs)
+    for nodes, edges in zip(*members, strict=True):
         edges = edges[src[edges].argsort(stable=True)]  # DGL's order.
         local_id[nodes] = torch.arange(len(nodes), device=nodes.device)
         g = graph((local_id[src[edges]], local_id[dst[edges]]), num_nodes=len(nodes))
@@ -152,8 +153,3 @@ def _fields(tables: Tables, names: dict[str, str], num_rows: int) -> Tables:
                 raise ValueError(f"{table} has {len(rows)} lines, where {num_rows} are needed")
             fields[name] = rows - rows.min() if table.endswith("labels") else rows
     return fields | {NID: torch.arange(num_rows, device="cpu")}
-
-
-def _groups(keys: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:
-    """For each value below `count`, the positions where `keys` holds it."""
-    return keys.argsort(stable=True).split(keys.bincount(minlength=count).tolist())

@@ -1,6 +1,10 @@
+import ast
 import os
 import re
 import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
 
 import pytest
 import torch
@@ -121,9 +125,13 @@ def test_a_cut_download_leaves_nothing_behind(server, root):
     assert files_under(root) == []
 
 
-def test_pooch_is_needed_only_to_download(root, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pooch", None)
-    with pytest.raises(DGLError, match="pip install pooch"):
-        TUDataset("TINY")
-    tiny.write_tu(root)
-    assert len(TUDataset("TINY")) == 3
+def test_a_plain_install_has_all_that_the_data_sets_import():
+    project = Path(__file__).parents[2]
+    sources = [path.read_text() for path in (project / "mpkernels/data").glob("*.py")]
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [node.names[0].name for node in nodes if isinstance(node, ast.Import)]
+    imported = {module.partition(".")[0] for module in modules}
+    wanted = tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
+    installed = {re.match(r"\w+", line)[0] for line in [*wanted, *metadata.requires("torch")]}
+    assert "pooch" in imported - sys.stdlib_module_names <= installed | {"mpkernels"}
