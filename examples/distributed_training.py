@@ -40,13 +40,13 @@ class Network(nn.Module):
 def get_part(args: argparse.Namespace) -> tuple[Part, int]:
     """Rank 0 alone reads the data set and cuts it up. Also returns the number of classes."""
     with tempfile.TemporaryDirectory(prefix="parts-", dir=args.scratch) as folder:
-        news = [folder, 0]
+        shared = [folder, 0]
         if dist.get_rank() == 0:
             dataset = CITATION_SETS[args.dataset](transform=mpkernels.AddSelfLoop())
             partition(dataset[0], dist.get_world_size(), folder)
-            news[1] = dataset.num_classes
-        dist.broadcast_object_list(news, src=0)
-        return load_part(news[0], args.device), news[1]
+            shared[1] = dataset.num_classes
+        dist.broadcast_object_list(shared, src=0)
+        return load_part(shared[0], args.device), shared[1]
 
 
 def train(args: argparse.Namespace) -> None:

@@ -1,5 +1,8 @@
 """Predict the topic of each paper in a citation graph, from 20 labelled papers a topic."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from common import CITATION_SETS, Curves, accuracy, flags, plot
@@ -11,14 +14,14 @@ from mpkernels.nn import GATConv, GraphConv, SAGEConv
 
 
 class GCN(nn.Module):
-    """Kipf and Welling 2017."""
+    """Kipf and Welling 2017, or the same network with another `layer`."""
 
     dropout = 0.5
 
-    def __init__(self, num_words: int, num_classes: int) -> None:
+    def __init__(self, num_words: int, num_classes: int, layer: Callable = GraphConv) -> None:
         super().__init__()
-        self.first = GraphConv(num_words, 16)
-        self.second = GraphConv(16, num_classes)
+        self.first = layer(num_words, 16)
+        self.second = layer(16, num_classes)
 
     def forward(self, g: DGLGraph, x: Tensor) -> Tensor:
         h = self.first(g, x).relu()
@@ -40,22 +43,8 @@ class GAT(nn.Module):
         return self.second(g, F.dropout(h, self.dropout, self.training)).mean(1)
 
 
-class SAGE(nn.Module):
-    """Hamilton, Ying and Leskovec 2017."""
-
-    dropout = 0.5
-
-    def __init__(self, num_words: int, num_classes: int) -> None:
-        super().__init__()
-        self.first = SAGEConv(num_words, 16, "mean")
-        self.second = SAGEConv(16, num_classes, "mean")
-
-    def forward(self, g: DGLGraph, x: Tensor) -> Tensor:
-        h = self.first(g, x).relu()
-        return self.second(g, F.dropout(h, self.dropout, self.training))
-
-
-MODELS: dict[str, type[GCN | GAT | SAGE]] = {"gcn": GCN, "gat": GAT, "sage": SAGE}
+SAGE_LAYER = partial(SAGEConv, aggregator_type="mean")  # Hamilton, Ying and Leskovec 2017
+MODELS = {"gcn": GCN, "gat": GAT, "sage": partial(GCN, layer=SAGE_LAYER)}
 
 
 def main() -> None:

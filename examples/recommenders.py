@@ -52,14 +52,14 @@ class PinSAGELayer(nn.Module):
     def forward(self, near: DGLGraph, h: Tensor) -> Tensor:
         with near.local_scope():
             near.ndata["h"] = self.send(h).relu()
-            near.update_all(fn.u_mul_e("h", "share", "m"), fn.sum("m", "h"))
+            near.update_all(fn.u_mul_e("h", "weight", "m"), fn.sum("m", "h"))
             return F.normalize(h + self.join(torch.cat([h, near.ndata["h"]], 1)))
 
 
 class PinSAGE(nn.Module):
     """The model of Ying et al. 2018, on learned item vectors. A user is the mean of their items."""
 
-    WIDTH, BATCH, RATE, RIVALS, SCALE = 32, 4096, 0.01, 512, 3.0
+    WIDTH, BATCH, RATE, NEGATIVES, SCALE = 32, 4096, 0.01, 512, 3.0
 
     def __init__(self, g: DGLGraph) -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class PinSAGE(nn.Module):
         """A unit vector for each item, from neighbourhoods that are drawn afresh."""
         near = self.sampler(self.g.nodes("item"))
         visits = near.edata["weights"].float()
-        near.edata["share"] = ops.e_div_v(near, visits, ops.copy_e_sum(near, visits))
+        near.edata["weight"] = ops.e_div_v(near, visits, ops.copy_e_sum(near, visits))
         h = self.items
         for layer in self.layers:
             h = layer(near, h)
@@ -94,9 +94,9 @@ class PinSAGE(nn.Module):
     def loss(self, users: Tensor, items: Tensor) -> Tensor:
         """Seen from another of its user's items, a rated item must score above random ones."""
         queries = random_walk(self.g, users, metapath=["rated"])[0][:, 1]
-        rivals = torch.randint(len(self.items), (self.RIVALS,), device=items.device)
+        negatives = torch.randint(len(self.items), (self.NEGATIVES,), device=items.device)
         h = self.embed()
         query = self.SCALE * F.embedding(queries, h)
         rated = (query * F.embedding(items, h)).sum(1) + self.bias[items]
-        random = F.linear(query, F.embedding(rivals, h), self.bias[rivals]).logsumexp(1)
+        random = F.linear(query, F.embedding(negatives, h), self.bias[negatives]).logsumexp(1)
         return (F.softplus(random - rated) * (queries != items)).mean()

@@ -1,4 +1,4 @@
-"""Complete the facts of a knowledge graph, with an R-GCN encoder and a DistMult decoder."""
+"""Complete the triples of a knowledge graph, with an R-GCN encoder and a DistMult decoder."""
 
 import copy
 
@@ -14,12 +14,12 @@ from mpkernels.nn import RelGraphConv
 DATASETS = {"WN18RR": WN18RRDataset}
 WIDTH = 256
 STEPS_AN_EPOCH = 10
-RIVALS = 1024  # random entities, above which a step's true tails must score
+NEGATIVES = 1024  # random entities, above which a step's true tails must score
 PENALTY = 5.0  # on the mean square of the entities' vectors
 
 
 class Model(nn.Module):
-    """The link predictor of Schlichtkrull et al. 2018. Facts are `[3, n]`: head, relation, tail."""
+    """The link predictor of Schlichtkrull et al. 2018. Triples are `[3, n]`, with heads first."""
 
     def __init__(self, num_entities: int, num_rels: int) -> None:
         super().__init__()
@@ -32,39 +32,39 @@ class Model(nn.Module):
         nn.init.eye_(self.conv.loop_weight)
 
     def forward(self, known: Tensor) -> Tensor:
-        """A vector for each entity, from the facts that are `known`."""
+        """A vector for each entity, from the triples that are `known`."""
         src, _, dst = both_ways(known)
         g = mpkernels.graph((src, dst), num_nodes=len(self.entities))
         etypes = torch.cat([known[1], known[1] + len(self.relations)])
         return self.conv(g, self.entities, etypes, g.in_degrees()[dst].rsqrt())
 
 
-def both_ways(facts: Tensor) -> Tensor:
-    return torch.cat([facts, facts.flip(0)], 1)
+def both_ways(triples: Tensor) -> Tensor:
+    return torch.cat([triples, triples.flip(0)], 1)
 
 
-def ranking_loss(h: Tensor, relations: Tensor, facts: Tensor) -> Tensor:
-    """Cross-entropy of each fact against it with another relation, or with another tail."""
-    heads, tails = F.embedding(facts[::2], h)
-    queries = heads * F.embedding(facts[1], relations)
-    rivals = F.embedding(torch.randint(len(h), (RIVALS,), device=h.device), h)
+def ranking_loss(h: Tensor, relations: Tensor, triples: Tensor) -> Tensor:
+    """Cross-entropy of each triple against it with another relation, or with another tail."""
+    heads, tails = F.embedding(triples[::2], h)
+    queries = heads * F.embedding(triples[1], relations)
+    negatives = F.embedding(torch.randint(len(h), (NEGATIVES,), device=h.device), h)
     scores = [
         (heads * tails) @ relations.T,
         (queries * heads).sum(1, keepdim=True),
-        (queries @ rivals.T).logsumexp(1, keepdim=True),
+        (queries @ negatives.T).logsumexp(1, keepdim=True),
     ]
-    return F.cross_entropy(torch.cat(scores, 1), facts[1])
+    return F.cross_entropy(torch.cat(scores, 1), triples[1])
 
 
-def tail_ranks(h: Tensor, relations: Tensor, facts: Tensor, true: Tensor) -> Tensor:
-    """The rank of each fact's tail among the entities that are no `true` tail. Ties count half."""
+def tail_ranks(h: Tensor, relations: Tensor, triples: Tensor, true: Tensor) -> Tensor:
+    """The rank of each triple's tail, with the other `true` tails left out. Ties count half."""
     # A graph from each pair of a relation and a head to its true tails.
     answers = mpkernels.heterograph(
         {("query", "has", "entity"): (true[1] * len(h) + true[0], true[2])},
         {"query": len(relations) * len(h), "entity": len(h)},
     )
     ranks = []
-    for heads, kinds, tails in facts.split(128, 1):
+    for heads, kinds, tails in triples.split(128, 1):
         scores, asked = (h[heads] * relations[kinds]) @ h.T, kinds * len(h) + heads
         own = scores.gather(1, tails[:, None])
         rows = torch.repeat_interleave(answers.out_degrees(asked))
@@ -80,8 +80,8 @@ def main() -> None:
     dataset = DATASETS[args.dataset]()
     g = dataset[0].to(args.device)
     heads, tails = g.edges()
-    facts = torch.stack([heads, g.edata["etype"], tails])
-    train, val, test = (facts[:, g.edata[f"{split}_mask"]] for split in ("train", "val", "test"))
+    triples = torch.stack([heads, g.edata["etype"], tails])
+    train, val, test = (triples[:, g.edata[f"{split}_mask"]] for split in ("train", "val", "test"))
 
     model = Model(g.num_nodes(), dataset.num_rels).to(args.device)
     groups = [
@@ -93,18 +93,18 @@ def main() -> None:
 
     @torch.no_grad()
     def filtered_ranks(asked: Tensor) -> Tensor:
-        """Of the tails, and then of the heads: DistMult scores a fact the same both ways."""
+        """Of the tails, and then of the heads: DistMult scores a triple the same both ways."""
         h, r = model(train), model.relations
         return torch.cat(
-            [tail_ranks(h, r, asked, facts), tail_ranks(h, r, asked.flip(0), facts.flip(0))]
+            [tail_ranks(h, r, asked, triples), tail_ranks(h, r, asked.flip(0), triples.flip(0))]
         )
 
-    curves = Curves(args.epochs, "facts")
+    curves = Curves(args.epochs, "triples")
     best_mrr, best_state = -1.0, {}
     for _ in range(args.epochs):
         steps = (torch.randperm(train.shape[1]) % STEPS_AN_EPOCH).to(args.device)
         for step in range(STEPS_AN_EPOCH):
-            # As in the test, the facts to be found are not among those that carry messages.
+            # As in the test, no message passes along the triples that are to be predicted.
             h = model(train[:, steps != step])
             loss = ranking_loss(h, model.relations, both_ways(train[:, steps == step]))
             optimizer.zero_grad()

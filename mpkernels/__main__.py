@@ -11,7 +11,7 @@ import torch
 from mpkernels import _torch
 from mpkernels._backends import cpu
 from mpkernels._backends.cuda import compiler
-from mpkernels.compat._name import hand_down
+from mpkernels.compat._name import install_for_children
 
 
 def _cards() -> str:
@@ -48,7 +48,7 @@ def _run(program: list[str]) -> NoReturn:
 
     It may thus set ``OMP_NUM_THREADS`` and the like before torch is imported.
     """
-    hand_down()
+    install_for_children()
     os.execv(sys.executable, [sys.executable, *_python_options(), *program])
 
 

@@ -52,7 +52,7 @@ class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
         if isinstance(state, dict) and "_node_frames" in state:
             state = read_state(state, issubclass(type(self), DGLBlock))
         super().__setstate__(state)
-        # From here on it is like any other graph, and its pickles load without the name.
+        # From here on it is like any other graph, and its pickles load without dgl.
         if type(self) in (DGLGraph, DGLBlock):
             self.__class__ = mpkernels.DGLGraph  # type: ignore[assignment]
 

@@ -40,20 +40,10 @@ def asnumpy(input: Tensor) -> np.ndarray:
     return input.numpy(force=True)
 
 
-_AS_IN_TORCH = (
-    "bool",
-    "cat",
-    "float16",
-    "float32",
-    "float64",
-    "int32",
-    "int64",
-    "reshape",
-    "stack",
-    "sum",
-)
+_DTYPES = ("bool", "float16", "float32", "float64", "int32", "int64")
+_FUNCTIONS = ("cat", "reshape", "stack", "sum")
 
-BACKEND = {name: getattr(torch, name) for name in _AS_IN_TORCH} | {
+BACKEND = {name: getattr(torch, name) for name in _DTYPES + _FUNCTIONS} | {
     "asnumpy": asnumpy,
     "backend_name": "pytorch",
     "tensor": tensor,

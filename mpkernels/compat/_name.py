@@ -1,6 +1,6 @@
 """Takes the name ``dgl``, by putting a folder that holds a package of that name first on the path.
 
-Every way to start a Python process hands the path on, so children need no hook of their own.
+Child processes inherit the path, however they are started, so they need no hook of their own.
 """
 
 import importlib
@@ -27,13 +27,13 @@ def install() -> None:
     if present is None:  # A failed import of real DGL leaves the modules that it got through.
         for name in [name for name in sys.modules if name.partition(".")[0] == "dgl"]:
             del sys.modules[name]
-    hand_down()
+    install_for_children()
     sys.path[:] = _with_folder(sys.path)
     importlib.import_module("dgl")
 
 
-def hand_down() -> None:
-    """Gives the name to the Python processes that start from now on."""
+def install_for_children() -> None:
+    """Makes ``import dgl`` give mpkernels in the Python processes that start from now on."""
     path = os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(_with_folder(path.split(os.pathsep) if path else []))
 

@@ -1,4 +1,4 @@
-"""Real DGL on our kernels: its builtin message passing and ``edge_softmax``, rerouted."""
+"""Runs real DGL's builtin message passing and ``edge_softmax`` on our kernels."""
 
 from mpkernels._pickles import publish as _publish
 from mpkernels.plugin._hooks import disable, enable

@@ -1,4 +1,4 @@
-"""Where DGL is patched: under its public functions, so that names imported earlier follow too."""
+"""Patches DGL below its public functions, so that names imported earlier are affected too."""
 
 import sys
 from collections.abc import Callable
@@ -25,11 +25,11 @@ def enable() -> None:
     index = dgl.heterograph_index.HeteroGraphIndex
     hooks: list[tuple[object, str, Callable[..., object]]] = [
         (spmm, "gspmm_internal", _kernels.gspmm),
-        (spmm, "gspmm_internal_hetero", _kernels.typed_gspmm),
+        (spmm, "gspmm_internal_hetero", _kernels.gspmm_hetero),
         (sddmm, "gsddmm_internal", _kernels.gsddmm),
-        (sddmm, "gsddmm_internal_hetero", _kernels.typed_gsddmm),
+        (sddmm, "gsddmm_internal_hetero", _kernels.gsddmm_hetero),
         (softmax, "edge_softmax_internal", _kernels.edge_softmax),
-        (softmax, "edge_softmax_hetero_internal", _kernels.typed_edge_softmax),
+        (softmax, "edge_softmax_hetero_internal", _kernels.edge_softmax_hetero),
         (dgl.core, "message_passing", partial(_kernels.update_all, dgl, dgl.core.message_passing)),
         (index, "get_relation_graph", partial(_structure.one_relation, index.get_relation_graph)),
     ]
@@ -45,7 +45,7 @@ def disable() -> None:
 
 
 def _raising(their_error: type[Exception], hook: Callable[..., object]) -> Callable[..., object]:
-    """A DGL program catches DGL's class of error."""
+    """Programs written for DGL catch DGL's ``DGLError``, not ours."""
 
     def call(*args: Any, **kwargs: Any) -> object:
         try:

@@ -1,11 +1,10 @@
-"""What stands in for DGL's internal functions, with their arguments.
+"""Replacements for DGL's internal functions, which take the same arguments.
 
-The typed forms get their operands in one flat tuple: ``num_lhs`` left ones and then the right
-ones, each by the id of its node or edge type.
+The heterogeneous forms get their operands in one flat tuple: ``num_lhs`` left ones and then the
+right ones, each indexed by the id of its node or edge type.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -14,13 +13,9 @@ from torch import Tensor
 
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.ids import is_all
-from mpkernels._arguments import check_choice
-from mpkernels._backends.contraction import End, Side
-from mpkernels._errors import DGLError
-from mpkernels._primitives.compute import check_operand, compute
-from mpkernels._primitives.softmax import softmax
-from mpkernels.plugin._structure import end_types, joined, relation_of
+from mpkernels._backends.contraction import Side
+from mpkernels._primitives.compute import compute
+from mpkernels.plugin._structure import graph_of, relation_of
 
 _SIDES: tuple[Side, ...] = ("u", "v", "e")  # by DGL's codes for them
 
@@ -28,7 +23,7 @@ _SIDES: tuple[Side, ...] = ("u", "v", "e")  # by DGL's codes for them
 def update_all(
     dgl: Any, original: Callable[..., Any], g: Any, message: Any, reduce: Any, apply: Any
 ) -> Any:
-    """Any two builtins as one kernel. DGL stores most kinds of message, and then reduces them."""
+    """Fuses any message and reduce builtins. DGL fuses a few, and else stores the messages."""
     builtins = dgl.core.is_builtin(message) and dgl.core.is_builtin(reduce)
     fits = builtins and message.out_field == reduce.msg_field
     if not fits or apply is not None or g._graph.number_of_etypes() > 1:
@@ -58,50 +53,38 @@ def edge_softmax(index: Any, logits: Tensor, eids: Any, norm_by: str) -> Tensor:
     return ops.edge_softmax(relation_of(index), logits, eids, norm_by)
 
 
-def typed_gspmm(
+def gspmm_hetero(
     index: Any, op: str, reducer: str, num_lhs: int, *operands: Tensor | None
 ) -> tuple[Tensor | None, ...]:
     results: list[Tensor | None] = [None] * index.number_of_ntypes()
-    for etype in range(index.number_of_etypes()):
-        relation, types = relation_of(index, etype), end_types(index, etype)
-        out = ops.gspmm(relation, op, reducer, operands[types["u"]], operands[num_lhs + etype])
-        out = _mark_unreached(out, relation._adjacency, reducer)
-        earlier = results[types["v"]]
-        results[types["v"]] = out if earlier is None else _merge(earlier, out, reducer)
+    for etype, (adjacency, _, src, dst) in enumerate(graph_of(index)._relations):
+        lhs, rhs = operands[src], operands[num_lhs + etype]
+        out = ops.gspmm(relation_of(index, etype), op, reducer, lhs, rhs)
+        results[dst] = _merge(results[dst], _fill_unreached(out, adjacency, reducer), reducer)
     return tuple(results)
 
 
-def typed_gsddmm(
+def gsddmm_hetero(
     index: Any, op: str, num_lhs: int, lhs_side: str, rhs_side: str, *operands: Tensor | None
 ) -> tuple[Tensor, ...]:
-    def messages(etype: int) -> Tensor:
-        types = {"e": etype, **end_types(index, etype)}
+    results = []
+    for etype, (_, _, src, dst) in enumerate(graph_of(index)._relations):
+        types = {"u": src, "v": dst, "e": etype}
         lhs = None if op == "copy_rhs" else operands[types[lhs_side]]
         rhs = None if op == "copy_lhs" else operands[num_lhs + types[rhs_side]]
-        return ops.gsddmm(relation_of(index, etype), op, lhs, rhs, lhs_side, rhs_side)
-
-    return tuple(map(messages, range(index.number_of_etypes())))
-
-
-def typed_edge_softmax(index: Any, eids: Any, norm_by: str, *logits: Tensor) -> list[Tensor]:
-    """A node's softmax runs over its edges of all types together."""
-    check_choice("norm_by", norm_by, ("dst", "src"))
-    if not is_all(eids):
-        raise DGLError("edge_softmax takes eids only on a graph with one edge type")
-    end: End = "v" if norm_by == "dst" else "u"
-    groups = defaultdict(list)
-    for etype, scores in enumerate(logits):
-        check_operand(relation_of(index, etype)._adjacency, "e", scores, "logits")
-        groups[end_types(index, etype)[end]].append(etype)
-    results: dict[int, Tensor] = {}
-    for etypes in groups.values():
-        parts = [logits[etype] for etype in etypes]
-        out = softmax(joined(index, tuple(etypes), end), torch.cat(parts), "logits")
-        results.update(zip(etypes, out.split([len(part) for part in parts]), strict=True))
-    return [results[etype] for etype in range(len(logits))]
+        results.append(ops.gsddmm(relation_of(index, etype), op, lhs, rhs, lhs_side, rhs_side))
+    return tuple(results)
 
 
-def _merge(earlier: Tensor, later: Tensor, reducer: str) -> Tensor:
+def edge_softmax_hetero(index: Any, eids: Any, norm_by: str, *logits: Tensor) -> list[Tensor]:
+    g = graph_of(index)
+    by_type = dict(zip(g.canonical_etypes, logits, strict=True))
+    return list(ops.edge_softmax(g, by_type, eids, norm_by).values())
+
+
+def _merge(earlier: Tensor | None, later: Tensor, reducer: str) -> Tensor:
+    if earlier is None:
+        return later
     if reducer == "sum":
         return earlier + later
     wins = later > earlier if reducer == "max" else later < earlier
@@ -109,11 +92,11 @@ def _merge(earlier: Tensor, later: Tensor, reducer: str) -> Tensor:
 
 
 def _as_in_dgl(out: Tensor, adjacency: Adjacency, reducer: str) -> Tensor:
-    """DGL launches nothing for a graph without edges, which thus keeps its zeros."""
-    return _mark_unreached(out, adjacency, reducer) if adjacency.num_edges else out
+    """On a graph without edges DGL launches no kernel, so the result stays zeros."""
+    return _fill_unreached(out, adjacency, reducer) if adjacency.num_edges else out
 
 
-def _mark_unreached(out: Tensor, adjacency: Adjacency, reducer: str) -> Tensor:
+def _fill_unreached(out: Tensor, adjacency: Adjacency, reducer: str) -> Tensor:
     """DGL's kernels leave an infinity where no message came, which ``multi_update_all`` needs."""
     if reducer not in ("max", "min") or not out.is_floating_point():
         return out

@@ -1,7 +1,7 @@
-"""Our adjacencies of DGL's graphs.
+"""The structure of DGL's graphs, in our form.
 
-They are kept on an ``index``, the structure object of a DGL graph. DGL never changes one: a
-mutation makes a new index, which starts with nothing cached. Pickles leave the cache out.
+It is cached on an ``index``, the structure object of a DGL graph. DGL never changes one: a
+mutation makes a new index, which starts with an empty cache. Pickles leave the cache out.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,11 @@ import torch
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._backends.contraction import End
+from mpkernels._adjacency.segments import Segments
 from mpkernels._conversion.real_dgl import edges_of
-from mpkernels._limits import check_count
+from mpkernels._graphs.graph import Graph
+from mpkernels._graphs.storage import Table
+from mpkernels._structure.rewiring import new_relation
 from mpkernels._tracing import build_for_cache
 
 
@@ -43,28 +45,23 @@ def relation_of(index: Any, etype: int = 0) -> Relation:
     return relation
 
 
-def end_types(index: Any, etype: int) -> dict[str, int]:
-    src, dst = index.metagraph.find_edge(etype)
-    return {"u": src, "v": dst}
-
-
-def joined(index: Any, etypes: tuple[int, ...], end: End) -> Adjacency:
-    """The edges of relations that share a node type at ``end``, as loops on the node there."""
-    key = "mpkernels", etypes, end
-    if key not in index._cache:
-        parts = [relation_of(index, etype)._adjacency for etype in etypes]
-        index._cache[key] = build_for_cache(_loops, parts, end)
-    return index._cache[key]
+def graph_of(index: Any) -> Graph:
+    """A graph of all the relations, with no fields. Its types are named by their ids."""
+    if "mpkernels" not in index._cache:
+        counts = map(index.num_nodes, range(index.number_of_ntypes()))
+        relations = []
+        for etype in range(index.number_of_etypes()):
+            src, dst = index.metagraph.find_edge(etype)
+            adjacency = relation_of(index, etype)._adjacency
+            relations.append(new_relation(str(etype), adjacency, src, dst, {}))
+        device = relations[0].adjacency.device
+        nodes = [Table("node", str(i), Segments([n], device), {}) for i, n in enumerate(counts)]
+        index._cache["mpkernels"] = Graph._assemble(nodes, relations, torch.int64)
+    return index._cache["mpkernels"]
 
 
 def _adjacency(index: Any, etype: int) -> Adjacency:
-    (src, dst), types = edges_of(index, etype), end_types(index, etype)
-    src, num_src = checked_ids(src, index.num_nodes(types["u"]), "source ids")
-    dst, num_dst = checked_ids(dst, index.num_nodes(types["v"]), "destination ids")
+    (src, dst), types = edges_of(index, etype), index.metagraph.find_edge(etype)
+    src, num_src = checked_ids(src, index.num_nodes(types[0]), "source ids")
+    dst, num_dst = checked_ids(dst, index.num_nodes(types[1]), "destination ids")
     return Adjacency(src, dst, num_src, num_dst)
-
-
-def _loops(parts: list[Adjacency], end: End) -> Adjacency:
-    check_count(sum(part.num_edges for part in parts), "edges")
-    nodes = torch.cat([part.src if end == "u" else part.dst for part in parts])
-    return Adjacency(nodes, nodes, parts[0].count(end), parts[0].count(end))
