@@ -183,7 +183,9 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(("name", "call", "cause"), REFUSALS)
-def test_what_dgl_refuses_is_refused_with_its_cause(dgl, name, call, cause):
+def test_what_dgl_refuses_is_refused_with_its_cause(dgl, name, call, cause, monkeypatch):
+    # DGL leaves one check to torch, and an earlier torch.compile turns that off.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     ours, theirs = twins(name, dgl)
     with pytest.raises((dgl.DGLError, AssertionError, AttributeError, KeyError, ValueError)):
         call(dgl, theirs)
