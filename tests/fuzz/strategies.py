@@ -6,8 +6,10 @@ Values are drawn by name, so that a failure prints as words and never reads a br
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import contextmanager
+from functools import wraps
 from unittest import mock
 
 import numpy as np
@@ -23,12 +25,38 @@ SCALE = int(os.environ.get("MPKERNELS_FUZZ", 0))
 
 
 def fuzzed(examples, **options):
+    """Settings for so many examples with ``--all``, and for the profile's percentage without."""
+    percent = 100 * SCALE or settings.default.max_examples
     return settings(
-        max_examples=examples * max(SCALE, 1),
+        max_examples=examples * percent // 100,
         derandomize=not SCALE,
         suppress_health_check=list(HealthCheck),
         **options,
     )
+
+
+_outcomes = Counter()
+
+
+def count(outcome):
+    """Says how an example ended, for ``at_least``."""
+    _outcomes[outcome] += 1
+
+
+def at_least(**shares):
+    """Each outcome needs its share of the examples, so that refusing everything cannot pass."""
+
+    def decorate(test):
+        @wraps(test)
+        def counting(**fixtures):
+            _outcomes.clear()
+            test(**fixtures)
+            for outcome, share in shares.items():
+                assert _outcomes[outcome] >= max(1, share * _outcomes.total()), _outcomes
+
+        return counting
+
+    return decorate
 
 
 @contextmanager
@@ -185,6 +213,12 @@ def attempt(call, *args, **kwargs):
         return Refused
 
 
+def answered(result):
+    """Whether ``attempt`` gave a result. It counts as the example's outcome."""
+    count("refused" if result is Refused else "answered")
+    return result is not Refused
+
+
 def fingerprint(g):
     """Equal before and after a call only if that left the graph alone."""
     tables = [
@@ -205,8 +239,8 @@ def check_sound(result):
         for adjacency, edges, src, dst in result._relations:
             tables = result._nodes[src], result._nodes[dst], edges
             assert adjacency.counts == [table.rows.total for table in tables]
-            assert all(type(count) is int and count < 2**31 for count in adjacency.counts)
-            for ids, count in zip((adjacency.src, adjacency.dst), adjacency.counts, strict=False):
+            assert all(type(size) is int and size < 2**31 for size in adjacency.counts)
+            for ids, limit in zip((adjacency.src, adjacency.dst), adjacency.counts, strict=False):
                 assert (ids.dtype, ids.shape) == (torch.int32, (adjacency.num_edges,))
                 assert ids.is_contiguous() and not ids.is_neg()
-                assert not len(ids) or (ids.data_ptr() and 0 <= ids.min() <= ids.max() < count)
+                assert not len(ids) or (ids.data_ptr() and 0 <= ids.min() <= ids.max() < limit)

@@ -1,17 +1,26 @@
 """A graph from SciPy or NetworkX has the edges that they hold, or is refused."""
 
 from collections import Counter
+from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
-import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mpkernels as mp
-from tests.fuzz.strategies import JUNK, Refused, attempt, check_sound, fuzzed, junk
+from tests.fuzz.strategies import (
+    JUNK,
+    Refused,
+    answered,
+    at_least,
+    attempt,
+    check_sound,
+    fuzzed,
+    junk,
+)
 
 FORMATS = ("coo", "csr", "csc", "bsr", "dia", "dok", "lil")
 KINDS = (nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph)
@@ -48,15 +57,42 @@ def test_a_matrix_comes_back(matrix):
     assert (matrix.toarray() == dense).all()
 
 
+def stored_entries(matrix):
+    """The row and column of each, read from the raw arrays, or None if those make no matrix."""
+    if matrix.format == "coo":
+        entries = list(zip(matrix.row.tolist(), matrix.col.tolist(), strict=True))
+    else:
+        offsets, indices = matrix.indptr.tolist(), matrix.indices.tolist()
+        if offsets[0] or offsets != sorted(offsets) or offsets[-1] > len(indices):
+            return None
+        entries = [
+            (i, j) for i, ends in enumerate(pairwise(offsets)) for j in indices[slice(*ends)]
+        ]
+        if matrix.format == "csc":
+            entries = [entry[::-1] for entry in entries]
+        if matrix.format == "bsr":
+            height, width = matrix.blocksize
+            cells = product(entries, range(height), range(width))
+            entries = [(i * height + down, j * width + right) for (i, j), down, right in cells]
+    rows, columns = map(range, matrix.shape)
+    return entries if all(i in rows and j in columns for i, j in entries) else None
+
+
+@at_least(answered=0.04, refused=0.1)
 @fuzzed(150)
 @given(matrices(("coo", "csr", "csc", "bsr")), st.data())
-def test_a_damaged_matrix(matrix, data):
+def test_an_edited_matrix_is_refused_only_if_it_is_damaged(matrix, data):
     names = ("row", "col") if matrix.format == "coo" else ("indptr", "indices")
     array = getattr(matrix, data.draw(st.sampled_from(names)))
-    if len(array):
-        place = data.draw(st.integers(0, len(array) - 1))
-        array[place] = data.draw(st.sampled_from([-(10**8), -1, 0, 1, 6, 10**8]))
-    check_sound(attempt(mp.bipartite_from_scipy, matrix, "u", "to", "v", "w"))
+    assume(len(array))
+    place = data.draw(st.integers(0, len(array) - 1))
+    array[place] = data.draw(st.sampled_from([-(10**8), -1, 0, 1, 6, 10**8]))
+    expected = stored_entries(matrix)
+    g = attempt(mp.bipartite_from_scipy, matrix, "u", "to", "v", "w")
+    assert answered(g) == (expected is not None)
+    if expected is not None:
+        check_sound(g)
+        assert Counter(zip(*(ids.tolist() for ids in g.edges()), strict=True)) == Counter(expected)
 
 
 @pytest.mark.parametrize("offsets", [[0, 10**8, 2], [0, 10**8, 0]])
@@ -93,18 +129,25 @@ def test_a_network_comes_back(network):
     assert found == Counter(list(edges))
 
 
+@at_least(answered=0.02, refused=0.3)
 @fuzzed(150)
-@given(st.lists(junk, min_size=2, max_size=2), st.sampled_from(["node", "edge", "id", "side"]))
-def test_junk_attributes(names, use):
-    network = nx.DiGraph()
+@given(junk, st.none() | junk, st.sampled_from(["node", "edge", "id", "side"]))
+def test_junk_attributes_are_refused_or_keep_their_values(first, second, use):
+    network, names = nx.DiGraph(), [first, second or first]
     for place, name in enumerate(names):
-        network.add_node(place, x=JUNK[name](), bipartite=JUNK[name]() if use == "side" else 0)
+        network.add_node(place, x=JUNK[name](), bipartite=JUNK[name]())
         network.add_edge(place, 1 - place, x=JUNK[name]())
-    if use == "side":
-        g = attempt(mp.bipartite_from_networkx, network, "u", "to", "v")
-    else:
-        options = {"node": [["x"]], "edge": [None, ["x"]], "id": [None, None, "x"]}[use]
-        g = attempt(mp.from_networkx, network, *options)
-    if g is not Refused:
+    if use == "side":  # Whatever the sides are, one of the two edges goes the wrong way.
+        assert attempt(mp.bipartite_from_networkx, network, "u", "to", "v") is Refused
+        return
+    options = {"node": [["x"]], "edge": [None, ["x"]], "id": [None, None, "x"]}[use]
+    if answered(g := attempt(mp.from_networkx, network, *options)):
         check_sound(g)
-        assert all(isinstance(x, torch.Tensor) and len(x) == 2 for x in g.ndata.values())
+        # Edge i leaves node i, so the sources are the order of the edges, which is its own inverse.
+        found = g.edges()[0] if use == "id" else (g.ndata if use == "node" else g.edata)["x"]
+        for row, name in zip(found, names, strict=True):
+            np.testing.assert_allclose(row.tolist(), as_numbers(JUNK[name]()), rtol=1e-6)
+
+
+def as_numbers(value):
+    return value.tolist() if hasattr(value, "tolist") else value

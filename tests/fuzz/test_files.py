@@ -13,7 +13,18 @@ import mpkernels as mp
 from mpkernels.data.utils import load_labels
 from mpkernels.distributed import partition
 from mpkernels.distributed._files import load_shard
-from tests.fuzz.strategies import EDITS, JUNK, ODD, Refused, attempt, check_sound, fuzzed, made_odd
+from tests.fuzz.strategies import (
+    EDITS,
+    JUNK,
+    ODD,
+    Refused,
+    answered,
+    at_least,
+    attempt,
+    check_sound,
+    fuzzed,
+    made_odd,
+)
 from tests.graphs.files import bytewise
 from tests.graphs.twins import CATALOGUE
 
@@ -66,24 +77,32 @@ def check_usable(g):
     check_sound(g)
     for table in g._tables():
         assert all(len(field) == table.rows.total for field in table.fields.values())
+    for etype in g.canonical_etypes:  # The stored CSRs, if any, agree with the edges.
+        relation = g[etype]
+        if relation.num_nodes() < 1000:
+            (src, dst), x = relation.edges(), torch.arange(relation.num_src_nodes())
+            expected = x.new_zeros(relation.num_dst_nodes()).index_add(0, dst, x[src])
+            assert mp.ops.copy_u_sum(relation, x).equal(expected)
 
 
-@pytest.mark.parametrize("kind", ["version 1", "coo", "csr", "csc", "coo csc"])
-@fuzzed(120)
-@given(data=st.data())
+@at_least(answered=0.03, refused=0.2)
+@fuzzed(600)
+@given(kind=st.sampled_from(["version 1", "coo", "csr", "csc", "coo csc"]), data=st.data())
 def test_a_damaged_graph_file(kind, data, tmp_path):
     (path := tmp_path / "graphs.bin").write_bytes(data.draw(damaged(sample(kind), UNUSED)))
-    attempt(load_labels, path)
-    if (loaded := attempt(mp.load_graphs, path)) is not Refused:
+    labels = attempt(load_labels, path)
+    if answered(loaded := attempt(mp.load_graphs, path)):
+        torch.testing.assert_close(loaded[1], labels, rtol=0, atol=0, equal_nan=True)
         for g in loaded[0]:
             check_usable(g)
 
 
+@at_least(answered=0.03, refused=0.2)
 @fuzzed(300)
 @given(data=st.data())
 def test_a_damaged_part(data, tmp_path):
     (tmp_path / "part-0.bin").write_bytes(data.draw(damaged(sample("part"))))
-    if (shard := attempt(load_shard, tmp_path, 0, 2)) is not Refused:
+    if answered(shard := attempt(load_shard, tmp_path, 0, 2)):
         block = shard.block
         check_usable(block)
         assert block.num_src_nodes() == block.num_dst_nodes() + sum(shard.halo_sizes)
@@ -118,17 +137,22 @@ def test_an_odd_label_is_refused_or_comes_back(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_what_is_saved_of_an_edited_field_loads(name, tmp_path):
+def test_an_edited_field_is_saved_only_if_it_still_fits(name, tmp_path):
     g, path = triangle(), tmp_path / "graphs.bin"
     EDITS[name](g.edata["w"])
-    if attempt(mp.save_graphs, path, g) is not Refused:
+    saved = attempt(mp.save_graphs, path, g), attempt(partition, g, 1, tmp_path)
+    if name in ("widened", "narrower type"):  # Each edge still has its row.
         assert mp.load_graphs(path)[0][0].edata["w"].equal(g.edata["w"])
-    if attempt(partition, g, 1, tmp_path) is not Refused:
         assert load_shard(tmp_path, 0, 1).block.edata["w"].equal(g.edata["w"])
+    else:
+        assert saved == (Refused, Refused) and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("name", JUNK)
-def test_junk_arguments(name, tmp_path, monkeypatch):
+def test_junk_arguments_are_refused_and_change_no_file_or_else_work(name, tmp_path, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
     monkeypatch.chdir(tmp_path)  # A string is a fine name for a file.
     calls = {
         mp.save_graphs: {"filename": "g", "g_list": triangle(), "labels": None, "formats": None},
@@ -137,5 +161,13 @@ def test_junk_arguments(name, tmp_path, monkeypatch):
     }
     for call, good in calls.items():
         for parameter in good:
-            check_sound(attempt(call, **good | {parameter: JUNK[name]()}))
+            before, arguments = files(), good | {parameter: JUNK[name]()}
+            if (result := attempt(call, **arguments)) is Refused:
+                assert files() == before
+            elif call is partition:
+                assert len(result) == 3 and result.max() < arguments["num_parts"]
+            else:
+                graphs = result[0] if result else mp.load_graphs(arguments["filename"])[0]
+                check_sound(graphs)
+                assert parameter == "g_list" or all(g.num_edges() == 4 for g in graphs)
         call(**good)

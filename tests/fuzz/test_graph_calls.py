@@ -1,6 +1,6 @@
 """Any call of the graph API, with anything wrong, either works or raises a ``DGLError``."""
 
-from contextlib import suppress
+import re
 from functools import partial
 from itertools import product
 
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mpkernels as mp
@@ -19,8 +19,11 @@ from tests.fuzz.strategies import (
     LAYOUTS,
     ODD,
     Refused,
+    answered,
+    at_least,
     attempt,
     check_sound,
+    count,
     edits,
     fingerprint,
     fuzzed,
@@ -61,6 +64,7 @@ def test_the_good_arguments_are_good():
     assert set(failing) <= set(NEED_A_GPU)
 
 
+@at_least(answered=0.2, refused=0.2)
 @fuzzed(2000)
 @given(names, kinds, seeds, st.lists(faults, min_size=1, max_size=2, unique_by=lambda f: f[0]))
 def test_a_call_works_or_is_refused_and_changes_nothing(name, kind, seed, faults):
@@ -87,10 +91,10 @@ def test_a_call_works_or_is_refused_and_changes_nothing(name, kind, seed, faults
 
     before = fingerprint(w.g)
     result = attempt(CALLS[name], **arguments)
-    if result is Refused:
-        assert fingerprint(w.g) == before
-    else:
+    if answered(result):
         check_sound([result, w.g])
+    else:
+        assert fingerprint(w.g) == before
 
 
 def fresh(table, field):
@@ -137,20 +141,24 @@ FORMS = LAYOUTS | {
 }
 
 
+@at_least(answered=0.4)
 @fuzzed(500)
 @given(names.filter(lambda name: name not in COPIES), kinds, seeds, st.sampled_from(list(FORMS)))
 def test_no_answer_depends_on_how_a_tensor_is_held(name, kind, seed, form):
     got = outcome(name, kind, seed, FORMS[form])
     want = outcome(name, kind, seed, lambda x: materialised(FORMS[form](x).detach()))
+    assert answered(got[0]) == (want[0] is not Refused)
     torch.testing.assert_close(as_data(got[:2]), as_data(want[:2]), equal_nan=True)
 
 
+@at_least(answered=0.4)
 @fuzzed(300)
 @given(names, kinds, seeds, st.sampled_from([torch.int32, torch.int64]))
 def test_ids_that_went_in_or_came_out_can_be_overwritten(name, kind, seed, dtype):
     result, g, arguments = outcome(
         name, kind, seed, lambda x: x if x.is_floating_point() else x.to(dtype)
     )
+    answered(result)
     parts = result if isinstance(result, list | tuple) else [result]
     graphs = [g, *[part for part in parts if isinstance(part, mp.DGLGraph)]]
     fields = [dict(table.fields) for graph in graphs for table in graph._tables()]
@@ -172,25 +180,39 @@ def test_ids_that_went_in_or_came_out_can_be_overwritten(name, kind, seed, dtype
 DIFFERENTIABLE = [name for name in CALLS if name.startswith("ops.") and "csr" not in name]
 
 
+AUTOGRAD_ERRORS = "modified by an inplace|modified inplace|Mismatch in shape|invalid gradient"
+
+
+@at_least(answered=0.02, refused=0.1)
 @fuzzed(300)
 @given(st.sampled_from(DIFFERENTIABLE), seeds, edits, seeds, st.booleans())
-def test_backward_survives_edits_to_what_was_saved(name, seed, edit, pick, create_graph):
-    def leaf(x):
-        return x.requires_grad_(x.is_floating_point())
+def test_backward_is_refused_or_right_after_an_edit(name, seed, edit, pick, create_graph):
+    def forward():
+        out, _, arguments = outcome(name, "homogeneous", seed, leaf)
+        out = out[0] if isinstance(out, tuple) else out
+        assume(out is not Refused and is_one_kernel(out))
+        return out, [x for x in tensors_in(arguments) if x.requires_grad], torch.ones_like(out)
 
-    out, _, arguments = outcome(name, "homogeneous", seed, leaf)
-    if out is Refused:
-        return
-    out = out[0] if isinstance(out, tuple) else out
-    leaves, grad = [x for x in tensors_in(arguments) if x.requires_grad], torch.ones_like(out)
-    victim = (victims := [*leaves, out, grad])[pick % len(victims)]
-    if not is_one_kernel(out):
-        return
+    expected = list(torch.autograd.grad(*forward(), allow_unused=True))
+    out, leaves, grad = forward()
+    place = pick % (len(leaves) + 2)
     with torch.no_grad():
-        EDITS[edit](victim)
-    with suppress(mp.DGLError, RuntimeError):  # autograd's own checks come first
+        EDITS[edit]([*leaves, out, grad][place])
+    try:
         found = torch.autograd.grad(out, leaves, grad, create_graph=create_graph, allow_unused=True)
-        assert all(x is None or x.isfinite().all() for x in found)
+    except (mp.DGLError, RuntimeError) as error:
+        assert isinstance(error, mp.DGLError) or re.search(AUTOGRAD_ERRORS, str(error))
+        count("refused")
+    else:
+        if place < len(leaves) and found[place] is None:  # To autograd, it became another leaf.
+            expected[place] = None
+        rounded = {"rtol": 0.01, "atol": 0.01} if edit == "narrower type" else {}
+        torch.testing.assert_close(found, expected, check_dtype=not rounded, **rounded)
+        count("answered")
+
+
+def leaf(x):
+    return x.requires_grad_(x.is_floating_point())
 
 
 def is_one_kernel(out):
@@ -209,6 +231,7 @@ def places_in(state):
             yield from places_in(state[key])
 
 
+@at_least(answered=0.03, refused=0.3)
 @fuzzed(400)
 @given(kinds, seeds, st.one_of(st.none(), junk, odd.map(lambda name: (name,))))
 def test_a_damaged_pickle_is_refused_or_gives_a_sound_graph(kind, pick, damage):
@@ -221,7 +244,10 @@ def test_a_damaged_pickle_is_refused_or_gives_a_sound_graph(kind, pick, damage):
     else:
         holder[key] = mapped(partial(made_odd, damage[0]), holder[key])
     g = object.__new__(mp.DGLGraph)
-    if attempt(g.__setstate__, state) is not Refused:
+    if answered(attempt(g.__setstate__, state)):
         check_sound(g)
         assert repr(g).startswith(("Graph", "Block"))
-        attempt(mp.unbatch, g), attempt(mp.add_nodes, g, 1, ntype=g.ntypes[0])
+        if (members := attempt(mp.unbatch, g)) is not Refused:
+            assert sum(member.num_edges() for member in members) == g.num_edges()
+        if (grown := attempt(mp.add_nodes, g, 1, ntype=g.ntypes[0])) is not Refused:
+            assert grown.num_nodes() == g.num_nodes() + 1

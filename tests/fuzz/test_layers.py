@@ -9,12 +9,12 @@ import re
 from numbers import Real
 
 import torch
-from hypothesis import given, note
+from hypothesis import assume, given, note
 from hypothesis import strategies as st
 
 import mpkernels as mp
 from tests.fuzz import strategies as fuzz
-from tests.fuzz.strategies import Refused, attempt
+from tests.fuzz.strategies import Refused, answered, attempt
 from tests.nn.catalogue import ALLOW, CASES, Case, edges, features, nodes, pair
 
 LAYERS = [
@@ -105,41 +105,49 @@ def is_plain(value):
     return value is None or (isinstance(value, mp.DGLGraph) and not value.is_block)
 
 
+def check_row_by_row(case, inputs, out):
+    # HeteroLinear, like a dense layer, takes a lone vector too.
+    if case.name != "HeteroLinear" and is_plain(inputs):
+        both = case.build(mp).double().eval()(*map(twice, inputs))
+        torch.testing.assert_close(both, twice(out), equal_nan=True)
+
+
+@fuzz.at_least(answered=0.01, refused=0.2)
 @fuzz.fuzzed(300)
 @given(cases, graphs(), st.data())
 def test_a_call_is_refused_or_computed_row_by_row(case, g, data):
     layer, inputs = case.build(mp).double().eval(), list(case.inputs(g))
     place = data.draw(st.integers(0, len(inputs) - 1))
-    if isinstance(inputs[place], bool):
-        return
+    assume(not isinstance(inputs[place], bool))
     inputs[place], is_torchs = spoil(data.draw, inputs[place])
+    before = fuzz.fingerprint(g)
     try:
         out = attempt(layer, *inputs)
     except (RuntimeError, TypeError, ValueError, IndexError):
-        if is_torchs:
-            return
-        raise
-    has_rows = case.name != "HeteroLinear"  # which, like a dense layer, takes a lone vector too
-    if out is not Refused and not is_torchs and has_rows and is_plain(inputs):
-        both = case.build(mp).double().eval()(*map(twice, inputs))
-        torch.testing.assert_close(both, twice(out), equal_nan=True)
+        if not is_torchs:
+            raise
+        out = Refused
+    assert fuzz.fingerprint(g) == before
+    if answered(out) and not is_torchs:
+        check_row_by_row(case, inputs, out)
 
 
-@fuzz.fuzzed(200)
+@fuzz.at_least(answered=0.005, refused=0.3)
+@fuzz.fuzzed(400)
 @given(cases, graphs(), st.data())
-def test_a_constructor_refuses_or_builds_a_layer_that_survives_a_call(case, g, data):
+def test_a_constructor_refuses_or_builds_a_layer_that_computes_row_by_row(case, g, data):
     places = [
         place
         for place, value in enumerate(case.args)
         if isinstance(value, Real | str | tuple | dict | torch.Tensor) and type(value) is not bool
     ]
-    if not places:
-        return
+    assume(places)
     place, junk = data.draw(st.sampled_from(places)), fuzz.JUNK[data.draw(st.sampled_from(JUNK))]()
     note(f"{case.name}, argument {place}")
-    if type(junk) is int and junk == HUGE:  # a weight for torch, or that many steps
-        return
-    args = (*case.args[:place], junk, *case.args[place + 1 :])
-    layer = attempt(getattr(mp.nn, case.name), *args, **case.options or {})
-    if layer is not Refused and not isinstance(junk, torch.Tensor):
-        attempt(layer.double().eval(), *case.inputs(g))
+    assume(type(junk) is not int or junk != HUGE)  # a weight for torch, or that many steps
+    case = case._replace(args=(*case.args[:place], junk, *case.args[place + 1 :]))
+    layer = attempt(getattr(mp.nn, case.name), *case.args, **case.options or {})
+    if answered(layer) and not isinstance(junk, torch.Tensor):
+        inputs = case.inputs(g)
+        if (out := attempt(case.build(mp).double().eval(), *inputs)) is not Refused:
+            check_row_by_row(case, inputs, out)

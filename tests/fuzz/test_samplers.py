@@ -17,7 +17,7 @@ import mpkernels as mp
 from mpkernels import EID, NID, sampling
 from mpkernels import dataloading as loading
 from tests.fuzz import strategies as fuzz
-from tests.fuzz.strategies import Refused, attempt
+from tests.fuzz.strategies import Refused, answered, attempt
 
 THERE, BACK = ("a", "there", "b"), ("b", "back", "a")
 WEIGHTS = st.sampled_from([0.0, 1.0, 1.0, 0.25, 5e-324, 1e300])
@@ -57,13 +57,13 @@ def mutate(draw, g):
     data, ntype = g.edges[etype].data, etype[0]
     match draw(st.sampled_from(["nodes", "edges", "node", "edge", "weight", "odd", "edit"])):
         case "nodes":
-            attempt(g.remove_nodes, first_nodes(draw, g), ntype)
+            g.remove_nodes(first_nodes(draw, g), ntype)
         case "edges":
-            attempt(g.remove_edges, ids(draw, g.num_edges(etype)), etype)
+            g.remove_edges(ids(draw, g.num_edges(etype)), etype)
         case "node":
-            attempt(g.add_nodes, 1, ntype=ntype)
+            g.add_nodes(1, ntype=ntype)
         case "edge":
-            attempt(g.add_edges, 0, 0, etype=etype)
+            g.add_edges(0, 0, etype=etype)
         case "weight":
             data["w"][:1] = draw(st.sampled_from([math.nan, math.inf, -1.0, 0.0]))
         case "odd":
@@ -263,6 +263,7 @@ def minibatches(draw, g):
     "plan",
     [walks, biased_walks, packed_traces, most_visited, blocks, negative_pairs, minibatches],
 )
+@fuzz.at_least(answered=0.15)
 @fuzz.fuzzed(60)
 @given(data=st.data())
 def test_a_call_is_refused_or_right_before_and_after_a_mutation(plan, data):
@@ -273,7 +274,7 @@ def test_a_call_is_refused_or_right_before_and_after_a_mutation(plan, data):
         before = fuzz.fingerprint(g)
         result = attempt(call)
         assert fuzz.fingerprint(g) == before
-        if result is not Refused:
+        if answered(result):
             fuzz.check_sound(result)
             check(result)
         if not is_last:
