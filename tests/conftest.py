@@ -1,26 +1,27 @@
 """Fixtures for the whole suite."""
 
+import gc
 import os
 import sys
 import types
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from tests.cuda.emulator import selection
+from mpkernels._backends import cpu
+from tests import selection
 
-CUDA_TESTS = Path(__file__).parent / "cuda"
-
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
-settings.load_profile("seeded")
+MARKERS = {
+    "costly": "without --all, runs each value of its parameters but not each pair",
+    "cuda": "tests the CUDA back end, in any way",
+    "emulated": "runs the CUDA back end on the CPU",
+    "gpu": "needs a GPU",
+    "not_emulated": "has too many elements for the emulator; tests/cuda has a lighter form",
+    "slow": "runs only with --all, and has a smaller sibling that always runs",
+    "slow_to_emulate": "is slow, in the same sense, only on the emulator",
+    "unsampled": "runs its whole product of parameters without --all too, except on the emulator",
+}
 
 # What real DGL needs to import. Not in its fixture: xdist's main process imports it too, to read
 # a worker's warnings. GraphBolt needs a binary built for this very torch, and nothing here uses it.
@@ -29,33 +30,63 @@ sys.modules.setdefault("dgl.graphbolt", types.ModuleType("dgl.graphbolt"))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--emulate-all", action="store_true", help="emulate all cases, not a sample")
+    parser.addoption(
+        "--all", "--emulate-all", action="store_true", help="run all cases, not a sample"
+    )
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cuda: tests the CUDA back end, in any way")
-    config.addinivalue_line("markers", "emulated: runs the CUDA back end on the CPU")
-    config.addinivalue_line("markers", "gpu: needs a GPU")
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    settings.register_profile(
+        "seeded",
+        max_examples=100 if config.getoption("all") else 30,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+    )
+    settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected lasts the whole run, so the collector need never visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """Marks the CUDA back end's tests, and drops the cases that are not to run."""
-    dropped, emulated = set(), []
+    """Marks the CUDA back end's tests, and samples what ``-k`` and ``-m`` leave."""
+
+    def keep(kept):
+        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+        items[:] = kept
+
+    keep(list(filter(is_meaningful, items)))
     for item in items:
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        device, of_cuda = params.get("device"), item.path.is_relative_to(CUDA_TESTS)
+        device = selection.params_of(item).get("device")
         if device in ("emulated", "cuda"):
             item.add_marker("gpu" if device == "cuda" else "emulated")
-            if params.get("instruction_set", "baseline") != "baseline":
-                dropped.add(item)
-            elif device == "emulated":
-                emulated.append(item)
-        if of_cuda or device in ("emulated", "cuda"):
+        if device in ("emulated", "cuda") or item.path.is_relative_to(selection.CUDA_TESTS):
             item.add_marker("cuda")
-    dropped |= set(emulated) - set(selection.chosen(emulated, config.getoption("emulate_all")))
-    config.hook.pytest_deselected(items=list(dropped))
-    items[:] = [item for item in items if item not in dropped]
+    yield
+    if not config.getoption("all"):
+        keep(selection.sample(items))
+
+
+def is_meaningful(item):
+    """Only the CPU has instruction sets, and some cases are too large to emulate."""
+    params = selection.params_of(item)
+    if params.get("device") == "emulated" and item.get_closest_marker("not_emulated"):
+        return False
+    is_cuda = params.get("device") in ("emulated", "cuda")
+    return not is_cuda or params.get("instruction_set", "baseline") == "baseline"
 
 
 @pytest.fixture(autouse=True)
@@ -88,13 +119,9 @@ def device(request):
         yield torch.device("cuda:0" if request.param == "cuda" else "cpu")
 
 
-@pytest.fixture(params=["avx512", "avx2", "baseline"])
+@pytest.fixture(params=cpu.instruction_sets())
 def instruction_set(request):
-    """Runs a test on each build of the CPU kernels, and once on any other back end."""
-    from mpkernels._backends import cpu
-
-    if request.param not in cpu.instruction_sets():
-        pytest.skip(f"no {request.param} on this processor")
+    """Runs a test on each build that this processor can run, and once on any other back end."""
     cpu.use(request.param)
     yield request.param
     cpu.use(os.environ.get("MPKERNELS_ISA") or cpu.instruction_sets()[0])

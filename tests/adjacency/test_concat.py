@@ -1,7 +1,7 @@
 """CSRs, whether sorted, concatenated or handed to a part, against a stable sort in Python."""
 
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mpkernels._adjacency.adjacency import Adjacency
@@ -36,7 +36,6 @@ def assert_csrs_are_right(a):
         assert all(ids.is_contiguous() for ids in csr)
 
 
-@settings(max_examples=60)
 @given(st.lists(bipartite(), min_size=1, max_size=5), st.data())
 def test_concatenation(device, specs, data):
     parts = [adjacency(device, *spec) for spec in specs]

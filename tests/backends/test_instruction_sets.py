@@ -1,8 +1,7 @@
 """Choosing among the builds of the CPU kernels."""
 
-import os
 import platform
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -35,25 +34,8 @@ def test_switching_to_an_unknown_one_lists_the_choices():
         cpu.use("mmx")
 
 
-def run_with(instruction_set, code):
-    return subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | {"MPKERNELS_ISA": instruction_set},
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-    )
-
-
-def test_the_environment_forces_one():
-    result = run_with(
-        "baseline", "from mpkernels._backends import cpu; print(cpu.runtime.isa.name)"
-    )
-    assert result.stdout.strip() == "baseline", result.stderr
-
-
-def test_an_unknown_one_in_the_environment_stops_the_import():
-    result = run_with("mmx", "import mpkernels")
-    assert result.returncode == 1
-    error = result.stderr.splitlines()[-1]
-    assert [word for word in ("MPKERNELS_ISA", "mmx", "baseline") if word not in error] == []
+def test_an_unknown_one_in_the_environment_stops_the_import(monkeypatch):
+    """tests/cuda/test_info.py sets a known one."""
+    monkeypatch.setenv("MPKERNELS_ISA", "mmx")
+    with pytest.raises(DGLError, match=r"MPKERNELS_ISA.*baseline.*mmx"):
+        runpy.run_path(cpu.runtime.__file__)

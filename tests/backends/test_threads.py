@@ -29,6 +29,7 @@ from tests.ops import cases
     ],
     ids=str,
 )
+@pytest.mark.not_emulated
 def test_any_thread_count_gives_the_same_bits(device, set_threads, builtin, reducer, shapes):
     first = cases.hubs(100_000, device)
     operands = inexact(first.operands(builtin, shapes))
@@ -61,6 +62,7 @@ def attention(g, x):
     return ops.u_mul_e_sum(g, x, ops.edge_softmax(g, ops.u_dot_v(g, x, x))) + ops.copy_u_max(g, x)
 
 
+@pytest.mark.slow_to_emulate
 def test_python_threads_share_a_graph_from_its_first_use(device, set_threads):
     set_threads(2)
     case = cases.hubs(9001, device)

@@ -21,12 +21,14 @@ def survivors(mode):
 
     losses = endurance.training(mode)
     gc.disable()  # A reference cycle is a leak too.
+    gc.unfreeze()  # Or a cache that replaces its frozen entries would seem to grow.
     try:
         first, second, third = (census_after(STEPS) for _ in range(3))
         # A leak shows in both intervals, and a cache that fills once does not.
         growth = (second - first) & (third - second)
         return {kind for kind, more in growth.items() if more > STEPS / 2}
     finally:
+        gc.freeze()
         gc.enable()
 
 

@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -54,12 +56,12 @@ def python(tmp_path):
 def test_a_script_starts_as_under_python(python, tmp_path):
     program = """
 import sys
-print(__name__, sys.argv, sys.path[0], sys.flags.optimize, "torch" in sys.modules)
+print(__name__, sys.argv, sys.path[0], sys.flags.bytes_warning, "torch" in sys.modules)
 import dgl
 print(dgl.graph.__module__.partition(".")[0])
 sys.exit(3)
 """
-    command = "-O", "-m", "mpkernels", "run", "program.py", "-h", "--", "a b"
+    command = "-b", "-m", "mpkernels", "run", "program.py", "-h", "--", "a b"
     assert python(program, *command, status=3) == [
         f"__main__ ['program.py', '-h', '--', 'a b'] {tmp_path.resolve()} 1 False",
         "mpkernels",
@@ -82,6 +84,17 @@ def test_pythons_own_options_are_handed_on(command, options, monkeypatch):
     assert _python_options() == options
 
 
+def test_a_module_takes_over_the_process_with_the_name_handed_down(without_dgl, monkeypatch):
+    arguments = ["run", "-m", "train", "--epochs=2"]
+    monkeypatch.setattr(sys, "argv", ["__main__.py", *arguments])
+    monkeypatch.setattr(sys, "orig_argv", ["python", "-m", "mpkernels", *arguments])
+    with mock.patch("os.execv") as execv:
+        main()
+    execv.assert_called_once_with(sys.executable, [sys.executable, *arguments[1:]])
+    assert PathFinder.find_spec("dgl", os.environ["PYTHONPATH"].split(os.pathsep)[:1])
+
+
+@pytest.mark.slow
 def test_the_workers_of_torchrun_have_the_name(python):
     program = "import os, dgl; print(os.environ['RANK'], dgl.graph.__module__.partition('.')[0])"
     # One node whose store is on a free port of this machine.
@@ -113,5 +126,8 @@ def test_a_wrong_command_gets_the_usage(arguments, capsys):
     assert "usage: python -m mpkernels" in capsys.readouterr().err
 
 
-def test_an_interpreter_that_would_ignore_the_name_is_refused(python):
-    assert python("print('ran')", "-E", "-m", "mpkernels", "run", "program.py", status=2) == []
+def test_an_interpreter_that_would_ignore_the_name_is_refused(capsys):
+    flags = mock.patch("sys.flags", ignore_environment=1)
+    with flags, mock.patch("os.execv") as execv, pytest.raises(SystemExit, match="2"):
+        main(["run", "program.py"])
+    assert "-E and -I ignore" in capsys.readouterr().err and not execv.called

@@ -5,7 +5,7 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import pytest
 import torch
@@ -14,6 +14,7 @@ from mpkernels import _backends, ops
 from mpkernels._backends import cuda
 from mpkernels._backends.attention import Attention
 from mpkernels._backends.cuda import compiler, driver
+from mpkernels._backends.cuda.source import Kernel
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
 
@@ -22,6 +23,14 @@ BUILTINS = ["copy_u", *(f"u_{op}_e" for op in cases.OPERATORS)]
 ROW = (16,)
 # A weight for the whole row, on either side; one for each head; one for each column; an odd width.
 BROADCASTS = [(ROW, (1,)), ((1,), ROW), ((4, 8), (4, 1)), ((4, 8), (1, 8)), ((3,), (3,))]
+SOFTMAXES = [("softmax", None, [(1,)]), ("softmax", None, [ROW])]
+# What the usual layers run.
+HOT = [
+    *(("copy_u", reducer, [ROW]) for reducer in cases.REDUCERS),
+    *(("u_mul_e", "sum", shapes) for shapes in [(ROW, ROW), *BROADCASTS]),
+    *((builtin, None, (ROW, ROW)) for builtin in ("u_dot_v", "u_add_v")),
+    *SOFTMAXES,
+]
 ATTENTION = {"attend", "merge_attention", "attend_backward", "merge_gradients", "dropout_scales"}
 
 
@@ -46,23 +55,15 @@ def both_ways(function, *operands):
 
 
 def launches(dtype, calls):
-    """Of each builtin, reducer and pair of shapes, and of softmax. A hub brings in the merges."""
+    """Of each builtin, reducer and pair of shapes. A hub brings in the merges."""
     with recording() as launched:
         hub = cases.star(600, CPU)
         for builtin, reducer, shapes in calls:
-            operands = hub.operands(builtin, shapes, dtype)
-            both_ways(lambda *xs, b=builtin, r=reducer: hub.run(b, r, *xs), *operands)
-        for shape in [(1,), ROW] if dtype.is_floating_point else []:
-            both_ways(lambda x: ops.edge_softmax(hub.graph, x), hub.field("e", shape, dtype))
+            if builtin != "softmax":
+                both_ways(partial(hub.run, builtin, reducer), *hub.operands(builtin, shapes, dtype))
+            elif dtype.is_floating_point:
+                both_ways(partial(ops.edge_softmax, hub.graph), hub.field("e", shapes[0], dtype))
     return launched
-
-
-def common_launches(dtype):
-    """What the usual layers run."""
-    copies = [("copy_u", reducer, [ROW]) for reducer in cases.REDUCERS]
-    weighted = [("u_mul_e", "sum", shapes) for shapes in [(ROW, ROW), *BROADCASTS]]
-    scores = [(builtin, None, (ROW, ROW)) for builtin in ("u_dot_v", "u_add_v")]
-    return launches(dtype, copies + weighted + scores)
 
 
 def attention_launches(dtype, score, width):
@@ -94,24 +95,46 @@ def families(kernels):
 
 
 def assert_in_registers(logs):
+    assert logs
     for kernel, log in logs.items():
         local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", log)
         assert set(local_memory) == {"0"}, f"{kernel.function}\n{log}"
 
 
+def test_the_front_end_takes_every_operator_reducer_and_type():
+    """Calls that are never made instantiate the templates, and leave nothing to optimise."""
+    calls = [*itertools.product(BUILTINS, cases.ENDINGS, [(ROW, ROW)]), *SOFTMAXES]
+    kernels = {kernel for dtype in cases.DTYPES for kernel in launches(dtype, calls)}
+    assert len(families(kernels)) == 5
+    for header, argument in {(kernel.header, kernel.argument) for kernel in kernels}:
+        own = [k.function for k in kernels if (k.header, k.argument) == (header, argument)]
+        body = "".join(f"if (0) {function}(call);" for function in sorted(own))
+        log_of(Kernel(header, f"[](const Argument& call) {{ {body} }}", argument), 90)
+
+
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
-def test_every_operator_and_reducer(dtype):
-    calls = itertools.product(BUILTINS, cases.ENDINGS, [(ROW, ROW)])
-    logs = compile_all(launches(dtype, calls), 90)
-    softmax = {"softmax", "merge_softmax"} if dtype.is_floating_point else set()
-    assert families(logs) == {"edgewise", "aggregate", "merge_chunks", *softmax}
+@pytest.mark.parametrize("reducer", cases.ENDINGS)
+@pytest.mark.parametrize("builtin", BUILTINS)
+@pytest.mark.slow
+def test_every_operator_and_reducer(builtin, reducer, dtype):
+    logs = compile_all(launches(dtype, [(builtin, reducer, (ROW, ROW))]), 90)
+    assert families(logs) >= ({"aggregate", "merge_chunks"} if reducer else {"edgewise"})
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("call", SOFTMAXES, ids=str)
+def test_softmax_in_float64(call):
+    assert families(compile_all(launches(torch.float64, [call]), 90)) >= {"softmax"}
+
+
+@pytest.mark.costly
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-def test_hot_kernels_stay_in_registers(dtype):
-    assert_in_registers(compile_all(common_launches(dtype), 90))
+@pytest.mark.parametrize("call", HOT, ids=str)
+def test_hot_kernels_stay_in_registers(call, dtype):
+    assert_in_registers(compile_all(launches(dtype, [call]), 90))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("dtype", cases.FLOATS, ids=str)
 @pytest.mark.parametrize("score", SCORES)
 def test_every_score_stays_in_registers(score, dtype):
@@ -120,11 +143,17 @@ def test_every_score_stays_in_registers(score, dtype):
     assert_in_registers(logs)
 
 
+@pytest.mark.slow
 def test_an_odd_head_in_slices_stays_in_registers_on_the_oldest_architecture():
     assert_in_registers(compile_all(attention_launches(torch.float16, "gatv2", 1433), 75))
 
 
-def test_the_oldest_architecture():
-    logs = compile_all(common_launches(torch.bfloat16), 75)
+@pytest.mark.parametrize(
+    "calls",
+    [[("u_mul_e", "sum", (ROW, ROW)), SOFTMAXES[1]], pytest.param(HOT, marks=pytest.mark.slow)],
+    ids=["each family", "hot kernels"],
+)
+def test_the_oldest_architecture(calls):
+    logs = compile_all(launches(torch.bfloat16, calls), 75)
     assert len(families(logs)) == 5
     assert all("sm_75" in log for log in logs.values())

@@ -1,7 +1,6 @@
 """Launching, against a fake of the bindings' driver module."""
 
 import ctypes
-import subprocess
 import sys
 
 import pytest
@@ -182,9 +181,3 @@ def test_a_missing_extra(fake, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     with pytest.raises(DGLError, match=r"pip install 'mpkernels\[cuda\]'"):
         driver.launch(FIRST, KERNEL, 1, ARGUMENTS)
-
-
-def test_importing_needs_no_extra():
-    hide = "import sys; sys.modules['cuda'] = sys.modules['platformdirs'] = None"
-    code = f"{hide}; import mpkernels._backends.cuda.driver"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -32,7 +32,7 @@ def test_items_are_collated_as_in_dgl(dgl):
     assert got_names == want_names
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_graphs_cross_to_workers_and_batches_come_back(start):
     # Members of a batch, whose fields are views, and one graph that owns its fields.
     graphs = [*mp.unbatch(mp.batch([star(mp, n) for n in (3, 0, 2, 5)])), star(mp, 1)]

@@ -1,8 +1,13 @@
 """What the ranks do. Each job returns what it saw, for the tests to judge."""
 
+import contextlib
 import gc
+import io
 import os
+import runpy
+import sys
 import weakref
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -74,6 +79,18 @@ def refusals(folder):
     graph = weakref.ref(part.graph)
     del part
     return seen | {"freed": graph() is None}
+
+
+def script(path, flags, folder):
+    """What a program for torchrun prints. It finds its group made already."""
+    os.environ.update(RANK=str(dist.get_rank()), MPKERNELS_DATA=str(folder / "data"))
+    sys.argv, sys.path[0] = [str(path), *flags], str(path.parent)
+    with (
+        mock.patch.multiple(dist, init_process_group=id, destroy_process_group=dist.barrier),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+    ):
+        runpy.run_path(str(path), run_name="__main__")
+    return output.getvalue()
 
 
 def one_dies(folder):

@@ -1,8 +1,9 @@
-"""The example, under torchrun."""
+"""The example, in our own ranks and under torchrun."""
 
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ import torch.nn.functional as F
 
 import mpkernels as mp
 from tests.data import tiny
-from tests.distributed.ranks import LOOPBACK, PATIENCE
+from tests.distributed import jobs
+from tests.distributed.ranks import LOOPBACK, PATIENCE, launch
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "distributed_training.py"
 EPOCHS = 5
@@ -33,22 +35,36 @@ def loss_on_the_whole_graph(data):
     return loss.item()
 
 
-def test_two_ranks_train_as_one_process_does(tmp_path):
+@pytest.fixture
+def flags(tmp_path):
     pytest.importorskip("pymetis")
-    data, scratch = tmp_path / "data", tmp_path / "scratch"
-    data.mkdir()
-    scratch.mkdir()
-    tiny.write_planetoid(data, "cora")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "scratch").mkdir()
+    tiny.write_planetoid(tmp_path / "data", "cora")
+    return [f"--epochs={EPOCHS}", "--model=gat", "--seed=3", f"--scratch={tmp_path / 'scratch'}"]
+
+
+def check(output, folder):
+    assert output.count("Final training loss") == 1, output
+    expected = loss_on_the_whole_graph(folder / "data")
+    assert float(output.split()[-1]) == pytest.approx(expected, abs=1e-5)
+    assert list((folder / "scratch").iterdir()) == []
+
+
+def test_two_ranks_train_as_one_process_does(flags, tmp_path):
+    check("".join(launch(partial(jobs.script, EXAMPLE, flags), 2, tmp_path)), tmp_path)
+
+
+@pytest.mark.slow
+def test_under_torchrun(flags, tmp_path):
     torchrun = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    flags = [f"--epochs={EPOCHS}", "--model=gat", "--seed=3", f"--scratch={scratch}"]
+    settings = {"MPKERNELS_DATA": str(tmp_path / "data"), "OMP_NUM_THREADS": "1"}
     done = subprocess.run(
         [sys.executable, "-m", *torchrun, "--nproc-per-node=2", EXAMPLE, *flags],
-        env=os.environ | LOOPBACK | {"MPKERNELS_DATA": str(data), "OMP_NUM_THREADS": "1"},
+        env=os.environ | LOOPBACK | settings,
         capture_output=True,
         text=True,
         timeout=PATIENCE,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Final training loss") == 1
-    assert float(done.stdout.split()[-1]) == pytest.approx(loss_on_the_whole_graph(data), abs=1e-5)
-    assert list(scratch.iterdir()) == []
+    check(done.stdout, tmp_path)

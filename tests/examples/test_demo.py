@@ -1,15 +1,28 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+FLAGS = "--edges", "20000"
 
-def test_demo_learns_the_same_both_ways(example, tmp_path, monkeypatch):
+
+def test_demo_learns_the_same_both_ways(example, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MPKERNELS_DATA", str(tmp_path / "absent"))
-    command = [sys.executable, example("demo").__file__, "--edges", "20000"]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    monkeypatch.setattr(sys, "argv", ["demo", *FLAGS])
+    monkeypatch.setattr(example("demo"), "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    example("demo").main()
+    check(capsys.readouterr().out)
 
+
+@pytest.mark.slow
+def test_demo_with_a_process_for_each_row(example, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPKERNELS_DATA", str(tmp_path / "absent"))
+    check(subprocess.check_output([sys.executable, example("demo").__file__, *FLAGS], text=True))
+
+
+def check(output):
     assert int(re.search(r"right side for (\d+) of the other 32", output)[1]) >= 29
     for model in ("GCN", "GAT"):
         plain, ours = (

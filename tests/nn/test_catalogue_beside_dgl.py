@@ -15,9 +15,17 @@ from tests.nn.catalogue import CASES, make_graph, name_of
 # DGL takes the powers of degrees in float32, whatever the type of the features.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
 DGL_FAILS = {("AtomicConv", "no edges"), ("EdgeConv", "no edges")}
-CALLS = [
-    (case, kind) for case in CASES for kind in case.graphs if (case.name, kind) not in DGL_FAILS
-]
+
+
+def calls():
+    """Every case of a layer runs on one kind of graph at least, and the layer on every kind."""
+    seen = set()
+    for turn, case in enumerate(CASES):
+        kinds = [kind for kind in case.graphs if (case.name, kind) not in DGL_FAILS]
+        for kind in kinds:
+            sampled = (case.name, kind) not in seen or kind == kinds[turn % len(kinds)]
+            seen.add((case.name, kind))
+            yield pytest.param(case, kind, marks=() if sampled else pytest.mark.slow)
 
 
 def results(layer, case, graph):
@@ -56,7 +64,7 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
     theirs.load_state_dict(ours.state_dict(), strict=True)
 
 
-@pytest.mark.parametrize(("case", "kind"), CALLS, ids=name_of)
+@pytest.mark.parametrize(("case", "kind"), list(calls()), ids=name_of)
 def test_outputs_gradients_and_running_statistics(dgl, doubles, case, kind):
     ours, theirs = case.build(mpkernels).double(), case.build(dgl).double()
     for parameter in theirs.parameters():

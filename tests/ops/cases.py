@@ -1,7 +1,5 @@
 """Graphs, operands and the comparison with the oracle, on any device."""
 
-import itertools
-
 import torch
 
 import mpkernels
@@ -16,11 +14,17 @@ OPERATORS = ["add", "sub", "mul", "div", "dot", "lshift", "rshift"]
 REDUCERS = ["sum", "mean", "max", "min"]
 # No reducer stands for apply_edges.
 ENDINGS = [None, *REDUCERS]
-BUILTINS = ["copy_u", "copy_e"] + [
-    f"{lhs}_{op}_{rhs}" for op in OPERATORS for lhs, rhs in itertools.permutations("uve", 2)
-]
+SIDES = ["uv", "ue", "vu", "ve", "eu", "ev"]
+BUILTINS = ["copy_u", "copy_e"] + [f"{lhs}_{op}_{rhs}" for op in OPERATORS for lhs, rhs in SIDES]
 # On and around whole vectors of 4, 8 and 16 lanes, and whole tiles of 8 vectors.
 WIDTHS = [0, 1, 2, 3, 7, 8, 9, 16, 17, 50, 64, 128, 129, 300]
+
+
+def builtin_of(op, sides):
+    """Apart, operators and sides make a smaller sample than the builtins do."""
+    if op == "copy":
+        return "copy_e" if "e" in sides else "copy_u"
+    return f"{sides[0]}_{op}_{sides[1]}"
 
 
 def parse(builtin):

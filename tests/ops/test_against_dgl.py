@@ -29,6 +29,7 @@ def untied(x):
 
 @pytest.mark.parametrize("reducer", cases.ENDINGS)
 @pytest.mark.parametrize("builtin", SHARED)
+@pytest.mark.slow_to_emulate  # The oracle checks the same kernels.
 def test_builtins(dgl, pair, builtin, reducer):
     case, g = pair
     op, sides = cases.parse(builtin)

@@ -33,6 +33,7 @@ SHAPES = [
 
 @every_score
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.slow_to_emulate  # test_every_way_to_spread_a_head is lighter.
 def test_head_counts_and_widths(device, instruction_set, score, shape):
     attending = Attending(cases.uniform(23, 90, device), score)
     attending.check(*attending.inputs(*shape))
@@ -48,6 +49,7 @@ def test_types_with_edge_fields(device, instruction_set, score, dtype, shape):
 
 @every_score
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.slow_to_emulate  # tests/cuda has smaller hubs.
 def test_hubs(device, instruction_set, score, dtype):
     attending = Attending(cases.hubs(1100, device, 60), score, EXTRAS)
     attending.check(*attending.inputs(3, 4, 5, dtype))
@@ -184,6 +186,7 @@ def test_the_same_bits_on_any_number_of_threads(set_threads, score, extras):
 
 @every_score
 @pytest.mark.parametrize("dropout", [0, 0.4])
+@pytest.mark.slow_to_emulate  # The next test is lighter.
 def test_second_derivatives(device, score, dropout):
     attending = Attending(cases.small(device), score, EXTRAS)
     # Away from the kink of leaky_relu.

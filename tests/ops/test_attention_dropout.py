@@ -13,6 +13,7 @@ from tests.ops.attention import EXTRAS, SCORES, Attending, factors
 @pytest.mark.parametrize("score", SCORES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("heads", [1, 3, 8, 18])
+@pytest.mark.slow_to_emulate  # tests/cuda checks dropout on smaller graphs.
 def test_values_and_gradients_use_one_draw(device, instruction_set, score, dtype, heads):
     attending = Attending(cases.hubs(600, device, 20), score, [] if heads == 8 else EXTRAS)
     fields, drawn = attending.inputs(heads, 4, 4, dtype), factors(attending.case, heads, 0.4, 7)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.ops import cases
-from tests.ops.cases import BUILTINS, DTYPES, ENDINGS, OPERATORS, WIDTHS
+from tests.ops.cases import DTYPES, ENDINGS, OPERATORS, WIDTHS
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -27,10 +27,20 @@ BROADCASTS = [
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("reducer", ENDINGS)
-@pytest.mark.parametrize("builtin", BUILTINS)
-def test_every_builtin(device, builtin, reducer, dtype):
-    case = cases.small(device)
+@pytest.mark.parametrize("sides", cases.SIDES)
+@pytest.mark.parametrize("op", ["copy", *OPERATORS])
+def test_every_builtin(device, op, sides, reducer, dtype):
+    case, builtin = cases.small(device), cases.builtin_of(op, sides)
     case.check(builtin, reducer, *case.operands(builtin, [(19,), (19,)], dtype))
+
+
+@pytest.mark.unsampled  # A sample of pairs would leave some compiled loops unrun.
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("op", ["copy", *OPERATORS])
+def test_every_operator_reducer_type_and_instruction_set(op, dtype):
+    case, builtin = cases.small(torch.device("cpu")), cases.builtin_of(op, "uv")
+    for reducer in ENDINGS:
+        case.check(builtin, reducer, *case.operands(builtin, [(19,), (19,)], dtype))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -55,22 +65,22 @@ def test_widths(device, builtin, reducer, weighted, width, dtype):
     case.check(builtin, reducer, *case.operands(builtin, shapes, dtype))
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["as given", "swapped"])
 @pytest.mark.parametrize("shapes", BROADCASTS, ids=str)
 @pytest.mark.parametrize("reducer", [None, "sum", "max"])
 @pytest.mark.parametrize("builtin", ["u_mul_e", "e_sub_v", "v_div_u", "u_lshift_e"])
-def test_broadcasting(device, builtin, reducer, shapes):
+def test_broadcasting(device, builtin, reducer, shapes, order):
     case = cases.small(device)
-    case.check(builtin, reducer, *case.operands(builtin, shapes))
-    case.check(builtin, reducer, *case.operands(builtin, shapes[::-1]))
+    case.check(builtin, reducer, *case.operands(builtin, shapes[::order]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shapes", [((19,), ()), ((4, 8), (4, 1)), ((8, 4), (4,))], ids=str)
+@pytest.mark.parametrize("reducer", [None, "mean", "min"])
 @pytest.mark.parametrize("op", ["add", "mul", "rshift"])
-def test_common_broadcasts_in_every_type(device, op, shapes, dtype):
+def test_common_broadcasts_in_every_type(device, op, reducer, shapes, dtype):
     case, builtin = cases.small(device), f"u_{op}_e"
-    for reducer in (None, "mean", "min"):
-        case.check(builtin, reducer, *case.operands(builtin, shapes, dtype))
+    case.check(builtin, reducer, *case.operands(builtin, shapes, dtype))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import mpkernels.function as fn
 from mpkernels import ops
 from tests import oracle
 from tests.ops import cases
-from tests.ops.cases import BUILTINS, ENDINGS, OPERATORS
+from tests.ops.cases import ENDINGS, OPERATORS
 
 
 def untied(operands):
@@ -35,16 +35,18 @@ def third_derivatives(function, operands):
 
 
 @pytest.mark.parametrize("reducer", ENDINGS)
-@pytest.mark.parametrize("builtin", BUILTINS)
+@pytest.mark.parametrize("sides", cases.SIDES)
+@pytest.mark.parametrize("op", ["copy", *OPERATORS])
 @pytest.mark.usefixtures("instruction_set")
-def test_every_builtin(device, builtin, reducer):
-    case = cases.small(device)
+def test_every_builtin(device, op, sides, reducer):
+    case, builtin = cases.small(device), cases.builtin_of(op, sides)
     check_two_orders(partial(case.run, builtin, reducer), case.operands(builtin, [(3,), (3,)]))
 
 
 @pytest.mark.parametrize("shapes", [((2, 3), (2, 1)), ((3, 1), (1, 2)), ((), (2,))], ids=str)
 @pytest.mark.parametrize("reducer", [None, "mean", "max"])
 @pytest.mark.parametrize("builtin", ["u_mul_e", "e_div_v", "v_sub_u", "u_rshift_v"])
+@pytest.mark.slow_to_emulate
 def test_broadcasting(device, builtin, reducer, shapes):
     case = cases.small(device)
     check_two_orders(partial(case.run, builtin, reducer), case.operands(builtin, shapes))
@@ -52,6 +54,7 @@ def test_broadcasting(device, builtin, reducer, shapes):
 
 @pytest.mark.parametrize("reducer", ENDINGS)
 @pytest.mark.parametrize("builtin", ["u_dot_v", "e_dot_u"])
+@pytest.mark.slow_to_emulate
 def test_dot_with_broadcast_heads(device, builtin, reducer):
     case = cases.small(device)
     operands = case.operands(builtin, [(2, 1, 3), (2, 3)])
@@ -60,6 +63,7 @@ def test_dot_with_broadcast_heads(device, builtin, reducer):
 
 @pytest.mark.parametrize("reducer", [None, "mean", "max"])
 @pytest.mark.parametrize("builtin", ["u_div_e", "e_div_v"])
+@pytest.mark.slow_to_emulate
 def test_a_rule_may_be_a_function_of_both_operands(device, builtin, reducer, monkeypatch):
     rules = fn._Rule("mul", lambda a, b: 1 / b), fn._Rule("mul", lambda a, b: -a / b / b)
     monkeypatch.setitem(fn._OPERATORS, "div", rules)
@@ -99,8 +103,9 @@ def test_sampled_op(device, op):
 @pytest.mark.parametrize("reducer", ENDINGS)
 @pytest.mark.parametrize("sides", ["ue", "vu", "ev"])
 @pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.slow_to_emulate
 def test_third_derivatives(device, op, sides, reducer):
-    case, builtin = cases.small(device), f"{sides[0]}_{op}_{sides[1]}"
+    case, builtin = cases.small(device), cases.builtin_of(op, sides)
     operands = untied(case.operands(builtin, [(2, 3), (3,)]))
     torch.testing.assert_close(
         third_derivatives(partial(case.run, builtin, reducer), operands),

@@ -25,24 +25,28 @@ def check(case, function, builtin, reducer):
 
 
 @pytest.mark.parametrize("builtin", [*BUILTINS, "copy_v"])
+@pytest.mark.slow_to_emulate
 def test_named_edge_forms(case, builtin):
     check(case, partial(getattr(ops, builtin), case.graph), builtin, None)
 
 
 @pytest.mark.parametrize("reducer", REDUCERS)
 @pytest.mark.parametrize("builtin", FUSED)
+@pytest.mark.slow_to_emulate
 def test_named_fused_forms(case, builtin, reducer):
     check(case, partial(getattr(ops, f"{builtin}_{reducer}"), case.graph), builtin, reducer)
 
 
 @pytest.mark.parametrize("reducer", REDUCERS)
 @pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.slow_to_emulate
 def test_gspmm(case, op, reducer):
     check(case, partial(ops.gspmm, case.graph, op, reducer), f"u_{op}_e", reducer)
 
 
 @pytest.mark.parametrize(("lhs", "rhs"), list(itertools.product("uve", repeat=2)))
 @pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.slow_to_emulate
 def test_gsddmm(case, op, lhs, rhs):
     function = partial(ops.gsddmm, case.graph, op, lhs_target=lhs, rhs_target=rhs)
     check(case, function, f"{lhs}_{op}_{rhs}", None)

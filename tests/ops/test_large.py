@@ -43,6 +43,7 @@ def _threaded(set_threads):
     ids=str,
 )
 @pytest.mark.usefixtures("instruction_set")
+@pytest.mark.slow_to_emulate  # tests/cuda has smaller hubs.
 def test_hubs(device, builtin, reducer, shapes, dtype):
     case = cases.hubs(DEGREE, device)
     case.check(builtin, reducer, *case.operands(builtin, shapes, dtype))
@@ -102,6 +103,7 @@ def test_infinities_add_up_across_the_chunks_of_a_hub(device, reducer):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64], ids=str)
 @pytest.mark.parametrize("width", [64, 67])
 @pytest.mark.usefixtures("instruction_set")
+@pytest.mark.not_emulated
 def test_outputs_of_many_megabytes(device, width, dtype):
     rows = 12 * 2**20 // (width * dtype.itemsize)
     src, dst = torch.randint(50, (rows,)), torch.randperm(rows)
@@ -113,6 +115,8 @@ def test_outputs_of_many_megabytes(device, width, dtype):
     assert torch.equal(ops.copy_u_sum(g, on_device).cpu()[dst], x[src])
 
 
+@pytest.mark.not_emulated
+@pytest.mark.slow  # tests/cuda has a sparser form, which runs on the CPU too.
 def test_rows_times_width_may_pass_two_to_the_31(device):
     rows, width = 2**17 + 2, 2**14
     # Of the input, only the rows that edges read are ever touched.
@@ -123,10 +127,8 @@ def test_rows_times_width_may_pass_two_to_the_31(device):
     assert_same(ops.u_dot_v(g, x, x)[:2], [[3 * width]] * 2)
     assert_same(ops.copy_u_max(g, x)[[0, -2, -1], -1], [3, 0, 2])
 
-
-def test_edges_times_width_may_pass_two_to_the_31(device):
-    edges, width = 2**17 + 2, 2**14
-    src = torch.zeros(edges, dtype=torch.int64)
+    # As many edges. This is one test, so that two workers never hold 4.3 GB each.
+    src = torch.zeros(rows, dtype=torch.int64)
     src[-1] = 1
     x = torch.tensor([[5], [7]], dtype=torch.float16, device=device).repeat(1, width)
     out = ops.copy_u(cases.Case(src, src, 2, device).graph, x)

@@ -12,7 +12,8 @@ from mpkernels import ops
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
 
-NODES, EDGES, WIDTH = 50, 8000, 64
+# Just enough edges that LARGE exceeds the scratch of the backward pass.
+NODES, EDGES, WIDTH = 30, 4200, 64
 # Less than a byte for each element of each message, so a mask or a half-precision copy counts.
 LARGE = EDGES * WIDTH
 
@@ -46,8 +47,10 @@ def case(device):
 
 
 @pytest.mark.parametrize("reducer", cases.REDUCERS)
-@pytest.mark.parametrize("builtin", cases.BUILTINS)
-def test_only_a_wide_edge_operand_gets_a_wide_gradient(case, builtin, reducer):
+@pytest.mark.parametrize("sides", cases.SIDES)
+@pytest.mark.parametrize("op", ["copy", *cases.OPERATORS])
+def test_only_a_wide_edge_operand_gets_a_wide_gradient(case, op, sides, reducer):
+    builtin = cases.builtin_of(op, sides)
     operands = case.operands(builtin, [(WIDTH,), (WIDTH,)])
     asked_for = [x.nbytes for x in operands if len(x) == EDGES]
     assert large_allocations(partial(case.run, builtin, reducer), operands) == asked_for
@@ -56,6 +59,7 @@ def test_only_a_wide_edge_operand_gets_a_wide_gradient(case, builtin, reducer):
 @pytest.mark.parametrize("reducer", ["sum", "max"])
 @pytest.mark.parametrize("shapes", [((64,), ()), ((4, 16), (4, 1)), ((16, 4), (4,))], ids=str)
 @pytest.mark.parametrize("op", ["add", "mul", "div", "lshift"])
+@pytest.mark.slow_to_emulate
 def test_broadcast_weights_are_never_expanded(case, op, shapes, reducer):
     for builtin, order in [(f"u_{op}_e", shapes), (f"e_{op}_v", shapes[::-1])]:
         operands = case.operands(builtin, order)
@@ -99,10 +103,17 @@ def test_a_result_is_freed_without_the_collector(case, op):
         gc.enable()
 
 
-@pytest.mark.parametrize("score", SCORES)
-def test_attention_allocates_nothing_for_each_edge_but_the_gradient_of_its_bias(case, score):
-    for extras in ([], ["bias"]):
-        attending = Attending(case, score, extras)
-        fields = attending.inputs(WIDTH, 2, 2)
-        asked_for = [x.nbytes for x in fields if len(x) == EDGES]
-        assert large_allocations(partial(attending.run, dropout=0.5), fields) == asked_for
+@pytest.mark.parametrize(
+    "extras", [pytest.param([], marks=pytest.mark.slow_to_emulate), ["bias"]], ids=str
+)
+@pytest.mark.parametrize(
+    "score",
+    [pytest.param(s, marks=() if s == "gatv2" else pytest.mark.slow_to_emulate) for s in SCORES],
+)
+def test_attention_allocates_nothing_for_each_edge_but_the_gradient_of_its_bias(
+    case, score, extras
+):
+    attending = Attending(case, score, extras)
+    fields = attending.inputs(WIDTH, 2, 2)
+    asked_for = [x.nbytes for x in fields if len(x) == EDGES]
+    assert large_allocations(partial(attending.run, dropout=0.5), fields) == asked_for

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.fuzz.strategies import fuzzed
 from tests.ops import cases
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -30,7 +31,7 @@ def narrowed(draw, shape, keep_last):
     return [draw(st.sampled_from([size, 1])) for size in free] + kept
 
 
-@settings(max_examples=250)
+@fuzzed(250)
 @given(
     graph=graphs(),
     builtin=st.sampled_from(cases.BUILTINS),
@@ -49,7 +50,7 @@ def test_builtins(device, graph, builtin, reducer, dtype, shape, strides, data):
     case.check(builtin, reducer, *operands, layout=cases.LAYOUTS[strides[-1]])
 
 
-@settings(max_examples=60)
+@fuzzed(60)
 @given(
     graph=graphs(),
     norm_by=st.sampled_from(["dst", "src"]),

@@ -11,7 +11,7 @@ from mpkernels import ops
 from tests.ops import cases
 from tests.ops.cases import FLOATS, INTEGERS, REDUCERS, Case, assert_same, with_gradients
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = [pytest.mark.unsampled, pytest.mark.usefixtures("instruction_set")]
 
 
 @pytest.fixture

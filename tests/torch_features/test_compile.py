@@ -6,6 +6,7 @@ import weakref
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor import config as inductor_config
 from torch.utils.checkpoint import checkpoint
 
 import mpkernels
@@ -37,8 +38,37 @@ class Function(torch.nn.Module):
         self.forward = forward
 
 
+class Small(torch.nn.Module):
+    def forward(self, g, x):
+        return nn.AvgPooling()(g, ops.copy_u_sum(g, x))
+
+
+@pytest.fixture
+def _plain_inductor():
+    """Inductor's probes of the processor and its precompiled headers cost more than these tests."""
+    with inductor_config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
+        yield
+
+
 @pytest.mark.parametrize(
     "make", [pytest.param(Handwritten, marks=needs_recent_torch), Convolutions, Attentions]
+)
+def test_one_compilation_serves_batches_of_any_size(make):
+    model, counter = make(), CompileCounterWithBackend("eager")
+    compiled = whole(model, counter, dynamic=True)
+    for sizes in [(5, 8), (7, 3, 11), (4,) * 9]:
+        assert_same_step(compiled, model, *sample(*sizes))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Small,
+        pytest.param(Handwritten, marks=[needs_recent_torch, pytest.mark.slow]),
+        pytest.param(Convolutions, marks=pytest.mark.slow),
+        pytest.param(Attentions, marks=pytest.mark.slow),
+    ],
 )
 def test_a_stream_of_fresh_graphs_and_batches_compiles_three_times(make):
     model, counter = make(), CompileCounterWithBackend("aot_eager")
@@ -49,6 +79,7 @@ def test_a_stream_of_fresh_graphs_and_batches_compiles_three_times(make):
 
 
 @needs_recent_torch
+@pytest.mark.usefixtures("_plain_inductor")
 def test_inductor_runs_a_stream_of_batches():
     def model(g, x):
         h = x.view(-1, 2, 2)
@@ -60,13 +91,14 @@ def test_inductor_runs_a_stream_of_batches():
             return mpkernels.mean_nodes(g, "h")
 
     counter = CompileCounterWithBackend("inductor")
-    compiled = whole(model, counter)
-    for sizes in [(5, 8), (7, 3, 11), (4,) * 9]:
+    compiled = whole(model, counter, dynamic=True)
+    for sizes in [(7, 3, 11), (5, 8), (4,) * 9]:  # Sizes that are equal at first would be tied.
         assert_same_step(compiled, Function(model), *sample(*sizes))
-    assert counter.frame_count == 2
+    assert counter.frame_count == 1
 
 
 @needs_recent_torch
+@pytest.mark.usefixtures("_plain_inductor")
 def test_inductor_keeps_the_check_for_nodes_without_in_edges():
     layer = nn.GraphConv(WIDTH, WIDTH, norm="none", weight=False, bias=False)
     compiled, x = whole(layer, "inductor"), torch.ones(2, WIDTH)

@@ -42,6 +42,7 @@ def derivatives(function, x, y):
         *(("div", "mean"), ("dot", "max"), ("dot", None), ("lshift", "sum"), ("rshift", None)),
     ],
 )
+@pytest.mark.slow_to_emulate  # The next test is lighter.
 def test_builtins(device, op, reducer):
     g = mpkernels.graph((SRC, DST), num_nodes=4, device=device)
     x, y = torch.rand(4, 2, 2).double() + 1, torch.rand(6, 2).double() + 1
