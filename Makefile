@@ -7,19 +7,23 @@ CLIENTS := build/clients
 NATIVE := $(shell find csrc -name '*.h' -o -name '*.cpp')
 # These compile when they run, so an edit needs no new build.
 UNBUILT := $(wildcard csrc/cuda/*.cuh $(addprefix tests/cuda/emulator/*,.h .cpp) benchmarks/*.cpp)
-# A file stays with one worker, so the two tests that write 4.3 GB never run together.
+# Neighbouring tests stay with one worker, and so share their imports and fixtures.
 # Threads that spin while they wait would take the other worker's core.
-PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test test-cuda test-clients sanitize sanitize-quick lint docs bench sweep scaling clean
+.PHONY: demo test test-all test-cuda test-clients sanitize sanitize-quick sanitize-build lint docs \
+	bench sweep scaling clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-dev
-	$(PYTEST)
+	$(PYTEST) $(ARGS)
+
+test-all: .venv/has-dev
+	$(PYTEST) --all $(ARGS)
 
 test-cuda: .venv/has-dev
 	$(PYTEST) -m cuda $(ARGS)
@@ -35,6 +39,9 @@ sanitize: .venv/has-dev
 
 sanitize-quick: .venv/has-dev
 	scripts/sanitize quick $(ARGS)
+
+sanitize-build: .venv/has-tools
+	scripts/sanitize build
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -56,13 +63,17 @@ clean:
 	rm -rf .venv build
 
 # What the build will need is checked first, since torch is a long download.
-.venv/has-torch:
+.venv/has-tools:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed: try make PYTHON=python3.11"; exit 1; }
 	@echo '#include <omp.h>' | $(CXX) -std=c++20 -fopenmp -fsyntax-only -xc++ - || \
 		{ echo "A C++20 compiler with OpenMP is needed: set CXX"; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install torch==2.13.0 scikit-build-core nanobind cmake ninja
+	$(BIN)/pip install scikit-build-core nanobind cmake ninja
+	touch $@
+
+.venv/has-torch: | .venv/has-tools
+	$(BIN)/pip install torch==2.13.0
 	touch $@
 
 .venv/has-%: .venv/has-torch pyproject.toml CMakeLists.txt $(NATIVE)
