@@ -36,6 +36,7 @@ runpy.run_module("mpkernels", run_name="__main__")
         "instruction set": "baseline",
         "threads": "1",
         "torch": torch.__version__,
+        "lost with this torch": "nothing",
         "cards": "none",
         "kernel cache": str(tmp_path),
     }

@@ -92,7 +92,7 @@ _REDUCERS = "sum", "mean", "max", "min"
 _OPERATORS = "add", "mul", "div", "dot", "lshift"
 
 GOOD = {
-    "g graph G block": lambda w: w.g,
+    "self g graph G block": lambda w: w.g,
     "graphs": lambda w: [w.g, w.g.clone()],
     "etype": lambda w: w.etype,
     "ntype": lambda w: w.ntype,
@@ -275,7 +275,7 @@ CALLS = {
     **{
         f"ops.{name}": function
         for name, function in _public(ops).items()
-        if inspect.isfunction(function) and not function.__module__.endswith("_named")
+        if inspect.isfunction(function) and not inspect.getfile(function).endswith("_named.py")
     },
     **{
         transform.__name__: _applied(transform)
