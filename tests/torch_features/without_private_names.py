@@ -4,6 +4,7 @@ torch itself needs those names, so one is hidden only while mpkernels is importe
 rename looks like from outside. It prints what each feature gave, as JSON.
 """
 
+import gc
 import json
 import multiprocessing
 import pkgutil
@@ -73,6 +74,9 @@ def without(paths):
 
 
 if __name__ == "__main__":
+    # The modules that torch imports on first use are imported once here, not in each child.
+    make_fx(lambda x: torch.func.jvp(torch.sin, (x,), (x,)))(torch.ones(1))
+    gc.freeze()
     cases = sys.argv[1:]
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         print(json.dumps(dict(zip(cases, pool.map(without, cases, 1), strict=True))))
