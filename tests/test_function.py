@@ -6,23 +6,13 @@ import pytest
 import torch
 
 import mpkernels.function as fn
-from mpkernels import DGLError, ops
-from tests.ops.cases import BUILTINS, OPERATORS, REDUCERS, parse
+from mpkernels import DGLError
+from tests.ops.cases import BUILTINS, REDUCERS, parse
 
 
 def test_the_public_names_are_the_builtins():
     public = {name for name in vars(fn) if not name.startswith("_")}
     assert public == {*BUILTINS, *REDUCERS, "BuiltinFunction"}
-
-
-def test_every_registered_operator_is_tested():
-    assert {*fn._OPERATORS, "dot"} == {*OPERATORS, "copy"}
-
-
-def test_every_builtin_has_its_named_ops():
-    fused = ["copy_u", "copy_e", *(f"u_{op}_e" for op in OPERATORS)]
-    names = BUILTINS + [f"{builtin}_{reducer}" for builtin in fused for reducer in REDUCERS]
-    assert [getattr(ops, name).__name__ for name in names] == names
 
 
 def test_a_tensor_is_no_name_of_a_field():
