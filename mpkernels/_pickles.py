@@ -19,6 +19,8 @@ _GRAPH, _UNUSED = "mpkernels:DGLGraph", "mpkernels._pickles:Unused"
 
 _MOVED = {
     "_adjacency.partition:Partition": "mpkernels._adjacency.segments:Segments",
+    "_backends.cpu.walk:_Tour": "mpkernels._pickles:Unused",
+    "_backends.cpu.walk:_plan_tour": "mpkernels._pickles:Unused",
     "_graphs.batching": "mpkernels",
     "_graphs.conversion.construct": "mpkernels",
     "_graphs.conversion.export": _GRAPH,

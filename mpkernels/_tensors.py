@@ -14,6 +14,21 @@ from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._torch import LOST, describe_loss
 
+_PLAIN = (Tensor, torch.nn.Parameter)
+
+
+def is_readable(tensor: Tensor) -> bool:
+    """Whether it is contiguous values in memory, as nearly all are. No other check then applies."""
+    if type(tensor) not in _PLAIN or tensor.is_nested or tensor.is_neg():
+        return False
+    try:
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+        end = tensor.data_ptr() + tensor.nbytes
+    except RuntimeError:  # sparse, or wrapped by a transform
+        return False
+    return start != 0 and end <= start + storage.nbytes() and tensor.is_contiguous()
+
 
 def check_dense(tensor: object, what: str) -> None:
     """Raises unless ``tensor`` is a strided tensor whose storage holds all of it."""
@@ -95,6 +110,8 @@ def with_dense_rows(tensor: Tensor, keep_broadcast: bool = True) -> Tensor:
     Rows may stand at any stride. With ``keep_broadcast``, an expanded dimension of a row comes
     back with size 1.
     """
+    if is_readable(tensor):
+        return tensor
     check_storage(tensor, "a kernel's operand")
     if tensor.is_neg() or not has_memory(tensor):  # torch defers negation, and filling with zeros
         check_room(tensor.nbytes, "a dense copy of an operand", tensor.device)

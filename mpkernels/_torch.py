@@ -105,13 +105,17 @@ def in_dual_level() -> bool:
     return forward_ad.unpack_dual(probe).primal is not probe
 
 
-def with_side_effects(change: Callable[..., None], *args: object) -> None:
+def with_side_effects(change: Callable[..., Any], *args: object) -> Any:
     """``change(*args)`` while Dynamo traces, which would refuse it inside a checkpoint."""
     allow = "_disable_side_effect_safety_checks_for_current_subtracer"
     if hasattr(torch._dynamo.utils, allow):  # Dynamo takes seconds to import, so not earlier.
-        getattr(torch._dynamo.utils, allow)(change, *args)
-    else:
-        change(*args)
+        return getattr(torch._dynamo.utils, allow)(change, *args)
+    return change(*args)
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """``function.apply`` without its Python part, which serves only tensors of ``torch.func``."""
+    return getattr(super(torch.autograd.Function, function), "apply", function.apply)
 
 
 def has_hooks(module: torch.nn.Module) -> bool:

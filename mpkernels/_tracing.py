@@ -72,12 +72,9 @@ def sizes_differ(a: int, b: int) -> bool:
     return a < b or a > b
 
 
-def undone_later(change: Callable[..., None], *args: object) -> None:
-    """``change(*args)``, for a side effect that a later call takes back."""
-    if is_dynamo_compiling():
-        _torch.with_side_effects(change, *args)
-    else:
-        change(*args)
+def undone_later(change: Callable[[Any], _Result], target: object) -> _Result:
+    """``change(target)``, for a side effect that a later call takes back."""
+    return _torch.with_side_effects(change, target) if is_dynamo_compiling() else change(target)
 
 
 def outside_transforms() -> AbstractContextManager[object]:

@@ -53,26 +53,46 @@ class BuiltinFunction:
     __slots__ = ()
 
 
-@_dataclass(frozen=True, slots=True, repr=False)
-class _Message(BuiltinFunction):
+class _Spec(BuiltinFunction):
+    """Models make two in every call, so it is not frozen: that would double what they cost."""
+
+    __slots__ = ()
+
+    name: str
+
+    def _fields(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(map(repr, self._fields()))})"
+
+    def __reduce__(self) -> tuple[_Any, ...]:
+        return globals()[self.name], self._fields()
+
+    def __setstate__(self, state: _Any) -> None:
+        """For pickles of version 0.1, which hold the attributes."""
+        type(self).__init__(self, *state)
+
+
+@_dataclass(unsafe_hash=True, slots=True, repr=False)
+class _Message(_Spec):
     name: str
     _op: str
     _operands: tuple[tuple[_Side, str], ...]  # the side and the field of each
     out_field: str
 
-    def __repr__(self) -> str:
-        fields = [field for _, field in self._operands] + [self.out_field]
-        return f"{self.name}({', '.join(map(repr, fields))})"
+    def _fields(self) -> tuple[str, ...]:
+        return *(field for _, field in self._operands), self.out_field
 
 
-@_dataclass(frozen=True, slots=True, repr=False)
-class _Reduce(BuiltinFunction):
+@_dataclass(unsafe_hash=True, slots=True, repr=False)
+class _Reduce(_Spec):
     name: str
     msg_field: str
     out_field: str
 
-    def __repr__(self) -> str:
-        return f"{self.name}({self.msg_field!r}, {self.out_field!r})"
+    def _fields(self) -> tuple[str, ...]:
+        return self.msg_field, self.out_field
 
 
 class _BinaryBuiltin(_Protocol):

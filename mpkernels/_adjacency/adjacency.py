@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +13,8 @@ from torch import Tensor
 from mpkernels._adjacency.handle import Handled, behind
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End, Side
+from mpkernels._backends.cpu.structure import CACHED_BYTES, reorder_rows
+from mpkernels._backends.edges import Csr, EdgeOrder
 from mpkernels._errors import DGLError
 from mpkernels._torch import in_transform
 from mpkernels._tracing import (
@@ -21,15 +25,10 @@ from mpkernels._tracing import (
     unwrapped,
 )
 
-_Fact = TypeVar("_Fact")
+_Cached = TypeVar("_Cached")
 
-
-class Csr(NamedTuple):
-    """Edges grouped by the node at one end. Within a row they stand in edge-id order."""
-
-    offsets: Tensor  # int64, one more than there are rows
-    neighbours: Tensor  # int32, the node at each edge's other end
-    edge_ids: Tensor  # int32
+# Reordering rows costs about as much as one wide gather, and saves up to a third of each later one.
+_GATHERS_BEFORE_REORDERING = 8
 
 
 class Adjacency(Handled):
@@ -38,6 +37,8 @@ class Adjacency(Handled):
     ``src`` and ``dst`` are contiguous int32 tensors that are in range and that no user holds:
     see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
     """
+
+    is_pinned = False  # An empty tensor never says that it is.
 
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
         self._set_counts((num_src, num_dst, src.shape[0]), src.device)
@@ -51,7 +52,17 @@ class Adjacency(Handled):
         self.num_src, self.num_dst, self.num_edges = counts
         self.device = device
         self.csrs: dict[End, Csr] = {}
-        self.facts: dict[object, Any] = {}
+        self._orders: dict[End | None, EdgeOrder] = {}
+        self._cache: dict[Hashable, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the caches, some of which hold addresses."""
+        return Adjacency, (self.src, self.dst, self.num_src, self.num_dst)
+
+    def __setstate__(self, state: Any) -> None:
+        """For pickles of version 0.1, which hold every attribute."""
+        old = state[0] if isinstance(state, tuple) else state
+        Adjacency.__init__(self, old["src"], old["dst"], old["num_src"], old["num_dst"])
 
     @property
     def counts(self) -> list[int]:
@@ -70,18 +81,34 @@ class Adjacency(Handled):
 
     def _build_csr(self, end: End) -> Csr:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
-        return Csr(*backend_for(self.device).sort_edges(rows, neighbours, self.count(end)))
+        return backend_for(self.device).sort_edges(rows, neighbours, self.count(end))
 
-    def cached(self, find: Callable[[Adjacency], _Fact]) -> _Fact:
-        """``find(self)``, kept. Only its first call waits for a GPU, so later ones can be captured.
+    def cached(self, build: Callable[..., _Cached], *args: Hashable) -> _Cached:
+        """``build(self, *args)``, kept. Only the first call waits for a GPU.
 
         The result must not refer to this adjacency, which would then be in a cycle.
         """
-        if find not in self.facts:
-            self.facts.setdefault(find, build_for_streams(self.device, find, self))
-        return self.facts[find]
+        key = build, *args
+        if key not in self._cache:
+            self._cache.setdefault(key, build_for_streams(self.device, build, self, *args))
+        return self._cache[key]
 
-    def pairing_order(self) -> End | None:
+    def order(self, end: End | None, gathered: int = 0) -> EdgeOrder:
+        """The edges for a kernel: grouped by the node at ``end``, or for ``None`` as stored.
+
+        A CPU kernel that ``gathered`` so many bytes from each neighbour takes rows in any order.
+        """
+        if end and gathered * self.count(OTHER_END[end]) > CACHED_BYTES:
+            is_due = next(self.cached(_count_gathers, end)) >= _GATHERS_BEFORE_REORDERING
+            if is_due and (reordered := self.cached(_reordered, end)):
+                return reordered
+        order = self._orders.get(end)
+        if order is None:
+            ids = (self.src, self.dst) if end is None else self.csr(end)
+            order = self._orders[end] = EdgeOrder(end, ids)
+        return order
+
+    def pairing_end(self) -> End | None:
         """The end whose nodes to go by when pairing both ends' rows, if that gains anything."""
         if self.num_edges < max(2 * max(self.num_src, self.num_dst), 2**15):
             return None
@@ -134,6 +161,19 @@ class Adjacency(Handled):
         return flipped
 
 
+def _count_gathers(adjacency: Adjacency, end: End) -> Iterator[int]:
+    return itertools.count()
+
+
+def _reordered(adjacency: Adjacency, end: End) -> EdgeOrder | None:
+    if adjacency.num_edges <= adjacency.num_src + adjacency.num_dst:  # too few to share much
+        return None
+    with suppress(DGLError, MemoryError, RuntimeError):  # Without the memory, the CSR serves.
+        if found := reorder_rows(adjacency.csr(end), adjacency.count(OTHER_END[end])):
+            return EdgeOrder(end, *found)
+    return None
+
+
 class Deferred(Adjacency):
     """An adjacency that finds its ids only when they are first read."""
 
@@ -143,9 +183,7 @@ class Deferred(Adjacency):
     def _end(self, end: End) -> Tensor:
         if is_traced():
             return torch.ops.mpkernels.ends(self.handle, self.counts, self.device, end)
-        if end not in self.facts:
-            self.facts.setdefault(end, build_for_streams(self.device, self._build_end, end))
-        return self.facts[end]
+        return self.cached(type(self)._build_end, end)
 
     def _build_end(self, end: End) -> Tensor:
         raise NotImplementedError

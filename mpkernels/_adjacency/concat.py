@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, Deferred
+from mpkernels._adjacency.adjacency import Adjacency, Deferred
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.segments import Segments
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End
+from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room_for_ids
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr, StandIn
+from mpkernels._adjacency.adjacency import Adjacency, StandIn
 from mpkernels._adjacency.handle import Handled
 from mpkernels._adjacency.ids import as_integers
+from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._limits import MAX_COUNT, check_count, check_room
 from mpkernels._tracing import (

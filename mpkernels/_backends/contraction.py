@@ -1,11 +1,9 @@
 """The one form that every builtin, and every derivative of one, takes."""
 
+import math
 from typing import Literal, NamedTuple
 
 import torch
-from torch import Tensor
-
-from mpkernels._tensors import with_dense_rows
 
 Shape = tuple[int, ...]
 End = Literal["u", "v"]
@@ -38,6 +36,16 @@ class Contraction(NamedTuple):
     rhs: Slot  # A copy repeats its one operand here.
     out: Slot
 
+    @property
+    def pairs_ends(self) -> bool:
+        """Whether it is a dot product of both ends: node by node, that gathers one row, not two."""
+        return {self.lhs.side, self.rhs.side} == {"u", "v"} and self.out.shape != self.terms
+
+    @property
+    def is_worth_caching(self) -> bool:
+        """The plan for very wide rows is large, and cheap to make beside its work."""
+        return math.prod(self.terms) <= 2**14
+
     def result_type(self, operands: torch.dtype) -> torch.dtype:
         """Kernels take the mean of integers in float64, where no sum overflows."""
         return (
@@ -48,8 +56,3 @@ class Contraction(NamedTuple):
 def computed_type(dtype: torch.dtype) -> torch.dtype:
     """The float type to sum and scale in: float32, or float64 for float64."""
     return torch.promote_types(dtype, torch.float32)
-
-
-def readable(lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
-    first = with_dense_rows(lhs)
-    return first, first if rhs is lhs else with_dense_rows(rhs)

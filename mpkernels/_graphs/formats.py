@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
+from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import G, Graph
 
 _GROUPED_BY: dict[str, End] = {"csr": "u", "csc": "v"}
 _FORMATS = ("coo", *_GROUPED_BY)
-_PINNED = "pinned"  # a fact of an adjacency, since an empty tensor never says that it is
 
 
 def formats(g: Graph, formats: str | Sequence[str] | None = None) -> Any:
@@ -53,7 +53,7 @@ def pin_memory_(g: G) -> G:
     if not is_pinned(g):
         _move(g, lambda tensor: tensor.pin_memory())
         for relation in g._relations:
-            relation.adjacency.facts[_PINNED] = True
+            relation.adjacency.is_pinned = True
     return g
 
 
@@ -66,7 +66,7 @@ def unpin_memory_(g: G) -> G:
 
 def is_pinned(g: Graph) -> bool:
     """Whether the structure is in pinned memory."""
-    return all(_PINNED in relation.adjacency.facts for relation in g._relations)
+    return all(relation.adjacency.is_pinned for relation in g._relations)
 
 
 def record_stream(g: G, stream: Any) -> G:

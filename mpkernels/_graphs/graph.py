@@ -1,7 +1,7 @@
 """A graph's parts, counts and copies. ``DGLGraph`` adds the methods that build on these."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ContextDecorator
 from typing import Any, Self, TypeVar
 
 import torch
@@ -81,25 +81,12 @@ class Graph(Schema):
         """How many graphs this one is a batch of: 1 if it is not a batch."""
         return self._nodes[0].rows.count
 
-    @contextmanager
-    def local_scope(self) -> Iterator[None]:
+    def local_scope(self) -> AbstractContextManager[None]:
         """Fields set or deleted inside the ``with`` block are restored when it ends.
 
         So are nodes and edges that were added or removed. A tensor edited in place stays edited.
         """
-        nodes, relations = self._nodes, self._relations
-        saved = [(table, table.fields) for table in self._tables()]
-
-        def install(fields_of: list[tuple[Table, Fields]]) -> None:
-            self._nodes, self._relations = nodes, relations
-            for table, fields in fields_of:
-                table.fields = fields
-
-        undone_later(install, [(table, fields.copy()) for table, fields in saved])
-        try:
-            yield
-        finally:
-            undone_later(install, saved)
+        return _LocalScope(self)
 
     def clone(self) -> Self:
         """A graph on which setting or deleting fields leaves this one alone. Tensors are shared."""
@@ -139,6 +126,39 @@ class Graph(Schema):
         converted = self.clone()
         converted._idtype = checked_idtype(idtype)
         return converted
+
+
+class _LocalScope(ContextDecorator):
+    """A class, since a generator would cost a third as much as a small ``update_all``."""
+
+    def __init__(self, g: Graph) -> None:
+        self._graph = g
+
+    def _recreate_cm(self) -> Self:
+        """As a decorator, it gives each call a scope of its own."""
+        return type(self)(self._graph)
+
+    def __enter__(self) -> None:
+        g = self._graph
+        self._nodes, self._relations = g._nodes, g._relations
+        self._fields = undone_later(_swap_in_copies, g)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        undone_later(_restore, self)
+
+
+def _swap_in_copies(g: Graph) -> list[tuple[Table, Fields]]:
+    saved = []
+    for table in g._tables():
+        saved.append((table, table.fields))
+        table.fields = table.fields.copy()
+    return saved
+
+
+def _restore(scope: _LocalScope) -> None:
+    scope._graph._nodes, scope._graph._relations = scope._nodes, scope._relations
+    for table, fields in scope._fields:
+        table.fields = fields
 
 
 G = TypeVar("G", bound=Graph)

@@ -145,4 +145,7 @@ class Schema:
         return self._nodes[relation.src].name, relation.edges.name, self._nodes[relation.dst].name
 
     def _tables(self) -> list[Table]:
-        return [*self._nodes, *[relation.edges for relation in self._relations]]
+        tables = [*self._nodes]
+        for relation in self._relations:  # Each scope comes here, and a comprehension costs a call.
+            tables.append(relation.edges)
+        return tables

@@ -29,7 +29,7 @@ Initializer = Callable[[tuple[int, ...], torch.dtype, torch.device, slice], Tens
 _Made = TypeVar("_Made")
 
 NID = EID = "_ID"
-"""The field in which a piece of a graph keeps the ids that it had in the whole."""
+"""The field in which a subgraph keeps the ids that it had in the whole."""
 
 NTYPE = ETYPE = "_TYPE"
 """The field in which a graph that merges several types keeps the id of each row's type."""
@@ -57,7 +57,7 @@ def missing(what: str, name: object, present: Iterable[str]) -> MissingField:
 
 
 class Table:
-    """The nodes or edges of one type: their fields, and how a batch's members share them.
+    """The nodes or edges of one type: their fields, and how they divide among a batch's members.
 
     ``end`` is set only in a block: ``"u"`` for sources, which stand first, and ``"v"`` for
     destinations. ``initializers`` are by field, with the default under ``None``. Tables share
@@ -136,21 +136,27 @@ class Table:
             fields = {name: self._patched(name, ids, value) for name, value in fields.items()}
         self.fields.update(fields)
 
-    def check(self, name: str, value: object, count: int) -> None:
-        """Raises unless ``value`` can be ``count`` rows of a field."""
+    def check(self, name: str, value: Tensor, count: int) -> None:
+        """Raises unless ``value`` can be read as ``count`` rows of a field."""
+        self.check_fits(name, value, count)
+        if is_cut_short(value):
+            raise DGLError(
+                f"{self.label(name)} is {describe(value)}, but its storage was resized to less"
+            )
+
+    def check_fits(self, name: str, value: object, count: int) -> None:
+        """Enough to store ``value``. Its storage may yet be resized, so each reader checks that."""
         if type(name) is not str:
             checked_name(name)
         if not isinstance(value, Tensor):
             problem = f"must be a tensor, but got {type(value).__name__}"
         elif value.is_nested:
             problem = "must have rows of one shape, but is a nested tensor"
-        elif value.dim() == 0 or sizes_differ(value.shape[0], count):
+        elif not (shape := value.shape) or sizes_differ(shape[0], count):
             problem = f"needs {count} rows, one for each {self.kind}, "
             problem += f"but has shape {tuple(value.shape)}"
         elif value.device != self.rows.device:
             problem = f"is on {value.device}, but the graph is on {self.rows.device}"
-        elif is_cut_short(value):
-            problem = f"is {describe(value)}, but its storage was resized to less"
         else:
             return
         raise DGLError(f"{self.label(name)} {problem}")
@@ -204,8 +210,9 @@ class FieldView(MutableMapping[str, Tensor]):
         return self._table.read(name)
 
     def __setitem__(self, name: str, value: Tensor) -> None:
-        self._table.check(name, value, self._table.rows.total)
-        self._table.fields[name] = value
+        table = self._table
+        table.check_fits(name, value, table.rows.total)
+        table.fields[name] = value
 
     def __delitem__(self, name: str) -> None:
         self._table.read(name)

@@ -125,7 +125,11 @@ def _meeting(g: Graph, relations: list[Relation], end: End) -> Adjacency:
         return merge()
     # Graphs share adjacencies, so the kept one may be of other relations. Weak, to form no cycle.
     parts = [(weakref.ref(r.adjacency), r.src, r.dst) for r in relations]
-    kept = first.facts.get(("merged", end))
-    if kept is None or kept[0] != parts:
-        kept = first.facts["merged", end] = parts, build_for_streams(g.device, merge)
-    return kept[1]
+    kept = first.cached(_last_merged)
+    if end not in kept or kept[end][0] != parts:
+        kept[end] = parts, build_for_streams(g.device, merge)
+    return kept[end][1]
+
+
+def _last_merged(first: Adjacency) -> dict[End, tuple[object, Adjacency]]:
+    return {}

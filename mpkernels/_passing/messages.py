@@ -25,8 +25,8 @@ def messages(g: Graph, relation: Relation, func: EdgeFunction, ids: Tensor | Non
     """What ``func`` gives for the edges ``ids``, or for all."""
     adjacency = relation.adjacency if ids is None else relation.adjacency.select(ids)
     if isinstance(func, _Message):
-        operands = _operands(g, relation, func, ids, None)
-        return {func.out_field: compute(adjacency, func._op, None, *operands)}
+        first, second = _operands(g, relation, func, ids, None)
+        return {func.out_field: compute(adjacency, func._op, None, first, second)}
     return call(func, "message", EdgeBatch(g, relation, adjacency, ids), relation.edges)
 
 
@@ -45,8 +45,8 @@ def received(
     if isinstance(message, _Message):
         if name != message.out_field:
             raise missing("message", name, [message.out_field])
-        operands = _operands(g, relation, message, edges, receivers)
-        return {reduce.out_field: compute(adjacency, message._op, reduce.name, *operands)}
+        first, second = _operands(g, relation, message, edges, receivers)
+        return {reduce.out_field: compute(adjacency, message._op, reduce.name, first, second)}
     sent = messages(g, relation, message, edges)
     if name not in sent:
         raise missing("message", name, sent)
@@ -74,7 +74,7 @@ def _operands(
     message: _Message,
     edges: Tensor | None,
     receivers: Tensor | None,
-) -> list[Operand]:
+) -> tuple[Operand, Operand | None]:
     operands = []
     for side, name in message._operands:
         if side == "u":
@@ -84,4 +84,4 @@ def _operands(
         else:
             table, ids = relation.edges, edges
         operands.append((side, table.read(name) if ids is None else table.gather(name, ids), name))
-    return operands
+    return operands[0], operands[1] if len(operands) > 1 else None

@@ -42,10 +42,11 @@ def update_all(
     gets ``edges``, whose ``src``, ``dst`` and ``data`` have a row for each edge. A reduce function
     gets ``nodes``, with ``data`` and a ``mailbox`` shaped ``[nodes, in-degree, ...]``.
     """
-    if etype is None and len(g._relations) > 1:
+    relations = g._relations
+    if etype is None and len(relations) > 1:
         all_types.update_all(g, message_func, reduce_func, apply_node_func)
         return
-    relation = g._relations[0] if etype is None else g._relation(etype)
+    relation = relations[0] if etype is None else g._relation(etype)
     table = g._nodes[relation.dst]
     fields = received(g, relation, message_func, reduce_func)
     if apply_node_func is not None:

@@ -57,7 +57,7 @@ class _Attend(Primitive):
         (*fields, seed, out, state), (grad, _of_state) = saved, grads
         for field, shape in zip((*fields, out), ctx.shapes, strict=True):
             check_unchanged(field, shape, grad)
-        task = ctx.spec, tuple(wanted[: len(fields)])
+        task = ctx.task, tuple(wanted[: len(fields)])
         return *_GRADIENTS(ctx.adjacency, task, *fields, seed, out.detach(), state, grad), None
 
 
@@ -91,7 +91,7 @@ class _Gradients(Primitive):
         ctx.save_for_backward(seed, grad, *fields)
 
     def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
-        (spec, found), (seed, *sources) = ctx.spec, saved
+        (spec, found), (seed, *sources) = ctx.task, saved
         *wants_fields, _seed, _out, _state, wants_grad = wanted
         grads = [grad if was_found else None for grad, was_found in zip(grads, found, strict=True)]
         given = [grad is not None for grad in grads]

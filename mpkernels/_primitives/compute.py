@@ -1,8 +1,6 @@
 """From operands as users give them to a contraction: checks, broadcasting and types."""
 
 import math
-from functools import lru_cache
-from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -13,15 +11,15 @@ from mpkernels._backends.contraction import (
     FLOAT_TYPES,
     KERNEL_TYPES,
     Contraction,
-    Shape,
     Side,
     Slot,
 )
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._primitives.contract import contract
+from mpkernels._primitives.plans import contraction, plan_for, signature
 from mpkernels._tensors import check_dense
-from mpkernels._tracing import is_traced
+from mpkernels._tracing import is_eager
 from mpkernels.function import _OPERATORS
 
 Operand = tuple[Side, Tensor, str]
@@ -66,13 +64,29 @@ def check_operand(adjacency: Adjacency, side: Side, tensor: Tensor, name: str) -
         raise DGLError(f"{name!r} is on {tensor.device}, but the edges are on {adjacency.device}")
 
 
-def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Operand) -> Tensor:
-    """Each edge's message ``op(*operands)``, or with a reducer their result at each destination."""
+def compute(
+    adjacency: Adjacency,
+    op: str,
+    reducer: str | None,
+    first: Operand,
+    second: Operand | None = None,
+) -> Tensor:
+    """Each edge's message ``op(first, second)``, or their reduction at each destination."""
+    lhs_side, lhs, lhs_name = first
+    rhs_side, rhs, rhs_name = second or first
+    if is_eager() and adjacency.num_edges and (left := signature(adjacency, lhs_side, lhs)):
+        right = signature(adjacency, rhs_side, rhs) if second else left
+        plan = right and plan_for(
+            adjacency.device, op, reducer, left, right, torch.is_grad_enabled()
+        )
+        if plan:
+            return plan(adjacency, lhs, rhs)
+
+    operands = (first, second) if second else (first,)
     for operand in operands:
         check_operand(adjacency, *operand)
-    (lhs_side, lhs, lhs_name), (rhs_side, rhs, rhs_name) = operands[0], operands[-1]
-    plan = _contraction if is_traced() else _kept_contraction  # Symbolic sizes have no hash.
-    spec = plan(op, reducer, lhs_side, lhs.shape[1:], rhs_side, rhs.shape[1:])
+    rows = Slot(lhs_side, tuple(lhs.shape[1:])), Slot(rhs_side, tuple(rhs.shape[1:]))
+    spec = contraction(op, reducer, *rows)
     if spec is None:
         raise DGLError(
             f"{lhs_name!r} of shape {tuple(lhs.shape)} and {rhs_name!r} of shape "
@@ -81,28 +95,12 @@ def compute(adjacency: Adjacency, op: str, reducer: str | None, *operands: Opera
     if lhs.dtype is rhs.dtype and lhs.dtype in FLOAT_TYPES:
         return contract(spec, adjacency, lhs, rhs)
     if op == "copy" and lhs.dtype not in KERNEL_TYPES:
-        return _copy_other_type(adjacency, reducer, operands[0])
+        return _copy_other_type(adjacency, reducer, first)
 
     dtype = _autocast_type(spec, lhs, rhs) or _common_type(op, operands)
     lhs, rhs = converted(lhs, dtype, lhs_name), converted(rhs, dtype, rhs_name)
     out = contract(spec, adjacency, lhs, rhs)
     return out.to(_float_type(dtype)) if reducer == "mean" else out
-
-
-def _contraction(
-    op: str, reducer: str | None, lhs_side: Side, lhs: Shape, rhs_side: Side, rhs: Shape
-) -> Contraction | None:
-    """``None`` if the shapes do not broadcast."""
-    sizes = list(zip_longest(reversed(lhs), reversed(rhs), fillvalue=1))[::-1]
-    if any(a != b and 1 not in (a, b) for a, b in sizes):
-        return None
-    terms = tuple(b if a == 1 else a for a, b in sizes)
-    out = Slot("v" if reducer else "e", (*terms[:-1], 1) if op == "dot" and terms else terms)
-    slots = Slot(lhs_side, tuple(lhs)), Slot(rhs_side, tuple(rhs))
-    return Contraction("mul" if op == "dot" else op, reducer or "sum", terms, *slots, out)
-
-
-_kept_contraction = lru_cache(maxsize=1024)(_contraction)
 
 
 def _float_type(dtype: torch.dtype) -> torch.dtype:

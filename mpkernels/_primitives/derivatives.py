@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -12,8 +12,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Contraction, End, Shape, Slot, computed_type
-from mpkernels._torch import in_transform
-from mpkernels._tracing import in_forward_mode, is_traced
+from mpkernels._tracing import is_eager, is_traced
 from mpkernels.function import _OPERATORS, _Rule
 
 _OPERANDS = ("lhs", "rhs")
@@ -22,15 +21,15 @@ _GPU_SCRATCH_ELEMENTS = 2**24  # Each slice costs several launches.
 
 
 @cache
-def operands_read(rules: tuple[_Rule, ...], *wanted: bool) -> set[str | None]:
-    """What the wanted gradients depend on. Nothing else need be kept, or kept unchanged."""
+def operands_read(op: str, *wanted: bool) -> tuple[bool, bool]:
+    """Whether the wanted gradients depend on each operand. No other need be kept."""
     read: set[str | None] = set()
-    for rule, own, is_wanted in zip(rules, _OPERANDS, wanted, strict=False):
+    for rule, own, is_wanted in zip(_OPERATORS[op], _OPERANDS, wanted, strict=False):
         if is_wanted:
             read.update(_OPERANDS if callable(rule.other) else (rule.other,))
             if rule.then:
                 read.add(own)
-    return read
+    return "lhs" in read, "rhs" in read
 
 
 class Derivatives(NamedTuple):
@@ -40,17 +39,17 @@ class Derivatives(NamedTuple):
     spec: Contraction
     adjacency: Adjacency
     operands: dict[str, Tensor]  # "lhs" and "rhs", if they are read
-    winners: Tensor | None
+    argmax: Tensor | None
 
     def gradients(self, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
         """The operands' gradients, from the output's."""
-        shares = grad
+        upstream = grad
         if self.spec.reducer == "mean":
-            shares = grad / self._of_nodes(_divisors, self.spec.out, computed_type(grad.dtype))
+            upstream = grad / self._of_nodes(_divisors, self.spec.out, computed_type(grad.dtype))
         results: list[Tensor | None] = [None, None]
         for i, rule in enumerate(_OPERATORS[self.spec.op]):
             if wanted[i]:
-                found = self._gradient(rule, _OPERANDS[i], shares, grad.dtype)
+                found = self._gradient(rule, _OPERANDS[i], upstream, grad.dtype)
                 results[i] = _cast(found, grad.dtype)
         return results
 
@@ -60,18 +59,18 @@ class Derivatives(NamedTuple):
         parts = [self._tangent(rule, own, given) for rule, own, given in rules if given is not None]
         return sum(parts[1:], parts[0])
 
-    def _gradient(self, rule: _Rule, own: str, shares: Tensor, dtype: torch.dtype) -> Tensor:
+    def _gradient(self, rule: _Rule, own: str, upstream: Tensor, dtype: torch.dtype) -> Tensor:
         spec, factor = self.spec, rule.factor
         slot = getattr(spec, own)
         one_to_one = slot.side == "e" and slot == spec.out and slot.shape == spec.terms
-        if one_to_one and rule.op == "copy" and not rule.then and self.winners is None:
-            return shares if factor == 1 else shares * factor
+        if one_to_one and rule.op == "copy" and not rule.then and self.argmax is None:
+            return upstream if factor == 1 else upstream * factor
         if factor != 1 and slot.side == "e" and spec.out.side != "e":
-            shares, factor = shares * factor, 1  # Nodes are fewer than edges.
+            upstream, factor = upstream * factor, 1  # Nodes are fewer than edges.
         rescaled = rule.then or spec.reducer == "mean"
         if dtype == torch.float16 and rescaled and slot != Slot("e", spec.terms):
             dtype = torch.float32  # The sum, or its terms, may be out of range until scaled.
-        total = self._sum(rule, "sum", _cast(shares, dtype), spec.out, slot)
+        total = self._sum(rule, "sum", _cast(upstream, dtype), spec.out, slot)
         if rule.then:
             total = self._scaled(total, _cast(self.operands[own], dtype), slot, rule.then)
         return total if factor == 1 else total.mul_(factor)
@@ -97,7 +96,7 @@ class Derivatives(NamedTuple):
             other, slot = self.operands[rule.other], getattr(spec, rule.other)
         derivative = Contraction(rule.op, reducer, spec.terms, start, slot, end)
         other = _cast(other, given.dtype)
-        return self.contract(derivative, self.adjacency, given, other, self.winners)
+        return self.contract(derivative, self.adjacency, given, other, self.argmax)
 
     def _gathered(self, name: str) -> Tensor:
         """An operand for each edge and term, in the type that the kernel computed in."""
@@ -110,9 +109,9 @@ class Derivatives(NamedTuple):
         """Applies ``ops``. An element that took no part gets 0, even if it is 0 or NaN itself."""
         if slot.side != "e":
             operand = operand.masked_fill(self._of_nodes(_without_edges, slot), 1)
-        if not (torch.is_grad_enabled() or is_traced() or in_transform() or in_forward_mode()):
+        if is_eager() and not torch.is_grad_enabled():
             return self._scaled_in_place(total, operand, ops)
-        if self.winners is not None:
+        if self.argmax is not None:
             lost = (total == 0) & self._rowwise(ops, total, operand).isnan()
             operand = torch.where(lost, 1, operand)
         return self._rowwise(ops, total, operand)
@@ -123,7 +122,7 @@ class Derivatives(NamedTuple):
         step = 1 + scratch // (1 + math.prod(total.shape[1:]))
         for start in range(0, len(total), step):
             part, own = total[start : start + step], operand[start : start + step]
-            lost = None if self.winners is None else part == 0
+            lost = None if self.argmax is None else part == 0
             for op in ops:
                 if op == "div":
                     part.div_(own)
@@ -143,22 +142,19 @@ class Derivatives(NamedTuple):
             result = self.contract(spec, adjacency, result, operand)
         return result
 
-    def _of_nodes(self, find: Callable[..., Tensor], slot: Slot, *more: object) -> Tensor:
+    def _of_nodes(self, find: Callable[..., Tensor], slot: Slot, *more: Hashable) -> Tensor:
         """A number for each of a slot's nodes, shaped to broadcast over its rows."""
         arguments = slot.side, (-1, *[1] * len(slot.shape)), *more
         if is_traced():
-            return find(*arguments, self.adjacency)
-        return self.adjacency.cached(_same_partial(find, *arguments))
+            return find(self.adjacency, *arguments)
+        return self.adjacency.cached(find, *arguments)
 
 
-_same_partial = cache(partial)  # ``once`` knows a fact by its function.
-
-
-def _divisors(end: End, shape: Shape, dtype: torch.dtype, adjacency: Adjacency) -> Tensor:
+def _divisors(adjacency: Adjacency, end: End, shape: Shape, dtype: torch.dtype) -> Tensor:
     return adjacency.degrees(end).clamp(min=1).to(dtype).view(shape)
 
 
-def _without_edges(end: End, shape: Shape, adjacency: Adjacency) -> Tensor:
+def _without_edges(adjacency: Adjacency, end: End, shape: Shape) -> Tensor:
     return (adjacency.degrees(end) == 0).view(shape)
 
 

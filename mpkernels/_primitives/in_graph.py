@@ -14,6 +14,6 @@ from mpkernels._tracing import unwrapped
 
 
 @torch.compiler.allow_in_graph
-def call(name: str, handle: Tensor, counts: list[int], spec: Any, *tensors: Any) -> Tensors:
+def call(name: str, handle: Tensor, counts: list[int], task: Any, *tensors: Any) -> Tensors:
     adjacency = StandIn(unwrapped(handle), counts, tensors[0].device)
-    return PRIMITIVES[name](adjacency, spec, *tensors)
+    return PRIMITIVES[name](adjacency, task, *tensors)

@@ -18,7 +18,7 @@ from mpkernels._backends.contraction import Shape
 from mpkernels._errors import DGLError
 from mpkernels._tensors import check_storage
 from mpkernels._torch import in_transform
-from mpkernels._tracing import in_forward_mode, is_traced
+from mpkernels._tracing import in_forward_mode, is_eager, is_traced
 
 Tensors = Sequence[Any]
 """Tensors, with ``None`` for those that are absent."""
@@ -27,9 +27,9 @@ PRIMITIVES: dict[str, "Primitive"] = {}
 
 
 class Primitive:
-    """A kernel on an adjacency, a spec and some tensors, which returns a tuple of tensors.
+    """A kernel that takes an adjacency, a task (its settings) and tensors, and returns tensors.
 
-    The derivatives find the first two as ``ctx.adjacency`` and ``ctx.spec``.
+    The derivatives find the first two as ``ctx.adjacency`` and ``ctx.task``.
     """
 
     def __init__(self) -> None:
@@ -40,25 +40,28 @@ class Primitive:
             static = {name: staticmethod(method) for name, method in methods.items()}
             return type(self.name, (torch.autograd.Function,), static)
 
-        def classic_forward(ctx: Any, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
-            outputs = self.launch(adjacency, spec, *tensors)
-            self._save(ctx, adjacency, spec, ctx.needs_input_grad[2:], tensors, outputs)
+        def classic_forward(ctx: Any, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
+            outputs = self.launch(adjacency, task, *tensors)
+            self._save(ctx, adjacency, task, ctx.needs_input_grad[2:], tensors, outputs)
             return outputs
 
         def forward(*inputs: Any) -> Tensors:
             return self.record(*inputs) if is_traced() else self.launch(*inputs)
 
         def setup_context(ctx: Any, inputs: Tensors, output: Tensors) -> None:
-            self._save(ctx, inputs[0], inputs[1], ctx.needs_input_grad[2:], inputs[2:], output)
+            adjacency, task, *tensors = inputs
+            self._save(ctx, adjacency, task, ctx.needs_input_grad[2:], tensors, output)
+            if in_forward_mode():
+                ctx.save_for_forward(*self.for_tangents(task, tensors, output))
 
         def backward(ctx: Any, *grads: Any) -> Tensors:
             wanted = ctx.needs_input_grad[2:]
-            return None, None, *self._backward(ctx, wanted, ctx.saved_tensors, grads)
+            return None, None, *self.gradients(ctx, wanted, ctx.saved_tensors, grads)
 
         def unwrapping_backward(ctx: Any, *grads: Any) -> Tensors:
             # What vjp saved is still wrapped when its function is called, after the transform.
             saved = [x if x is None else _torch.unwrap_if_dead(x) for x in ctx.saved_tensors]
-            return None, None, *self._backward(ctx, ctx.needs_input_grad[2:], saved, grads)
+            return None, None, *self.gradients(ctx, ctx.needs_input_grad[2:], saved, grads)
 
         def jvp(ctx: Any, *tangents: Any) -> Tensors:
             # torch turns forward mode off here, which would give an outer jvp zeros.
@@ -84,15 +87,19 @@ class Primitive:
 
     # What a kernel defines.
 
-    def launch(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+    def launch(self, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
         raise NotImplementedError
 
-    def record(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+    def record(self, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
         """The same through a registered op."""
         raise NotImplementedError
 
     def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
-        """Keeps what the derivatives need."""
+        """Keeps what ``backward`` needs."""
+
+    def for_tangents(self, task: Any, tensors: Tensors, outputs: Tensors) -> Tensors:
+        """What ``jvp`` needs."""
+        return outputs
 
     def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
         raise NotImplementedError
@@ -100,18 +107,18 @@ class Primitive:
     def jvp(self, ctx: Any, saved: Tensors, tangents: Tensors) -> Tensors:
         raise NotImplementedError
 
-    def with_tangents(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+    def with_tangents(self, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
         """The call in forward mode. By default it goes by ``jvp``."""
-        return self._transformable.apply(adjacency, spec, *tensors)
+        return self._transformable.apply(adjacency, task, *tensors)
 
     def vmap(
-        self, size: int, dims: Sequence[int | None], adjacency: Any, spec: Any, *tensors: Any
+        self, size: int, dims: Sequence[int | None], adjacency: Any, task: Any, *tensors: Any
     ) -> tuple[Tensors, int]:
         """The outputs for a batch, and their batch dimension. By default, one call a sample."""
 
         def sample(i: int) -> Tensors:
             pairs = zip(tensors, dims, strict=True)
-            return self(adjacency, spec, *[x if d is None else x.select(d, i) for x, d in pairs])
+            return self(adjacency, task, *[x if d is None else x.select(d, i) for x, d in pairs])
 
         if not size:
             raise DGLError("vmap over this op needs at least one sample")
@@ -120,29 +127,35 @@ class Primitive:
 
     # How it is reached.
 
-    def __call__(self, adjacency: Any, spec: Any, *tensors: Any) -> Tensors:
+    def __call__(self, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
+        if not is_eager() and (outputs := self._in_mode(adjacency, task, *tensors)):
+            return outputs
+        if torch.is_grad_enabled():
+            for tensor in tensors:
+                if tensor is not None and tensor.requires_grad:
+                    return self._classic.apply(adjacency, task, *tensors)
+        return self.launch(adjacency, task, *tensors)
+
+    def _in_mode(self, adjacency: Any, task: Any, *tensors: Any) -> Tensors:
+        """The outputs, or none under a mode that only watches, such as a counter of operations."""
         if in_transform() or in_forward_mode():
             if torch.compiler.is_dynamo_compiling():  # It would refuse or drop these rules.
                 from mpkernels._primitives.in_graph import call
 
-                return call(self.name, adjacency.handle, adjacency.counts, spec, *tensors)
+                return call(self.name, adjacency.handle, adjacency.counts, task, *tensors)
             run = self.with_tangents if in_forward_mode() else self._transformable.apply
-            return run(adjacency, spec, *tensors)
+            return run(adjacency, task, *tensors)
         if is_traced():
-            return self.record(adjacency, spec, *tensors)
+            return self.record(adjacency, task, *tensors)
         if torch.jit.is_tracing():
             raise DGLError("Kernels cannot be traced by torch.jit.trace: use torch.export")
-        if torch.is_grad_enabled():
-            for tensor in tensors:
-                if tensor is not None and tensor.requires_grad:
-                    return self._classic.apply(adjacency, spec, *tensors)
-        return self.launch(adjacency, spec, *tensors)
+        return ()
 
-    def differentiates(self, op: Any, count: int, spec_of: Callable[..., Any]) -> None:
+    def differentiates(self, op: Any, count: int, task_of: Callable[..., Any]) -> None:
         """Gives ``op`` these derivatives.
 
         Its arguments are ``count`` tensors, an adjacency's ``handle`` and ``counts``, and then
-        settings. ``spec_of`` takes a list of the tensors and a list of the settings.
+        settings. ``task_of`` takes a list of the tensors and a list of the settings.
         """
 
         def setup_context(ctx: Any, inputs: Tensors, output: Any) -> None:
@@ -150,23 +163,31 @@ class Primitive:
             adjacency = (StandIn if is_traced() else adjacency_behind)(
                 handle, counts, tensors[0].device
             )
-            spec, wanted = spec_of(tensors, settings), ctx.needs_input_grad[:count]
+            task, wanted = task_of(tensors, settings), ctx.needs_input_grad[:count]
             outputs = (output,) if isinstance(output, Tensor) else output
-            self._save(ctx, adjacency, spec, wanted, tensors, outputs)
+            self._save(ctx, adjacency, task, wanted, tensors, outputs)
 
         def backward(ctx: Any, *grads: Any) -> Tensors:
             wanted = ctx.needs_input_grad
-            found = self._backward(ctx, wanted[:count], ctx.saved_tensors, grads)
+            found = self.gradients(ctx, wanted[:count], ctx.saved_tensors, grads)
             return *found, *[None] * len(wanted[count:])
 
         op.register_autograd(backward, setup_context=setup_context)
 
-    def _save(self, ctx: Any, adjacency: Any, spec: Any, *rest: Any) -> None:
-        ctx.adjacency, ctx.spec = adjacency, spec
+    def _save(
+        self,
+        ctx: Any,
+        adjacency: Any,
+        task: Any,
+        wanted: Sequence[bool],
+        tensors: Tensors,
+        outputs: Tensors,
+    ) -> None:
+        ctx.adjacency, ctx.task = adjacency, task
         ctx.set_materialize_grads(False)
-        self.save(ctx, *rest)
+        self.save(ctx, wanted, tensors, outputs)
 
-    def _backward(
+    def gradients(
         self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors
     ) -> Tensors:
         if all(grad is None for grad in grads):

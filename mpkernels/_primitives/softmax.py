@@ -39,8 +39,6 @@ class _Softmax(Primitive):
 
     def save(self, ctx: Any, wanted: Sequence[bool], tensors: Tensors, outputs: Tensors) -> None:
         ctx.save_for_backward(*outputs)
-        if in_forward_mode():
-            ctx.save_for_forward(*outputs)
 
     def backward(self, ctx: Any, wanted: Sequence[bool], saved: Tensors, grads: Tensors) -> Tensors:
         adjacency, out, grad = ctx.adjacency, saved[0], grads[0]

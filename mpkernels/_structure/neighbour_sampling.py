@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
 from mpkernels._backends.contraction import End
 from mpkernels._backends.cpu.sampling import Choice, reserve, sample
+from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
 from mpkernels._graphs.graph import Device, G, Graph

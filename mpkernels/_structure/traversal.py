@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Csr
 from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
+from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import rows_of

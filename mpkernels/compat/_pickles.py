@@ -1,5 +1,6 @@
 """Reads DGL's pickles of graphs, builtins and layers, through stand-ins for what they name."""
 
+from dataclasses import astuple
 from typing import Any
 
 from torch import Tensor
@@ -53,8 +54,8 @@ class HeteroGraphIndex:
 
 
 def _become(stand_in: Any, builtin: Any) -> None:
-    object.__setattr__(stand_in, "__class__", type(builtin))  # builtins are frozen
-    stand_in.__setstate__(builtin.__getstate__())
+    stand_in.__class__ = type(builtin)
+    stand_in.__setstate__(astuple(builtin))
 
 
 class CopyMessageFunction(function._Message):

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency, Csr
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
+from mpkernels._backends.edges import Csr
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.lazy import Pending
 from mpkernels._torch import new_shared_storage

@@ -30,11 +30,15 @@ def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> 
 
     The graph keeps the last result, since each layer and each epoch tends to bring the same types.
     """
-    key = (split_by_type, end, count)
-    kept = adjacency.facts.get(key)
+    last = adjacency.cached(_last_splits, count)
+    kept = last.get(end)
     if kept is None or not torch.equal(kept.types, types):
-        kept = adjacency.facts[key] = build_for_cache(_split, adjacency, end, types, count)
+        kept = last[end] = build_for_cache(_split, adjacency, end, types, count)
     return kept
+
+
+def _last_splits(adjacency: Adjacency, count: int) -> dict[End, TypedEdges]:
+    return {}
 
 
 def _split(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEdges:

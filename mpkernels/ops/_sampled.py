@@ -17,7 +17,7 @@ from mpkernels._tracing import is_traced
 class _Pairs(Adjacency):
     """Edges that serve a single call."""
 
-    def pairing_order(self) -> None:
+    def pairing_end(self) -> None:
         return None
 
 

@@ -4,13 +4,13 @@ import copy
 import pickle
 from functools import cache, partial
 
-import _mpkernels as native
 import pytest
 import torch
 
 import mpkernels
 from mpkernels import DGLError, ops
-from mpkernels._backends.cpu import walk
+from mpkernels._adjacency import adjacency
+from mpkernels._backends.cpu import structure
 from tests.backends.bits import bits, inexact
 from tests.ops import cases
 from tests.ops.attention import EXTRAS, SCORES, Attending
@@ -34,12 +34,12 @@ def new_case():
 
 
 def reordered_ends(g):
-    return {end for end, plan in walk._PLANS.items() if g._adjacency.facts.get(plan)}
+    return {end for end in "uv" if g._adjacency._cache.get((adjacency._reordered, end))}
 
 
 def reorder_at_once(monkeypatch):
-    monkeypatch.setattr(native, "CACHED_BYTES", 0)
-    monkeypatch.setattr(walk, "_GATHERS_BEFORE_TOUR", 0)
+    monkeypatch.setattr(adjacency, "CACHED_BYTES", 0)
+    monkeypatch.setattr(adjacency, "_GATHERS_BEFORE_REORDERING", 0)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
@@ -109,7 +109,7 @@ def test_a_graph_with_nothing_to_gain_keeps_its_order(monkeypatch):
     local = mpkernels.graph(((ring + torch.arange(8).repeat(NODES)) % NODES, ring))
     for g in (local, mpkernels.rand_graph(NODES, 8 * NODES)):
         ops.copy_u_sum(g, torch.ones(NODES, 8))
-        assert g._adjacency.facts[walk._PLANS["v"]] is None
+        assert g._adjacency._cache[adjacency._reordered, "v"] is None
 
 
 def test_without_memory_to_reorder_the_call_goes_on(monkeypatch):
@@ -117,7 +117,8 @@ def test_without_memory_to_reorder_the_call_goes_on(monkeypatch):
         raise DGLError("no room")
 
     reorder_at_once(monkeypatch)
-    monkeypatch.setattr(walk, "empty", refuse)
     g = new_case().graph
+    g.create_formats_()
+    monkeypatch.setattr(structure, "empty", refuse)
     assert torch.equal(ops.copy_u_sum(g, torch.ones(NODES)), g.in_degrees().float())
     assert not reordered_ends(g)

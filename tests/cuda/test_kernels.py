@@ -72,7 +72,7 @@ def test_the_cuts_of_a_hub_share_out_its_columns(device, degree):
 @pytest.mark.parametrize("end", ["u", "v"])
 def test_dots_that_go_row_by_row(device, shape, end, monkeypatch):
     case = cases.hubs(300, device, num_nodes=9)
-    monkeypatch.setattr(type(case.graph._adjacency), "pairing_order", lambda _: end)
+    monkeypatch.setattr(type(case.graph._adjacency), "pairing_end", lambda _: end)
     check(case, "u_dot_v", None, shape)
 
 

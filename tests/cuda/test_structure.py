@@ -39,7 +39,7 @@ def test_nothing_is_built_under_capture(stream, use):
     stream.capturing = True
     with pytest.raises(DGLError, match="before capturing"):
         use(g)
-    assert not any(r.adjacency.facts or r.adjacency.csrs for r in g._relations)
+    assert not any(r.adjacency._cache or r.adjacency.csrs for r in g._relations)
 
     stream.capturing = False
     use(g)

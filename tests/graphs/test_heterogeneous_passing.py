@@ -1,5 +1,7 @@
 """Messages along several edge types, and along some of the edges."""
 
+from unittest import mock
+
 import pytest
 import torch
 
@@ -101,8 +103,8 @@ def test_the_merged_relations_are_kept_and_follow_a_mutation():
     g = CATALOGUE["hetero"](mp)
     before = g.clone()
     assert degrees(g) == [3, 2, 3]
-    kept = dict(g["makes"]._adjacency.facts)
-    assert (degrees(g), g["makes"]._adjacency.facts) == ([3, 2, 3], kept)
+    with mock.patch("mpkernels._passing.all_types.merged_adjacency", side_effect=AssertionError):
+        assert degrees(g) == [3, 2, 3]
     g.add_edges([0], [1], etype="plays")
     assert (degrees(g), degrees(before)) == ([3, 3, 3], [3, 2, 3])
 

@@ -32,7 +32,8 @@ _idle: list[mmap.mmap] = []
 def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
     if size < _HUGE_BYTES:  # By name, torch parses a shape in half the time.
-        return _real(torch.empty(size=shape, dtype=dtype, device=_CPU))
+        tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
+        return tensor if type(tensor) is Tensor else _real(tensor)
     check_room(size, f"a result of shape {tuple(shape)}")
     if lease := _lease(size):
         # Detached, since autograd refuses edits of a view that a Function returns.
@@ -52,8 +53,8 @@ def empty_cache() -> None:
 
 
 def _real(tensor: Tensor) -> Tensor:
-    if type(tensor) is not Tensor:  # under a mode that fakes its tensors
-        check_memory(tensor)
+    """A mode may fake its tensors."""
+    check_memory(tensor)
     return tensor
 
 

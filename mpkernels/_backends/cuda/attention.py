@@ -1,9 +1,6 @@
 """Launches fused attention and its two backward passes. Nothing here waits for the device."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -16,20 +13,17 @@ from mpkernels._backends.cuda.heads import Fragment, heads_of
 from mpkernels._backends.cuda.launch import launch, launch_on_chunks
 from mpkernels._backends.cuda.memory import address
 from mpkernels._backends.cuda.source import Kernel
-from mpkernels._backends.walk import Walk
+from mpkernels._backends.edges import Topology
 from mpkernels._tensors import with_dense_rows
-
-if TYPE_CHECKING:
-    from mpkernels._adjacency.adjacency import Adjacency
 
 _STATS_NUMBERS = 4  # BackwardStats of attention_backward.cuh
 
 
 def attend(
-    spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
+    spec: Attention, edges: Topology, inputs: Inputs, seed: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The result, and each destination's row max and inverse sum of exponentials."""
-    problem = _Problem(spec, adjacency, inputs, seed)
+    problem = _Problem(spec, edges, inputs, seed)
     q, k, v = problem.inputs[:3]
     rows, heads, _ = q.shape
     out = memory.empty((rows, *v.shape[1:]), v.dtype, v)
@@ -44,7 +38,7 @@ def attend(
 
 def attend_backward(
     spec: Attention,
-    adjacency: Adjacency,
+    edges: Topology,
     inputs: Inputs,
     seed: Tensor | None,
     out: Tensor,
@@ -53,7 +47,7 @@ def attend_backward(
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     """The gradients of those inputs that are wanted."""
-    problem = _Problem(spec, adjacency, inputs, seed)
+    problem = _Problem(spec, edges, inputs, seed)
     q, k, v = problem.inputs[:3]
     out, grad = (
         _aligned(with_dense_rows(field, keep_broadcast=False), problem.heads.value)
@@ -113,12 +107,12 @@ def dropout_scales(
 class _Problem:
     """The aligned inputs, and all else that the forward and backward passes have in common."""
 
-    __slots__ = ("_adjacency", "_seed", "_spec", "heads", "inputs", "tied", "wide")
+    __slots__ = ("_edges", "_seed", "_spec", "heads", "inputs", "tied", "wide")
 
     def __init__(
-        self, spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
+        self, spec: Attention, edges: Topology, inputs: Inputs, seed: Tensor | None
     ) -> None:
-        self._spec, self._adjacency, self._seed = spec, adjacency, seed
+        self._spec, self._edges, self._seed = spec, edges, seed
         q, k, v, vector, bias, weight = inputs.readable()
         self.heads = heads_of(*q.shape[1:], v.shape[2], v.itemsize)
         key, value = self.heads.key, self.heads.value
@@ -131,14 +125,14 @@ class _Problem:
     def scratch(self, width: int) -> Tensor | None:
         """Room for the partial results of hubs' chunks, with ``width`` numbers for each head."""
         q = self.inputs.q
-        return memory.scratch(self._adjacency.num_edges, q.shape[1] * width, self.wide, q)
+        return memory.scratch(self._edges.num_edges, q.shape[1] * width, self.wide, q)
 
     def launch(
         self, call: AttentionCall, end: End, nodes: Sequence[Tensor], kernels: Sequence[Kernel]
     ) -> None:
         """Fills in the fields that every pass has, and runs over the CSR of ``end``."""
         q, _, v, vector, bias, weight = self.inputs
-        spec, order = self._spec, Walk(self._adjacency, end)
+        spec, order = self._spec, self._edges.order(end)
         _, call.heads, call.key_width = q.shape
         call.value_width, call.vector = v.shape[2], address(vector)
         call.neighbours = order.indices[end]

@@ -6,7 +6,7 @@ from mpkernels._backends.cuda import driver
 from mpkernels._backends.cuda.arguments import Work
 from mpkernels._backends.cuda.layout import WARP_BITS, Group
 from mpkernels._backends.cuda.source import Kernel
-from mpkernels._backends.walk import Walk
+from mpkernels._backends.edges import EdgeOrder
 
 CHUNK_EDGES = 256  # kChunkEdges
 _EDGES_IN_FLIGHT = 4  # kEdgesInFlight
@@ -23,7 +23,7 @@ def launch(device: torch.device, kernel: Kernel, threads: int, arguments: bytes)
 def launch_on_chunks(
     device: torch.device,
     call: Work,
-    order: Walk,
+    order: EdgeOrder,
     group: Group,
     kernel: Kernel,
     merge: Kernel | None = None,
@@ -33,7 +33,8 @@ def launch_on_chunks(
 
     If the graph can have hubs, ``merge`` then runs on every cut, and ``finish`` on every chunk.
     """
-    call.offsets, call.num_rows, call.num_edges = _, num_rows, num_edges = order.rows
+    offsets, num_rows, num_edges, _ = order.rows
+    call.offsets, call.num_rows, call.num_edges = offsets, num_rows, num_edges
     call.column_bits, call.depth_bits, call.columns, call.tiles = group
     cuts, bits = count_cuts(num_edges), group.column_bits + group.depth_bits
     edge_bits = WARP_BITS - bits

@@ -6,17 +6,17 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from mpkernels._backends.edges import Csr
 
-def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The offsets, neighbours and edge ids of the CSR that has these edges in a stable order."""
+
+def sort_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> Csr:
     sorted_rows, order = rows.sort(stable=True)
     nodes = torch.arange(num_rows, dtype=rows.dtype, device=rows.device)
     ends = torch.searchsorted(sorted_rows, nodes, right=True)
-    return torch.nn.functional.pad(ends, (1, 0)), neighbours[order], order.int()
+    return Csr(torch.nn.functional.pad(ends, (1, 0)), neighbours[order], order.int())
 
 
 def concat_shifted(parts: Sequence[Tensor], lengths: list[int], steps: list[int]) -> Tensor:
-    """The first ``lengths[i]`` of each part, plus ``sum(steps[:i])``, one after another."""
     pairs = zip(parts, lengths, strict=True)
     joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in pairs])
     table = [lengths, list(accumulate(steps[:-1], initial=0))]

@@ -2,6 +2,7 @@
 
 from mpkernels._backends import cuda
 from mpkernels._backends.cuda import memory
+from mpkernels._backends.edges import Csr
 from tests.backends.fences import fenced
 
 
@@ -9,5 +10,7 @@ def fence_allocations(monkeypatch):
     empty, sort_edges = memory.empty, cuda.sort_edges
     monkeypatch.setattr(memory, "empty", lambda *args: fenced(empty(*args), at_end=True))
     monkeypatch.setattr(
-        cuda, "sort_edges", lambda *args: [fenced(ids, at_end=True) for ids in sort_edges(*args)]
+        cuda,
+        "sort_edges",
+        lambda *args: Csr(*[fenced(ids, at_end=True) for ids in sort_edges(*args)]),
     )
