@@ -57,14 +57,15 @@ def check_storage(tensor: Tensor, what: str) -> None:
         )
 
 
-def any_cut_short(parts: list[Tensor]) -> bool:
-    """For the many parts of a batch, where it pays to look at sizes alone first."""
-    if torch.compiler.is_dynamo_compiling():
-        return False
-    if type(parts[0]) is Tensor:
+def are_joinable(parts: list[Tensor]) -> bool:
+    """Whether they have one type and whole storages. With so many, sizes alone are tried first."""
+    dtype, doubtful = parts[0].dtype, parts
+    if type(parts[0]) is Tensor and not torch.compiler.is_dynamo_compiling():
         with suppress(RuntimeError):
-            parts = [part for part in parts if part.untyped_storage().nbytes() != part.nbytes]
-    return any(map(is_cut_short, parts))
+            doubtful = [
+                x for x in parts if x.dtype is not dtype or x.untyped_storage().nbytes() != x.nbytes
+            ]
+    return all(x.dtype == dtype and not is_cut_short(x) for x in doubtful)
 
 
 def is_cut_short(tensor: Tensor) -> bool:

@@ -12,7 +12,10 @@ from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room_for_ids
+from mpkernels._limits import check_count
+
+_EDGES_WORTH_A_SORT = 4096
+"""Parts with fewer edges, on average, are sorted together: a call costs more than their sort."""
 
 
 def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int]) -> Tensor:
@@ -22,25 +25,11 @@ def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int
     return backend_for(offsets[0].device).concat_shifted(offsets, lengths, entries)
 
 
-def _split_offsets(offsets: Tensor, rows: Segments, entries: Segments) -> Sequence[Tensor]:
-    """The inverse of ``concat_offsets``."""
-    slots = Segments([length + 1 for length in rows.lengths], rows.device)
-    positions = torch.arange(slots.total, device=slots.device) - slots.owners
-    local = offsets.index_select(0, positions) - slots.spread(entries.offsets)
-    return local.split_with_sizes(slots.lengths)
-
-
-def _shifts(ids: Segments, edges: Segments) -> Tensor:
-    """For each edge, the first of the ``ids`` that belong to its part."""
-    return edges.spread(ids.offsets.int())
-
-
 class Concatenation(Deferred):
     """Adjacencies side by side, with node and edge ids shifted past those of earlier parts.
 
-    Its CSR is the concat of the parts' CSRs. Parts that lack one are sorted together and keep
-    their share, so no later batch sorts them again. A model that only aggregates reads nothing
-    but the CSRs, so the ids are joined on first use.
+    Its CSR is the concat of the parts' CSRs, which they keep for later batches. A model that only
+    aggregates reads nothing but the CSRs, so the ids are joined on first use.
     """
 
     def __init__(self, members: Sequence[Adjacency]) -> None:
@@ -64,41 +53,19 @@ class Concatenation(Deferred):
         return self._concat_ids(ids, self._nodes[end])
 
     def _build_csr(self, end: End) -> Csr:
-        unsorted = [part for part in self._parts if end not in part.csrs]
-        if len(unsorted) == len(self._parts):
-            return self._sort_and_share(end)
-        if unsorted:
-            Concatenation(unsorted)._sort_and_share(end)
-        offsets, neighbours, edge_ids = zip(*[part.csrs[end] for part in self._parts], strict=True)
-        rows, columns, edges = self._axes(end)
+        are_small = self.num_edges < _EDGES_WORTH_A_SORT * len(self._parts)
+        if are_small and not all(end in part.csrs for part in self._parts):
+            return super()._build_csr(end)
+        offsets, neighbours, edge_ids = zip(*[part.csr(end) for part in self._parts], strict=True)
         return Csr(
-            concat_offsets(offsets, rows.lengths, edges.lengths),
-            self._concat_ids(neighbours, columns),
-            self._concat_ids(edge_ids, edges),
+            concat_offsets(offsets, self._nodes[end].lengths, self._edges.lengths),
+            self._concat_ids(neighbours, self._nodes[OTHER_END[end]]),
+            self._concat_ids(edge_ids, self._edges),
         )
 
     def _concat_ids(self, ids: Sequence[Tensor], of: Segments) -> Tensor:
-        """Each part's id for each edge, shifted past the earlier parts' share of the ids."""
+        """Each part's id for each edge, shifted past the ids of the earlier parts."""
         return backend_for(self.device).concat_shifted(ids, self._edges.lengths, of.lengths)
-
-    def _sort_and_share(self, end: End) -> Csr:
-        """Sorts all the parts in one call, and gives each its own CSR."""
-        csr = super()._build_csr(end)
-        rows, columns, edges = self._axes(end)
-        check_room_for_ids(rows.total, "the CSRs of a batch's members", self.device)
-        shares = map(
-            Csr,
-            _split_offsets(csr.offsets, rows, edges),
-            (csr.neighbours - _shifts(columns, edges)).split_with_sizes(edges.lengths),
-            (csr.edge_ids - _shifts(edges, edges)).split_with_sizes(edges.lengths),
-        )
-        for part, share in zip(self._parts, shares, strict=True):
-            part.csrs.setdefault(end, share)
-        return csr
-
-    def _axes(self, end: End) -> tuple[Segments, Segments, Segments]:
-        """How the rows, columns and entries of a CSR divide among the parts."""
-        return self._nodes[end], self._nodes[OTHER_END[end]], self._edges
 
 
 def split(
@@ -108,7 +75,7 @@ def split(
 
     def local(ids: Tensor, nodes: Segments) -> Sequence[Tensor]:
         with torch.inference_mode(False):
-            shifted = ids - _shifts(nodes, edges)
+            shifted = ids - edges.spread(nodes.offsets.int())
             outside = (shifted < 0) | (shifted >= edges.spread(nodes.offsets.diff()))
             if outside.any():
                 edge = int(outside.nonzero()[0])
@@ -116,7 +83,8 @@ def split(
                     f"the batch sizes put edge {edge} in member {int(edges.owners[edge])}, "
                     f"but its node {int(ids[edge])} in another"
                 )
-            return shifted.split_with_sizes(edges.lengths)
+            # Views would let one block keep the ids of all.
+            return torch.split_with_sizes_copy(shifted, edges.lengths)
 
     src, dst = local(adjacency.src, sources), local(adjacency.dst, destinations)
     return list(map(Adjacency, src, dst, sources.lengths, destinations.lengths))

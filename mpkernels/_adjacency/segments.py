@@ -34,6 +34,7 @@ class Segments(Handled):
     but ``count``, ``total`` and the tensors tie it to nothing.
     """
 
+    _starts: list[int] | None = None
     _offsets: Tensor | None = None
     _owners: Tensor | None = None
     _adjacency: Adjacency | None = None
@@ -101,8 +102,9 @@ class Segments(Handled):
         return values.index_select(0, self.owners)
 
     def span(self, run: int) -> slice:
-        start = sum(self.lengths[:run])
-        return slice(start, start + self.lengths[run])
+        if self._starts is None:
+            self._starts = list(accumulate(self.lengths, initial=0))
+        return slice(self._starts[run], self._starts[run + 1])
 
 
 class SegmentsStandIn(Segments):

@@ -14,7 +14,7 @@ from mpkernels._errors import DGLError, shown
 from mpkernels._graphs import queries
 from mpkernels._graphs.fields import concat_fields, tables_to_concat
 from mpkernels._graphs.graph import checked_graph
-from mpkernels._graphs.storage import NID, Fields, Relation, Table
+from mpkernels._graphs.storage import NID, Relation, Table
 from mpkernels._limits import check_count
 
 FieldNames = Sequence[str] | None
@@ -27,21 +27,22 @@ def batch(graphs: Iterable[DGLGraph], ndata: FieldNames = ALL, edata: FieldNames
     among ``graphs`` adds each of its members.
     """
     members = _checked_members(graphs)
-    if not members[0].is_homogeneous:
+    first = members[0]
+    all_nodes, all_relations = [g._nodes for g in members], [g._relations for g in members]
+    if max(map(len, all_nodes + all_relations)) > 1:
         members = _aligned(members)
-    try:
-        by_node_type = list(zip(*[g._nodes for g in members], strict=True))
-        by_edge_type = list(zip(*[g._relations for g in members], strict=True))
-    except ValueError:
-        _aligned(members)  # says which graph has other types
-        raise
-    nodes = [_concat_tables(tables, ndata) for tables in by_node_type]
+        all_nodes, all_relations = [g._nodes for g in members], [g._relations for g in members]
+    nodes = [
+        _concat_tables([tables[place] for tables in all_nodes], ndata)
+        for place in range(len(first._nodes))
+    ]
     relations = []
-    for parts in by_edge_type:
+    for place, model in enumerate(first._relations):
+        parts = [each[place] for each in all_relations]
         edges = _concat_tables([part.edges for part in parts], edata)
         adjacency = concat.Concatenation([part.adjacency for part in parts])
-        relations.append(parts[0]._replace(adjacency=adjacency, edges=edges))
-    return DGLGraph._assemble(nodes, relations, members[0].idtype)
+        relations.append(Relation(adjacency, edges, model.src, model.dst))
+    return DGLGraph._assemble(nodes, relations, first.idtype)
 
 
 def unbatch(g: DGLGraph, node_split: Any = None, edge_split: Any = None) -> list[DGLGraph]:
@@ -61,8 +62,8 @@ def unbatch(g: DGLGraph, node_split: Any = None, edge_split: Any = None) -> list
     relations = []
     for (adjacency, edges, src, dst), rows in zip(g._relations, edge_rows, strict=True):
         blocks = concat.split(adjacency, node_rows[src], node_rows[dst], rows)
-        pieces = zip(blocks, _split_table(edges, rows), strict=True)
-        relations.append([Relation(block, table, src, dst) for block, table in pieces])
+        parts = zip(blocks, _split_table(edges, rows), strict=True)
+        relations.append([Relation(block, table, src, dst) for block, table in parts])
     members = zip(zip(*nodes, strict=True), zip(*relations, strict=True), strict=True)
     return [DGLGraph._assemble(*parts, g._idtype) for parts in members]
 
@@ -77,7 +78,7 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
     if not 0 <= member < g.batch_size:
         raise DGLError(f"gid must be at least 0 and below {g.batch_size}, but got {member}")
 
-    def piece(table: Table) -> Table:
+    def member_rows(table: Table) -> Table:
         span = table.rows.span(member)
         fields = {name: table.dense(name)[span] for name in table.fields}
         if store_ids:
@@ -87,8 +88,8 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
     relations = []
     for adjacency, edges, src, dst in g._relations:
         spans = [table.rows.span(member) for table in (g._nodes[src], g._nodes[dst], edges)]
-        relations.append(Relation(concat.block(adjacency, *spans), piece(edges), src, dst))
-    return DGLGraph._assemble([piece(table) for table in g._nodes], relations, g.idtype)
+        relations.append(Relation(concat.block(adjacency, *spans), member_rows(edges), src, dst))
+    return DGLGraph._assemble([*map(member_rows, g._nodes)], relations, g.idtype)
 
 
 def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
@@ -133,8 +134,8 @@ def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:
     return aligned
 
 
-def _check_member_counts(partitions: list[Segments]) -> None:
-    counts = [rows.count for rows in partitions]
+def _check_member_counts(segments: list[Segments]) -> None:
+    counts = [rows.count for rows in segments]
     if min(counts) != max(counts):
         raise DGLError(
             f"the node counts and the edge counts are for different numbers of members: {counts}"
@@ -142,28 +143,26 @@ def _check_member_counts(partitions: list[Segments]) -> None:
 
 
 def _concat_tables(tables: Sequence[Table], names: FieldNames) -> Table:
-    lengths = [length for table in tables for length in table.rows.lengths]
+    lengths: list[int] = []
+    for table in tables:
+        lengths += table.rows.lengths
     rows = Segments(lengths, tables[0].rows.device)
     check_count(rows.total, f"the {tables[0].kind}s of a batch")
-    return tables[0].like(rows, {} if names is None else _concat_fields(tables, names))
-
-
-def _concat_fields(tables: Sequence[Table], names: Sequence[str]) -> Fields:
-    parts = tables_to_concat(tables)
+    parts = tables if all(lengths) else tables_to_concat(tables)
     if is_all(names):
         # A graph with any other field lacks one of these, and is refused for that.
-        fullest = max([table.fields for table in parts.values()], key=len)
-        names = list(fullest)
-    elif not isinstance(names, list | tuple):
+        names = list(max([table.fields for table in parts], key=len))
+    elif not isinstance(names, list | tuple | None):
         what = f"{tables[0].kind[0]}data"
         raise DGLError(f"{what} must be a list of field names or None, but got {shown(names)}")
-    return concat_fields(parts, as_names(names, "fields"), "graph {}".format)
+    fields = concat_fields(parts, as_names(names, "fields"), lambda t: f"graph {tables.index(t)}")
+    return tables[0].like(rows, fields)
 
 
 def _split_table(table: Table, rows: Segments) -> list[Table]:
-    pieces = [table.like(Segments([length], rows.device), {}) for length in rows.lengths]
+    members = [table.like(Segments([length], rows.device), {}) for length in rows.lengths]
     for name in table.fields:
         parts = table.dense(name).split_with_sizes(rows.lengths)
-        for piece, part in zip(pieces, parts, strict=True):
-            piece.fields[name] = part
-    return pieces
+        for member, part in zip(members, parts, strict=True):
+            member.fields[name] = part
+    return members

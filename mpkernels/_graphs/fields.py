@@ -13,7 +13,7 @@ from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.rows import derived, describe
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Fields, Initializer, Table
-from mpkernels._tensors import any_cut_short
+from mpkernels._tensors import are_joinable
 from mpkernels._tracing import sizes_differ
 
 
@@ -61,55 +61,59 @@ def edge_weights(edges: Table, name: str) -> Tensor:
     return weights.reshape(count)
 
 
+def _type_name(table: Table) -> str:
+    return f"type {table.name!r}"
+
+
 def concat_fields(
-    parts: dict[int, Table], names: Iterable[str], label: Callable[[int], str]
+    parts: Sequence[Table], names: Iterable[str], label: Callable[[Table], str] = _type_name
 ) -> Fields:
     """The fields ``names`` of all ``parts``, end to end. ``label`` names a part in an error."""
-    rows = sum([table.rows.total for table in parts.values()])
     joined = {}
     for name in names:
         # A batch has many parts, so the cause is sought only after a failure or a sign of one.
         try:
-            joined[name] = _concat([table.fields[name] for table in parts.values()], name, rows)
+            joined[name] = _concat(parts, name)
         except (LookupError, RuntimeError, DGLError):
-            _check_alike(name, parts, label)
+            _check_alike(parts, name, label)
             raise
     return joined
 
 
-def _concat(values: list[Tensor], name: str, rows: int) -> Tensor:
-    if len({value.dtype for value in values}) == 1 and not any_cut_short(values):
+def _concat(parts: Sequence[Table], name: str) -> Tensor:
+    values = [table.fields[name] for table in parts]
+    rows = sum([table.rows.total for table in parts])
+    if are_joinable(values):
         joined = derived(f"field {name!r}", values[0], rows, lambda _: torch.cat(values))
         if not sizes_differ(joined.shape[0], rows):
             return joined
     raise DGLError(f"the parts of field {name!r} cannot be joined")
 
 
-def tables_to_concat(tables: Sequence[Table]) -> dict[int, Table]:
-    """Tables by position. One with no rows adds nothing to a field, so need not have it."""
-    parts = {i: table for i, table in enumerate(tables) if table.rows.total}
-    return parts or dict([max(enumerate(tables), key=lambda item: len(item[1].fields))])
+def tables_to_concat(tables: Sequence[Table]) -> list[Table]:
+    """A table with no rows adds nothing to a field, so need not have it."""
+    parts = [table for table in tables if table.rows.total]
+    return parts or [max(tables, key=lambda table: len(table.fields))]
 
 
-def _check_alike(name: str, parts: dict[int, Table], label: Callable[[int], str]) -> None:
-    first = next(iter(parts))
-    for position, table in parts.items():
+def _check_alike(parts: Sequence[Table], name: str, label: Callable[[Table], str]) -> None:
+    first = parts[0]
+    for table in parts:
         what = table.label(name)
         if name not in table.fields:
-            raise DGLError(f"{label(position)} has no {what}, only {list(table.fields)}")
+            raise DGLError(f"{label(table)} has no {what}, only {list(table.fields)}")
         try:
-            value, model = table.intact(name), parts[first].fields[name]
+            value, model = table.intact(name), first.fields[name]
         except DGLError as error:
-            raise DGLError(f"in {label(position)}, {error}") from None
+            raise DGLError(f"in {label(table)}, {error}") from None
         if (value.dtype, value.shape[1:]) != (model.dtype, model.shape[1:]):
             raise DGLError(
                 f"{what} is {describe(model)} in {label(first)}, "
-                f"but {describe(value)} in {label(position)}"
+                f"but {describe(value)} in {label(table)}"
             )
         if value.layout != model.layout:
             raise DGLError(
-                f"{what} is {model.layout} in {label(first)}, "
-                f"but {value.layout} in {label(position)}"
+                f"{what} is {model.layout} in {label(first)}, but {value.layout} in {label(table)}"
             )
 
 

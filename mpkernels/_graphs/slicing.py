@@ -54,10 +54,9 @@ def merged_adjacency(
 
 def merged_table(name: str, tables: Sequence[Table], field_names: Iterable[str]) -> Table:
     """The rows of ``tables`` in turn, with the named fields."""
-    kind, parts = tables[0].kind, tables_to_concat(tables)
-    fields = concat_fields(parts, field_names, lambda i: f"type {tables[i].name!r}")
+    fields = concat_fields(tables_to_concat(tables), field_names)
     rows = Segments([sum(table.rows.total for table in tables)], tables[0].rows.device)
-    return Table(kind, name, rows, fields)
+    return Table(tables[0].kind, name, rows, fields)
 
 
 def origins(tables: Sequence[Table]) -> tuple[Tensor, Tensor]:
@@ -106,7 +105,7 @@ def _merged(g: G, places: list[int]) -> G:
 
 def _combined(all_tables: Sequence[Table], places: list[int], dtype: torch.dtype) -> Table:
     tables = [all_tables[place] for place in places]
-    first, *others = [table.fields for table in tables_to_concat(tables).values()]
+    first, *others = [table.fields for table in tables_to_concat(tables)]
     common = [name for name in first if all(name in fields for fields in others)]
     merged = merged_table("+".join(sorted(table.name for table in tables)), tables, common)
     which, ids = origins(tables)

@@ -86,8 +86,8 @@ def edge_softmax(
     weights: dict[int, Tensor] = {}
     edges = [relation.edges for relation in g._relations]
     for places in groups.values():
-        parts = {i: edges[i].like(edges[i].rows, {"logits": scores[i]}) for i in places}
-        joined = concat_fields(parts, ["logits"], lambda i: f"type {g.etypes[i]!r}")
+        parts = [edges[i].like(edges[i].rows, {"logits": scores[i]}) for i in places]
+        joined = concat_fields(parts, ["logits"])
         relations = [g._relations[place] for place in places]
         merged = _meeting(g, _with_edges(relations), "v" if norm_by == "dst" else "u")
         pieces = softmax(merged, joined["logits"], "logits").split(
@@ -103,11 +103,7 @@ def _with_edges(relations: list[Relation]) -> list[Relation]:
 
 
 def _joined(tables: Sequence[Table], name: str) -> Tensor:
-    if len(tables) == 1:
-        return tables[0].read(name)
-    return concat_fields(dict(enumerate(tables)), [name], lambda i: f"type {tables[i].name!r}")[
-        name
-    ]
+    return tables[0].read(name) if len(tables) == 1 else concat_fields(tables, [name])[name]
 
 
 def _meeting(g: Graph, relations: list[Relation], end: End) -> Adjacency:

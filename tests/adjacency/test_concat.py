@@ -1,5 +1,6 @@
-"""CSRs, whether sorted, concatenated or handed to a part, against a stable sort in Python."""
+"""CSRs, whether sorted or concatenated, against a stable sort in Python."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,13 +52,29 @@ def test_concatenation(device, specs, data):
         num_src, num_dst = num_src + sources, num_dst + destinations
     assert listed(whole) == (edges, num_src, num_dst)
     assert_csrs_are_right(whole)
-    for part in parts:
-        assert set(part.csrs) == {"u", "v"}
-        assert_csrs_are_right(part)
 
     axes = [Segments([part.count(side) for part in repeated], device) for side in "uve"]
     assert list(map(listed, split(whole, *axes))) == [*specs, specs[0]]
     assert listed(block(whole, *(axis.span(len(parts)) for axis in axes))) == specs[0]
+
+
+def test_large_parts_keep_their_csrs_for_later_batches(device):
+    edges = [(edge % 7, edge % 5) for edge in range(5000)]
+    parts = [adjacency(device, edges, 7, 5), adjacency(device, edges[::-1], 8, 6)]
+    assert_csrs_are_right(Concatenation(parts))
+    assert all(set(part.csrs) == {"u", "v"} for part in parts)
+
+
+@pytest.mark.parametrize("num_edges", [10, 5000])
+def test_a_part_keeps_no_memory_of_the_whole(device, num_edges):
+    ids = [torch.ones(num_edges, dtype=torch.int32, device=device) for _ in range(3)]
+    parts = [Adjacency(each, each, 2, 2) for each in ids]
+    whole = Concatenation(parts)
+    whole.csr("u"), whole.csr("v")
+    axes = [Segments([part.count(side) for part in parts], device) for side in "uve"]
+    for part in (*parts, *split(whole, *axes), block(whole, *(axis.span(1) for axis in axes))):
+        held = part.src, part.dst, *part.csr("u"), *part.csr("v")
+        assert all(ids.untyped_storage().nbytes() == ids.nbytes for ids in held)
 
 
 def test_a_reversed_adjacency_shares_its_csrs(device):

@@ -15,7 +15,6 @@ import torch
 from benchmarks import plugin as benchmark
 from mpkernels import DGLError, plugin
 from mpkernels._backends import cpu
-from mpkernels._primitives import compute
 from mpkernels.plugin._structure import relation_of
 from tests.graphs.twins import CATALOGUE, EDGES, node_data
 
@@ -214,9 +213,9 @@ def test_dgls_own_gat_trains_to_the_same_weights(dgl):
 
 
 def test_any_pair_of_builtins_is_one_kernel(dgl, enabled):
-    with mock.patch("mpkernels._primitives.compute.contract", wraps=compute.contract) as contract:
+    with mock.patch("mpkernels._backends.cpu.kernels.empty", wraps=cpu.memory.empty) as results:
         updating(dgl, "u_dot_v", "mean")(CATALOGUE["homogeneous"](dgl))
-    assert contract.call_count == 1
+    assert results.call_count == 1
 
 
 @pytest.mark.parametrize("name", ["homogeneous", "hetero"])

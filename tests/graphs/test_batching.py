@@ -30,27 +30,33 @@ def train_step(g):
     return g.ndata.pop("out"), h.grad
 
 
-def test_batching_the_same_members_again_sorts_nothing(members, sorts):
-    graphs = members(*SIZES)
-    train_step(mp.batch(graphs))
+def test_small_members_are_sorted_together(members, sorts):
+    train_step(mp.batch(members(*SIZES)))
     assert sorts == [14, 14]  # one for each direction
+
+
+def test_a_batch_of_sorted_members_sorts_nothing(members, sorts):
+    graphs = members(*SIZES)
+    for g in graphs:
+        g.create_formats_()
+    sorts.clear()
     train_step(mp.batch(graphs[::-1]))
     train_step(mp.batch([mp.batch(graphs[:2]), graphs[4].clone()]))
-    train_step(graphs[1])
-    assert sorts == [14, 14]
+    assert sorts == []
 
 
-def test_only_new_members_are_sorted(members, sorts):
-    old, new = members((4, 9), (3, 5)), members((5, 2), (5, 4))
+def test_large_members_are_sorted_once(members, sorts):
+    old, new = members((4, 5000), (3, 5001)), members((5, 5002))
     mp.batch(old).in_degrees()
-    mp.batch([new[0], *old, new[1]]).in_degrees()
-    assert sorts == [14, 6]
+    mp.batch([*new, *old]).in_degrees()
+    assert sorts == [5000, 5001, 5002]
 
 
 def test_a_batch_computes_what_its_members_do(members):
     graphs = members(*SIZES)
-    first, again = train_step(mp.batch(graphs)), train_step(mp.batch(graphs))
+    first = train_step(mp.batch(graphs))
     alone = tuple(map(torch.cat, zip(*map(train_step, graphs), strict=True)))
+    again = train_step(mp.batch(graphs))  # from the CSRs that the members now have
     torch.testing.assert_close((first, again), (alone, alone))
 
 
