@@ -84,7 +84,7 @@ def split(
                     f"but its node {int(ids[edge])} in another"
                 )
             # Views would let one block keep the ids of all.
-            return torch.split_with_sizes_copy(shifted, edges.lengths)
+            return torch.ops.aten.split_with_sizes_copy(shifted, edges.lengths)
 
     src, dst = local(adjacency.src, sources), local(adjacency.dst, destinations)
     return list(map(Adjacency, src, dst, sources.lengths, destinations.lengths))

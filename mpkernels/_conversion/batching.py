@@ -151,7 +151,8 @@ def _concat_tables(tables: Sequence[Table], names: FieldNames) -> Table:
     parts = tables if all(lengths) else tables_to_concat(tables)
     if is_all(names):
         # A graph with any other field lacks one of these, and is refused for that.
-        names = list(max([table.fields for table in parts], key=len))
+        fullest = max([table.fields for table in parts], key=len)
+        names = list(fullest)
     elif not isinstance(names, list | tuple | None):
         what = f"{tables[0].kind[0]}data"
         raise DGLError(f"{what} must be a list of field names or None, but got {shown(names)}")
