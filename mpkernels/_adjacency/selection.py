@@ -1,4 +1,4 @@
-"""Finding and renumbering a part of a graph, at a cost that follows the part and not the whole."""
+"""Selecting edges and renumbering nodes, at a cost that does not grow with the whole graph."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
+from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._limits import check_count, check_room, check_room_for_ids
+from mpkernels._tracing import build_for_cache, unwrapped
 
 
 class Edges(NamedTuple):
@@ -25,18 +27,16 @@ class Edges(NamedTuple):
         return cls(ids, adjacency.src.index_select(0, ids), adjacency.dst.index_select(0, ids))
 
     @classmethod
-    def at(cls, adjacency: Adjacency, end: End, nodes: Tensor) -> Edges:
-        """Those whose ``end`` is each of ``nodes`` in turn. They are read off the CSR in runs."""
+    def at(cls, adjacency: Adjacency, end: End, nodes: Tensor, relabel: bool = False) -> Edges:
+        """The CSR rows of ``nodes``. With ``relabel``, their ``end`` is a position in ``nodes``."""
         offsets, neighbours, edge_ids = adjacency.csr(end)
-        if nodes.shape[0] == 1:  # programs that walk a graph node by node
+        if nodes.shape[0] == 1:  # a fast path for programs that go through a graph node by node
             node = int(nodes)
             places = torch.arange(*offsets[node : node + 2].tolist(), device=nodes.device)
-            near = torch.full_like(places, node, dtype=torch.int32)
+            near = torch.full_like(places, 0 if relabel else node, dtype=torch.int32)
         else:
-            owners, places = runs(
-                offsets.index_select(0, nodes), offsets[1:].index_select(0, nodes)
-            )
-            near = nodes.int().index_select(0, owners)
+            rows, places = csr_entries(offsets, nodes)
+            near = rows if relabel else nodes.int().index_select(0, rows)
         far = neighbours.index_select(0, places)
         return cls(edge_ids.index_select(0, places), *((near, far) if end == "u" else (far, near)))
 
@@ -51,14 +51,16 @@ class Edges(NamedTuple):
                 ends = self.src.clone(), self.dst.clone()
         return Adjacency(*ends, num_src, num_dst)
 
-    def renumbered(self, sources: Numbering, destinations: Numbering) -> Adjacency:
-        """These edges between the new ids, which all of their ends must have."""
-        moved = Edges(self.ids, sources.of(self.src), destinations.of(self.dst))
-        return moved.between(sources.ids.shape[0], destinations.ids.shape[0])
+
+def csr_entries(
+    offsets: Tensor, rows: Tensor, what: str = "the edges found"
+) -> tuple[Tensor, Tensor]:
+    """``concat_ranges`` of the positions that each of ``rows`` has in a CSR."""
+    return concat_ranges(offsets.index_select(0, rows), offsets[1:].index_select(0, rows), what)
 
 
-def runs(starts: Tensor, stops: Tensor, what: str = "the edges found") -> tuple[Tensor, Tensor]:
-    """The places from each start up to its stop in turn, after the run of each. Both are int32."""
+def concat_ranges(starts: Tensor, stops: Tensor, what: str) -> tuple[Tensor, Tensor]:
+    """For every ``j`` in ``range(starts[i], stops[i])``, in order: ``i`` and ``j``, as int32."""
     lengths = stops - starts
     total = int(lengths.sum())
     check_count(total, what)
@@ -68,15 +70,6 @@ def runs(starts: Tensor, stops: Tensor, what: str = "the edges found") -> tuple[
     return owners, places.add_(torch.arange(total, dtype=torch.int32, device=places.device))
 
 
-def first_seen(parts: Sequence[Tensor], count: int) -> Tensor:
-    """The distinct ids among ``parts``, all below ``count``, in the order of first appearance."""
-    ids = torch.cat(list(parts)).long()
-    places = torch.arange(ids.shape[0], device=ids.device)
-    # Never filled, since only the slots that are written get read.
-    first = places.new_empty(count).scatter_reduce_(0, ids, places, "amin", include_self=False)
-    return ids.masked_select(first.index_select(0, ids) == places).int()
-
-
 def complement(ids: Tensor, count: int) -> Tensor:
     """The ids below ``count`` that are not among ``ids``, in order."""
     check_room(count * torch.int64.itemsize, "the ids that remain", ids.device)
@@ -84,32 +77,28 @@ def complement(ids: Tensor, count: int) -> Tensor:
     return kept.nonzero().squeeze(1)
 
 
-class Numbering:
-    """New ids for some of ``count`` nodes: their places in ``ids``.
+def renumber(parts: Sequence[Tensor], count: int) -> tuple[Tensor, Sequence[Tensor]]:
+    """The distinct ids in ``parts`` by first appearance, and each part as positions among those.
 
-    It is a sparse set: the table from old ids to new is never cleared, and an entry counts only
-    if ``ids`` points back at it.
+    The ids must be below ``count``, which nothing checks again. All results are int32.
     """
+    implementation = _renumber_natively if parts[0].is_cpu else _renumber_with_torch
+    return build_for_cache(implementation, list(map(unwrapped, parts)), count)
 
-    __slots__ = ("_table", "ids")
 
-    def __init__(self, ids: Tensor, count: int) -> None:
-        self.ids = ids
-        places = torch.arange(ids.shape[0], dtype=torch.int32, device=ids.device)
-        self._table = places.new_empty(count).index_copy_(0, ids.long(), places)
+def _renumber_natively(parts: list[Tensor], count: int) -> tuple[Tensor, Sequence[Tensor]]:
+    renumbering = Renumbering(count, sum([ids.shape[0] for ids in parts]))
+    new_ids = [renumbering.number(ids.int().contiguous()) for ids in parts]
+    return renumbering.old_ids(), new_ids
 
-    def of(self, nodes: Tensor) -> Tensor:
-        """The new ids of ``nodes``, which must all have one."""
-        return self._table.index_select(0, nodes)
 
-    def has(self, nodes: Tensor) -> Tensor:
-        """Whether each of ``nodes`` has a new id."""
-        if not self.ids.shape[0]:
-            return torch.zeros_like(nodes, dtype=torch.bool)
-        return self.ids.index_select(0, self.of(nodes).clamp_(0, self.ids.shape[0] - 1)) == nodes
-
-    def repeated(self) -> int | None:
-        """An id that was given more than once, if there is one."""
-        found = self.of(self.ids)
-        places = torch.arange(found.shape[0], dtype=torch.int32, device=found.device)
-        return None if found.equal(places) else int(self.ids[found != places][0])
+def _renumber_with_torch(parts: list[Tensor], count: int) -> tuple[Tensor, Sequence[Tensor]]:
+    ids = torch.cat(parts).long()
+    places = torch.arange(ids.shape[0], device=ids.device)
+    # The table is not initialised, since only the entries that are written get read.
+    table = places.new_empty(count).scatter_reduce_(0, ids, places, "amin", include_self=False)
+    first = table.index_select(0, ids)
+    is_new = first == places
+    new_ids = is_new.cumsum(0, dtype=torch.int32) - 1
+    by_part = first.split([part.shape[0] for part in parts])
+    return ids.masked_select(is_new).int(), [new_ids.index_select(0, part) for part in by_part]

@@ -1,4 +1,4 @@
-"""The edges at some nodes, and between them. With its index built, a query costs by its answer."""
+"""Queries for the edges at some nodes, or between them. Each uses an index that is cached."""
 
 from numbers import Integral
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers
-from mpkernels._adjacency.selection import Edges, runs
+from mpkernels._adjacency.selection import Edges, concat_ranges
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph
@@ -65,7 +65,8 @@ def edge_ids(g: Graph, u: Any, v: Any, return_uv: bool = False, etype: EdgeType 
     src, dst = _pairs(g, relation, u, v)
     if return_uv:
         (keys, ids), wanted = relation.adjacency.cached(_sorted_pairs), pair_keys(src, dst)
-        owners, places = runs(_search(keys, wanted), _search(keys, wanted + 1))
+        starts, stops = _search(keys, wanted), _search(keys, wanted + 1)
+        owners, places = concat_ranges(starts, stops, "the edges found")
         columns = [*key_pairs(wanted.index_select(0, owners)), ids.index_select(0, places)]
         return tuple(column.to(g.idtype) for column in columns)
     ids = edges_between(relation.adjacency, src, dst)
@@ -115,7 +116,7 @@ def _pairs(g: Graph, relation: Relation, u: Any, v: Any) -> tuple[Tensor, Tensor
 
 
 def _first_matches(adjacency: Adjacency, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each pair would stand among the sorted pairs, and whether it does."""
+    """Each pair's position among the sorted pairs of the edges, and whether it is there."""
     keys, wanted = adjacency.cached(_sorted_pairs)[0], pair_keys(src, dst)
     places = _search(keys, wanted)
     return places, keys.index_select(0, places) == wanted
@@ -130,7 +131,7 @@ def _search(keys: Tensor, wanted: Tensor) -> Tensor:
 
 
 def _sorted_pairs(adjacency: Adjacency) -> tuple[Tensor, Tensor]:
-    """The edges' keys in order, with one beyond all pairs to end a search, and their ids."""
+    """The edges' sorted keys, with a sentinel at the end, and their ids."""
     keys, ids = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)
     return torch.cat([keys, keys.new_full((1,), torch.iinfo(keys.dtype).max)]), ids.int()
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.selection import Numbering
+from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.contraction import KERNEL_TYPES
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
@@ -49,9 +49,9 @@ def gathered(what: str, field: Tensor, ids: Tensor) -> Tensor:
 
 
 def with_rows(old: Tensor, ids: Tensor, value: Tensor) -> Tensor:
-    """Of a repeated id's rows the last counts. torch would keep any, and differentiate all."""
+    """``index_copy``, but if an id repeats, only its last row is kept and gets a gradient."""
     count = old.shape[0]
-    if not is_traced() and (ids.shape[0] < 2 or Numbering(ids, count).repeated() is None):
+    if not is_traced() and (ids.shape[0] < 2 or len(renumber([ids], count)[0]) == len(ids)):
         return old.index_copy(0, ids, value)
     rows = torch.arange(count + ids.shape[0], device=ids.device)
     latest = rows[:count].scatter_reduce(0, ids, rows[count:], "amax")

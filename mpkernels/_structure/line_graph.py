@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.selection import runs
+from mpkernels._adjacency.selection import csr_entries
 from mpkernels._graphs.graph import G
 from mpkernels._structure.rewiring import homogeneous_parts, only_relation
 from mpkernels._tracing import outside_inference
@@ -25,8 +25,7 @@ def line_graph(g: G, backtracking: bool = True, shared: bool = False) -> G:
 def _successive_edges(adjacency: Adjacency, backtracking: bool) -> tuple[Tensor, Tensor]:
     """Pairs each edge with the whole CSR row of its destination."""
     offsets, neighbours, edge_ids = adjacency.csr("u")
-    starts, stops = (bounds.index_select(0, adjacency.dst) for bounds in (offsets, offsets[1:]))
-    first, places = runs(starts, stops, "the edges of a line graph")
+    first, places = csr_entries(offsets, adjacency.dst, "the edges of a line graph")
     second = edge_ids.index_select(0, places)
     if backtracking:
         wanted = first != second

@@ -13,14 +13,14 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.segments import Segments
-from mpkernels._adjacency.selection import Edges, Numbering, complement
+from mpkernels._adjacency.selection import Edges, complement
 from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import G, Graph, checked_graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation, Table
 from mpkernels._limits import MAX_COUNT, check_count
-from mpkernels._structure.pieces import edges_among, edges_by_id, picked_rows, piece
+from mpkernels._structure.extraction import edges_by_id, extract, induced_edges, picked_rows
 from mpkernels._structure.rewiring import refuse_block, unbatched
 
 Data = Mapping[str, Tensor] | None
@@ -114,8 +114,7 @@ def remove_nodes_in_place(
     removed = picked_rows(table, nids)
     if len(removed):
         kept = _kept(g._nodes, table, removed)
-        nodes = [Numbering(ids, t.rows.total) for t, ids in zip(g._nodes, kept, strict=True)]
-        _shrink(g, nodes, edges_among(g, nodes), store_ids)
+        _shrink(g, kept, induced_edges(g, kept), store_ids)
 
 
 def remove_edges_in_place(
@@ -160,7 +159,7 @@ def _grown(table: Table, count: int, data: Data) -> Table:
 
 
 def _grow(g: Graph, nodes: list[Table], relations: Sequence[Relation]) -> None:
-    """Swaps in larger parts. A relation whose ends have not grown keeps its CSRs."""
+    """Swaps in larger tables. A relation whose ends have not grown keeps its CSRs."""
 
     def fitted(relation: Relation) -> Relation:
         adjacency = relation.adjacency
@@ -177,12 +176,10 @@ def _kept(tables: Sequence[Table], table: Table, removed: Tensor) -> list[Tensor
     return [complement(removed if t is table else removed[:0], t.rows.total) for t in tables]
 
 
-def _shrink(g: Graph, nodes: list[Numbering] | None, edges: list[Edges], store_ids: bool) -> None:
-    """Swaps in a piece of the graph, in which each member of a batch keeps what it had."""
-    rest = piece(g, nodes, edges, store_ids)
-    kept: list[Tensor | None] = [part.ids for part in (*(nodes or ()), *edges)]
-    if nodes is None:
-        kept = [None] * len(g._nodes) + kept
+def _shrink(g: Graph, nodes: list[Tensor] | None, edges: list[Edges], store_ids: bool) -> None:
+    """Swaps in a subgraph. In a batch, each row stays with its member."""
+    rest = extract(g, nodes, edges, store_ids)
+    kept = [*(nodes or [None] * len(g._nodes)), *(some.ids for some in edges)]
     for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
         if ids is None:
             new.rows = old.rows

@@ -1,4 +1,4 @@
-"""Some of the edges at some nodes, as a graph or as a block. They are chosen on the host."""
+"""Neighbour sampling, into a graph or a block. It runs on the host for every device."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
 from mpkernels._backends.contraction import End
-from mpkernels._backends.cpu.sampling import Choice, reserve, sample
+from mpkernels._backends.cpu.sampling import Renumbering, SampleOptions, reserve, sample
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
@@ -18,10 +18,9 @@ from mpkernels._graphs.graph import Device, G, Graph
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.storage import Relation, missing
-from mpkernels._limits import MAX_COUNT, check_count
+from mpkernels._limits import MAX_COUNT
 from mpkernels._random import next_key
-from mpkernels._structure.pieces import chosen_edges, chosen_nodes
-from mpkernels._structure.renumbering import block_of, start_numberings
+from mpkernels._structure.extraction import block_of, chosen_edges, chosen_nodes
 from mpkernels._structure.rewiring import refuse_block, unbatched
 from mpkernels._tracing import outside_inference
 
@@ -49,8 +48,8 @@ def sample_neighbors(
     """
     refuse_block(g, "sample_neighbors")
     end = seed_end(edge_dir)
-    choices = with_fanout(g, random_choices(g, end, prob, replace, exclude_edges), fanout)
-    return _frontier(g, end, nodes, choices, copy_ndata, copy_edata).to(output_device)
+    options = with_fanout(g, random_options(g, end, prob, replace, exclude_edges), fanout)
+    return _frontier(g, end, nodes, options, copy_ndata, copy_edata).to(output_device)
 
 
 def select_topk(
@@ -66,46 +65,46 @@ def select_topk(
 ) -> G:
     """As ``sample_neighbors``, but each node keeps its ``k`` edges of the largest ``weight``.
 
-    With ``ascending`` it keeps the smallest. They stand best first, and ties go to the lower id.
+    With ``ascending`` it keeps the smallest. They come best first, and ties go to the lower id.
     ``weight`` names an edge field, and ``nodes`` are all by default.
     """
     refuse_block(g, "select_topk")
-    rule = "smallest" if ascending else "largest"
-    choices = [Choice(weights=edge_weights(r.edges, weight), rule=rule) for r in g._relations]
-    choices = with_fanout(g, choices, k, "k")
+    best = SampleOptions(rule="smallest" if ascending else "largest")
+    options = [best._replace(weights=edge_weights(r.edges, weight)) for r in g._relations]
+    options = with_fanout(g, options, k, "k")
     if nodes is None:
         nodes = {table.name: torch.arange(table.rows.total) for table in g._nodes}
-    frontier = _frontier(g, seed_end(edge_dir), nodes, choices, copy_ndata, copy_edata)
+    frontier = _frontier(g, seed_end(edge_dir), nodes, options, copy_ndata, copy_edata)
     return frontier.to(output_device)
 
 
 def sample_block(
-    g: G, end: End, seeds: list[Tensor], choices: list[Choice]
+    g: G, end: End, seeds: list[Tensor], options: list[SampleOptions]
 ) -> tuple[G, list[Tensor]]:
     """A block that ends at the checked ``seeds`` of each type, and its sources' old ids.
 
-    Out-edges are turned round. The edges come grouped by seed, so they are their own CSR.
+    Out-edges are reversed. The edges come grouped by seed, so their CSR needs no sort.
     """
     relations = [r if end == "v" else r._replace(src=r.dst, dst=r.src) for r in g._relations]
-    csrs, rows = [host_csr(r.adjacency, end) for r in relations], [ids.cpu() for ids in seeds]
+    rows = [ids.cpu() for ids in seeds]
+    plans = [(host_csr(r.adjacency, end), rows[r.dst], options[i]) for i, r in enumerate(relations)]
     with outside_inference():
-        plans = [(csrs[i], rows[r.dst], choices[i]) for i, r in enumerate(relations)]
-        rooms = [_reserve(*plan) for plan in plans]
-        sizes = [int(room[-1]) for room in rooms]
-        numberings = start_numberings(g, rows, [r.src for r in relations], sizes)
-        for numbering, ids in zip(numberings, rows, strict=True):
-            numbering.append(ids)
+        reserved, most = [reserve(*plan) for plan in plans], [0] * len(seeds)
+        for r, offsets in zip(relations, reserved, strict=True):
+            most[r.src] += int(offsets[-1])
+        counts = [table.rows.total for table in g._nodes]
+        renumberings = list(map(Renumbering, counts, most, rows))
         samples = [
-            sample(*plan, room, next_key(), numberings[r.src])
-            for r, plan, room in zip(relations, plans, rooms, strict=True)
+            sample(*plan, offsets, next_key(), renumberings[r.src])
+            for r, plan, offsets in zip(relations, plans, reserved, strict=True)
         ]
-        sources = [numbering.old_ids().to(g.device) for numbering in numberings]
+        sources = [renumbering.old_ids().to(g.device) for renumbering in renumberings]
         sampled = []
         for r, (offsets, dst, src, edge_ids) in zip(relations, samples, strict=True):
             adjacency = Adjacency(src, dst, len(sources[r.src]), len(seeds[r.dst]))
             in_order = torch.arange(len(src), dtype=torch.int32, device=src.device)
             adjacency.csrs["v"] = Csr(offsets, src, in_order)
-            sampled.append(_some_edges(g, r, adjacency, edge_ids))
+            sampled.append(_sampled_relation(g, r, adjacency, edge_ids))
         return block_of(g, sources, seeds, sampled), sources
 
 
@@ -114,42 +113,39 @@ def seed_end(edge_dir: str) -> End:
     return "v" if edge_dir == "in" else "u"
 
 
-def random_choices(
+def random_options(
     g: Graph, end: End, prob: str | None, replace: bool, exclude: Any
-) -> list[Choice]:
-    """One for each relation, but for its fanout. One that lacks ``prob`` is drawn from evenly."""
-    names = dict.fromkeys(name for relation in g._relations for name in relation.edges.fields)
+) -> list[SampleOptions]:
+    """Each relation's options, still without a fanout. One that lacks ``prob`` is uniform."""
+    tables = [relation.edges for relation in g._relations]
+    names = dict.fromkeys(name for table in tables for name in table.fields)
     if prob is not None and not (isinstance(prob, str) and prob in names):
         raise missing("edge field", prob, names)
-    choices = [
-        Choice(
-            replace=bool(replace),
-            weights=edge_weights(r.edges, prob) if prob in r.edges.fields else None,
-        )
-        for r in g._relations
-    ]
+    weights = [edge_weights(t, prob) if prob in t.fields else None for t in tables]
+    options = [SampleOptions(replace=bool(replace), weights=w) for w in weights]
     if exclude is None:
-        return choices
+        return options
     return [
-        choice._replace(excluded=pair_keys(dst if end == "v" else src, ids).unique().cpu())
-        for choice, (ids, src, dst) in zip(choices, chosen_edges(g, exclude), strict=True)
+        one._replace(excluded=pair_keys(dst if end == "v" else src, ids).unique().cpu())
+        for one, (ids, src, dst) in zip(options, chosen_edges(g, exclude), strict=True)
     ]
 
 
-def with_fanout(g: Graph, choices: list[Choice], fanout: Any, what: str = "fanout") -> list[Choice]:
+def with_fanout(
+    g: Graph, options: list[SampleOptions], fanout: Any, what: str = "fanout"
+) -> list[SampleOptions]:
     if isinstance(fanout, Mapping):
         by_id = {g.get_etype_id(etype): number for etype, number in fanout.items()}
         if lacking := [etype for i, etype in enumerate(g.canonical_etypes) if i not in by_id]:
             raise DGLError(f"{what} must be given for every edge type, but {lacking} got none")
-        numbers = [_checked_fanout(by_id[i], what) for i in range(len(choices))]
+        numbers = [_checked_fanout(by_id[i], what) for i in range(len(options))]
     else:
-        numbers = [_checked_fanout(fanout, what)] * len(choices)
-    return [choice._replace(fanout=n) for choice, n in zip(choices, numbers, strict=True)]
+        numbers = [_checked_fanout(fanout, what)] * len(options)
+    return [one._replace(fanout=n) for one, n in zip(options, numbers, strict=True)]
 
 
 def host_csr(adjacency: Adjacency, end: End) -> Csr:
-    is_here = adjacency.device.type == "cpu"
-    return (adjacency if is_here else adjacency.cached(_host_copy)).csr(end)
+    return (adjacency if adjacency.device.type == "cpu" else adjacency.cached(_host_copy)).csr(end)
 
 
 def _host_copy(adjacency: Adjacency) -> Adjacency:
@@ -162,27 +158,21 @@ def _checked_fanout(value: Any, what: str) -> int:
     return min(number, MAX_COUNT + 1)
 
 
-def _reserve(csr: Csr, seeds: Tensor, choice: Choice) -> Tensor:
-    room = reserve(csr, seeds, choice)
-    check_count(int(room[-1]), "the sampled edges")
-    return room
-
-
 def _frontier(
-    g: G, end: End, nodes: Any, choices: list[Choice], copy_ndata: bool, copy_edata: bool
+    g: G, end: End, nodes: Any, options: list[SampleOptions], copy_ndata: bool, copy_edata: bool
 ) -> G:
     seeds, relations = chosen_nodes(g, nodes), []
     with outside_inference():
-        for r, choice in zip(g._relations, choices, strict=True):
-            plan = host_csr(r.adjacency, end), seeds[r.dst if end == "v" else r.src].cpu(), choice
-            _, near, far, edge_ids = sample(*plan, _reserve(*plan), next_key())
+        for r, one in zip(g._relations, options, strict=True):
+            plan = host_csr(r.adjacency, end), seeds[r.dst if end == "v" else r.src].cpu(), one
+            _, near, far, edge_ids = sample(*plan, reserve(*plan), next_key())
             src, dst = (far, near) if end == "v" else (near, far)
             adjacency = Adjacency(src, dst, r.adjacency.num_src, r.adjacency.num_dst)
-            relations.append(_some_edges(g, r, adjacency, edge_ids, copy_edata))
+            relations.append(_sampled_relation(g, r, adjacency, edge_ids, copy_edata))
     return g._assemble([unbatched(table, copy_ndata) for table in g._nodes], relations, g.idtype)
 
 
-def _some_edges(
+def _sampled_relation(
     g: Graph, whole: Relation, adjacency: Adjacency, ids: Tensor, with_fields: bool = True
 ) -> Relation:
     """A relation of the edges ``ids``, brought from the host to the graph's device."""

@@ -7,28 +7,28 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._adjacency.selection import Edges, renumber
 from mpkernels._arguments import as_iterator, check_choice
-from mpkernels._backends.contraction import End
-from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import G, Graph, checked_graph
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Relation, Table
-from mpkernels._limits import check_room
+from mpkernels._limits import check_room_for_ids
 from mpkernels._structure.export import adj_external
-from mpkernels._structure.metis import checked_num_parts, metis_assignment
-from mpkernels._structure.pieces import (
-    as_they_appear,
+from mpkernels._structure.extraction import (
+    block_of,
+    check_distinct,
     chosen_nodes,
-    distinct,
+    extract,
     no_ids,
-    piece,
+    relabel_ends,
+    renumber_by_type,
     take,
 )
+from mpkernels._structure.metis import checked_num_parts, metis_assignment
 from mpkernels._structure.rewiring import only_relation, refuse_block, unbatched
-from mpkernels._tracing import build_for_cache, outside_inference, unwrapped
+from mpkernels._tracing import outside_inference
 
 
 def compact_graphs(
@@ -50,20 +50,30 @@ def compact_graphs(
     )
     if not graphs:
         return []
-    ends = [
-        [ids] for ids in chosen_nodes(graphs[0], {} if always_preserve is None else always_preserve)
-    ]
+    first = chosen_nodes(graphs[0], {} if always_preserve is None else always_preserve)
     for position, g in enumerate(graphs):
         refuse_block(g, "compact_graphs")
         if _node_set(g) != _node_set(graphs[0]):
             raise DGLError(
                 f"graph {position} has {_node_set(g)}, but graph 0 has {_node_set(graphs[0])}"
             )
-        for relation in g._relations:
-            ends[relation.src].append(relation.adjacency.src)
-            ends[relation.dst].append(relation.adjacency.dst)
-    nodes = list(map(as_they_appear, graphs[0]._nodes, ends))
-    return [_compacted(g, nodes, copy_ndata, copy_edata) for g in graphs]
+    relations = [relation for g in graphs for relation in g._relations]
+    nodes, edges = relabel_ends(graphs[0], first, relations, [_all(r.adjacency) for r in relations])
+    remaining, idtype = iter(edges), graphs[0].idtype if copy_ndata else None
+
+    def compacted(g: G) -> G:
+        chosen = zip(g._nodes, nodes, strict=True)
+        tables = [take(unbatched(table, copy_ndata), ids, idtype) for table, ids in chosen]
+        relations = [
+            r._replace(
+                adjacency=next(remaining).between(len(nodes[r.src]), len(nodes[r.dst])),
+                edges=unbatched(r.edges, copy_edata),
+            )
+            for r in g._relations
+        ]
+        return g._assemble(tables, relations, g.idtype)
+
+    return list(map(compacted, graphs))
 
 
 def _all(adjacency: Adjacency) -> Edges:
@@ -74,21 +84,6 @@ def _all(adjacency: Adjacency) -> Edges:
 def _node_set(g: Graph) -> str:
     counts = {table.name: table.rows.total for table in g._nodes}
     return f"the nodes {counts} with {g.idtype} ids on {g.device}"
-
-
-def _compacted(g: G, nodes: list[Numbering], copy_ndata: bool, copy_edata: bool) -> G:
-    tables = [
-        take(unbatched(table, copy_ndata), kept.ids, g.idtype if copy_ndata else None)
-        for table, kept in zip(g._nodes, nodes, strict=True)
-    ]
-    relations = [
-        r._replace(
-            adjacency=_all(r.adjacency).renumbered(nodes[r.src], nodes[r.dst]),
-            edges=unbatched(r.edges, copy_edata),
-        )
-        for r in g._relations
-    ]
-    return g._assemble(tables, relations, g.idtype)
 
 
 def to_block(
@@ -103,82 +98,44 @@ def to_block(
     gathered when they are first read.
     """
     refuse_block(g, "to_block")
-    dst_ids = _destinations(g, dst_nodes)
+    dst_ids = chosen_nodes(g, {} if dst_nodes is None else dst_nodes)
+    if dst_nodes is None:
+        for r in g._relations:
+            dst_ids[r.dst] = torch.cat([dst_ids[r.dst], r.adjacency.dst]).unique()
     kept = [
-        r.adjacency if len(dst_ids[r.dst]) else r.adjacency.select(no_ids(g)) for r in g._relations
+        r if len(dst_ids[r.dst]) else r._replace(adjacency=r.adjacency.select(no_ids(g)))
+        for r in g._relations
     ]
-    leading = dst_ids if include_dst_in_src else [no_ids(g)] * len(dst_ids)
+    leading = dst_ids if include_dst_in_src else chosen_nodes(g, {})
     src_ids = leading if src_nodes is None else chosen_nodes(g, src_nodes)
     if not all(ids[: len(first)].equal(first) for ids, first in zip(src_ids, leading, strict=True)):
         raise DGLError("with include_dst_in_src, src_nodes must start with the destinations")
-    dst_ids, dst = build_for_cache(_numbered, g, "v", kept, dst_ids, True)
-    src_ids, src = build_for_cache(_numbered, g, "u", kept, src_ids, src_nodes is not None)
+    dst_ids, dst = _among(g, dst_ids, [(r.dst, r.adjacency.dst) for r in kept], "dst_nodes")
+    ends = [(r.src, r.adjacency.src) for r in kept]
+    if src_nodes is None:
+        src_ids, src = renumber_by_type(g, leading, ends)
+    else:
+        src_ids, src = _among(g, src_ids, ends, "src_nodes")
     with outside_inference():
         relations = []
-        for r, u, v in zip(g._relations, src, dst, strict=True):
+        for r, u, v in zip(kept, src, dst, strict=True):
             adjacency = Adjacency(u, v, len(src_ids[r.src]), len(dst_ids[r.dst]))
             edges = take_later(r.edges, _all(adjacency).ids, g.idtype)
-            relations.append(r._replace(adjacency=adjacency, edges=edges))
+            relations.append(Relation(adjacency, edges, r.src, r.dst))
         return block_of(g, src_ids, dst_ids, relations)
 
 
-def block_of(
-    g: G, sources: list[Tensor], destinations: list[Tensor], relations: list[Relation]
-) -> G:
-    """A block among some nodes of each type. The relations name node types as ``g`` does."""
-    tables = _side(g, "u", sources) + _side(g, "v", destinations)
-    return g._assemble(tables, [r._replace(dst=len(sources) + r.dst) for r in relations], g.idtype)
-
-
-def _side(g: Graph, end: End, nodes: list[Tensor]) -> list[Table]:
-    tables = [take_later(t, ids, g.idtype) for t, ids in zip(g._nodes, nodes, strict=True)]
-    for table in tables:
-        table.end = end
-    return tables
-
-
-def _destinations(g: Graph, dst_nodes: Any) -> list[Tensor]:
-    ids = chosen_nodes(g, {} if dst_nodes is None else dst_nodes)
-    if dst_nodes is None:
-        for relation in g._relations:
-            ids[relation.dst] = torch.cat([ids[relation.dst], relation.adjacency.dst]).unique()
-    return ids
-
-
-def _numbered(
-    g: Graph, end: End, kept: list[Adjacency], first: list[Tensor], is_complete: bool
+def _among(
+    g: Graph, nodes: list[Tensor], ends: list[tuple[int, Tensor]], what: str
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """One side of a block: the old ids of each type's nodes, and that end of each relation's edges.
-
-    It starts with the nodes ``first``. Numbering is sequential, so it runs on the host.
-    """
-    what, first = "src_nodes" if end == "u" else "dst_nodes", list(map(unwrapped, first))
-    types = [relation.src if end == "u" else relation.dst for relation in g._relations]
-    ends = [(adjacency.src if end == "u" else adjacency.dst).cpu() for adjacency in kept]
-    numberings = start_numberings(g, first, types, list(map(len, ends)))
-    for numbering, ids in zip(numberings, first, strict=True):
-        if (repeated := numbering.append(ids.cpu())) is not None:
-            raise DGLError(f"{what} must not repeat, but node {repeated} does")
-    ends = [numberings[t].number(ids).to(g.device) for t, ids in zip(types, ends, strict=True)]
-    nodes = [numbering.old_ids().to(g.device) for numbering in numberings]
-    for found, given in zip(nodes, first, strict=True):
-        if is_complete and len(found) > len(given):
+    """``renumber_by_type`` for a user's ``nodes``, which must be distinct and hold all ``ends``."""
+    old_ids, new_ids = renumber_by_type(g, nodes, ends)
+    for table, given, found in zip(g._nodes, nodes, old_ids, strict=True):
+        check_distinct(table, given, found, what)
+        if len(found) > len(given):
             absent = int(found[len(given)])
             raise DGLError(f"{what} must hold that end of every edge, but lacks node {absent}")
-    return nodes, ends
-
-
-def start_numberings(
-    g: Graph, first: list[Tensor], types: list[int], counts: list[int]
-) -> list[Renumbering]:
-    """One for each node type, with room for ``first``, and for ``counts`` more of ``types``."""
-    more = [0] * len(first)
-    for place, count in zip(types, counts, strict=True):
-        more[place] += count
-    return [
-        Renumbering(table.rows.total, len(ids) + min(count, table.rows.total))
-        for table, ids, count in zip(g._nodes, first, more, strict=True)
-    ]
+    return old_ids, new_ids
 
 
 def reorder_graph(
@@ -202,41 +159,38 @@ def reorder_graph(
         check_choice("node_permute_algo", node_permute_algo, ("rcmk", "metis", "custom"))
     if not isinstance(permute_config, Mapping | None):
         raise DGLError(f"permute_config must be a dict, but got {shown(permute_config)}")
-    check_room(64 * g.num_nodes(), "a new order of the nodes", g.device)
+    check_room_for_ids(g.num_nodes(), "a new order of the nodes", g.device)
     nodes = _node_order(g, node_permute_algo, permute_config)
     if edge_permute_algo == "custom":
         order = _permutation(relation.edges, permute_config, "edges_perm")
-        edges = Edges.by_id(relation.adjacency, order.ids)
+        edges = Edges.by_id(relation.adjacency, order)
     else:
-        end: End = "u" if edge_permute_algo == "src" else "v"
-        edges = Edges.at(relation.adjacency, end, nodes.ids)
-    return piece(g, [nodes], [edges], store_ids)
+        edges = Edges.at(relation.adjacency, "u" if edge_permute_algo == "src" else "v", nodes)
+    return extract(g, *relabel_ends(g, [nodes], [relation], [edges]), store_ids)
 
 
-def _node_order(g: Graph, algorithm: str | None, config: Mapping[str, Any] | None) -> Numbering:
+def _node_order(g: Graph, algorithm: str | None, config: Mapping[str, Any] | None) -> Tensor:
     table = g._node_table(None)
     if algorithm == "custom":
         return _permutation(table, config, "nodes_perm")
     if algorithm == "metis":
         if config is None or "k" not in config:
             raise DGLError("a 'metis' order of nodes needs permute_config['k']")
-        parts = metis_assignment(
-            g._adjacency, checked_num_parts(config["k"], "permute_config['k']")
-        )
-        return Numbering(parts.argsort(stable=True), table.rows.total)
+        count = checked_num_parts(config["k"], "permute_config['k']")
+        return metis_assignment(g._adjacency, count).argsort(stable=True)
     if algorithm is None or not table.rows.total:
-        return Numbering(torch.arange(table.rows.total, device=g.device), table.rows.total)
+        return torch.arange(table.rows.total, device=g.device)
 
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
 
-    order = reverse_cuthill_mckee(adj_external(g, scipy_fmt="csr"))
-    return Numbering(rows_of(table, order), table.rows.total)
+    return rows_of(table, reverse_cuthill_mckee(adj_external(g, scipy_fmt="csr")))
 
 
-def _permutation(table: Table, config: Mapping[str, Any] | None, key: str) -> Numbering:
+def _permutation(table: Table, config: Mapping[str, Any] | None, key: str) -> Tensor:
     if config is None or key not in config:
         raise DGLError(f"a 'custom' order of {table.kind}s needs permute_config[{key!r}]")
     ids = rows_of(table, config[key])
     if len(ids) != table.rows.total:
         raise DGLError(f"{key} must list all {table.rows.total} {table.kind}s, but has {len(ids)}")
-    return distinct(table, ids, key)
+    check_distinct(table, ids, renumber([ids], len(ids))[0], key)
+    return ids

@@ -1,25 +1,26 @@
-"""Parts of a graph, chosen by nodes, by edges, by distance or by type. None is a batch."""
+"""Subgraphs, chosen by nodes, by edges, by distance or by type. No result is a batch."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from mpkernels._adjacency.selection import Edges, Numbering, first_seen
+from mpkernels._adjacency.selection import Edges
 from mpkernels._arguments import as_names, at_least
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device, G, Graph, checked_graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation, Table
-from mpkernels._structure.pieces import (
-    as_they_appear,
+from mpkernels._structure.extraction import (
     chosen_edges,
     chosen_nodes,
-    distinct,
-    edges_among,
-    no_ids,
-    piece,
+    edges_by_id,
+    extract,
+    induced_edges,
+    relabel_ends,
+    renumber_by_type,
 )
 from mpkernels._structure.rewiring import refuse_block, unbatched
 
@@ -40,9 +41,7 @@ def node_subgraph(
     """
     refuse_block(graph, "node_subgraph")
     ids = chosen_nodes(graph, nodes, masks=True)
-    chosen = [distinct(t, rows, "the nodes") for t, rows in zip(graph._nodes, ids, strict=True)]
-    edges = edges_among(graph, chosen)
-    return piece(graph, chosen if relabel_nodes else None, edges, store_ids).to(output_device)
+    return _induced(graph, ids, relabel_nodes, store_ids).to(output_device)
 
 
 def edge_subgraph(
@@ -160,45 +159,43 @@ def _at_nodes(g: G, end: End, nodes: Any, relabel: bool, store_ids: bool) -> G:
 
 
 def _of_edges(g: G, edges: list[Edges], relabel: bool, store_ids: bool) -> G:
-    if not relabel:
-        return piece(g, None, edges, store_ids)
-    ends = [[no_ids(g)] for _ in g._nodes]
-    for relation, kept in zip(g._relations, edges, strict=True):
-        ends[relation.src].append(kept.src)
-        ends[relation.dst].append(kept.dst)
-    return piece(g, list(map(as_they_appear, g._nodes, ends)), edges, store_ids)
+    if relabel:
+        return extract(g, *relabel_ends(g, chosen_nodes(g, {}), g._relations, edges), store_ids)
+    return extract(g, None, edges, store_ids)
+
+
+def _induced(g: G, nodes: list[Tensor], relabel: bool, store_ids: bool) -> G:
+    edges = induced_edges(g, nodes)
+    if relabel:
+        return extract(g, nodes, edges, store_ids)
+    return extract(g, None, edges_by_id(g, [kept.ids for kept in edges]), store_ids)
 
 
 def _khop(
     g: Graph, end: End, nodes: Any, k: int, relabel: bool, store_ids: bool, device: Device
 ) -> Any:
     hops, seeds = at_least(0, k, "k"), chosen_nodes(g, nodes)
-    reached = _within(g, end, seeds, hops)
-    chosen = [
-        Numbering(ids.sort()[0], t.rows.total) for t, ids in zip(g._nodes, reached, strict=True)
-    ]
-    subgraph = piece(g, chosen if relabel else None, edges_among(g, chosen), store_ids).to(device)
+    reached = [ids.sort().values for ids in _within(g, end, seeds, hops)]
+    subgraph = _induced(g, reached, relabel, store_ids).to(device)
     if not relabel:
         return subgraph
 
     def new_ids(ntype: str | None) -> Tensor:
         place = g.get_ntype_id(ntype)
-        return chosen[place].of(seeds[place]).long().to(subgraph.device)
+        return torch.searchsorted(reached[place], seeds[place]).to(subgraph.device)
 
     return subgraph, {t: new_ids(t) for t in nodes} if isinstance(nodes, Mapping) else new_ids(None)
 
 
 def _within(g: Graph, end: End, seeds: list[Tensor], hops: int) -> list[Tensor]:
     """The nodes of each type within ``hops`` of ``seeds``, leaving each node by its ``end``."""
-    counts = [table.rows.total for table in g._nodes]
-    reached = frontier = [first_seen([ids], n) for ids, n in zip(seeds, counts, strict=True)]
+    reached = frontier = renumber_by_type(g, seeds, [])[0]
     for _ in range(hops):
-        found = [[ids] for ids in reached]
+        found = []
         for r in g._relations:
-            here, there = (r.src, r.dst) if end == "u" else (r.dst, r.src)
-            edges = Edges.at(r.adjacency, end, frontier[here])
-            found[there].append(edges.dst if end == "u" else edges.src)
-        before, reached = reached, list(map(first_seen, found, counts))
+            edges = Edges.at(r.adjacency, end, frontier[r.src if end == "u" else r.dst])
+            found.append((r.dst, edges.dst) if end == "u" else (r.src, edges.src))
+        before, reached = reached, renumber_by_type(g, reached, found)[0]
         frontier = [new[len(old) :] for old, new in zip(before, reached, strict=True)]
         if not any(map(len, frontier)):
             break

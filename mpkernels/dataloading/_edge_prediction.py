@@ -15,8 +15,8 @@ from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import NID, Canonical, Table
+from mpkernels._structure.extraction import no_ids
 from mpkernels._structure.negative_sampling import index_free_pairs
-from mpkernels._structure.pieces import no_ids
 from mpkernels._structure.renumbering import compact_graphs
 from mpkernels._structure.rewiring import connect, rewired, single_graph
 from mpkernels.dataloading._delivery import Names, checked_names, prefetch_edges, to_device

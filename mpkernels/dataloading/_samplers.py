@@ -12,14 +12,14 @@ from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device
 from mpkernels._graphs.storage import NID
 from mpkernels._limits import check_count, check_room
+from mpkernels._structure.extraction import chosen_nodes
 from mpkernels._structure.neighbour_sampling import (
     host_csr,
-    random_choices,
+    random_options,
     sample_block,
     seed_end,
     with_fanout,
 )
-from mpkernels._structure.pieces import chosen_nodes
 from mpkernels._structure.rewiring import refuse_block
 from mpkernels.dataloading._delivery import (
     Names,
@@ -140,10 +140,10 @@ class NeighborSampler(BlockSampler):
     ) -> tuple[Any, Any, list[DGLGraph]]:
         refuse_block(g, type(self).__name__)
         end, nodes = seed_end(self.edge_dir), chosen_nodes(g, seed_nodes)
-        choices = random_choices(g, end, self.prob, self.replace, exclude_eids)
+        options = random_options(g, end, self.prob, self.replace, exclude_eids)
         blocks: list[DGLGraph] = []
         for fanout in reversed(self.fanouts):
-            block, nodes = sample_block(g, end, nodes, with_fanout(g, choices, fanout))
+            block, nodes = sample_block(g, end, nodes, with_fanout(g, options, fanout))
             blocks.append(block)
         blocks.reverse()
         if not isinstance(seed_nodes, Mapping | Tensor):

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.selection import Edges, Numbering
+from mpkernels._adjacency.selection import Edges, renumber
 from mpkernels._conversion.merging import group_by
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
@@ -16,8 +17,8 @@ from mpkernels._files.atomic import Filename
 from mpkernels._files.encoding import Writer
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Relation
+from mpkernels._structure.extraction import take
 from mpkernels._structure.metis import checked_num_parts, metis_assignment
-from mpkernels._structure.pieces import take
 from mpkernels._structure.rewiring import only_relation, refuse_block
 from mpkernels.distributed._block import OUT_DEGREES, PartBlock, Shard
 from mpkernels.distributed._files import save_shards, write_table
@@ -75,7 +76,8 @@ def _block(
     sources = take(nodes.like(nodes.rows, {OUT_DEGREES: out_degrees}), ids, g.idtype)
     destinations = take(nodes, own, g.idtype)
     sources.end, destinations.end = "u", "v"
-    adjacency = edges.renumbered(Numbering(ids, g.num_nodes()), Numbering(own, g.num_nodes()))
+    _, (_, src, dst) = renumber([ids, edges.src, edges.dst], g.num_nodes())
+    adjacency = Adjacency(src, dst, len(ids), len(own))
     relation = Relation(adjacency, take(g._relation(None).edges, edges.ids, g.idtype), 0, 1)
     return PartBlock._assemble([sources, destinations], [relation], g.idtype)
 

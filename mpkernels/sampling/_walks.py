@@ -20,7 +20,7 @@ from mpkernels._graphs.rows import describe
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._limits import check_count, check_room
 from mpkernels._random import next_key
-from mpkernels._structure.neighbour_sampling import host_csr, random_choices
+from mpkernels._structure.neighbour_sampling import host_csr, random_options
 from mpkernels._structure.rewiring import only_relation
 from mpkernels._tensors import check_values
 
@@ -122,9 +122,9 @@ def walk(
     starts = checked_ids(nodes, first.num_src, "seed nodes")[0].cpu()
     rows = len(starts) * (2 if with_edges else 1) + 1  # and one of node types
     check_room(rows * (length + 1) * idtype.itemsize, f"{len(starts)} walks of {length} steps")
-    choices = random_choices(g, "u", prob, replace=True, exclude=None)
+    options = random_options(g, "u", prob, replace=True, exclude=None)
     places = {etype: place for place, etype in enumerate(dict.fromkeys(path))}
-    roads = [Roads(host_csr(g._relations[t].adjacency, "u"), choices[t].weights) for t in places]
+    roads = [Roads(host_csr(g._relations[t].adjacency, "u"), options[t].weights) for t in places]
     route = [places[etype] for etype in path]
     return random_walks(roads, route, stops, bias, starts, length, next_key(), idtype, with_edges)
 

@@ -15,20 +15,18 @@ from mpkernels._tensors import with_dense_rows
 
 
 class Renumbering:
-    """New ids, in the order of first appearance, for up to ``capacity`` of ``num_nodes`` nodes."""
+    """The CPU's table behind ``renumber``. ``sample`` fills one while its ids are in the cache.
 
-    def __init__(self, num_nodes: int, capacity: int) -> None:
+    The ``seeds`` get the first ids, even those that repeat. There is room for ``more`` nodes.
+    """
+
+    def __init__(self, num_nodes: int, more: int, seeds: Tensor | None = None) -> None:
+        address, count = _span(seeds)
+        capacity = count + min(more, num_nodes)
         check_count(capacity, "the nodes that a block may hold")
         self._old_ids = empty((capacity + 1,), torch.int32)
         self.native = native.Renumbering(num_nodes, capacity, self._old_ids.data_ptr())
-
-    def __len__(self) -> int:
-        return self.native.size
-
-    def append(self, nodes: Tensor) -> int | None:
-        """Gives each node the next id, even one that has an id already. Returns one such node."""
-        repeated = self.native.append(*_span(nodes))
-        return None if repeated < 0 else repeated
+        self.native.append(address, count)
 
     def number(self, nodes: Tensor) -> Tensor:
         """The new ids of ``nodes``. One that has none gets the next."""
@@ -37,11 +35,11 @@ class Renumbering:
         return new_ids
 
     def old_ids(self) -> Tensor:
-        return self._old_ids[: len(self)].clone()
+        return self._old_ids[: self.native.size].clone()
 
 
-class Choice(NamedTuple):
-    """How to choose among each seed's edges: see sampling.h."""
+class SampleOptions(NamedTuple):
+    """How to sample each seed's edges: see sampling.h."""
 
     fanout: int = -1
     replace: bool = False
@@ -59,43 +57,44 @@ class Sample(NamedTuple):
     edge_ids: Tensor
 
 
-def reserve(csr: Sequence[Tensor], seeds: Tensor, choice: Choice) -> Tensor:
-    """The offsets of the largest sample that ``choice`` can give."""
+def reserve(csr: Sequence[Tensor], seeds: Tensor, options: SampleOptions) -> Tensor:
+    """The offsets of the largest sample that ``options`` can give."""
     offsets = empty((seeds.shape[0] + 1,), torch.int64)
-    fanout = choice.fanout, choice.replace
+    fanout = options.fanout, options.replace
     native.reserve_sample(csr[0].data_ptr(), _span(seeds), fanout, offsets.data_ptr())
+    check_count(int(offsets[-1]), "the sampled edges")
     return offsets
 
 
 def sample(
     csr: Sequence[Tensor],
     seeds: Tensor,
-    choice: Choice,
+    options: SampleOptions,
     reserved: Tensor,
     key: int,
     renumbering: Renumbering | None = None,
 ) -> Sample:
     """Draws a sample into the offsets ``reserved``.
 
-    With a renumbering, neighbours get their new ids, and rows are places among the seeds.
+    With a renumbering, neighbours get their new ids, and rows are positions among the seeds.
     """
-    room, weights = int(reserved[-1]), readable_weights(choice.weights)
+    room, weights = int(reserved[-1]), readable_weights(options.weights)
     check_room_for_ids(room, f"a sample of {room} edges")
     columns = [empty((room,), torch.int32) for _ in range(3)]
     bad_edge = native.sample_edges(
         tuple(map(Tensor.data_ptr, csr)),
         _span(seeds),
-        (choice.fanout, choice.replace),
-        native.Rule[choice.rule],
+        (options.fanout, options.replace),
+        native.Rule[options.rule],
         addressed_weights(weights),
-        _span(choice.excluded),
+        _span(options.excluded),
         key,
         (reserved.data_ptr(), *map(Tensor.data_ptr, columns)),
         None if renumbering is None else renumbering.native,
         threads(),
     )
     if weights is not None and bad_edge >= 0:
-        demand = "be finite and at least 0" if choice.rule == "random" else "not be NaN"
+        demand = "be finite and at least 0" if options.rule == "random" else "not be NaN"
         raise DGLError(f"weights must {demand}, but edge {bad_edge} has {weights[bad_edge].item()}")
     if (count := int(reserved[-1])) < room:
         columns = [column[:count].clone() for column in columns]
@@ -107,6 +106,7 @@ def _span(ids: Tensor | None) -> tuple[int, int]:
 
 
 def readable_weights(weights: Tensor | None) -> Tensor | None:
+    """The weights on the host, in a type that the native code reads."""
     if weights is None:
         return None
     is_known = weights.dtype in DTYPES or weights.dtype in (torch.bool, torch.uint8)
