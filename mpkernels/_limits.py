@@ -52,6 +52,11 @@ def check_room_for_ids(count: int, what: str, device: torch.device | None = None
     check_room(count * _WORK_BYTES, what, device)
 
 
+def room_for_ids() -> int:
+    """The most ids that ``check_room_for_ids`` allows, for work that finds its size as it goes."""
+    return int(free_memory()) // _WORK_BYTES
+
+
 def free_memory(enough: float = math.inf) -> float:
     """The bytes that this process can still fill. Where the system is silent, all its addresses.
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch.distributed
 
 from mpkernels._arguments import as_integer
-from mpkernels._limits import check_room
+from mpkernels._limits import check_room, check_room_for_ids
 
 _seeds = _child_seeds = np.random.SeedSequence()
 _generator = np.random.default_rng(_seeds)
@@ -46,8 +46,9 @@ def generator() -> np.random.Generator:
 
 def draw_below(limit: int, count: int, source: np.random.Generator, replace: bool) -> np.ndarray:
     """``count`` even draws below ``limit``, if there is memory to make pairs of nodes of them."""
-    shuffled = 0 if replace or count <= limit // 50 else limit  # NumPy then lists them all.
-    check_room(48 * count + 8 * shuffled, f"{count} random pairs of nodes")
+    check_room_for_ids(count, what := f"{count} random pairs of nodes")
+    if not replace and count > limit // 50:  # NumPy then lists them all.
+        check_room(limit * torch.int64.itemsize, what)
     return source.choice(limit, count, replace=replace)
 
 

@@ -79,7 +79,6 @@ PAST_MEMORY = {
     "self-loops": lambda: wide(N).add_self_loop(),
     "what remains": lambda: wide(N).remove_nodes([0]),
     "a traversal": lambda: mp.topological_nodes_generator(wide(N)),
-    "many searches": lambda: mp.dfs_edges_generator(star(2000), range(2000)),
     "a new order": lambda: wide(N).reorder_graph(),
     "merged types": lambda: mp.to_homogeneous(two_types(N)),
     "NetworkX": lambda: wide(10**5).to_networkx(),
@@ -142,6 +141,11 @@ def test_what_allocates_nothing_needs_no_room():
         assert mp.to_float(g).ndata["h"] is g.ndata["h"]
         with torch.device("meta"):
             assert len(mp.nn.GatedGraphConv(4, 8192, 1, 20).linears) == 20
+
+
+def test_many_large_searches_stop_when_memory_runs_short():
+    with little_memory(2**25), pytest.raises(DGLError, match="searches would take more memory"):
+        mp.dfs_edges_generator(star(2000), range(2000))
 
 
 def test_many_small_searches_are_not_mistaken_for_large_ones():

@@ -203,7 +203,7 @@ def reduce_by_degree(
             value = torch.cat([result[name] for result in results])
             return initial(name, value).index_copy(0, receivers, value)
 
-        return derived(table.label(name), results[0][name], 3 * adjacency.num_dst, place)
+        return derived(table.label(name), results[0][name], adjacency.num_dst, place)
 
     return {name: placed(name) for name in results[0]}
 

@@ -1,5 +1,6 @@
 """A graph as other libraries hold it: tensors, sparse matrices and NetworkX."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +14,6 @@ from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Table, missing
 from mpkernels._limits import check_room
-
-_NETWORKX_BYTES = 1000
-"""About what NetworkX's dictionaries take for one node or edge."""
 
 
 def adj_tensors(g: Graph, fmt: str, etype: EdgeType = None) -> tuple[Tensor, ...]:
@@ -79,11 +77,12 @@ def to_networkx(
     """
     import networkx  # not a dependency
 
-    typed, places = not checked_graph(g).is_homogeneous, range(len(g._nodes))
-    check_room(_NETWORKX_BYTES * (g.num_nodes() + g.num_edges()), "a NetworkX graph")
+    is_heterogeneous, places = not checked_graph(g).is_homogeneous, range(len(g._nodes))
+    dicts = 4 * (g.num_nodes() + g.num_edges())  # a record, its copy, and those that link it
+    check_room(dicts * sys.getsizeof({"id": 0}), "a NetworkX graph")
     ntype_attr, etype_attr, eid_attr = map(checked_name, (ntype_attr, etype_attr, eid_attr))
-    node_marks = [{ntype_attr: name} if typed else {} for name in g.ntypes]
-    edge_marks = [{etype_attr: etype} if typed else {} for etype in g.canonical_etypes]
+    node_marks = [{ntype_attr: name} if is_heterogeneous else {} for name in g.ntypes]
+    edge_marks = [{etype_attr: etype} if is_heterogeneous else {} for etype in g.canonical_etypes]
     nodes = _records(g._nodes, node_marks, as_names(node_attrs, "node_attrs"))
     tables = [relation.edges for relation in g._relations]
     edges = _records(tables, edge_marks, as_names(edge_attrs, "edge_attrs"))

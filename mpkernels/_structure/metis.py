@@ -7,7 +7,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._arguments import at_least
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 
 
 def checked_num_parts(num_parts: object, what: str) -> int:
@@ -16,9 +16,10 @@ def checked_num_parts(num_parts: object, what: str) -> int:
 
 
 def metis_assignment(adjacency: Adjacency, num_parts: int) -> Tensor:
-    """Each node's part. The shares of the nodes and of the in-edges count equally to its size."""
+    """Each node's part. A part's nodes and its in-edges count equally towards its size."""
     num_nodes = adjacency.num_dst
-    check_room(128 * (num_nodes + adjacency.num_edges), "partitioning with METIS")
+    ids = 2 * (num_nodes + adjacency.num_edges)  # Each node and each edge has a weight too.
+    check_room_for_ids(ids, "partitioning with METIS")
     if num_parts == 1 or num_nodes <= num_parts:  # nothing to choose
         return torch.arange(num_nodes, device=adjacency.device) % num_parts
     try:

@@ -13,7 +13,7 @@ from mpkernels._arguments import as_integer
 from mpkernels._graphs.graph import Graph, checked_graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._random import draw_below, next_key
 
 
@@ -45,17 +45,13 @@ def global_uniform_negative_sampling(
 
 def index_free_pairs(relation: Relation, exclude_self_loops: bool) -> Tensor:
     """For each taken pair in turn, how many free ones come before it. The graph keeps this."""
-    with_loops = exclude_self_loops and relation.src == relation.dst
-    return relation.adjacency.cached(_before_edges_and_loops if with_loops else _before_edges)
+    with_loops = bool(exclude_self_loops) and relation.src == relation.dst
+    return relation.adjacency.cached(_free_before, with_loops)
 
 
-def _before_edges(adjacency: Adjacency, *also_taken: Tensor) -> Tensor:
-    edges = adjacency.src.long() * adjacency.num_dst + adjacency.dst
-    taken = torch.cat([edges, *also_taken]).unique()
+def _free_before(adjacency: Adjacency, with_loops: bool) -> Tensor:
+    count = adjacency.num_dst if with_loops else 0
+    check_room_for_ids(count, "an index of the pairs of nodes", adjacency.device)
+    loops = torch.arange(count, device=adjacency.device) * (adjacency.num_dst + 1)
+    taken = torch.cat([adjacency.src.long() * adjacency.num_dst + adjacency.dst, loops]).unique()
     return taken - torch.arange(len(taken), device=taken.device)
-
-
-def _before_edges_and_loops(adjacency: Adjacency) -> Tensor:
-    check_room(64 * adjacency.num_dst, "an index of the pairs of nodes", adjacency.device)
-    nodes = torch.arange(adjacency.num_dst, device=adjacency.device)
-    return _before_edges(adjacency, nodes * (adjacency.num_dst + 1))

@@ -12,7 +12,7 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import G, Graph, checked_graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Fields, Relation, Table
-from mpkernels._limits import check_room
+from mpkernels._limits import check_room_for_ids
 
 
 def refuse_block(g: Graph, caller: str) -> None:
@@ -53,7 +53,7 @@ def joined(first: Adjacency, second: Adjacency) -> Adjacency:
 
 
 def self_loops(nodes: Table) -> Adjacency:
-    check_room(28 * nodes.rows.total, "a self-loop on each node", nodes.rows.device)
+    check_room_for_ids(nodes.rows.total, "a self-loop on each node", nodes.rows.device)
     ids = torch.arange(nodes.rows.total, dtype=torch.int32, device=nodes.rows.device)
     return connect(ids, ids, len(ids), len(ids))
 

@@ -15,7 +15,7 @@ from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import rows_of
-from mpkernels._limits import check_room
+from mpkernels._limits import check_room_for_ids
 from mpkernels._structure.rewiring import only_relation
 from mpkernels._tracing import outside_transforms, unwrapped
 
@@ -81,7 +81,7 @@ def dfs_labeled_edges_generator(
 
 def _csr(g: Graph, reverse: bool) -> Csr:
     adjacency = only_relation(g, "a traversal").adjacency
-    check_room(24 * adjacency.num_src, "a traversal")
+    check_room_for_ids(adjacency.num_src, "a traversal")
     return adjacency.csr("v" if reverse else "u")
 
 

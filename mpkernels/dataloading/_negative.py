@@ -12,7 +12,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Canonical
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._random import next_key
 
 
@@ -44,7 +44,7 @@ class PerSourceUniform(_NegativeSampler):
         src = g.find_edges(eids, etype)[0]
         count = len(src) * self.k
         check_count(count, "the negative pairs")
-        check_room(3 * 8 * count, f"{count} negative pairs")
+        check_room_for_ids(count, f"{count} negative pairs")
         src = src.repeat_interleave(self.k)
         num_dst = g._relation(etype).adjacency.num_dst
         dst = np.random.default_rng(next_key()).choice(num_dst, count)

@@ -11,7 +11,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device
 from mpkernels._graphs.storage import NID
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._structure.extraction import chosen_nodes
 from mpkernels._structure.neighbour_sampling import (
     host_csr,
@@ -28,8 +28,6 @@ from mpkernels.dataloading._delivery import (
     prefetch_nodes,
     to_device,
 )
-
-_EMPTY_BLOCK_BYTES = 4096
 
 
 class Sampler:
@@ -128,7 +126,6 @@ class NeighborSampler(BlockSampler):
             raise DGLError(
                 f"fanouts must be a list with an item for each layer, not {shown(fanouts)}"
             )
-        _check_depth(len(fanouts))
         if prob is not None and mask is not None:
             raise DGLError("give prob or mask, not both: a weight of 0 masks an edge")
         seed_end(edge_dir)
@@ -159,13 +156,9 @@ class MultiLayerFullNeighborSampler(NeighborSampler):
     """Every edge, for each of ``num_layers``. ``kwargs`` are those of ``NeighborSampler``."""
 
     def __init__(self, num_layers: int, **kwargs: Any) -> None:
-        _check_depth(at_least(1, num_layers, "num_layers"))
+        check_count(at_least(1, num_layers, "num_layers"), "the layers")
+        check_room_for_ids(num_layers, f"the fanouts of {num_layers} layers")
         super().__init__([-1] * num_layers, **kwargs)
-
-
-def _check_depth(layers: int) -> None:
-    check_count(layers, "the layers")
-    check_room(layers * _EMPTY_BLOCK_BYTES, f"the blocks of {layers} layers")
 
 
 MultiLayerNeighborSampler = NeighborSampler

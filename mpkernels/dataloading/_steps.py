@@ -50,7 +50,7 @@ class Indices:
 def _private_copy(g: DGLGraph, ids: Any) -> Tensor:
     if isinstance(ids, Tensor) and ids.dim() > 1:  # rows, for a sampler that knows what they mean
         check_values(ids, "indices")
-        check_room(2 * ids.numel() * ids.itemsize, "a copy of indices", ids.device)
+        check_room(ids.nbytes, "a copy of indices", ids.device)
         return as_integers(ids.flatten(), "indices").view(ids.shape).to(g.device, copy=True)
     wide = as_integers(ids, "indices").to(g.device)
     narrow = wide.to(g.idtype, copy=True)

@@ -14,7 +14,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.schema import EdgeType
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels.sampling._walks import checked_path, walk
 
 
@@ -100,9 +100,8 @@ def _check_size(seeds: int, walks: int, length: int, width: int) -> None:
     check_count(width, "the visits from one seed")
     check_count(length, "the steps of a walk")
     check_count(max(seeds, 1) * walks, "the walks")
-    ids = seeds * (walks * (length + 3) + width)  # starts, traces and visits
-    stops, tallies = 16 * length, 32 * width * threads()
-    check_room(4 * ids + stops + tallies, f"{walks} walks of {length} steps from {seeds} seeds")
+    ids = seeds * walks + length + width * threads()  # starts, chances to stop, and tallies
+    check_room_for_ids(ids, f"{walks} walks of {length} steps from {seeds} seeds")
 
 
 def _only_type(g: DGLGraph, src: str, dst: str) -> EdgeType:

@@ -12,13 +12,13 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._arguments import as_real, at_least, checked_chance
 from mpkernels._backends.cpu import sort_edges
-from mpkernels._backends.cpu.walks import Bias, Roads, random_walks
+from mpkernels._backends.cpu.walks import Bias, random_walks
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.rows import describe
 from mpkernels._graphs.schema import EdgeType
-from mpkernels._limits import check_count, check_room
+from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._random import next_key
 from mpkernels._structure.neighbour_sampling import host_csr, random_options
 from mpkernels._structure.rewiring import only_relation
@@ -94,7 +94,8 @@ def pack_traces(traces: Tensor, types: Tensor) -> tuple[Tensor, Tensor, Tensor, 
         found = describe(traces) if isinstance(traces, Tensor) else type(traces).__name__
         raise DGLError(f"traces must be a tensor with a row for each walk, but got {found}")
     check_values(traces, "traces")
-    check_room(24 * max(traces.numel(), len(traces)), "packing the traces", traces.device)
+    unstored = len(traces) if traces.is_contiguous() else traces.numel()  # empty, or expanded
+    check_room_for_ids(unstored, "packing the traces", traces.device)
     traces = as_integers(traces.flatten(), "traces").view(traces.shape)
     types = as_integers(types, "types").to(traces.device)
     if len(types) != traces.shape[1]:
@@ -116,7 +117,7 @@ def walk(
     bias: Bias | None = None,
     with_edges: bool = False,
 ) -> tuple[Tensor, ...]:
-    """The nodes, and perhaps the edges, of walks round and round ``path``, on the host."""
+    """The nodes, and perhaps the edges, of walks that repeat ``path``, on the host."""
     check_count(length, "the steps of a walk")
     first = g._relations[path[0]].adjacency
     starts = checked_ids(nodes, first.num_src, "seed nodes")[0].cpu()
@@ -124,9 +125,9 @@ def walk(
     check_room(rows * (length + 1) * idtype.itemsize, f"{len(starts)} walks of {length} steps")
     options = random_options(g, "u", prob, replace=True, exclude=None)
     places = {etype: place for place, etype in enumerate(dict.fromkeys(path))}
-    roads = [Roads(host_csr(g._relations[t].adjacency, "u"), options[t].weights) for t in places]
-    route = [places[etype] for etype in path]
-    return random_walks(roads, route, stops, bias, starts, length, next_key(), idtype, with_edges)
+    csrs = [(host_csr(g._relations[t].adjacency, "u"), options[t].weights) for t in places]
+    metapath = [places[etype] for etype in path]
+    return random_walks(csrs, metapath, stops, bias, starts, length, next_key(), idtype, with_edges)
 
 
 def checked_path(g: DGLGraph, metapath: Sequence[EdgeType] | None) -> list[int]:
@@ -170,7 +171,7 @@ def _checked_stops(restart_prob: float | Tensor | None, length: int) -> list[flo
             f"restart_prob needs a chance for each of {length} steps, "
             f"but has shape {tuple(restart_prob.shape)}"
         )
-    check_room(48 * length, "restart_prob as a list")
+    check_room_for_ids(length, "restart_prob as a list")
     return [checked_chance(chance, "restart_prob") for chance in restart_prob[:length].tolist()]
 
 

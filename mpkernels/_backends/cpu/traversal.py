@@ -8,12 +8,8 @@ import _mpkernels as native
 import numpy as np
 from torch import Tensor
 
-from mpkernels import _limits
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_room
-
-_VISIT_BYTES = 128
-"""What a visit takes, with the copies that are made of it on its way into a frontier."""
+from mpkernels._limits import room_for_ids
 
 
 class Visits(NamedTuple):
@@ -27,24 +23,18 @@ class Visits(NamedTuple):
 
 def breadth_first(csr: Sequence[Tensor], sources: np.ndarray, waits: np.ndarray) -> Visits:
     """Visits the sources, and then each node once ``waits[node]`` edges have led to it."""
-    reached = len(sources) + min(len(waits), csr[1].shape[0])
-    check_room(_VISIT_BYTES * reached, "a breadth-first search")
     remaining = waits.astype(np.int32)
     return _search(native.breadth_first, csr, sources, remaining.ctypes.data)
 
 
 def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontree: bool) -> Visits:
     """A search from each source in turn, with or without its reverse and non-tree edges."""
-    options, count, most = (bool(reverse), bool(nontree)), len(sources), sys.maxsize
-    # Each search may cover the graph or find nothing. A few of them show what all will take, and
-    # should they mislead, the searches stop when the memory is spoken for.
-    if count >= 8 and count * csr[1].shape[0] > 2**21:
-        step, most = max(count // 16, 8), int(_limits.free_memory()) // _VISIT_BYTES
-        sample = _search(native.depth_first, csr, sources[step // 2 :: step], *options, most)
-        check_room(_VISIT_BYTES * step * len(sample.steps), f"{count} depth-first searches")
-    visits = _search(native.depth_first, csr, sources, *options, most)
+    # One search is in proportion to the graph, but each of many may cover all of it.
+    is_large = len(sources) > 1 and len(sources) * len(csr[1]) > 2**21
+    most = room_for_ids() // len(Visits._fields) if is_large else sys.maxsize
+    visits = _search(native.depth_first, csr, sources, bool(reverse), bool(nontree), most)
     if len(visits.steps) > most:
-        raise DGLError(f"{count} depth-first searches would take more memory than is free")
+        raise DGLError(f"{len(sources)} depth-first searches would take more memory than is free")
     return visits
 
 

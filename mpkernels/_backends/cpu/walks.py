@@ -1,7 +1,7 @@
 """Random walks, and the nodes that they visit most. All ids are on the host: see walks.h."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import _mpkernels as native
 import torch
@@ -13,32 +13,6 @@ from mpkernels._backends.cpu.sampling import addressed_weights, readable_weights
 from mpkernels._errors import DGLError
 
 
-class Roads(NamedTuple):
-    """The CSR of one relation by source, and its weights by edge id."""
-
-    csr: Sequence[Tensor]
-    weights: Tensor | None
-
-    def packed(self) -> tuple[object, ...]:
-        return (
-            *map(Tensor.data_ptr, self.csr),
-            len(self.csr[0]) - 1,
-            *addressed_weights(self.weights),
-        )
-
-    def refuse_weights(self, node: int) -> NoReturn:
-        (offsets, _, edge_ids), weights = self
-        assert weights is not None
-        edges = edge_ids[offsets[node] : offsets[node + 1]]
-        unfit = edges[~(weights[edges].isfinite() & (weights[edges] >= 0))]
-        if not len(unfit):
-            raise DGLError(f"weights add up to infinity on the edges out of node {node}")
-        edge = int(unfit[0])
-        raise DGLError(
-            f"weights must be finite and at least 0, but edge {edge} has {weights[edge].item()}"
-        )
-
-
 class Bias(NamedTuple):
     """node2vec's factors for a step back, near and far, and each node's sorted predecessors."""
 
@@ -46,12 +20,9 @@ class Bias(NamedTuple):
     offsets: Tensor
     predecessors: Tensor
 
-    def packed(self) -> tuple[object, ...]:
-        return *self.factors, self.offsets.data_ptr(), self.predecessors.data_ptr()
-
 
 def random_walks(
-    relations: Sequence[Roads],
+    relations: Sequence[tuple[Sequence[Tensor], Tensor | None]],
     metapath: Sequence[int],
     stops: Sequence[float],
     bias: Bias | None,
@@ -61,15 +32,18 @@ def random_walks(
     idtype: torch.dtype,
     with_edges: bool,
 ) -> tuple[Tensor, ...]:
-    """The nodes, and perhaps the edges, of a walk from each of the checked ``starts``."""
-    relations = [Roads(csr, readable_weights(weights)) for csr, weights in relations]
+    """The nodes, and perhaps the edges, of a walk from each of the checked ``starts``.
+
+    A relation is its CSR by source, and its weights by edge id.
+    """
+    relations = [(csr, readable_weights(weights)) for csr, weights in relations]
     nodes = empty((len(starts), length + 1), idtype)
     edges = empty((len(starts), length), idtype) if with_edges else None
     fault = native.random_walks(
-        [roads.packed() for roads in relations],
+        [(*map(Tensor.data_ptr, c), len(c[0]) - 1, *addressed_weights(w)) for c, w in relations],
         metapath,
         stops,
-        None if bias is None else bias.packed(),
+        bias and (*bias.factors, bias.offsets.data_ptr(), bias.predecessors.data_ptr()),
         starts.data_ptr(),
         len(starts),
         length,
@@ -81,8 +55,17 @@ def random_walks(
     )
     if fault is not None:
         relation, node = fault
-        relations[relation].refuse_weights(node)
+        _refuse_weights(node, *relations[relation])
     return (nodes,) if edges is None else (nodes, edges)
+
+
+def _refuse_weights(node: int, csr: Sequence[Tensor], weights: Any) -> NoReturn:
+    offsets, _, edge_ids = csr
+    edges = edge_ids[offsets[node] : offsets[node + 1]]
+    for edge in edges[~(weights[edges].isfinite() & (weights[edges] >= 0))].tolist():
+        found = weights[edge].item()
+        raise DGLError(f"weights must be finite and at least 0, but edge {edge} has {found}")
+    raise DGLError(f"weights add up to infinity on the edges out of node {node}")
 
 
 def most_visited(visits: Tensor, most: int) -> tuple[Tensor, Tensor]:
