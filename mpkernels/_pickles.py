@@ -33,6 +33,7 @@ _MOVED = {
     "_graphs.copies:as_int32": f"{_GRAPH}.int",
     "_graphs.copies:as_int64": f"{_GRAPH}.long",
     "_graphs.files.api": "mpkernels.data.utils",
+    "_graphs.lazy:_LazyFields": "mpkernels._graphs.lazy:LazyFields",
     "_graphs.passing.message_passing": _GRAPH,
     "_graphs.passing.partial_passing": _GRAPH,
     "_graphs.passing.python_functions": "mpkernels._passing.udf",

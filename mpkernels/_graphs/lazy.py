@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import UserDict
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.segments import Segments
+from mpkernels._arguments import checked_name
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, gathered
-from mpkernels._graphs.storage import NID, Fields, Table
+from mpkernels._graphs.storage import NID, Fields, Kind, Table, missing
 from mpkernels._torch import in_transform
 from mpkernels._tracing import build_for_cache, is_traced, sizes_differ
 
@@ -56,27 +58,33 @@ def _value(field: Tensor | Pending) -> Tensor:
     return field.value() if isinstance(field, Pending) else field
 
 
-class _LazyFields(UserDict[str, Any]):
-    """Stands in for a table's dictionary. Copies share what is pending, so it is gathered once."""
+class LazyFields(UserDict[str, Any]):
+    """A dictionary of fields, in which some are gathered at their first read.
+
+    Such a field is ``Pending``, which copies share, or a ``partial``, which is for one reader.
+    """
+
+    kind: Kind = "node"
+
+    def __init__(self, kind: Kind, data: dict[str, Any]) -> None:
+        self.kind, self.data = kind, data
 
     def __getitem__(self, name: str) -> Tensor:
+        if (name if type(name) is str else checked_name(name)) not in self.data:
+            raise missing(f"{self.kind} field", name, self.data)
+        if isinstance(self.data[name], partial):
+            self.data[name] = self.data[name]()
         return _value(self.data[name])
 
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def copy(self) -> _LazyFields:
-        return _holding(self.data.copy())
-
-
-def _holding(entries: dict[str, Any]) -> Any:
-    fields = _LazyFields()
-    fields.data = entries
-    return fields
+    def copy(self) -> LazyFields:
+        return LazyFields(self.kind, self.data.copy())
 
 
 def _entries(table: Table) -> dict[str, Any]:
-    return table.fields.data if isinstance(table.fields, _LazyFields) else table.fields
+    return table.fields.data if isinstance(table.fields, LazyFields) else table.fields
 
 
 def row_models(table: Table) -> Fields:
@@ -90,16 +98,17 @@ def take_later(table: Table, ids: Tensor, idtype: torch.dtype) -> Table:
         name: Pending(x if isinstance(x, Pending) else table.intact(name), ids, ids.device)
         for name, x in _entries(table).items()
     }
-    fields = _holding({**pending, NID: ids.to(idtype, copy=True)})
+    fields: Any = LazyFields(table.kind, {**pending, NID: ids.to(idtype, copy=True)})
     return table.like(Segments([ids.shape[0]], ids.device), fields)
 
 
 def add_later(table: Table, name: str, source: Tensor, ids: Tensor) -> None:
     """Makes the rows ``ids`` of ``source`` a field. No user may hold ``ids``."""
-    table.fields = _holding({**_entries(table), name: Pending(source, ids, table.rows.device)})
+    entries = {**_entries(table), name: Pending(source, ids, table.rows.device)}
+    table.fields = cast("Fields", LazyFields(table.kind, entries))
 
 
-def moved(fields: Fields, device: torch.device, **kwargs: Any) -> Fields:
+def moved(fields: Fields, device: torch.device, **kwargs: Any) -> Any:
     """Fields on another device. A lazy one goes there only when it is read."""
 
     def move(name: str, field: Tensor | Pending) -> Any:
@@ -107,6 +116,6 @@ def moved(fields: Fields, device: torch.device, **kwargs: Any) -> Fields:
             return Pending(field, None, device)
         return _sent(f"field {name!r}", field, device, **kwargs)
 
-    if isinstance(fields, _LazyFields):
-        return _holding({name: move(name, field) for name, field in fields.data.items()})
+    if isinstance(fields, LazyFields):
+        return LazyFields(fields.kind, {name: move(name, x) for name, x in fields.data.items()})
     return {name: move(name, field) for name, field in fields.items()}

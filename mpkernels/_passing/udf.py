@@ -1,7 +1,8 @@
-"""What message, reduce and node functions written in Python are given, and how they are run."""
+"""UDFs, the message, reduce and node functions written in Python: what they get, how they run."""
 
 import warnings
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import torch
@@ -12,9 +13,10 @@ from mpkernels._adjacency.ids import id_range
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Graph
+from mpkernels._graphs.lazy import LazyFields
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.rows import derived, describe, gathered
-from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, as_fields, missing
+from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, missing
 from mpkernels._primitives.compute import compute
 from mpkernels._tensors import check_dense
 from mpkernels.function import BuiltinFunction
@@ -28,44 +30,18 @@ class Part(NamedTuple):
     receivers: Tensor
 
 
-class _Gathered(FieldView):
-    """Some rows of a table's fields. A field is gathered only if the function reads it.
-
-    What the function sets or deletes here is its own, and never reaches the table.
-    """
-
-    def __init__(self, table: Table, gather: Callable[[Table, str], Tensor]) -> None:
-        self._table, self._gather = table.copy(), gather
-        self._done: Fields = {}
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name not in self._done:
-            self._done[name] = self._gather(self._table, name)
-        return self._done[name]
-
-    def __setitem__(self, name: str, value: Tensor) -> None:
-        self._table.fields[name] = self._done[name] = value
-
-    def __delitem__(self, name: str) -> None:
-        super().__delitem__(name)
-        self._done.pop(name, None)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-    def update(self, other: Any = (), /, **fields: Tensor) -> None:
-        for name, value in as_fields(other, fields).items():
-            self[name] = value
+def _lazily(table: Table, gather: Callable[..., Tensor], *rows: Any) -> LazyFields:
+    """``gather`` for each field that the UDF reads. What it sets never reaches the table."""
+    table = table.copy()
+    return LazyFields(table.kind, {n: partial(gather, table, n, *rows) for n in table.fields})
 
 
-def _at_ids(table: Table, ids: Tensor | None) -> _Gathered:
-    return _Gathered(table, lambda t, name: t.intact(name) if ids is None else t.gather(name, ids))
+def _at_ids(table: Table, name: str, ids: Tensor | None) -> Tensor:
+    return table.intact(name) if ids is None else table.gather(name, ids)
 
 
-def _at_end(table: Table, adjacency: Adjacency, end: End) -> _Gathered:
-    return _Gathered(
-        table, lambda t, name: compute(adjacency, "copy", None, (end, t.read(name), name))
-    )
+def _at_end(table: Table, name: str, adjacency: Adjacency, end: End) -> Tensor:
+    return compute(adjacency, "copy", None, (end, table.read(name), name))
 
 
 def _public_ids(table: Table, ids: Tensor | None, idtype: torch.dtype) -> Tensor:
@@ -85,12 +61,11 @@ class EdgeBatch:
     def __init__(
         self, g: Graph, relation: Relation, adjacency: Adjacency, ids: Tensor | None
     ) -> None:
-        self.src: MutableMapping[str, Tensor] = _at_end(g._nodes[relation.src], adjacency, "u")
-        self.dst: MutableMapping[str, Tensor] = _at_end(g._nodes[relation.dst], adjacency, "v")
+        self.src = _lazily(g._nodes[relation.src], _at_end, adjacency, "u")
+        self.dst = _lazily(g._nodes[relation.dst], _at_end, adjacency, "v")
         # DGL programs keep a message function's by-products by setting them here.
-        self.data: MutableMapping[str, Tensor] = (
-            FieldView(relation.edges) if ids is None else _at_ids(relation.edges, ids)
-        )
+        edges = relation.edges
+        self.data = FieldView(edges) if ids is None else _lazily(edges, _at_ids, ids)
         self.canonical_etype = g._canonical(relation)
         self._table, self._ids, self._idtype = relation.edges, ids, g.idtype
         self._adjacency = adjacency
@@ -115,7 +90,7 @@ class NodeBatch:
     """
 
     def __init__(self, table: Table, ids: Tensor | None, idtype: torch.dtype) -> None:
-        self.data: MutableMapping[str, Tensor] = _at_ids(table, ids)
+        self.data = _lazily(table, _at_ids, ids)
         self.mailbox: Fields = _Mailbox()
         self.ntype = table.name
         self._table, self._ids, self._idtype = table, ids, idtype
