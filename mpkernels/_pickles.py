@@ -54,6 +54,9 @@ _MOVED = {
     "_graphs.structure.subgraphs": "mpkernels",
     "_graphs.structure.transforms": "mpkernels",
     "_graphs.structure.traversal": "mpkernels",
+    "dataloading._steps:Indices": "mpkernels.dataloading._loader:Indices",
+    "dataloading._steps:Ranks": "mpkernels.dataloading._batch_sampler:Ranks",
+    "dataloading._steps:Steps": _UNUSED,
     "ops._derivatives:_divisors": _UNUSED,
     "ops._derivatives:_without_edges": _UNUSED,
 }

@@ -25,7 +25,7 @@ def get_state(g: Graph, wrap_copy: Callable[[Tensor], Any] = lambda copy: copy) 
     def of_table(table: Table) -> State:
         fields = {name: table.intact(name) for name in table.fields}
         for name, value in fields.items():
-            # A view pickles all of its base, so a piece of a batch would carry the whole batch.
+            # A view pickles all of its base, so a member of a batch would carry the whole batch.
             if value.layout == torch.strided and value.untyped_storage().nbytes() > value.nbytes:
                 fields[name] = wrap_copy(value.detach().clone().requires_grad_(value.requires_grad))
         state = {"name": table.name, "counts": list(table.rows.lengths), "fields": fields}
@@ -62,6 +62,30 @@ def reduce_for_process(g: Graph) -> tuple[Any, ...]:
     be freed before a spawned child could open it.
     """
     return object.__new__, (type(g),), get_state(g, wrap_copy=_ByValue)
+
+
+def reduce_as_is(item: Any) -> Any:
+    """A ``reducer_override`` for what is loaded at once and unchecked, such as a minibatch.
+
+    Lazy fields stay lazy, and CSRs are kept.
+    """
+    if isinstance(item, Graph):
+        return _graph, (type(item), item._nodes, item._relations, item.idtype, vars(item))
+    if isinstance(item, Adjacency):
+        return _adjacency, (item.src, item.dst, *item.counts[:2], item.csrs)
+    return (Segments, (item.lengths, item.device)) if isinstance(item, Segments) else NotImplemented
+
+
+def _graph(kind: type[Graph], nodes: Any, relations: Any, idtype: Any, attributes: Any) -> Graph:
+    g = kind._assemble(nodes, relations, idtype)
+    vars(g).update(attributes)
+    return g
+
+
+def _adjacency(src: Tensor, dst: Tensor, num_src: int, num_dst: int, csrs: Any) -> Adjacency:
+    adjacency = Adjacency(src, dst, num_src, num_dst)
+    adjacency.csrs = csrs
+    return adjacency
 
 
 def set_state(g: Graph, state: State) -> None:

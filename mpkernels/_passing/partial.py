@@ -38,8 +38,8 @@ def send_and_recv(
     Only their destinations get new values.
     """
     relation = g._relation(etype)
-    part = _part(relation, selected_edges(g, relation, edges))
-    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+    ids = selected_edges(g, relation, edges)
+    _update(g, relation, ids, None, (message_func, reduce_func, apply_node_func))
 
 
 def pull(
@@ -53,8 +53,8 @@ def pull(
     """``update_all``, with its functions, for only the nodes ``v``."""
     relation = g._relation(etype)
     nodes = rows_of(g._nodes[relation.dst], v)
-    part = _part(relation, Edges.at(relation.adjacency, "v", nodes).ids, nodes)
-    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+    ids = Edges.at(relation.adjacency, "v", nodes).ids
+    _update(g, relation, ids, nodes, (message_func, reduce_func, apply_node_func))
 
 
 def push(
@@ -67,9 +67,8 @@ def push(
 ) -> None:
     """``send_and_recv`` along the out-edges of the nodes ``u``."""
     relation = g._relation(etype)
-    nodes = rows_of(g._nodes[relation.src], u)
-    part = _part(relation, Edges.at(relation.adjacency, "u", nodes).ids)
-    _update(g, relation, part, message_func, reduce_func, apply_node_func)
+    ids = Edges.at(relation.adjacency, "u", rows_of(g._nodes[relation.src], u)).ids
+    _update(g, relation, ids, None, (message_func, reduce_func, apply_node_func))
 
 
 def prop_nodes(
@@ -112,24 +111,16 @@ def _in_turn(
         raise
 
 
-def _part(relation: Relation, edges: Tensor, receivers: Tensor | None = None) -> Part:
+def _update(
+    g: Graph, relation: Relation, edges: Tensor, receivers: Tensor | None, functions: Sequence[Any]
+) -> None:
     with outside_inference():
         edges = edges.sort().values  # mailboxes and ties go by edge id
         chosen = relation.adjacency.select(edges)
         receivers = (chosen.dst if receivers is None else receivers).unique()
         dst = torch.searchsorted(receivers, chosen.dst, out_int32=True)
-    return Part(Adjacency(chosen.src, dst, chosen.num_src, len(receivers)), edges, receivers)
-
-
-def _update(
-    g: Graph,
-    relation: Relation,
-    part: Part,
-    message_func: EdgeFunction,
-    reduce_func: ReduceFunction,
-    apply_node_func: NodeFunction | None,
-) -> None:
-    if len(part.receivers):
-        table = g._nodes[relation.dst]
-        fields = received(g, relation, message_func, reduce_func, part)
-        table.write(applied(g, table, fields, apply_node_func, part.receivers), part.receivers)
+    if len(receivers):
+        (message, reduce, apply), table = functions, g._nodes[relation.dst]
+        part = Part(Adjacency(chosen.src, dst, chosen.num_src, len(receivers)), edges, receivers)
+        fields = received(g, relation, message, reduce, part)
+        table.write(applied(g, table, fields, apply, receivers), receivers)

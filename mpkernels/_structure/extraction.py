@@ -75,7 +75,7 @@ def relabel_ends(
     g: Graph, first: Sequence[Tensor], relations: Sequence[Relation], edges: Sequence[Edges]
 ) -> tuple[list[Tensor], list[Edges]]:
     """The nodes ``first`` and then the other ends of ``edges``, and the edges under the new ids."""
-    parts = []
+    parts: list[tuple[int, Tensor]] = []
     for r, some in zip(relations, edges, strict=True):
         parts += (r.src, some.src), (r.dst, some.dst)
     nodes, ends = renumber_by_type(g, first, parts)

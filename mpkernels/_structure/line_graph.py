@@ -13,7 +13,7 @@ def line_graph(g: G, backtracking: bool = True, shared: bool = False) -> G:
     """A node for each edge of ``g``, and an edge to each other one that starts where it ends.
 
     Without ``backtracking``, ``u → v`` does not lead to ``v → u``. With ``shared``, the edge
-    fields become node fields. Edges are sorted by source and destination. It is no batch.
+    fields become node fields. Edges are sorted by source and destination. It is not a batch.
     """
     adjacency, edges, _, _ = only_relation(g, "line_graph")
     count = adjacency.num_edges

@@ -27,7 +27,7 @@ Data = Mapping[str, Tensor] | None
 
 
 def add_nodes(g: G, num: int, data: Data = None, ntype: str | None = None) -> G:
-    """The graph with ``num`` more nodes, whose fields are ``data``. It is no batch.
+    """The graph with ``num`` more nodes, whose fields are ``data``. It is not a batch.
 
     Rows that ``data`` and the old fields leave open come from the initialiser: zeros by default.
     """
@@ -37,7 +37,7 @@ def add_nodes(g: G, num: int, data: Data = None, ntype: str | None = None) -> G:
 
 
 def add_edges(g: G, u: Any, v: Any, data: Data = None, etype: EdgeType = None) -> G:
-    """The graph with more edges, from ``u`` to ``v``, whose fields are ``data``. It is no batch.
+    """The graph with more edges, from ``u`` to ``v``, whose fields are ``data``. It is not a batch.
 
     One node pairs with many, and nodes that do not exist yet are added. Rows that ``data`` and the
     old fields leave open come from the initialiser: zeros by default.
@@ -138,7 +138,7 @@ def _new_ends(ids: Any, device: torch.device, what: str) -> tuple[Tensor, int]:
 
 
 def _grown(table: Table, count: int, data: Data) -> Table:
-    """A table with ``count`` more rows, which is no batch."""
+    """A table with ``count`` more rows, which is not a batch."""
     if data is None:
         data = {}
     elif not isinstance(data, Mapping):
@@ -179,7 +179,7 @@ def _kept(tables: Sequence[Table], table: Table, removed: Tensor) -> list[Tensor
 def _shrink(g: Graph, nodes: list[Tensor] | None, edges: list[Edges], store_ids: bool) -> None:
     """Swaps in a subgraph. In a batch, each row stays with its member."""
     rest = extract(g, nodes, edges, store_ids)
-    kept = [*(nodes or [None] * len(g._nodes)), *(some.ids for some in edges)]
+    kept: list[Any] = [*(nodes or [None for _ in g._nodes]), *(some.ids for some in edges)]
     for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
         if ids is None:
             new.rows = old.rows

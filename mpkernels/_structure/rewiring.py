@@ -1,4 +1,4 @@
-"""What transforms share: checks on a graph's kind, and the parts of a graph with new edges."""
+"""Helpers of transforms: checks on a graph's kind, and the parts of a graph with new edges."""
 
 from itertools import pairwise
 
@@ -85,7 +85,7 @@ def unbatched_relation(relation: Relation) -> Relation:
 
 
 def single_graph(g: G, relations: list[Relation], copy_ndata: bool = True) -> G:
-    """The nodes of ``g`` with other edges. It is no batch."""
+    """The nodes of ``g`` with other edges. It is not a batch."""
     return g._with([unbatched(table, copy_ndata) for table in g._nodes], relations)
 
 

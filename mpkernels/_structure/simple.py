@@ -22,7 +22,7 @@ def to_simple(
     copy_edata: bool = False,
     aggregator: str = "arbitrary",
 ) -> Any:
-    """The graph with one edge for each set of parallel ones, sorted by ends. It is no batch.
+    """The graph with one edge for each set of parallel ones, sorted by ends. It is not a batch.
 
     The edge field ``return_counts`` says how many each stands for. With ``copy_edata``, an edge
     gets their fields by ``aggregator``: the ``"sum"``, the ``"mean"`` or, for ``"arbitrary"``,

@@ -30,7 +30,7 @@ def add_self_loop(
     fill_data: float | str | None = 1.0,
     etype: EdgeType = None,
 ) -> G:
-    """The graph with one more edge from each node to itself, after the others. It is no batch.
+    """The graph with one more edge from each node to itself, after the others. It is not a batch.
 
     In the fields ``edge_feat_names`` (all by default) the new edges get ``fill_data``: a number,
     or the ``"sum"``, ``"mean"``, ``"max"`` or ``"min"`` over the node's in-edges. In the other
@@ -95,7 +95,7 @@ def reverse(
     share_ndata: bool | None = None,
     share_edata: bool | None = None,
 ) -> G:
-    """The graph with every edge turned round, under the same id. It is no batch.
+    """The graph with every edge reversed, under the same id. It is not a batch.
 
     ``share_ndata`` and ``share_edata`` are old names for ``copy_ndata`` and ``copy_edata``.
     """

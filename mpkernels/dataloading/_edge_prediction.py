@@ -14,14 +14,14 @@ from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.lazy import take_later
 from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.schema import EdgeType
-from mpkernels._graphs.storage import NID, Canonical, Table
+from mpkernels._graphs.storage import NID, Canonical
 from mpkernels._structure.extraction import no_ids
 from mpkernels._structure.negative_sampling import index_free_pairs
 from mpkernels._structure.renumbering import compact_graphs
 from mpkernels._structure.rewiring import connect, rewired, single_graph
-from mpkernels.dataloading._delivery import Names, checked_names, prefetch_edges, to_device
+from mpkernels.dataloading import _samplers
 from mpkernels.dataloading._negative import GlobalUniform, by_edge_type
-from mpkernels.dataloading._samplers import Sampler, build_indexes, check_sampler
+from mpkernels.dataloading._samplers import Names, Sampler
 
 Exclusion = str | Callable[[Any], Any] | None
 
@@ -38,7 +38,7 @@ class EdgePredictionSampler(Sampler):
         negative_sampler: Callable[[DGLGraph, Any], Any] | None = None,
         prefetch_labels: Names | None = None,
     ) -> None:
-        check_sampler(sampler, "sampler")
+        _samplers.check_sampler(sampler, "sampler")
         is_name = isinstance(exclude, str) and exclude in ("self", "reverse_id", "reverse_types")
         if not (exclude is None or is_name or callable(exclude)):
             raise DGLError(
@@ -57,7 +57,7 @@ class EdgePredictionSampler(Sampler):
             )
         self.sampler, self.negative_sampler = sampler, negative_sampler
         self.exclude, self.reverse_eids, self.reverse_etypes = exclude, reverse_eids, reverse_etypes
-        self.prefetch_labels = checked_names(prefetch_labels)
+        self.prefetch_labels = _samplers.checked_names(prefetch_labels)
         self.output_device = getattr(sampler, "output_device", None)
 
     def sample(self, g: DGLGraph, seed_edges: Any) -> tuple[Any, ...]:
@@ -71,26 +71,28 @@ class EdgePredictionSampler(Sampler):
         if self.negative_sampler is not None:
             pairs.append(_graph_of(g, self.negative_sampler(g, as_given)))
         pairs = compact_graphs(pairs)
-        pairs[0] = _with_lazy_fields(g, pairs[0], edges)
-        prefetch_edges(g, pairs[0], self.prefetch_labels)
+        _add_lazy_fields(g, pairs[0], edges)
+        _samplers.prefetch_edges(g, pairs[0], self.prefetch_labels)
         excluded = self._excluded(g, edges, as_given)
         inputs, _, blocks = self.sampler.sample(g, pairs[0].ndata[NID], excluded)
-        return inputs, *to_device(pairs, self.output_device), blocks
+        return inputs, *_samplers.to_device(pairs, self.output_device), blocks
 
     def _excluded(self, g: DGLGraph, edges: dict[Canonical, Tensor], as_given: Any) -> Any:
         if callable(self.exclude):
             return self.exclude(as_given)
         if self.exclude in (None, "self"):
             return self.exclude and as_given
-        find = _reverses_by_id if self.exclude == "reverse_id" else _reverses_by_type
-        mapping = self.reverse_eids if self.exclude == "reverse_id" else self.reverse_etypes
+        if self.exclude == "reverse_id":
+            reverses = _reverses_by_id(g, edges, by_edge_type(g, self.reverse_eids))
+        else:
+            reverses = _reverses_by_type(g, edges, by_edge_type(g, self.reverse_etypes))
         excluded = dict(edges)
-        for etype, ids in find(g, edges, by_edge_type(g, mapping)):
+        for etype, ids in reverses:
             excluded[etype] = torch.cat([excluded[etype], ids]) if etype in excluded else ids
         return excluded if isinstance(as_given, Mapping) else excluded[g.canonical_etypes[0]]
 
     def _build_indexes(self, g: DGLGraph) -> None:
-        build_indexes(self.sampler, g)
+        _samplers.build_indexes(self.sampler, g)
         if isinstance(self.negative_sampler, GlobalUniform):
             for relation in g._relations:
                 index_free_pairs(relation, self.negative_sampler.exclude_self_loops)
@@ -134,18 +136,12 @@ def _graph_of(g: DGLGraph, pairs: Any) -> DGLGraph:
     return single_graph(g, relations, copy_ndata=False)
 
 
-def _with_lazy_fields(g: DGLGraph, part: DGLGraph, edges: dict[Canonical, Tensor]) -> DGLGraph:
-    """A compacted graph of ``edges``, with the fields that those and its nodes have in ``g``."""
-
-    def rows(whole: Table, ids: Tensor) -> Table:
-        return take_later(whole, ids.clone(), g.idtype)
-
-    nodes = [rows(whole, own.read(NID)) for whole, own in zip(g._nodes, part._nodes, strict=True)]
-    relations = [
-        own._replace(edges=rows(whole.edges, edges.get(g._canonical(whole), no_ids(g))))
-        for whole, own in zip(g._relations, part._relations, strict=True)
-    ]
-    return part._with(nodes, relations)
+def _add_lazy_fields(g: DGLGraph, compacted: DGLGraph, edges: dict[Canonical, Tensor]) -> None:
+    """Gives the graph of ``edges`` the fields that those and its nodes have in ``g``."""
+    ids = [table.read(NID) for table in compacted._nodes]
+    ids += [edges.get(etype, no_ids(g)) for etype in g.canonical_etypes]
+    for whole, own, rows in zip(g._tables(), compacted._tables(), ids, strict=True):
+        own.fields = take_later(whole, rows.clone(), g.idtype).fields
 
 
 def _reverses_by_id(

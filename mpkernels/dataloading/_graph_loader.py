@@ -9,14 +9,14 @@ from mpkernels._conversion.batching import batch
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._torch import collate, collate_rules
-from mpkernels.dataloading._steps import require_process_group
+from mpkernels.dataloading._batch_sampler import require_process_group
 
 
 class GraphDataLoader(DataLoader[Any]):
     """A ``DataLoader`` whose items may be graphs, or tuples, lists and dicts that hold some.
 
     Graphs are batched, and all else is collated as torch does. With ``use_ddp``, each rank of
-    ``torch.distributed`` gets an equal share of the data set, shuffled by ``ddp_seed`` and the
+    ``torch.distributed`` gets an equal shard of the data set, shuffled by ``ddp_seed`` and the
     epoch. ``kwargs`` are those of ``DataLoader``.
     """
 

@@ -1,23 +1,34 @@
 """torch's ``DataLoader``, taught to sample minibatches of one large graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed
 import torch.utils.data
+from torch import Tensor
 
+from mpkernels._adjacency.ids import as_integers
 from mpkernels._arguments import as_integer, at_least
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device, checked_graph, resolve_device
+from mpkernels._limits import check_room
 from mpkernels._random import stream
+from mpkernels._structure.extraction import by_type
+from mpkernels._tensors import check_values
 from mpkernels._torch import restart_workers
-from mpkernels.dataloading._delivery import to_device
-from mpkernels.dataloading._parcel import Catalogue, Parcel, catalogue
-from mpkernels.dataloading._samplers import build_indexes, check_sampler
-from mpkernels.dataloading._steps import Indices, Ranks, Step, Steps, require_process_group
+from mpkernels.dataloading._batch_sampler import (
+    IndexSampler,
+    KeyedBatchSampler,
+    Positions,
+    Ranks,
+    require_process_group,
+)
+from mpkernels.dataloading._samplers import build_indexes, check_sampler, to_device
+from mpkernels.dataloading._shared_batch import FieldKeys, SharedBatch, field_keys
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -26,11 +37,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     With a ``NeighborSampler``, an item is ``(input nodes, output nodes, blocks)``.
 
     ``indices`` is a tensor of ids, or a dictionary of those by type. With ``use_ddp``, each rank
-    of ``torch.distributed`` gets an equal share, shuffled by ``ddp_seed`` and the epoch.
+    of ``torch.distributed`` gets an equal shard, shuffled by ``ddp_seed`` and the epoch.
     ``use_uva`` makes the current GPU the default device. ``use_prefetch_thread``,
     ``use_alternate_streams``, ``pin_prefetcher`` and ``gpu_cache`` tune DGL's transfers, and have
     no effect here. ``kwargs``, such as ``num_workers``, are those of torch's ``DataLoader``.
     """
+
+    sampler: IndexSampler
 
     def __init__(
         self,
@@ -50,23 +63,33 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         gpu_cache: Any = None,
         **kwargs: Any,
     ) -> None:
-        _check_options(checked_graph(graph), graph_sampler, batch_size, use_uva, kwargs)
+        check_sampler(graph_sampler, "graph_sampler")
+        _check_options(checked_graph(graph), use_uva, kwargs)
         self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler
         self.use_ddp, self.ddp_seed, self.shuffle = use_ddp, ddp_seed, shuffle
-        if device is None:
-            device = "cuda" if use_uva else graph.device
-        self.device = resolve_device(device)
-
+        default = "cuda" if use_uva else graph.device
+        self.device = resolve_device(default if device is None else device)
         ranks = None
         if use_ddp:
             require_process_group()
-            place = torch.distributed.get_rank(), torch.distributed.get_world_size()
-            ranks = Ranks(*place, as_integer(ddp_seed, "ddp_seed"))
-        ids, generator = Indices(graph, indices), kwargs.get("generator")
-        self._steps = Steps(len(ids), int(batch_size), shuffle, drop_last, ranks, generator)
-        minibatches = _Minibatches(graph, ids, graph_sampler, bool(kwargs.get("num_workers")))
+            rank, size = torch.distributed.get_rank(), torch.distributed.get_world_size()
+            ranks = Ranks(rank, size, as_integer(ddp_seed, "ddp_seed"))
+        dataset = _Minibatches(graph, Indices(graph, indices), graph_sampler)
+        super().__init__(dataset, None, collate_fn=_unchanged, **kwargs)
+        self._set_samplers(at_least(1, batch_size, "batch_size"), drop_last, ranks)
         self._workers_have: list[object] = []
-        super().__init__(minibatches, None, sampler=self._steps, collate_fn=_unchanged, **kwargs)
+
+    def _set_samplers(self, batch_size: int, drop_last: bool, ranks: Ranks | None) -> None:
+        """torch's constructor takes only one of the two, and then lets neither be set."""
+        sampler = IndexSampler(self.dataset, self.shuffle, drop_last, ranks, self.generator)
+        batch_sampler = KeyedBatchSampler(sampler, batch_size, bool(drop_last))
+        vars(self).update(sampler=sampler, batch_sampler=batch_sampler)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if old := vars(self).pop("_steps", None):  # a pickle of version 0.1
+            self._set_samplers(old.batch_size, old.drop_last, old.ranks)
+            self.sampler.set_epoch(old.epoch)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         if self.num_workers:
@@ -75,16 +98,16 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 if self._workers_have and self.persistent_workers:  # They have the old graph.
                     restart_workers(self)
                 self._workers_have = _structure(self.graph)
-        return map(partial(self._deliver, self._workers_have), super().__iter__())
+        return map(partial(self._receive, self._workers_have), super().__iter__())
 
     def set_epoch(self, epoch: int) -> None:
         """With ``use_ddp``, names the next epoch, as on resuming. Epochs count on by themselves."""
         if not self.use_ddp:
             raise DGLError("set_epoch is for loaders made with use_ddp=True")
-        self._steps.epoch = as_integer(epoch, "the epoch")
+        self.sampler.set_epoch(as_integer(epoch, "the epoch"))
 
-    def _deliver(self, sampled_from: list[object], minibatch: Any) -> Any:
-        if isinstance(minibatch, Parcel):
+    def _receive(self, sampled_from: list[object], minibatch: Any) -> Any:
+        if isinstance(minibatch, SharedBatch):
             if sampled_from != _structure(self.graph):  # Its old ids would gather wrong rows.
                 raise DGLError(
                     "the graph's nodes or edges changed while workers were sampling it. "
@@ -94,21 +117,54 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return to_device(minibatch, self.device)
 
 
+class Indices:
+    """A private copy of a loader's indices. If they are by type, one type follows another."""
+
+    def __init__(self, g: DGLGraph, indices: Any) -> None:
+        self._typed = isinstance(indices, Mapping)
+        self._parts = {key: _private_copy(g, ids) for key, ids in by_type(indices).items()}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parts.values()))
+
+    def at(self, positions: np.ndarray) -> Any:
+        if not self._typed:
+            return self._parts[None][torch.from_numpy(positions)]
+        chosen, start = {}, 0
+        for key, ids in self._parts.items():
+            own = positions[(start <= positions) & (positions < start + len(ids))] - start
+            if len(own):
+                chosen[key] = ids[torch.from_numpy(own)]
+            start += len(ids)
+        return chosen
+
+
+def _private_copy(g: DGLGraph, ids: Any) -> Tensor:
+    if isinstance(ids, Tensor) and ids.dim() > 1:  # rows, for a sampler that knows what they mean
+        check_values(ids, "indices")
+        check_room(ids.nbytes, "a copy of indices", ids.device)
+        return as_integers(ids.flatten(), "indices").view(ids.shape).to(g.device, copy=True)
+    wide = as_integers(ids, "indices").to(g.device)
+    narrow = wide.to(g.idtype, copy=True)
+    return narrow if narrow.equal(wide) else wide.clone()  # An id out of range must not wrap.
+
+
 class _Minibatches(torch.utils.data.Dataset[Any]):
-    def __init__(self, g: DGLGraph, indices: Indices, sampler: Any, in_workers: bool) -> None:
+    _fields: FieldKeys | None = None
+
+    def __init__(self, g: DGLGraph, indices: Indices, sampler: Any) -> None:
         self._graph, self._indices, self._sampler = g, indices, sampler
-        self._in_workers = in_workers
-        self._common: Catalogue | None = None
 
     def __len__(self) -> int:
         return len(self._indices)
 
-    def __getitem__(self, step: Step) -> Any:
-        if self._in_workers and self._common is None:
-            self._common = catalogue(self._graph)  # before a sampler can set fields in this copy
-        with stream(*step.keys):
-            minibatch = self._sampler.sample(self._graph, self._indices.at(step.places))
-        return minibatch if self._common is None else Parcel(minibatch, self._common)
+    def __getitems__(self, positions: Positions) -> Any:
+        worker = torch.utils.data.get_worker_info()
+        if worker and worker.dataset is self and self._fields is None:
+            self._fields = field_keys(self._graph)  # before a sampler can set fields in this copy
+        with stream(*positions.keys):
+            minibatch = self._sampler.sample(self._graph, self._indices.at(positions.array))
+        return minibatch if self._fields is None else SharedBatch(minibatch, self._fields)
 
 
 def _structure(g: DGLGraph) -> list[object]:
@@ -120,11 +176,7 @@ def _unchanged(minibatch: Any) -> Any:
     return minibatch
 
 
-def _check_options(
-    g: DGLGraph, sampler: Any, batch_size: int, use_uva: bool, kwargs: dict[str, Any]
-) -> None:
-    check_sampler(sampler, "graph_sampler")
-    at_least(1, batch_size, "batch_size")
+def _check_options(g: DGLGraph, use_uva: bool, kwargs: dict[str, Any]) -> None:
     for name in ("sampler", "batch_sampler", "collate_fn"):
         if kwargs.pop(name, None) is not None:
             raise DGLError(f"DataLoader makes its own minibatches, so it takes no {name}")

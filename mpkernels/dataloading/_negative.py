@@ -14,12 +14,12 @@ from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.storage import Canonical
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._random import next_key
+from mpkernels._structure.extraction import by_type
 
 
 def by_edge_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
     """Values that come alone, or by any form of their edge types' names."""
-    by_type = values if isinstance(values, Mapping) else {None: values}
-    return {g._canonical(g._relation(etype)): value for etype, value in by_type.items()}
+    return {g._canonical(g._relation(etype)): value for etype, value in by_type(values).items()}
 
 
 class _NegativeSampler:
@@ -29,8 +29,8 @@ class _NegativeSampler:
 
     def __call__(self, g: DGLGraph, eids: Any) -> Any:
         """Sources and destinations for the edges ``eids``. Both are by type, or neither is."""
-        by_type = by_edge_type(checked_graph(g), eids)
-        pairs = {etype: self._pairs(g, ids, etype) for etype, ids in by_type.items()}
+        edges = by_edge_type(checked_graph(g), eids)
+        pairs = {etype: self._pairs(g, ids, etype) for etype, ids in edges.items()}
         return pairs if isinstance(eids, Mapping) else pairs[g.canonical_etypes[0]]
 
     def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
-from mpkernels._arguments import at_least
+from mpkernels._arguments import as_names, at_least
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import Device
-from mpkernels._graphs.storage import NID
+from mpkernels._graphs.graph import Device, resolve_device
+from mpkernels._graphs.lazy import add_later
+from mpkernels._graphs.queries import rows_of
+from mpkernels._graphs.storage import NID, Table
 from mpkernels._limits import check_count, check_room_for_ids
-from mpkernels._structure.extraction import chosen_nodes
+from mpkernels._structure.extraction import by_type, chosen_nodes
 from mpkernels._structure.neighbour_sampling import (
     host_csr,
     random_options,
@@ -21,13 +24,10 @@ from mpkernels._structure.neighbour_sampling import (
     with_fanout,
 )
 from mpkernels._structure.rewiring import refuse_block
-from mpkernels.dataloading._delivery import (
-    Names,
-    checked_names,
-    prefetch_edges,
-    prefetch_nodes,
-    to_device,
-)
+from mpkernels._torch import tree_iter, tree_map
+
+Names = Sequence[str] | Mapping[Any, Sequence[str]]
+"""Names of fields, alone or by type."""
 
 
 class Sampler:
@@ -90,8 +90,10 @@ class BlockSampler(Sampler):
     def sample(self, g: DGLGraph, seed_nodes: Any, exclude_eids: Any = None) -> Any:
         """The result of ``sample_blocks``, with its fields prefetched, on ``output_device``."""
         inputs, outputs, blocks = self.sample_blocks(g, seed_nodes, exclude_eids=exclude_eids)
-        prefetch_nodes(g, blocks[0], "u", self.prefetch_node_feats)
-        prefetch_nodes(g, blocks[-1], "v", self.prefetch_labels)
+        for ntype, name in _each(self.prefetch_node_feats):
+            _prefetch(g._node_table(ntype), blocks[0]._node_table(ntype, "u"), name)
+        for ntype, name in _each(self.prefetch_labels):
+            _prefetch(g._node_table(ntype), blocks[-1]._node_table(ntype, "v"), name)
         for block in blocks:
             prefetch_edges(g, block, self.prefetch_edge_feats)
         return to_device((inputs, outputs, blocks), self.output_device)
@@ -101,7 +103,7 @@ class NeighborSampler(BlockSampler):
     """For layer i, ``fanouts[i]`` random in-edges of each node: a number, or one by edge type.
 
     ``prob``, ``replace`` and a fanout of -1 are as in ``sample_neighbors``. ``mask`` names a field
-    of the edges that may be drawn. With ``edge_dir="out"``, out-edges are drawn and turned round.
+    of the edges that may be drawn. With ``edge_dir="out"``, out-edges are drawn and reversed.
     Sampling and renumbering are always fused, whatever ``fused`` is. The other arguments are
     ``BlockSampler``'s.
     """
@@ -162,3 +164,45 @@ class MultiLayerFullNeighborSampler(NeighborSampler):
 
 
 MultiLayerNeighborSampler = NeighborSampler
+
+
+def checked_names(names: Any) -> Any:
+    if isinstance(names, Mapping):
+        return {key: checked_names(of_type) for key, of_type in names.items()}
+    if isinstance(names, str):
+        raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
+    return as_names(names, "the fields to prefetch")
+
+
+def prefetch_edges(g: DGLGraph, subgraph: DGLGraph, names: Names) -> None:
+    for etype, name in _each(names):
+        position = g.get_etype_id(etype)  # The subgraph's relation may be reversed.
+        _prefetch(g._relations[position].edges, subgraph._relations[position].edges, name)
+
+
+def _each(names: Names) -> list[tuple[Any, str]]:
+    return [(key, name) for key, of_type in by_type(names).items() for name in of_type]
+
+
+def _prefetch(whole: Table, part: Table, name: str) -> None:
+    """A subgraph that was built without the field gets it through its old ids."""
+    if name not in part.fields:
+        add_later(part, name, whole.read(name), rows_of(whole, part.read(NID)))
+    # A gradient cannot cross from a worker, so a learned field waits for the trainer.
+    if not (get_worker_info() and name in whole.fields and whole.read(name).requires_grad):
+        part.fields[name] = part.read(name)
+
+
+def to_device(minibatch: Any, device: Device) -> Any:
+    """Moves the graphs and tensors in any nest of tuples, lists and dicts."""
+    if device is None:
+        return minibatch
+    device = resolve_device(device)
+    # tree_map leaves a reference cycle behind, so it is called only if something has to move.
+    if all(x.device == device for x in tree_iter(minibatch, _is_movable) if _is_movable(x)):
+        return minibatch
+    return tree_map(lambda x: x.to(device) if _is_movable(x) else x, minibatch, is_leaf=_is_movable)
+
+
+def _is_movable(item: Any) -> bool:
+    return isinstance(item, DGLGraph | Tensor)

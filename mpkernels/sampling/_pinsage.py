@@ -57,10 +57,15 @@ class RandomWalkNeighborSampler:
         path = checked_path(g, self.metapath)
         hops, width = len(path), self.num_random_walks * self.num_traversals
         length = hops * self.num_traversals
-        _check_size(len(seeds), self.num_random_walks, length, width)
+        check_count(width, "the visits from one seed")
+        check_count(length, "the steps of a walk")
+        walks = self.num_random_walks
+        check_count(max(len(seeds), 1) * walks, "the walks")
+        ids = len(seeds) * walks + length + width * threads()  # starts, stops and tallies
+        check_room_for_ids(ids, f"{walks} walks of {length} steps from {len(seeds)} seeds")
         stops = [self.termination_prob, *[0.0] * (hops - 1)] * self.num_traversals
         stops[:1] = [0.0]  # A walk stops between traversals only.
-        starts = seeds.repeat_interleave(self.num_random_walks)
+        starts = seeds.repeat_interleave(walks)
         (traces,) = walk(g, starts, path, length, torch.int32, stops=stops)
 
         visits = traces[:, hops::hops].reshape(len(seeds), width)
@@ -94,14 +99,6 @@ class PinSAGESampler(RandomWalkNeighborSampler):
         metapath = [_only_type(G, ntype, other_type), _only_type(G, other_type, ntype)]
         sizes = num_traversals, termination_prob, num_random_walks, num_neighbors
         super().__init__(G, *sizes, metapath, weight_column)
-
-
-def _check_size(seeds: int, walks: int, length: int, width: int) -> None:
-    check_count(width, "the visits from one seed")
-    check_count(length, "the steps of a walk")
-    check_count(max(seeds, 1) * walks, "the walks")
-    ids = seeds * walks + length + width * threads()  # starts, chances to stop, and tallies
-    check_room_for_ids(ids, f"{walks} walks of {length} steps from {seeds} seeds")
 
 
 def _only_type(g: DGLGraph, src: str, dst: str) -> EdgeType:

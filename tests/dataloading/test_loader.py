@@ -63,7 +63,7 @@ def test_each_epoch_is_shuffled_anew_and_the_seed_fixes_them_all():
     assert epochs(1, generator=torch.manual_seed(5)) == epochs(2, generator=torch.manual_seed(5))
 
 
-def test_no_indices_make_no_steps():
+def test_no_indices_make_no_minibatches():
     assert lists(DataLoader(homogeneous(mp), [], Echo(), shuffle=True)) == []
 
 

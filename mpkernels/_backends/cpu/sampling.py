@@ -48,15 +48,6 @@ class SampleOptions(NamedTuple):
     excluded: Tensor | None = None
 
 
-class Sample(NamedTuple):
-    """A CSR with a row for each seed, and the row of each of its edges."""
-
-    offsets: Tensor
-    rows: Tensor
-    neighbours: Tensor
-    edge_ids: Tensor
-
-
 def reserve(csr: Sequence[Tensor], seeds: Tensor, options: SampleOptions) -> Tensor:
     """The offsets of the largest sample that ``options`` can give."""
     offsets = empty((seeds.shape[0] + 1,), torch.int64)
@@ -73,8 +64,8 @@ def sample(
     reserved: Tensor,
     key: int,
     renumbering: Renumbering | None = None,
-) -> Sample:
-    """Draws a sample into the offsets ``reserved``.
+) -> tuple[Tensor, ...]:
+    """A CSR with a row for each seed: its offsets, and each edge's row, neighbour and id.
 
     With a renumbering, neighbours get their new ids, and rows are positions among the seeds.
     """
@@ -98,7 +89,7 @@ def sample(
         raise DGLError(f"weights must {demand}, but edge {bad_edge} has {weights[bad_edge].item()}")
     if (count := int(reserved[-1])) < room:
         columns = [column[:count].clone() for column in columns]
-    return Sample(reserved, *columns)
+    return reserved, *columns
 
 
 def _span(ids: Tensor | None) -> tuple[int, int]:
