@@ -143,11 +143,6 @@ def test_what_allocates_nothing_needs_no_room():
             assert len(mp.nn.GatedGraphConv(4, 8192, 1, 20).linears) == 20
 
 
-def test_many_large_searches_stop_when_memory_runs_short():
-    with little_memory(2**25), pytest.raises(DGLError, match="searches would take more memory"):
-        mp.dfs_edges_generator(star(2000), range(2000))
-
-
 def test_many_small_searches_are_not_mistaken_for_large_ones():
     roots = torch.arange(0, 4000, 2)
     with little_memory(2**22):

@@ -179,7 +179,8 @@ def _kept(tables: Sequence[Table], table: Table, removed: Tensor) -> list[Tensor
 def _shrink(g: Graph, nodes: list[Tensor] | None, edges: list[Edges], store_ids: bool) -> None:
     """Swaps in a subgraph. In a batch, each row stays with its member."""
     rest = extract(g, nodes, edges, store_ids)
-    kept: list[Any] = [*(nodes or [None for _ in g._nodes]), *(some.ids for some in edges)]
+    whole: list[Any] = [None] * len(g._nodes)
+    kept = [*(nodes or whole), *(some.ids for some in edges)]
     for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
         if ids is None:
             new.rows = old.rows

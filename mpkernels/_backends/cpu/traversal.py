@@ -31,7 +31,7 @@ def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontr
     """A search from each source in turn, with or without its reverse and non-tree edges."""
     # One search is in proportion to the graph, but each of many may cover all of it.
     is_large = len(sources) > 1 and len(sources) * len(csr[1]) > 2**21
-    most = room_for_ids() // len(Visits._fields) if is_large else sys.maxsize
+    most = room_for_ids() // 2 if is_large else sys.maxsize  # A visit has a node and an edge.
     visits = _search(native.depth_first, csr, sources, bool(reverse), bool(nontree), most)
     if len(visits.steps) > most:
         raise DGLError(f"{len(sources)} depth-first searches would take more memory than is free")
