@@ -15,7 +15,7 @@ import torch
 import mpkernels
 from mpkernels import data, dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._errors import refuse_other_names
+from mpkernels._errors import DGLError, refuse_other_names
 from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels.compat import _graph, _helpers, _pickles
 from mpkernels.data import utils
@@ -99,11 +99,21 @@ def _contents() -> dict[str, Names]:
     return contents
 
 
+class _TooOld(DGLError, ModuleNotFoundError):
+    """A program's import gets it too, and may be prepared for an ``ImportError``."""
+
+
 class _Refusal:
     """Asked by the import system for each module under ``dgl`` that is not registered."""
 
     @staticmethod
     def find_spec(name: str, path: object, target: object = None) -> None:
+        if name in ("dgl.graph", "dgl.graph_index", "dgl.batched_graph", "dgl.batched_heterograph"):
+            raise _TooOld(
+                f"{name} is not offered by mpkernels. A pickle that names it is from DGL 0.4 or "
+                "older, which is too old. Only DGL 0.4 can convert it: load it there, and write it "
+                "with save_graphs, or save its edges and fields with torch.save"
+            )
         if name.startswith("dgl."):
             # Without the keyword `name`, or `from dgl import x` would replace the message.
             raise ModuleNotFoundError(

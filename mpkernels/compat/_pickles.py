@@ -98,13 +98,13 @@ def read_state(attributes: dict[str, Any], is_block: bool) -> State:
     """Our state of a graph from DGL's. Restoring it checks the ids and the fields."""
     try:
         version, header, arrays = attributes["_graph"].structure.state
-        if version != 2:
+        if version not in (0, 1, 2):  # They differ in the start of the header, which is not read.
             raise ValueError(f"its structure has version {version!r:.20}")
         edges = _edges(header, list(arrays), len(attributes["_canonical_etypes"]))
         return translated_state(attributes, edges, is_block)
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise DGLError(
-            f"this graph was pickled by a DGL before 1.1, or is damaged: {error!r}. "
+            f"this pickled graph is damaged, or of a DGL that is not known here: {error!r}. "
             "Load it with DGL, and write it with save_graphs"
         ) from error
 

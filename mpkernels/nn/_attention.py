@@ -68,7 +68,8 @@ class AttentionLayer(NeedsInEdges):
         return dst, z_src, destination_rows(graph, z_src)
 
     def _heads(self, flat: Tensor) -> Tensor:
-        return flat.unflatten(-1, (self._num_heads, self._out_feats))
+        # In a layer that DGL 0.5 pickled, the residual may be one head wide and broadcast.
+        return flat.unflatten(-1, (-1, self._out_feats))
 
     def _attend(
         self, op: Callable[..., Any], graph: DGLGraph, inputs: Inputs, get_attention: bool

@@ -18,6 +18,7 @@ from mpkernels.nn._checks import (
 )
 from mpkernels.nn._edge_weight_norm import normalised
 from mpkernels.nn._hops import Hops, add_bias, project_concatenated, project_terms, projects_first
+from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import (
     NeedsInEdges,
@@ -139,7 +140,7 @@ class TAGConv(nn.Module):
         return finish(out, self._activation)
 
 
-class ChebConv(nn.Module):
+class ChebConv(ChangedInDGL):
     """ChebNet: ``out = activation(linear([T_0(L) feat, ..., T_(k-1)(L) feat]))``.
 
     ``T_i`` is a Chebyshev polynomial, and ``L = 2 (I - D^-½ A D^-½) / lambda_max - I``.
@@ -212,7 +213,7 @@ def _laplacian(
     return lambda rows: (rows * (scale - 1)).addcmul(hops.hop(rows), scale, value=-1)
 
 
-class APPNPConv(nn.Module):
+class APPNPConv(ChangedInDGL):
     """Personalised PageRank: ``k`` times ``h = (1 - alpha) Â h + alpha feat``, from ``h = feat``.
 
     ``Â`` divides each edge by the root of its source's out-degree and destination's in-degree.

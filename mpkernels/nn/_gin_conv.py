@@ -9,10 +9,11 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_edge_rank, check_input, check_no_message, check_rows
 from mpkernels.nn._features import Features, split_features
+from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._shared import Transform, finish, reduce_neighbours
 
 
-class GINConv(nn.Module):
+class GINConv(ChangedInDGL):
     """GIN: ``out[v] = activation(apply_func((1 + eps) * feat[v] + sum over u→v of feat[u]))``.
 
     Args:

@@ -14,6 +14,7 @@ from mpkernels._graphs.storage import missing
 from mpkernels._passing.multi_update import CROSS_REDUCERS
 from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_dense_or_sparse, check_input
+from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes
 
 _Key = TypeVar("_Key")
@@ -34,7 +35,7 @@ def _module(modules: nn.ModuleDict, *keys: object) -> nn.Module:
     raise missing("module for the type", keys[0], modules)
 
 
-class HeteroGraphConv(nn.Module):
+class HeteroGraphConv(ChangedInDGL):
     """Runs a layer on each relation, and combines the results that reach the same node type.
 
     Args:

@@ -7,6 +7,7 @@ from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_matrix, check_no_message, check_rows, sole_relation
+from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import Transform, finish, is_unmodified, look_up, reduce_neighbours
 from mpkernels.nn._typed_edges import split_by_type
@@ -14,7 +15,7 @@ from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_segments
 
 
-class RelGraphConv(nn.Module):
+class RelGraphConv(ChangedInDGL):
     """R-GCN: ``out[v] = sum over e = u→v of norm[e] * feat[u] @ weight[etypes[e]]``.
 
     Then come the layer norm, the bias, ``feat[v] @ loop_weight``, the activation and dropout.
@@ -31,6 +32,9 @@ class RelGraphConv(nn.Module):
         dropout: The rate of dropout on the output.
         layer_norm: Whether to normalise the sum of the messages.
     """
+
+    # Old pickles look these methods up before their state, which is then refused, is set.
+    basis_message_func = bdd_message_func = None
 
     def __init__(
         self,

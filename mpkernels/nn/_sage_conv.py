@@ -9,11 +9,12 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
 from mpkernels.nn._features import Features, destination_rows, split_features
+from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
 from mpkernels.nn._shared import Transform, degree_scale, finish, reduce_neighbours
 
 
-class SAGEConv(nn.Module):
+class SAGEConv(ChangedInDGL):
     """GraphSAGE: ``out[v] = fc_self(feat[v]) + fc_neigh(aggregate of feat[u] over u→v)``.
 
     Args:

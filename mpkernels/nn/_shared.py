@@ -11,13 +11,14 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._primitives.compute import compute
 from mpkernels._torch import has_hooks
 from mpkernels.nn._checks import check_in_degrees
+from mpkernels.nn._old_pickles import ChangedInDGL
 
 Transform = Callable[[Tensor], Tensor]
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
 
-class NeedsInEdges(nn.Module):
+class NeedsInEdges(ChangedInDGL):
     """A layer that refuses 0-in-degree nodes, unless it is told to allow them."""
 
     _allow_zero_in_degree: bool

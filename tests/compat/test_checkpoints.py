@@ -7,6 +7,8 @@ from torch.nn import Linear
 import mpkernels as mp
 from tests.graphs.twins import CATALOGUE, EDGES
 
+pytestmark = pytest.mark.filterwarnings("ignore:this pickled .* now computes as in DGL 2.1")
+
 H, W, X = torch.rand(18, 3, generator=torch.Generator().manual_seed(0)).split([4, 10, 4])
 NODE_TYPES, EDGE_TYPES = torch.tensor([0, 1, 1, 0]), torch.tensor([0, 1] * 5)
 RADII = torch.tensor([2.0, 3.0]), torch.tensor([0.0, 1.0]), torch.tensor([1.0, 4.0])

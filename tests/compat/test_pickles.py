@@ -51,14 +51,14 @@ def test_initializers_are_kept(dgl, carried):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda version, header, arrays: (1, header, arrays), "before 1.1.*save_graphs"),
+        (lambda version, header, arrays: (3, header, arrays), "version 3.*save_graphs"),
         (lambda version, header, arrays: (version, header[:2], arrays), "damaged"),
         (lambda version, header, arrays: (version, header, arrays[:1]), "damaged"),
         (lambda version, header, arrays: (version, header, arrays * 2), "damaged"),
         (lambda version, header, arrays: (version, header, [a + 9 for a in arrays]), "below 3"),
     ],
 )
-def test_an_old_or_damaged_graph_is_refused(dgl, aliased, monkeypatch, damage, message):
+def test_an_unknown_or_damaged_graph_is_refused(dgl, aliased, monkeypatch, damage, message):
     states = dgl.heterograph_index.HeteroPickleStates
     whole = states.__getstate__
     monkeypatch.setattr(states, "__getstate__", lambda self: damage(*whole(self)))
