@@ -30,7 +30,7 @@ def save_graphs(
     """Writes graphs with their fields, and any named tensors as ``labels``, in DGL's format.
 
     ``formats`` names the sparse matrices to store, among ``"coo"``, ``"csr"`` and ``"csc"``.
-    A batch is stored as one graph, and bool as uint8. A failure leaves an old file as it was.
+    A batch is stored as one graph. DGL reads bool as uint8. A failure leaves an old file as it was.
     """
     listed = g_list if isinstance(g_list, Iterable) else [g_list]
     graphs = list(map(checked_graph, as_iterator(listed, "g_list must be a list of graphs")))

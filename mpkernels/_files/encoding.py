@@ -36,12 +36,15 @@ class Magic(IntEnum):
 
 
 WORD = 8
-_TENSOR = Struct("<Q8xQIBBH")  # magic, device, dimensions, then the type's code, bits and lanes
+_TENSOR = Struct("<QQQIBBH")  # magic, mark, device, dimensions, and the type's code, bits, lanes
+_BOOL = int.from_bytes(b"mpk-bool", "little")
+"""Marks the uint8 that was bool. DGL has no bool in files, and ignores this word of the header."""
 _CPU = 1
 _MAX_DIMENSIONS = 64
 
 # Each type's code in DLPack, and a NumPy type that can hold its bits.
 _TYPES = {
+    torch.bool: (1, "uint8"),
     torch.int8: (0, "int8"),
     torch.int16: (0, "int16"),
     torch.int32: (0, "int32"),
@@ -122,6 +125,8 @@ class Reader:
     def tensor(self) -> Tensor:
         dtype, array = self._typed_array()
         tensor = torch.from_numpy(array)
+        if dtype is torch.bool:
+            return tensor.bool()  # A view would keep a damaged byte that is neither 0 nor 1.
         return tensor if tensor.dtype is dtype else tensor.view(dtype)
 
     def ids(self) -> np.ndarray:
@@ -170,13 +175,14 @@ class Reader:
 @lru_cache
 def _decode_tensor_header(header: bytes) -> tuple[torch.dtype, np.dtype, Struct]:
     """A tensor's type, its NumPy type, and the layout of the shape and size that follow."""
-    magic, _, dims, code, bits, lanes = _TENSOR.unpack(header)
+    magic, mark, _, dims, code, bits, lanes = _TENSOR.unpack(header)
     if magic != Magic.TENSOR:
         raise _bad_magic(Magic.TENSOR)
     if dims > _MAX_DIMENSIONS:
         raise DGLError(f"a tensor has {dims} dimensions")
     for dtype, (its_code, numpy_type) in _TYPES.items():
-        if (code, bits, lanes) == (its_code, 8 * dtype.itemsize, 1):
+        is_marked_right = (mark == _BOOL) == (dtype is torch.bool)
+        if is_marked_right and (code, bits, lanes) == (its_code, 8 * dtype.itemsize, 1):
             return dtype, np.dtype(numpy_type), Struct(f"<{dims + 1}Q")
     raise DGLError(f"a tensor has an unknown type: code {code}, {lanes} x {bits} bits")
 
@@ -204,7 +210,7 @@ class Writer:
             write(value)
 
     def tensor(self, value: Tensor) -> None:
-        dtype = torch.uint8 if value.dtype == torch.bool else value.dtype  # as DGL stores masks
+        dtype = value.dtype
         if not value.is_contiguous():
             check_room(value.nbytes, "a dense copy of a tensor")
         if not has_memory(value):  # torch 2.6 turns its lazy zeros into garbage in NumPy.
@@ -230,7 +236,8 @@ class Writer:
 
 @lru_cache(maxsize=4096)
 def _tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
-    header = _TENSOR.pack(Magic.TENSOR, _CPU, len(shape), _TYPES[dtype][0], 8 * dtype.itemsize, 1)
+    mark, code = _BOOL if dtype is torch.bool else 0, _TYPES[dtype][0]
+    header = _TENSOR.pack(Magic.TENSOR, mark, _CPU, len(shape), code, 8 * dtype.itemsize, 1)
     return header + pack(f"<{len(shape) + 1}Q", *shape, math.prod(shape) * dtype.itemsize)
 
 
@@ -238,5 +245,5 @@ def _check_field(name: object, value: Tensor) -> None:
     if not isinstance(name, str):
         raise DGLError(f"{name!r} cannot be stored, since its name is not a string")
     check_values(value, f"{name!r} cannot be stored: it")
-    if value.dtype not in _TYPES and value.dtype != torch.bool:
+    if value.dtype not in _TYPES:
         raise DGLError(f"{name!r} cannot be stored, since the format has no {value.dtype}")

@@ -74,7 +74,7 @@ def _write(writer: Writer, shard: Shard) -> None:
 
 def write_table(writer: Writer, table: Table) -> None:
     writer.string(table.name)
-    write_fields(writer, table)  # which stores bool as uint8
+    write_fields(writer, table)
     writer.many(writer.string, [name for name, x in table.fields.items() if x.dtype == torch.bool])
 
 
@@ -97,8 +97,8 @@ def _read(reader: Reader, part: int, num_parts: int) -> Shard:
 def _read_table(reader: Reader, kind: Kind, count: int) -> Table:
     table = new_table(kind, reader.string(), count, reader.fields())
     for name in reader.many(Reader.string):
-        if table.read(name).dtype != torch.uint8:
-            raise DGLError(f"the mask {name!r} is not stored as uint8")
+        if table.read(name).dtype not in (torch.bool, torch.uint8):  # Older files have no mark.
+            raise DGLError(f"the mask {name!r} is not stored as bytes")
         table.fields[name] = table.read(name).bool()
     return table
 

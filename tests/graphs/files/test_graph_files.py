@@ -112,11 +112,23 @@ def test_every_type_keeps_its_bits(dtype, dgl, path):
         assert torch.equal(loaded.view(torch.uint8), bits)
 
 
-def test_bool_becomes_uint8_as_in_dgl(dgl, path):
-    for library in (mp, dgl):
-        library.save_graphs(path, library.graph(([0], [1])), {"mask": torch.tensor([True, False])})
-        expected = {"mask": torch.tensor([1, 0], dtype=torch.uint8)}
-        torch.testing.assert_close(load_labels(path), expected)
+def test_a_mask_comes_back_as_bool(path):
+    g, fields = mp.graph(([0], [1])), {"mask": torch.tensor([True, False])}
+    fields["bytes"] = fields["mask"].to(torch.uint8)
+    g.ndata.update(fields)
+    mp.save_graphs(path, g, fields)
+    (loaded,), labels = mp.load_graphs(path)
+    torch.testing.assert_close([dict(loaded.ndata), labels], [fields, fields])
+
+
+def test_a_mask_is_uint8_if_dgl_writes_or_reads_it(dgl, path):
+    mask = torch.tensor([True, False])
+    for writer, reader in ((mp, dgl), (dgl, mp)):
+        g = writer.graph(([0], [1]))
+        g.ndata["mask"] = mask
+        writer.save_graphs(path, g, {"mask": mask})
+        (loaded,), labels = reader.load_graphs(path)
+        torch.testing.assert_close([loaded.ndata["mask"], labels["mask"]], [mask.byte()] * 2)
 
 
 def test_any_layout_is_stored_by_value(path):
