@@ -51,7 +51,7 @@ class EdgeList(NamedTuple):
     dst: Tensor
     num_src: int
     num_dst: int
-    is_int32: bool  # whether they came as int32 tensors
+    is_int32: bool | None  # whether they came as int32 tensors, or None if not as tensors
 
     @classmethod
     def checked(
@@ -59,7 +59,8 @@ class EdgeList(NamedTuple):
     ) -> Self:
         """``data`` is as for ``graph``. In a ``square`` matrix, offsets count the columns too."""
         form, arrays = _parse(data)
-        is_int32 = all(getattr(array, "dtype", None) is torch.int32 for array in arrays[:2])
+        dtypes = {array.dtype if isinstance(array, Tensor) else None for array in arrays[:2]}
+        is_int32 = None if dtypes == {None} else dtypes == {torch.int32}
         if form != "coo":
             rows, columns, num_rows = _expand(*arrays)
             count = num_src if form == "csr" else num_dst
@@ -81,7 +82,7 @@ class EdgeList(NamedTuple):
 def idtype_for(lists: Iterable[EdgeList], idtype: torch.dtype | None) -> torch.dtype:
     if idtype is not None:
         return checked_idtype(idtype)
-    return torch.int32 if all(edges.is_int32 for edges in lists) else torch.int64
+    return torch.int32 if {edges.is_int32 for edges in lists} - {None} == {True} else torch.int64
 
 
 def checked_count(count: Any, what: str) -> int:

@@ -31,6 +31,7 @@ def heterograph(
         data_dict: From each ``(source type, edge type, destination type)`` to its edges, in any
             form that ``graph`` takes. Each node type numbers its nodes from 0.
         num_nodes_dict: The count of each node type. By default, one more than its largest id.
+        idtype: By default int32 if some ids are tensors and all those are int32, and else int64.
     """
     counts = {None: _checked_counts(num_nodes_dict, "num_nodes_dict")}
     return _build(data_dict, (None, None), counts, idtype).to(device)

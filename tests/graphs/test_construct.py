@@ -153,3 +153,14 @@ def test_self_loops_never_change_the_type_of_a_field(g):
         g.add_self_loop(fill_data="mean")
     assert g.add_self_loop(["w"], "mean").edata["id"].dtype == torch.int64
     assert g.add_self_loop(fill_data="max").edata["id"][6] == 2**40 + 5
+
+
+@pytest.mark.parametrize("make", [mp.heterograph, mp.create_block])
+@pytest.mark.parametrize("name", ["before", "later"])
+@pytest.mark.parametrize(
+    ("others", "idtype"),
+    [(([0], [1]), torch.int32), (([], []), torch.int32), ((torch.tensor([0]),) * 2, torch.int64)],
+)
+def test_only_tensors_decide_the_id_type(make, name, others, idtype):
+    ids = torch.tensor([0, 1], dtype=torch.int32)
+    assert make({("a", "int32", "b"): (ids, ids), ("a", name, "b"): others}).idtype == idtype
