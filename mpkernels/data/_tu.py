@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from mpkernels._files.atomic import Filename
 from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform
 from mpkernels.data._files import fetch, reading
+from mpkernels.data._splits import Subset
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 
@@ -64,8 +66,12 @@ class TUDataset:
     def __len__(self) -> int:
         return len(self.graph_lists)
 
-    def __getitem__(self, idx: int) -> tuple[DGLGraph, torch.Tensor]:
-        """A graph, after `transform`, and its label."""
+    def __getitem__(self, idx: Any) -> Any:
+        """A graph, after `transform`, and its label. A slice, indices or a mask give a `Subset`."""
+        if isinstance(idx, torch.Tensor):
+            idx = int(idx) if idx.numel() == 1 else idx.tolist()
+        if isinstance(idx, slice) or np.ndim(idx) == 1:
+            return Subset(self, np.arange(len(self))[idx])
         g = self.graph_lists[idx]
         return g if self._transform is None else self._transform(g), self.graph_labels[idx]
 

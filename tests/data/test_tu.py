@@ -1,6 +1,7 @@
 import pickle
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 
@@ -27,6 +28,19 @@ def test_members_labels_and_fields(root):
     assert graphs[2].ndata["node_labels"].tolist() == [[1], [1], [0]]
     assert graphs[1].ndata["node_attr"].tolist() == [[3.5, -3]]
     assert graphs[0].edata["edge_labels"].tolist() == [[1], [0], [3], [2]]
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [slice(1, None), [1, -1], range(1, 3), np.array([1, 2]), torch.arange(3) > 0],
+    ids=["slice", "list", "range", "array", "mask"],
+)
+def test_several_indices_give_a_subset(chosen, root):
+    tiny.write_tu(root)
+    dataset = TUDataset("TINY", transform=mpkernels.add_self_loop)
+    assert [(g.num_edges(), int(label)) for g, label in dataset[chosen]] == [(1, 0), (5, 1)]
+    assert [len(dataset[:]), len(dataset[chosen][:1]), len(dataset[[]])] == [3, 1, 0]
+    assert dataset[torch.tensor([2])][0].num_edges() == 5
 
 
 def test_regression(root):
