@@ -8,6 +8,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
+from mpkernels.nn._shared import in_dtype_of
 
 
 class RadialPooling(nn.Module):
@@ -70,7 +71,7 @@ class AtomicConv(nn.Module):
         """
         check_node_features(graph, feat)
         check_shape("distances", distances, graph.num_edges(), "edges", 1)
-        filters = self.radial_pooling(distances).permute(1, 2, 0)
+        filters = in_dtype_of(feat, self.radial_pooling(distances), "distances").permute(1, 2, 0)
         if self.features_to_use is not None:
             check_matrix("feat", feat, 1)
             feat = (feat == self.features_to_use).to(filters.dtype)

@@ -25,8 +25,10 @@ from mpkernels.nn._shared import (
     Transform,
     degree_scale,
     finish,
+    in_dtype_of,
     is_unmodified,
     reduce_neighbours,
+    zero_biases,
 )
 
 
@@ -64,8 +66,7 @@ class SGConv(NeedsInEdges):
     def reset_parameters(self) -> None:
         """Draws a Glorot-uniform weight and zeroes the bias."""
         nn.init.xavier_uniform_(self.fc.weight)
-        if self.fc.bias is not None:
-            nn.init.zeros_(self.fc.bias)
+        zero_biases(self.fc)
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``A`` holds ``edge_weight``."""
@@ -116,11 +117,15 @@ class TAGConv(nn.Module):
         self._in_feats, self._out_feats, self._k = in_feats, out_feats, k
         self._activation = activation
         self.lin = nn.Linear((k + 1) * in_feats, out_feats, bias)
+        self._is_new = True
         self.reset_parameters()
+        del self._is_new
 
     def reset_parameters(self) -> None:
-        """Draws a Glorot-normal weight."""
+        """Draws a Glorot-normal weight and zeroes the bias. A new layer has torch's random bias."""
         nn.init.xavier_normal_(self.lin.weight, nn.init.calculate_gain("relu"))
+        if not hasattr(self, "_is_new"):
+            zero_biases(self.lin)
 
     def forward(self, graph: DGLGraph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """Maps ``[nodes, in_feats]`` to ``[nodes, out_feats]``. ``A`` holds ``edge_weight``."""
@@ -241,7 +246,7 @@ class APPNPConv(ChangedInDGL):
             keeps_all = is_unmodified(drop, nn.Dropout) and not (drop.training and drop.p)
             weight = None if keeps_all else src.new_ones(graph.num_edges())
         else:
-            weight = normalised(graph, edge_weight)
+            weight = in_dtype_of(feat, normalised(graph, edge_weight), "edge_weight")
             src = dst = weight.new_ones(())
         rows = feat * src
         teleport, scale = self._alpha * rows, (1 - self._alpha) * src * dst

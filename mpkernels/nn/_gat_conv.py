@@ -10,7 +10,7 @@ from mpkernels._errors import DGLError
 from mpkernels.nn._attention import AttentionLayer
 from mpkernels.nn._checks import check_rows
 from mpkernels.nn._features import Features
-from mpkernels.nn._shared import Transform, finish, init_glorot
+from mpkernels.nn._shared import Transform, finish, in_dtype_of, init_glorot, zero_biases
 
 
 class GATConv(AttentionLayer):
@@ -61,8 +61,7 @@ class GATConv(AttentionLayer):
         """Draws Glorot-normal weights and zeroes the bias."""
         projections = [self.fc] if hasattr(self, "fc") else [self.fc_src, self.fc_dst]
         init_glorot(*projections, self.attn_l, self.attn_r, self.res_fc)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        zero_biases(self)
 
     def forward(
         self,
@@ -84,6 +83,7 @@ class GATConv(AttentionLayer):
                     "edge_weight needs one number an edge, "
                     f"but has shape {tuple(edge_weight.shape)}"
                 )
+            edge_weight = in_dtype_of(z_src, edge_weight, "edge_weight")
         # A score is the sum of a term from each end, so these are computed once for each node.
         if z_dst is z_src:
             q, k = _score_terms(z_src, self.attn_r, self.attn_l)

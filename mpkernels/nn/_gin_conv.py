@@ -10,7 +10,7 @@ from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_edge_rank, check_input, check_no_message, check_rows
 from mpkernels.nn._features import Features, split_features
 from mpkernels.nn._old_pickles import ChangedInDGL
-from mpkernels.nn._shared import Transform, finish, reduce_neighbours
+from mpkernels.nn._shared import Transform, finish, in_dtype_of, reduce_neighbours
 
 
 class GINConv(ChangedInDGL):
@@ -75,6 +75,7 @@ class GINEConv(nn.Module):
         src, dst = _alike_features(graph, node_feat)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
         check_edge_rank("edge_feat", edge_feat, src)
+        edge_feat = in_dtype_of(src, edge_feat, "edge_feat")
         received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
         return finish(_update(self, received, dst), self.apply_func)
 

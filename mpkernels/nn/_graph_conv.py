@@ -9,7 +9,14 @@ from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_width
 from mpkernels.nn._features import Features, source_features
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import NeedsInEdges, Transform, degree_scale, finish, reduce_neighbours
+from mpkernels.nn._shared import (
+    NeedsInEdges,
+    Transform,
+    degree_scale,
+    finish,
+    reduce_neighbours,
+    zero_biases,
+)
 
 # For each norm, the powers of the source's out-degree and of the destination's in-degree.
 _POWERS = {"both": (-0.5, -0.5), "left": (-1.0, 0.0), "right": (0.0, -1.0), "none": (0.0, 0.0)}
@@ -54,8 +61,7 @@ class GraphConv(NeedsInEdges):
         """Draws a Glorot-uniform weight and zeroes the bias."""
         if self.weight is not None:
             nn.init.xavier_uniform_(self.weight)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        zero_biases(self)
 
     def forward(
         self,

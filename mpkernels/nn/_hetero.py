@@ -10,7 +10,7 @@ from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import checked_graph
-from mpkernels._graphs.storage import missing
+from mpkernels._graphs.storage import Canonical, missing
 from mpkernels._passing.multi_update import CROSS_REDUCERS
 from mpkernels._primitives.compute import check_field
 from mpkernels.nn._checks import check_dense_or_sparse, check_input
@@ -66,13 +66,14 @@ class HeteroGraphConv(ChangedInDGL):
         self,
         g: DGLGraph,
         inputs: _ByNodeType | tuple[_ByNodeType, _ByNodeType],
-        mod_args: Mapping[str, tuple[Any, ...]] | None = None,
-        mod_kwargs: Mapping[str, Mapping[str, Any]] | None = None,
+        mod_args: Mapping[Any, tuple[Any, ...]] | None = None,
+        mod_kwargs: Mapping[Any, Mapping[str, Any]] | None = None,
     ) -> dict[str, Tensor]:
         """Maps features by node type, or a pair of such for sources and destinations, to new ones.
 
         A relation that lacks features at either end is left out, and so is a node type that no
-        relation reaches. ``mod_args`` and ``mod_kwargs`` hold more arguments by edge type's name.
+        relation reaches. ``mod_args`` and ``mod_kwargs`` hold more arguments for the layers, by
+        an edge type's name or its canonical triple.
         """
         results: dict[str, list[Tensor]] = {ntype: [] for ntype in checked_graph(g).dsttypes}
         sides = inputs if isinstance(inputs, tuple) and len(inputs) == 2 else (inputs, inputs)
@@ -81,16 +82,32 @@ class HeteroGraphConv(ChangedInDGL):
             for ntype in filter(results.__contains__, sources):
                 check_field(sources[ntype], ntype)
             destinations = {t: x[: g.num_dst_nodes(t)] for t, x in sources.items() if t in results}
-        for relation in g.canonical_etypes:
+        relations = g.canonical_etypes
+        args = self._by_relation("mod_args", mod_args, relations)
+        kwargs = self._by_relation("mod_kwargs", mod_kwargs, relations)
+        for relation in relations:
             src, name, dst = relation
             if src not in sources or dst not in destinations:
                 if src in sources and not (g.is_block or isinstance(inputs, tuple)):
                     raise missing("input for the node type", dst, destinations)
                 continue
-            args, kwargs = (mod_args or {}).get(name, ()), (mod_kwargs or {}).get(name, {})
             layer, feat = _module(self.mods, relation, name), (sources[src], destinations[dst])
-            results[dst].append(layer(g[relation], feat, *args, **kwargs))
+            out = layer(g[relation], feat, *args.get(relation, ()), **kwargs.get(relation, {}))
+            results[dst].append(out)
         return {ntype: self._combine(parts, ntype) for ntype, parts in results.items() if parts}
+
+    def _by_relation(self, what: str, given: Any, relations: list[Canonical]) -> dict[Any, Any]:
+        """Each relation's entry. As in ``mods``, a triple comes before a name."""
+        if not given:
+            return {}
+        known = {key for relation in relations for key in (relation[1], relation)}
+        for key in set(_by_type(what, given)) - known:
+            # A subgraph may lack an edge type that has a layer, under its name or its triple.
+            name = key[1] if isinstance(key, tuple) and len(key) == 3 else key
+            has_layer = any(text == name or f", {name!r}, " in text for text in self.mods)
+            if str(key) not in self.mods and (name in known or not has_layer):
+                raise DGLError(f"{what} has the key {key!r}, but the edge types are {relations}")
+        return {r: given[key] for r in relations for key in (r[1], r) if key in given}
 
     def _combine(self, parts: list[Tensor], ntype: str) -> Tensor:
         if callable(self.agg_fn):

@@ -9,7 +9,7 @@ from mpkernels._errors import DGLError
 from mpkernels.nn._checks import check_input, check_matrix, check_rows, check_width
 from mpkernels.nn._features import Features, source_features, split_features
 from mpkernels.nn._options import check_sizes, width_pair
-from mpkernels.nn._shared import Transform, is_unmodified, reduce_neighbours
+from mpkernels.nn._shared import Transform, is_unmodified, reduce_neighbours, zero_biases
 
 
 class NNConv(nn.Module):
@@ -51,8 +51,7 @@ class NNConv(nn.Module):
 
     def reset_parameters(self) -> None:
         """Draws a Glorot-normal residual and zeroes the bias. ``edge_func`` stays as it is."""
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        zero_biases(self)
         if isinstance(self.res_fc, nn.Linear):
             nn.init.xavier_normal_(self.res_fc.weight, nn.init.calculate_gain("relu"))
 

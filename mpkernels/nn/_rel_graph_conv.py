@@ -9,7 +9,14 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels.nn._checks import check_matrix, check_no_message, check_rows, sole_relation
 from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout
-from mpkernels.nn._shared import Transform, finish, is_unmodified, look_up, reduce_neighbours
+from mpkernels.nn._shared import (
+    Transform,
+    finish,
+    in_dtype_of,
+    is_unmodified,
+    look_up,
+    reduce_neighbours,
+)
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._matmul import checked_types, multiply_segments
@@ -86,7 +93,7 @@ class RelGraphConv(ChangedInDGL):
         check_matrix("feat", feat)
         if norm is not None:
             check_rows("norm", norm, adjacency.num_edges, "edges")
-            norm = norm[:, None] if norm.dim() == 1 else norm
+            norm = in_dtype_of(feat, norm[:, None] if norm.dim() == 1 else norm, "norm")
 
         if is_unmodified(self.linear_r, TypedLinear):
             out = self._aggregate(adjacency, feat, etypes, norm)

@@ -11,7 +11,14 @@ from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
 from mpkernels.nn._features import Features, destination_rows, split_features
 from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
-from mpkernels.nn._shared import Transform, degree_scale, finish, reduce_neighbours
+from mpkernels.nn._shared import (
+    Transform,
+    degree_scale,
+    finish,
+    in_dtype_of,
+    reduce_neighbours,
+    zero_biases,
+)
 
 
 class SAGEConv(ChangedInDGL):
@@ -59,15 +66,22 @@ class SAGEConv(ChangedInDGL):
             self.bias = nn.Parameter(torch.zeros(out_feats)) if bias else None
         else:
             self.fc_self = nn.Linear(dst_feats, out_feats, bias=bias)
+        self._is_new = True
         self.reset_parameters()
+        del self._is_new
 
     def reset_parameters(self) -> None:
-        """Draws Glorot-uniform dense weights, and gives the LSTM torch's default ones."""
+        """Draws Glorot-uniform dense weights, and gives the LSTM torch's default ones.
+
+        It zeroes the other biases, which in a new layer are torch's random ones.
+        """
         if self._aggre_type == "lstm":
             self.lstm.reset_parameters()
-        for name in ("fc_pool", "fc_self", "fc_neigh"):
-            if hasattr(self, name):
-                nn.init.xavier_uniform_(getattr(self, name).weight, nn.init.calculate_gain("relu"))
+        dense = [getattr(self, n) for n in ("fc_pool", "fc_self", "fc_neigh") if hasattr(self, n)]
+        for linear in dense:
+            nn.init.xavier_uniform_(linear.weight, nn.init.calculate_gain("relu"))
+        if not hasattr(self, "_is_new"):
+            zero_biases(self, *dense)
 
     def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         """Maps ``[sources, in_feats]`` to ``[destinations, out_feats]``.
@@ -117,7 +131,7 @@ class SAGEConv(ChangedInDGL):
         graph.srcdata["h"] = src
         message = fn.copy_u("h", "m")
         if edge_weight is not None:
-            graph.edata["w"] = edge_weight
+            graph.edata["w"] = in_dtype_of(src, edge_weight, "edge_weight")
             message = fn.u_mul_e("h", "w", "m")
         graph.update_all(message, lambda nodes: {"h": self.lstm(nodes.mailbox["m"])[0][:, -1]})
         return graph.dstdata["h"]

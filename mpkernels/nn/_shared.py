@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import TypeGuard, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import computed_type
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._primitives.compute import compute
+from mpkernels._primitives.compute import check_field, compute, converted
 from mpkernels._torch import has_hooks
 from mpkernels.nn._checks import check_in_degrees
 from mpkernels.nn._old_pickles import ChangedInDGL
@@ -48,7 +49,18 @@ def reduce_neighbours(
     """SpMM: reduces each destination's sources, times the edges' ``weight`` if there is one."""
     if weight is None:
         return compute(adjacency, "copy", reducer, ("u", feat, "feat"))
+    weight = in_dtype_of(feat, weight, name)
     return compute(adjacency, "mul", reducer, ("u", feat, "feat"), ("e", weight, name))
+
+
+def in_dtype_of(feat: Tensor, values: Tensor, name: str) -> Tensor:
+    """Values on the edges, such as NumPy's float64 weights, must not change the output's dtype."""
+    check_field(values, name)
+    if values.dtype is feat.dtype or not (values.is_floating_point() and feat.is_floating_point()):
+        return values
+    if values.dtype != torch.float64 and torch.is_autocast_enabled(feat.device.type):
+        return values  # The next layer takes either precision.
+    return converted(values, feat.dtype, name)
 
 
 def look_up(table: Tensor, checked_ids: Tensor) -> Tensor:
@@ -69,11 +81,17 @@ def degree_scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
 def init_glorot(*parts: nn.Module | Tensor | None) -> None:
     """Draws Glorot-normal values for tensors and for ``nn.Linear`` weights, and zeroes biases."""
     for part in parts:
-        if isinstance(part, nn.Linear) and part.bias is not None:
-            nn.init.zeros_(part.bias)
+        if isinstance(part, nn.Linear):
+            zero_biases(part)
         if isinstance(part, nn.Linear | Tensor):
             weight = part if isinstance(part, Tensor) else part.weight
             nn.init.xavier_normal_(weight, nn.init.calculate_gain("relu"))
+
+
+def zero_biases(*modules: nn.Module | None) -> None:
+    for module in modules:
+        if isinstance(bias := getattr(module, "bias", None), Tensor):
+            nn.init.zeros_(bias)
 
 
 def finish(out: Tensor, *steps: Transform | None) -> Tensor:

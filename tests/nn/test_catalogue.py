@@ -13,7 +13,19 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import mpkernels as mp
 from mpkernels import DGLError, nn
-from tests.nn.catalogue import ALLOW, CASES, edges, etypes, make_graph, name_of, nodes, ntypes
+from tests.nn.catalogue import (
+    ALLOW,
+    CASES,
+    Case,
+    edges,
+    etypes,
+    make_graph,
+    name_of,
+    nodes,
+    ntypes,
+    positive,
+    weighted,
+)
 
 ONE_OF_EACH = list({case.name: case for case in CASES if "plain" in case.graphs}.values())
 every_layer = pytest.mark.parametrize("case", ONE_OF_EACH, ids=name_of)
@@ -259,3 +271,53 @@ ZEROS, BLOCK = torch.zeros(3, dtype=torch.int64), mp.create_block(([0, 1, 2], [0
 def test_bad_arguments(call, message):
     with pytest.raises(DGLError, match=message):
         call(mp.graph(([0, 1, 2], [1, 2, 0])), torch.ones(3, 4))
+
+
+ATTENTION = [
+    Case(name, (4, 3, 2, 0.0, 0.0, 0.2, True), inputs, options=ALLOW)
+    for name, inputs in [("GATConv", weighted), ("GATv2Conv", lambda g: (g, nodes(g)))]
+]
+RESETTABLE = [
+    case for case in CASES + ATTENTION if hasattr(getattr(nn, case.name), "reset_parameters")
+]
+
+
+@pytest.mark.parametrize("case", {repr(c[:2]): c for c in RESETTABLE}.values(), ids=name_of)
+def test_a_reset_keeps_nothing_that_was_trained(case):
+    layer = case.build(mp)
+    for parameter in layer.parameters():
+        torch.nn.init.constant_(parameter, 7)
+    layer.reset_parameters()
+    kept = [name for name, parameter in layer.named_parameters() if (parameter == 7).any()]
+    users_own = "edge_func.", "norm.", "_activation."
+    assert [name for name in kept if not name.startswith(users_own)] == []
+
+
+ON_EDGES = {
+    "APPNPConv": (lambda: nn.APPNPConv(2, 0.1), ()),
+    "AtomicConv": (lambda: nn.AtomicConv(*torch.ones(3, 2)), (1,)),
+    "GATConv": (lambda: nn.GATConv(4, 3, 2, **ALLOW), ()),
+    "GINConv": (nn.GINConv, ()),
+    "GINEConv": (nn.GINEConv, (4,)),
+    "GraphConv": (lambda: nn.GraphConv(4, 3, **ALLOW), ()),
+    "NNConv": (lambda: nn.NNConv(4, 3, torch.nn.Identity()), (12,)),
+    "RelGraphConv": (lambda: nn.RelGraphConv(4, 3, 3, "basis", 1), (1,)),
+    "SAGEConv gcn": (lambda: nn.SAGEConv(4, 3, "gcn"), ()),
+    "SAGEConv lstm": (lambda: nn.SAGEConv(4, 3, "lstm"), ()),
+    "SAGEConv mean": (lambda: nn.SAGEConv(4, 3, "mean"), ()),
+    "SGConv": (lambda: nn.SGConv(4, 3, **ALLOW), ()),
+    "TAGConv": (lambda: nn.TAGConv(4, 1), ()),
+}
+
+
+@pytest.mark.parametrize("name", ON_EDGES)
+@pytest.mark.parametrize("dtypes", [("float32", "float64"), ("bfloat16", "float32")], ids=str)
+def test_wider_edge_weights_leave_the_outputs_dtype(name, dtypes, g):
+    (make, shape), (narrow, wide) = ON_EDGES[name], (getattr(torch, dtype) for dtype in dtypes)
+    layer, x = make().to(narrow), nodes(g).to(narrow)
+    between = {"GraphConv": [None], "RelGraphConv": [etypes(g)]}.get(name, [])
+    weights = positive(g.num_edges(), *shape)
+    out = layer(g, x, *between, weights.to(narrow).to(wide))
+    tolerance = {"atol": 0.05, "rtol": 0.05} if narrow is torch.bfloat16 else {}
+    assert_close(out, layer(g, x, *between, weights.to(narrow)), **tolerance)
+    assert torch.autograd.grad(out.sum(), weights)[0].any()

@@ -60,6 +60,10 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
         for layer in (ours, theirs):
             torch.manual_seed(5)
             layer.reset_parameters()
+        if case.name in ("SAGEConv", "TAGConv"):  # DGL keeps their dense layers' biases.
+            for child in theirs.children():
+                if isinstance(child, torch.nn.Linear) and child.bias is not None:
+                    torch.nn.init.zeros_(child.bias)
         assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
     theirs.load_state_dict(ours.state_dict(), strict=True)
 

@@ -153,3 +153,39 @@ def test_pooling_never_shows_its_input_to_others_who_hold_the_graph(graph):
     with Onlooker():
         nn.SumPooling()(graph, torch.ones(4, 2, device=graph.device))
     assert seen and not any(seen)
+
+
+PLAYS, LIKES = ("user", "plays", "game"), ("user", "likes", "game")
+
+
+def shop_with(layers_by, **arguments):
+    """The weights with which the bot's edge and the user's reach the game."""
+    g = mp.heterograph({PLAYS: ([0], [0]), ("bot", "plays", "game"): ([0], [0])})
+    layers = {key: nn.GraphConv(1, 1, "none", False, False) for key in layers_by}
+    inputs = dict.fromkeys(g.ntypes, torch.ones(1, 1))
+    return nn.HeteroGraphConv(layers, "stack")(g, inputs, **arguments)["game"].flatten()
+
+
+@pytest.mark.parametrize(
+    ("weights", "want"),
+    [({PLAYS: 2}, [1, 2]), ({"plays": 3}, [3, 3]), ({PLAYS: 2, "plays": 3}, [3, 2])],
+)
+def test_a_relations_arguments_go_by_its_name_or_its_triple(weights, want):
+    weights = {key: torch.tensor([float(weight)]) for key, weight in weights.items()}
+    kwargs = {key: {"edge_weight": weight} for key, weight in weights.items()}
+    args = {key: (None, weight) for key, weight in weights.items()}
+    assert shop_with(["plays"], mod_kwargs=kwargs).tolist() == want
+    assert shop_with(["plays"], mod_args=args).tolist() == want
+
+
+@pytest.mark.parametrize("argument", ["mod_args", "mod_kwargs"])
+@pytest.mark.parametrize("key", ["play", ("usr", "plays", "game"), PLAYS[:2], "likes"])
+def test_arguments_for_an_unknown_relation_are_refused(argument, key):
+    with pytest.raises(DGLError, match=f"{argument} has the key"):
+        shop_with(["plays"], **{argument: {key: {}}})
+
+
+@pytest.mark.parametrize("layer_key", ["likes", LIKES])
+@pytest.mark.parametrize("key", ["likes", LIKES])
+def test_arguments_for_a_relation_that_this_graph_lacks(layer_key, key):
+    assert shop_with(["plays", layer_key], mod_kwargs={key: {}}).tolist() == [1, 1]
