@@ -9,11 +9,10 @@ import pandas as pd
 SEPARATORS = ["::", "\t", ";", ","]
 # Eighteen digits fit in int64. An exponent means that a spreadsheet has rounded the number.
 WHOLE = r"\d{1,18}(?:\.0)?"
-# The columns in their usual order: what a header may call each, what it holds, and that in words.
+# The columns that are used: what a header may call each, what it holds, and that in words.
 COLUMNS = {
     "user": (r"user(id)?", WHOLE, "a whole number"),
     "item": (r"(movie|item)(id)?", WHOLE, "a whole number"),
-    "rating": (r"rating", r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?", "a number"),
     "timestamp": (r"time(stamp)?", f"-?{WHOLE}", "a whole number of seconds"),
 }
 
@@ -34,13 +33,12 @@ def read_ratings(path: Path) -> pd.DataFrame:
         if row := re.search(r"string starting at row (\d+)", problem):  # pandas counts these from 0
             problem = f"line {int(row[1]) + 1}: a quote is never closed"
         raise RatingsError(f"{path}: {problem}") from error
-    wanted = cells[["user", "item", "timestamp"]]
-    return wanted.replace(r"\..*", "", regex=True).astype("int64").reset_index(drop=True)
+    return cells.replace(r"\..*", "", regex=True).astype("int64").reset_index(drop=True)
 
 
 def read_cells(text: str) -> pd.DataFrame:
     """The rows that are not empty, as text, indexed by their line numbers."""
-    first = re.search(r"^.*\w.*", text, re.MULTILINE)
+    first = re.search(r'^(?!"?sep=).*\w.*', text, re.MULTILINE)  # Excel's sep= line is no row.
     if first is None:
         raise RatingsError("there are no ratings")
     skipped = text.count("\n", 0, first.start())
@@ -65,16 +63,17 @@ def read_cells(text: str) -> pd.DataFrame:
 
 
 def named_columns(cells: pd.DataFrame) -> pd.DataFrame:
-    """The four columns: by the names in the header, or else in their usual order."""
+    """The columns by the names in the header, or else around the rating, which is the third."""
     top = cells.iloc[0]
     names = top.str.lower().str.replace(r"[\W_]", "", regex=True)
     found = [names.index[names.str.fullmatch(name)] for name, _, _ in COLUMNS.values()]
     if all(len(places) == 1 for places in found):
         cells = cells.iloc[1:, [places[0] for places in found]]
     else:
-        cells = cells.loc[:, (cells != "").any()]
-        if cells.shape[1] != len(COLUMNS) or not top.str.fullmatch(WHOLE).any():
+        filled = cells.columns[(cells != "").any()]
+        if filled[-1] - filled[0] != 3 or not top.str.fullmatch(WHOLE).any():
             raise not_a_start(top.name, " ".join(top))
+        cells = cells[[filled[0], filled[0] + 1, filled[-1]]]
     if cells.empty:
         raise RatingsError("there is a header, but no ratings")
     return cells.set_axis(list(COLUMNS), axis=1)

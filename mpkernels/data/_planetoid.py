@@ -15,6 +15,7 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._files.atomic import Filename
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import fetch, reading
+from mpkernels.data._text import read_numbers
 from mpkernels.transforms import reorder_graph
 
 URL = "https://github.com/kimiyoung/planetoid/raw/master/data"
@@ -110,7 +111,8 @@ class _AllowListUnpickler(pickle.Unpickler):
 def _read(path: Path) -> Any:
     with reading(path):
         if path.suffix == ".index":
-            return np.array(path.read_text(encoding="utf-8-sig").split(), dtype=np.int64)
+            with path.open(encoding="utf-8-sig") as text:
+                return read_numbers(text, whole=True).flatten()
         with path.open("rb") as file:
             content = _AllowListUnpickler(file, encoding="latin1").load()
         if scipy.sparse.issparse(content):

@@ -2,8 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,6 +17,7 @@ from mpkernels._graphs.storage import NID
 from mpkernels.data._dataset import Transform
 from mpkernels.data._files import fetch, reading
 from mpkernels.data._splits import Subset
+from mpkernels.data._text import read_numbers
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 
@@ -89,23 +89,15 @@ def _read_tables(path: Path, name: str) -> Tables:
         members = {PurePosixPath(member).name: member for member in archive.namelist()}
         for table in TABLES:
             if (file := f"{name}_{table}.txt") in members:
-                dtype = np.float64 if table.endswith("attributes") else np.int64
                 with io.TextIOWrapper(archive.open(members[file]), "utf-8-sig") as text:
-                    tables[table] = _matrix(text, dtype, file)
+                    try:
+                        rows = read_numbers(text, whole=not table.endswith("attributes"))
+                    except ValueError as error:
+                        raise ValueError(f"in {file}, {error}") from error
+                tables[table] = torch.from_numpy(rows)
             elif table in ("A", "graph_indicator"):
                 raise ValueError(f"it holds no {file}")
     return tables
-
-
-def _matrix(text: Iterable[str], dtype: type, file: str) -> torch.Tensor:
-    lines = filter(str.strip, text)
-    try:
-        if (first := next(lines, None)) is None:
-            raise ValueError("there are no lines")
-        rows = chain([first], lines)
-        return torch.from_numpy(np.loadtxt(rows, dtype, comments=None, delimiter=",", ndmin=2))
-    except ValueError as error:
-        raise ValueError(f"in {file}, {str(error).rstrip('.')}") from error
 
 
 def _targets(tables: Tables) -> tuple[torch.Tensor, int | None]:
@@ -120,12 +112,11 @@ def _targets(tables: Tables) -> tuple[torch.Tensor, int | None]:
 
 def _split(tables: Tables, num_graphs: int) -> list[DGLGraph]:
     """Cut the one big graph that the tables describe into its members."""
-    owner = _ids(tables, "graph_indicator", num_graphs)[:, 0]
-    if tables["A"].shape[1] != 2:
-        raise ValueError(f"a line of A must hold 2 ids, but holds {tables['A'].shape[1]}")
-    src, dst = _ids(tables, "A", len(owner)).T
-    if len(crossing := (owner[src] != owner[dst]).nonzero()):
-        raise ValueError(f"line {int(crossing[0]) + 1} of A joins two different graphs")
+    (owner,) = _ids(tables, "graph_indicator", 1, num_graphs)
+    src, dst = _ids(tables, "A", 2, len(owner))
+    if (crossing := owner[src] != owner[dst]).any():
+        edge = tables["A"][crossing][0].tolist()
+        raise ValueError(f"the edge {edge} of A joins two different graphs")
     node_fields = _fields(tables, NODE_FIELDS, len(owner))
     edge_fields = _fields(tables, EDGE_FIELDS, len(src))
 
@@ -142,12 +133,14 @@ def _split(tables: Tables, num_graphs: int) -> list[DGLGraph]:
     return graphs
 
 
-def _ids(tables: Tables, table: str, limit: int) -> torch.Tensor:
-    """A table of ids from 1 to `limit`, as ids from 0."""
+def _ids(tables: Tables, table: str, width: int, limit: int) -> torch.Tensor:
+    """The columns of a table of ids from 1 to `limit`, as ids from 0."""
     ids = tables[table]
+    if ids.shape[1] != width:
+        raise ValueError(f"each line of {table} holds {ids.shape[1]} ids, but must hold {width}")
     if len(stray := ids[(ids < 1) | (ids > limit)]):
         raise ValueError(f"{table} holds the id {int(stray[0])}, outside 1 to {limit}")
-    return ids - 1
+    return ids.T - 1
 
 
 def _fields(tables: Tables, names: dict[str, str], num_rows: int) -> Tables:

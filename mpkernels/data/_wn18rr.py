@@ -10,11 +10,15 @@ from mpkernels._conversion.construct import graph
 from mpkernels._files.atomic import Filename
 from mpkernels.data._dataset import SingleGraphDataset, Transform
 from mpkernels.data._files import fetch, reading
+from mpkernels.data._text import table_lines
 
 URL = (
     "https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/master/WN18RR/original"
 )
 _FILES = {"train_mask": "train.txt", "val_mask": "valid.txt", "test_mask": "test.txt"}
+# What a header may call the heads, the tails and the relations.
+_NAMES = "head h subject s source src", "tail t object o target dst", "relation r predicate p rel"
+_HEADER = {name: role for role, names in enumerate(_NAMES) for name in names.split()}
 
 
 class WN18RRDataset(SingleGraphDataset):
@@ -50,14 +54,22 @@ class WN18RRDataset(SingleGraphDataset):
 
 def _read(path: Path) -> np.ndarray:
     """The heads, the tails and the relations of a file's triples."""
-    triples = []
-    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
-        for line, row in enumerate(csv.reader(file, delimiter="\t"), 1):
+    triples, columns = [], [0, 2, 1]
+    with reading(path), path.open(encoding="utf-8-sig") as file:
+        separator, rows = table_lines(file, "\t;,")
+        for number, line in rows:
+            (row,) = csv.reader([line.strip()], delimiter=separator or " ", skipinitialspace=True)
             cells = [cell.strip() for cell in row]
-            if len(cells) == 3 and all(cells):
-                triples.append(cells)
-            elif any(cells):
-                raise ValueError(f"line {line} is not a head, a relation and a tail between tabs")
+            if len(cells) != 3 or not all(cells):
+                raise ValueError(f"line {number} is not a head, a relation and a tail between tabs")
+            roles = [_HEADER.get(cell.lower().removesuffix("_id")) for cell in cells]
+            if set(roles) == {0, 1, 2}:
+                columns = list(map(roles.index, range(3)))
+            else:
+                triples.append([cells[column] for column in columns])
         if not triples:
-            raise ValueError("there are no lines")
-    return np.array(triples).T[[0, 2, 1]]
+            raise ValueError("there is a header, but no triples")
+        first, *others = (head.isdigit() for head, _, _ in triples)
+        if others and all(others) and not first:  # WordNet's senses are numbers.
+            raise ValueError(f"{triples[0][0]!r} starts neither a triple nor a known header")
+    return np.array(triples).T

@@ -1,4 +1,5 @@
 import pickle
+import re
 import zipfile
 
 import numpy as np
@@ -56,11 +57,24 @@ def test_transform_survives_pickling(root):
     assert [g.num_edges() for g, _ in dataset] == [7, 1, 5]
 
 
-@pytest.mark.parametrize(("start", "line_end"), [("", "\r\n"), ("", "\r"), ("\ufeff", "\n \n")])
-def test_tables_saved_by_another_editor(start, line_end, root):
+SAVED_AGAIN = {
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "BOM and empty rows": lambda text: "\ufeff" + text.replace("\n", "\n \n,\n"),
+    "trailing commas": lambda text: text.replace("\n", ",\n"),
+    "tabs": lambda text: text.replace(", ", "\t"),
+    "spaces": lambda text: text.replace(", ", " "),
+    "Excel": lambda text: "sep=;\n" + text.replace(", ", ";"),
+    "floats": lambda text: re.sub(r"(?<![.\d])(\d+)(?![.\d])", r"\1.0", text),
+    "savetxt": lambda text: re.sub(r"[-.\d]+", lambda number: f"{float(number[0]):.18e}", text),
+}
+
+
+@pytest.mark.parametrize("change", SAVED_AGAIN.values(), ids=SAVED_AGAIN)
+def test_tables_saved_by_another_program(change, root):
     tiny.write_tu(root)
     expected = contents(TUDataset("TINY"))
-    tiny.write_tu(root, {k: start + v.replace("\n", line_end) for k, v in tiny.MOLECULES.items()})
+    tiny.write_tu(root, {table: change(text) for table, text in tiny.MOLECULES.items()})
     torch.testing.assert_close(contents(TUDataset("TINY")), expected)
 
 
@@ -69,12 +83,21 @@ def test_tables_saved_by_another_editor(start, line_end, root):
     [
         ({"A": None}, r"holds no TINY_A\.txt"),
         ({"graph_labels": None}, "neither graph_labels nor graph_attributes"),
-        ({"A": "1, 2\n2, x\n"}, r"TINY_A\.txt, could not convert string ' x'"),
+        ({"A": "1, 2\n2, x\n"}, r"TINY_A\.txt, line 2: could not convert string ' x'"),
+        ({"A": "\n1, 2\n\n\nx, 1\n2, 1\n"}, "line 5: could not convert string 'x'"),
+        ({"A": "1, 2\n\n2\n2, 1\n"}, "line 3: the number of columns changed from 2 to 1"),
+        ({"A": "1, 2\n\n2, 1.5\n2, 1\n"}, r"line 3: 1\.5 is not a whole number"),
+        ({"node_labels": "1\nnan\n"}, "line 2: nan is not a whole number"),
+        ({"node_attributes": "0,5;1,5\n"}, "line 1: could not convert string '0,5'"),
+        (
+            {"graph_indicator": "0, 1\n"},
+            "each line of graph_indicator holds 2 ids, but must hold 1",
+        ),
         ({"A": "\n"}, r"TINY_A\.txt, there are no lines"),
-        ({"A": "1, 2, 1\n"}, "a line of A must hold 2 ids, but holds 3"),
+        ({"A": "1, 2, 1\n"}, "each line of A holds 3 ids, but must hold 2"),
         ({"A": "1, 8\n"}, "A holds the id 8, outside 1 to 7"),
         ({"A": "0, 1\n"}, "A holds the id 0, outside 1 to 7"),
-        ({"A": "1, 2\n3, 4\n"}, "line 2 of A joins two different graphs"),
+        ({"A": "1, 2\n3, 4\n"}, r"the edge \[3, 4\] of A joins two different graphs"),
         ({"graph_labels": "1\n-1\n"}, "graph_indicator holds the id 3, outside 1 to 2"),
         ({"node_labels": "1\n2\n"}, "node_labels has 2 lines, where 7 are needed"),
     ],

@@ -17,8 +17,10 @@ def facts(dataset):
         tiny.FACTS,
         "\ufeff" + tiny.FACTS.replace("\n", " \r\n\r\n"),
         tiny.FACTS.replace("\t", " \t "),
+        "head\trelation\ttail\n" + tiny.FACTS,
+        "sep=,\nSubject,Object,Predicate\n01,1,is\n1,02,has\n",
     ],
-    ids=["plain", "from Windows", "padded"],
+    ids=["plain", "from Windows", "padded", "a header", "a header in another order"],
 )
 def test_each_line_is_an_edge(train, root):
     tiny.write_wn18rr(root, train)
@@ -31,4 +33,10 @@ def test_each_line_is_an_edge(train, root):
 def test_a_fact_that_lacks_a_part(train, root):
     tiny.write_wn18rr(root, train)
     with pytest.raises(DGLError, match=r"train\.txt"):
+        WN18RRDataset()
+
+
+def test_an_unknown_header_is_not_taken_for_a_triple(root):
+    tiny.write_wn18rr(root, "Kopf\tBeziehung\tZiel\n" + tiny.FACTS)
+    with pytest.raises(DGLError, match="'Kopf' starts neither a triple nor a known header"):
         WN18RRDataset()
