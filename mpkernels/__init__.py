@@ -3,6 +3,11 @@
 import importlib as _importlib
 import typing as _typing
 
+from mpkernels._run import run_if_asked as _run_if_asked
+
+_run_if_asked()  # before torch, whose import takes seconds that the program would spend again
+
+# ruff: noqa: E402
 from mpkernels import dataloading, function, init, nn, ops, sampling, transforms
 from mpkernels._backends.cpu.memory import empty_cache
 from mpkernels._conversion import pytree as _pytree  # noqa: F401  registers graphs for torch.export

@@ -1,7 +1,11 @@
 """Graphs to and from real DGL, which is imported only when it is needed."""
 
 import importlib
+import sys
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -60,10 +64,23 @@ def to_dgl(g: DGLGraph) -> Any:
 
 
 def import_real_dgl() -> Any:
+    """DGL 2 dies in its GraphBolt unless that was built for this torch, so it gets an empty one."""
+    if "dgl" not in sys.modules and (spec := find_spec("dgl")) and spec.origin:
+        forget_failed_import(keep="dgl.graphbolt")
+        library = f"libgraphbolt_pytorch_{torch.__version__.partition('+')[0]}.*"
+        folder = Path(spec.origin).with_name("graphbolt")
+        if folder.is_dir() and not any(folder.glob(library)):
+            sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
     dgl = importlib.import_module("dgl")
     if issubclass(dgl.DGLGraph, DGLGraph):
         raise DGLError("this needs real DGL, but in this process the name dgl is mpkernels")
     return dgl
+
+
+def forget_failed_import(keep: str = "") -> None:
+    """A failed import of DGL leaves the modules that it got through, and spoils the next."""
+    for name in [name for name in sys.modules if name.startswith("dgl.") and name != keep]:
+        del sys.modules[name]
 
 
 def edges_of(index: Any, etype: int) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """``python -m mpkernels run``, and the children of a process that has the name ``dgl``."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -9,7 +10,9 @@ from unittest import mock
 
 import pytest
 
-from mpkernels.__main__ import _python_options, main
+from mpkernels.__main__ import main
+from mpkernels._conversion.real_dgl import import_real_dgl
+from mpkernels._run import _python_options, run_if_asked
 
 ROOT = Path(__file__).parents[2]
 
@@ -119,7 +122,9 @@ if __name__ == "__main__":
     assert python(program, "program.py") == ["False True", "[2, 3] mpkernels mpkernels"]
 
 
-@pytest.mark.parametrize("arguments", [[], ["run"], ["walk"], ["info", "more"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["run"], ["run", "--plugin"], ["walk"], ["info", "more"]]
+)
 def test_a_wrong_command_gets_the_usage(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
@@ -131,3 +136,42 @@ def test_an_interpreter_that_would_ignore_the_name_is_refused(capsys):
     with flags, mock.patch("os.execv") as execv, pytest.raises(SystemExit, match="2"):
         main(["run", "program.py"])
     assert "-E and -I ignore" in capsys.readouterr().err and not execv.called
+
+
+def test_torch_is_not_imported_before_the_program_starts(python, tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    assert python("print('ran')", "-m", "mpkernels", "run", "program.py") == ["ran"]
+
+
+def test_another_packages_run_command_is_left_alone(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["-m", "run", "program.py"])
+    monkeypatch.setattr(sys, "orig_argv", ["python", "-m", "my_mpkernels", *sys.argv[1:]])
+    monkeypatch.setattr(os, "execv", lambda *_: pytest.fail("the process was taken over"))
+    run_if_asked()
+
+
+def test_the_plugin_imports_dgl_after_graphbolt_has_failed(without_dgl, tmp_path):
+    (tmp_path / "dgl/graphbolt").mkdir(parents=True)
+    (tmp_path / "dgl/__init__.py").write_text("from .base import *; from . import graphbolt")
+    (tmp_path / "dgl/base.py").write_text("class DGLGraph: pass")
+    (tmp_path / "dgl/graphbolt/__init__.py").write_text("raise FileNotFoundError('no library')")
+    sys.path.insert(0, str(tmp_path))
+    with pytest.raises(FileNotFoundError):
+        importlib.import_module("dgl")
+    dgl = import_real_dgl()
+    assert dgl.DGLGraph is dgl.base.DGLGraph
+
+
+def test_the_plugin_imports_real_dgl_unaided_and_children_inherit_it(python, dgl):
+    program = """
+import os, sys
+print("torch" in sys.modules)
+import torch
+from dgl.ops import copy_u_sum
+import dgl
+g = dgl.graph(([0], [1]))
+print(type(g).__module__, copy_u_sum(g, torch.tensor([3, 4])).tolist())  # DGL sums no integers.
+print(os.environ["PYTHONPATH"].split(os.pathsep)[0] in sys.path)
+"""
+    lines = python(program, "-m", "mpkernels", "run", "--plugin", "program.py")
+    assert lines == ["False", "dgl.heterograph [0, 3]", "True"]
