@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -31,6 +31,19 @@ _Cached = TypeVar("_Cached")
 _GATHERS_BEFORE_REORDERING = 8
 
 
+FORMATS = ("coo", "csr", "csc")
+
+
+class Formats(NamedTuple):
+    """Which sparse formats a user has ``allowed``, and which of them the edges were ``given`` in.
+
+    They decide what is reported and saved. Kernels build whichever CSR they need.
+    """
+
+    allowed: tuple[str, ...] = FORMATS
+    given: tuple[str, ...] = ("coo",)
+
+
 class Adjacency(Handled):
     """An immutable list of edges from ``num_src`` sources to ``num_dst`` destinations.
 
@@ -38,6 +51,7 @@ class Adjacency(Handled):
     see ``checked_ids``. Kernels index with them unchecked, so only copies may be handed out.
     """
 
+    formats = Formats()
     is_pinned = False  # An empty tensor never says that it is.
 
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
@@ -144,12 +158,14 @@ class Adjacency(Handled):
             # A kernel on the host would read a copy that is still under way.
             return ids.to(device, non_blocking=non_blocking and device.type != "cpu")
 
-        def moved() -> Adjacency:
-            copy = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
-            copy.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
-            return copy
+        return build_for_cache(self.copy, move)
 
-        return build_for_cache(moved)
+    def copy(self, move: Callable[[Tensor], Tensor]) -> Adjacency:
+        """The same edges, CSRs and formats, in the tensors that ``move`` gives."""
+        copy = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
+        copy.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
+        copy.formats = self.formats
+        return copy
 
     def reversed(self) -> Adjacency:
         """Every edge turned round. The CSRs built so far are shared."""

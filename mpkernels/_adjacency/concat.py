@@ -45,6 +45,7 @@ class Concatenation(Deferred):
         check_count(max(sources.total, destinations.total), "the nodes of a batch")
         check_count(edges.total, "the edges of a batch")
         self._set_counts((sources.total, destinations.total, edges.total), device)
+        self.formats = parts[0].formats
         self._parts: list[Adjacency] = parts
         self._nodes, self._edges = {"u": sources, "v": destinations}, edges
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, Formats
 from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._arguments import as_integer
 from mpkernels._dglgraph import DGLGraph
@@ -40,7 +40,7 @@ def graph(
         num_nodes = checked_count(num_nodes, "num_nodes")
     edges = EdgeList.checked(data, num_nodes, num_nodes, square=True)
     count = max(edges.num_src, edges.num_dst)
-    parts = homogeneous_parts(Adjacency(edges.src, edges.dst, count, count), {})
+    parts = homogeneous_parts(edges.adjacency(count, count), {})
     return DGLGraph._assemble(*parts, idtype_for([edges], idtype)).to(device)
 
 
@@ -51,6 +51,7 @@ class EdgeList(NamedTuple):
     dst: Tensor
     num_src: int
     num_dst: int
+    form: str
     is_int32: bool | None  # whether they came as int32 tensors, or None if not as tensors
 
     @classmethod
@@ -76,7 +77,12 @@ class EdgeList(NamedTuple):
             raise DGLError(f"got {len(src)} source ids but {len(dst)} destination ids")
         if src.device != dst.device:
             raise DGLError(f"source ids are on {src.device}, but destination ids on {dst.device}")
-        return cls(src, dst, num_src, num_dst, is_int32)
+        return cls(src, dst, num_src, num_dst, form, is_int32)
+
+    def adjacency(self, num_src: int, num_dst: int) -> Adjacency:
+        adjacency = Adjacency(self.src, self.dst, num_src, num_dst)
+        adjacency.formats = Formats(given=(self.form,))
+        return adjacency
 
 
 def idtype_for(lists: Iterable[EdgeList], idtype: torch.dtype | None) -> torch.dtype:

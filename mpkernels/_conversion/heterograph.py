@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
 from mpkernels._conversion.construct import EdgeList, checked_count, idtype_for
@@ -122,7 +121,7 @@ def _build(
     relations = []
     for (src_name, name, dst_name), edges in lists.items():
         src, dst = (ends[0], src_name), (ends[1], dst_name)
-        adjacency = Adjacency(edges.src, edges.dst, counts[src], counts[dst])
+        adjacency = edges.adjacency(counts[src], counts[dst])
         relations.append(new_relation(name, adjacency, type_ids[src], type_ids[dst], {}))
     return DGLGraph._assemble(nodes, relations, idtype_for(lists.values(), idtype))
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import FORMATS, Formats
 from mpkernels._arguments import as_names, checked_name
 from mpkernels._conversion.construct import by_edge_id, graph
 from mpkernels._conversion.heterograph import bipartite
@@ -33,7 +34,7 @@ def from_scipy(
     if entries.shape[0] != entries.shape[1]:
         raise DGLError(f"from_scipy takes a square matrix, but got shape {entries.shape}")
     g = graph((entries.row, entries.col), num_nodes=entries.shape[0], idtype=idtype)
-    return _weighted(g, entries, eweight_name).to(device)
+    return _completed(g, sp_mat.format, entries, eweight_name).to(device)
 
 
 def bipartite_from_scipy(
@@ -53,7 +54,7 @@ def bipartite_from_scipy(
     entries = entries_of(sp_mat, "bipartite_from_scipy")
     g = bipartite((utype, etype, vtype), (entries.row, entries.col), entries.shape, idtype)
     g = g[utype, etype, vtype]  # Slicing puts the source type first, as DGL does here.
-    return _weighted(g, entries, eweight_name).to(device)
+    return _completed(g, sp_mat.format, entries, eweight_name).to(device)
 
 
 def from_networkx(
@@ -143,7 +144,10 @@ def entries_of(matrix: Any, caller: str) -> Any:
         raise DGLError(f"{caller} got a damaged matrix: {error}") from error
 
 
-def _weighted(g: DGLGraph, entries: Any, name: str | None) -> DGLGraph:
+def _completed(g: DGLGraph, form: str, entries: Any, name: str | None) -> DGLGraph:
+    """``g`` with the matrix's format, and its values as the field ``name``."""
+    if form in FORMATS:
+        g._adjacency.formats = Formats(given=(form,))
     if name is not None:
         try:
             weights = torch.from_numpy(entries.data.copy())

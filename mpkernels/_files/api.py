@@ -7,13 +7,13 @@ from io import BufferedReader, FileIO
 
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import FORMATS
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._arguments import as_iterator, as_names
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._files.atomic import Filename, replacing
 from mpkernels._files.container import GraphFile, write_file
-from mpkernels._files.records import FORMS
 from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.storage import Fields
 from mpkernels._limits import check_room
@@ -38,11 +38,11 @@ def save_graphs(
         raise DGLError("a graph file cannot hold a block: convert it with block_to_graph")
     if not isinstance(labels, Mapping | None):
         raise DGLError(f"labels must be a dictionary of tensors, but got {type(labels)}")
-    wanted = as_names(formats, "formats") or ["coo"]
-    if any(form not in FORMS for form in wanted):
-        raise DGLError(f"formats must be among {FORMS}, but got {formats!r}")
+    wanted = as_names(formats, "formats")
+    if any(form not in FORMATS for form in wanted):
+        raise DGLError(f"formats must be among {FORMATS}, but got {formats!r}")
     with file_errors("save", filename), replacing(filename) as file:
-        write_file(file, graphs, labels or {}, tuple(form for form in FORMS if form in wanted))
+        write_file(file, graphs, labels or {}, tuple(form for form in FORMATS if form in wanted))
 
 
 def load_graphs(

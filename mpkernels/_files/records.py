@@ -6,16 +6,16 @@ from io import BytesIO
 
 import torch
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import FORMATS, Adjacency, Formats
 from mpkernels._adjacency.segments import Segments
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._files.encoding import Magic, Reader, Writer
 from mpkernels._files.matrices import from_compressed, read_matrix, write_matrix
+from mpkernels._graphs.formats import created
 from mpkernels._graphs.storage import Fields, Kind, Relation, Table
 from mpkernels._limits import check_count
 
-FORMS = ("coo", "csr", "csc")
 _BIT_SET = 1 << 32  # Marks a bit set of formats. Early files store the number of one format.
 _HOST = torch.device("cpu")
 
@@ -70,12 +70,14 @@ def _read_metagraph(reader: Reader) -> tuple[int, _Ends]:
 
 
 def _read_relation(reader: Reader) -> tuple[Adjacency, torch.dtype]:
-    stored, _allowed = reader.after_magic(Magic.RELATION, 2)
+    stored, allowed = reader.after_magic(Magic.RELATION, 2)
     matrices = []
     for form in _forms(stored):
         reader.repeated(_read_metagraph)  # of this relation alone, so it tells nothing new
         matrices.append(read_matrix(reader, form))
-    return matrices[0]
+    adjacency, idtype = matrices[0]
+    adjacency.formats = Formats(_forms(allowed) if allowed else FORMATS, _forms(stored))
+    return adjacency, idtype
 
 
 def _read_type_names(reader: Reader) -> tuple[list[str], list[str]]:
@@ -84,11 +86,11 @@ def _read_type_names(reader: Reader) -> tuple[list[str], list[str]]:
 
 @lru_cache
 def _forms(code: int) -> tuple[str, ...]:
-    if _BIT_SET < code < _BIT_SET + 2 ** len(FORMS):
-        return tuple(form for bit, form in enumerate(FORMS) if code >> bit & 1)
-    if not 1 <= code <= len(FORMS):
+    if _BIT_SET < code < _BIT_SET + 2 ** len(FORMATS):
+        return tuple(form for bit, form in enumerate(FORMATS) if code >> bit & 1)
+    if not 1 <= code <= len(FORMATS):
         raise DGLError(f"{code:#x} is not the code of a sparse format")
-    return (FORMS[code - 1],)
+    return (FORMATS[code - 1],)
 
 
 def _check_one_each(kind: Kind, num_types: int, *lists: Sequence[object]) -> None:
@@ -105,16 +107,21 @@ def new_table(kind: Kind, name: str, count: int, fields: Fields) -> Table:
 
 
 def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
-    """Writes version 2. Each relation gets a matrix in ``forms``, which follow ``FORMS``."""
+    """Writes version 2. Each relation is stored in ``forms``, or else in one format that it has."""
     nodes, edges = g._nodes, [relation.edges for relation in g._relations]
     ends = tuple([(relation.src, relation.dst) for relation in g._relations])
     writer.numbers(Magic.GRAPH)
     writer.raw(_encoded_metagraph(len(nodes), ends))
     writer.numbers(len(ends))
     for adjacency, _, src, dst in g._relations:
-        writer.numbers(Magic.RELATION, _code(forms), _code(FORMS))
+        allowed = adjacency.formats.allowed
+        if not set(forms).issubset(allowed):
+            raise DGLError(f"formats asks for {forms}, but a graph allows only {allowed}")
+        at_hand = created(adjacency)
+        stored = forms or ("coo" if "coo" in at_hand else at_hand[-1],)
+        writer.numbers(Magic.RELATION, _code(stored), _code(allowed))
         is_bipartite = int(src != dst)
-        for form in forms:
+        for form in stored:
             writer.raw(_encoded_metagraph(1 + is_bipartite, ((0, is_bipartite),)))
             write_matrix(writer, adjacency, form, g.idtype)
     writer.numbers(len(nodes), *[table.rows.total for table in nodes])
@@ -135,7 +142,7 @@ def write_fields(writer: Writer, table: Table) -> None:
 
 @lru_cache
 def _code(forms: tuple[str, ...]) -> int:
-    return _BIT_SET + sum(1 << FORMS.index(form) for form in forms)
+    return _BIT_SET + sum(1 << FORMATS.index(form) for form in forms)
 
 
 @lru_cache

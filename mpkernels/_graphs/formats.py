@@ -6,39 +6,53 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import FORMATS, Adjacency, Formats
 from mpkernels._backends.contraction import End
-from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import G, Graph
 
 _GROUPED_BY: dict[str, End] = {"csr": "u", "csc": "v"}
-_FORMATS = ("coo", *_GROUPED_BY)
 
 
 def formats(g: Graph, formats: str | Sequence[str] | None = None) -> Any:
-    """Which of ``"coo"``, ``"csr"`` and ``"csc"`` exist; or, given some, a clone of the graph.
+    """Which of ``"coo"``, ``"csr"`` and ``"csc"`` exist; or a clone that allows only those given.
 
-    Naming formats restricts nothing: COO always exists, and the others are built when needed.
+    The restriction decides what is reported and what ``save_graphs`` may store. Every operation
+    still works on the clone.
     """
     if formats is None:
-        absent = [
-            name
-            for name, end in _GROUPED_BY.items()
-            if any(end not in relation.adjacency.csrs for relation in g._relations)
-        ]
-        return {"created": [name for name in _FORMATS if name not in absent], "not created": absent}
+        reports = [(r.adjacency.formats.allowed, created(r.adjacency)) for r in g._relations]
+        allowed = [name for name in FORMATS if all(name in names for names, _ in reports)]
+        absent = [name for name in allowed if any(name not in names for _, names in reports)]
+        return {"created": [name for name in allowed if name not in absent], "not created": absent}
     names = formats if isinstance(formats, list | tuple) else [formats]
-    if not names or not all(isinstance(name, str) and name in _FORMATS for name in names):
-        raise DGLError(f"formats must be some of {_FORMATS}, but got {shown(formats)}")
-    return g.clone()
+    if not names or not all(isinstance(name, str) and name in FORMATS for name in names):
+        raise DGLError(f"formats must be some of {FORMATS}, but got {shown(formats)}")
+    chosen = tuple(name for name in FORMATS if name in names)
+
+    def restricted(old: Adjacency) -> Adjacency:
+        new = old.copy(lambda ids: ids)
+        kept = tuple(name for name in created(old) if name in chosen)
+        new.formats, new.is_pinned = Formats(chosen, kept or chosen[:1]), old.is_pinned
+        return new
+
+    clone = g.clone()
+    clone._relations = [r._replace(adjacency=restricted(r.adjacency)) for r in clone._relations]
+    return clone
+
+
+def created(adjacency: Adjacency) -> tuple[str, ...]:
+    allowed, given = adjacency.formats
+    return tuple(f for f in allowed if f in given or _GROUPED_BY.get(f) in adjacency.csrs)
 
 
 def create_formats_(g: Graph) -> None:
-    """Builds CSR and CSC now, so that workers forked later share them."""
-    for relation in g._relations:
-        for end in _GROUPED_BY.values():
-            relation.adjacency.csr(end)
+    """Builds all the allowed formats now, so that workers forked later share them."""
+    for adjacency, *_ in g._relations:
+        allowed = adjacency.formats.allowed
+        for name in _GROUPED_BY.keys() & allowed:
+            adjacency.csr(_GROUPED_BY[name])
+        adjacency.formats = Formats(allowed, allowed)
 
 
 def pin_memory_(g: G) -> G:
@@ -84,14 +98,8 @@ def record_stream(g: G, stream: Any) -> G:
 
 def _move(g: Graph, move: Callable[[Tensor], Tensor]) -> None:
     """Copies first and swaps after, so that running out of memory changes nothing."""
-
-    def moved(old: Adjacency) -> Adjacency:
-        new = Adjacency(move(old.src), move(old.dst), old.num_src, old.num_dst)
-        new.csrs = {end: Csr(*map(move, csr)) for end, csr in old.csrs.items()}
-        return new
-
     with torch.inference_mode(False):
-        relations = [r._replace(adjacency=moved(r.adjacency)) for r in g._relations]
+        relations = [r._replace(adjacency=r.adjacency.copy(move)) for r in g._relations]
         fields = [
             {n: table.derive(n, 0, move) for n, x in table.fields.items() if not x.requires_grad}
             for table in g._tables()
