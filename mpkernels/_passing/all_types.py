@@ -5,6 +5,8 @@ The relations that meet at a node type are merged, so one kernel serves them how
 
 import weakref
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from torch import Tensor
@@ -44,9 +46,9 @@ def update_all(
         )
     if reduce.msg_field != message.out_field:
         raise missing("message", reduce.msg_field, [message.out_field])
-    updates = []
-    for place in sorted({relation.dst for relation in g._relations}):
-        relations = _with_edges([relation for relation in g._relations if relation.dst == place])
+    updates, destination = [], attrgetter("dst")
+    for place, meeting in groupby(sorted(g._relations, key=destination), destination):
+        relations = _with_edges(list(meeting))
         tables = {
             "u": [g._nodes[src] for src in sorted({relation.src for relation in relations})],
             "v": [g._nodes[place]],
@@ -77,11 +79,14 @@ def edge_softmax(
     if not is_all(eids):
         raise DGLError("with scores by edge type, edge_softmax takes no eids")
     scores = {g.get_etype_id(etype): value for etype, value in logits.items()}
-    groups: dict[int, list[int]] = {}
-    for place in sorted(scores):
+    # Types share a call wherever their rows are alike, so that each gets a gradient, as in DGL.
+    groups: dict[object, list[int]] = {}
+    rows_at: dict[int, object] = {}
+    for place, x in sorted(scores.items()):
         adjacency, table, src, dst = g._relations[place]
-        check_operand(adjacency, "e", scores[place], f"logits of {table.name}")
-        groups.setdefault(dst if norm_by == "dst" else src, []).append(place)
+        check_operand(adjacency, "e", x, f"logits of {table.name}")
+        rows = rows_at.setdefault(dst if norm_by == "dst" else src, (x.dtype, x.shape[1:]))
+        groups.setdefault(rows, []).append(place)
 
     weights: dict[int, Tensor] = {}
     edges = [relation.edges for relation in g._relations]
@@ -90,10 +95,10 @@ def edge_softmax(
         joined = concat_fields(parts, ["logits"])
         relations = [g._relations[place] for place in places]
         merged = _meeting(g, _with_edges(relations), "v" if norm_by == "dst" else "u")
-        pieces = softmax(merged, joined["logits"], "logits").split(
+        by_type = softmax(merged, joined["logits"], "logits").split(
             [relation.adjacency.num_edges for relation in relations]
         )
-        weights.update(zip(places, pieces, strict=True))
+        weights.update(zip(places, by_type, strict=True))
     return {g._canonical(g._relations[place]): weights[place] for place in scores}
 
 
@@ -107,7 +112,7 @@ def _joined(tables: Sequence[Table], name: str) -> Tensor:
 
 
 def _meeting(g: Graph, relations: list[Relation], end: End) -> Adjacency:
-    """The relations as one that leads to their common ``end``. The first one keeps it."""
+    """The relations as one, whose destinations are their nodes at ``end``. The first keeps it."""
 
     def merge() -> Adjacency:
         sources, destinations = {r.src for r in relations}, {r.dst for r in relations}

@@ -167,6 +167,26 @@ def test_edge_softmax_across_types(norm_by):
     assert_same(torch.cat(list(got.values())), want)
 
 
+@pytest.mark.parametrize("norm_by", ["dst", "src"])
+def test_every_type_gets_a_gradient_from_edge_softmax(norm_by):
+    g = CATALOGUE["hetero"](mp)
+    scores = {etype: w.requires_grad_() for etype, w in g.edata["w"].items()}
+    loss = mp.ops.edge_softmax(g, scores, norm_by=norm_by)[g.to_canonical_etype("plays")].square()
+    merged = mp.to_homogeneous(g, edata=["w"])
+    weights = mp.ops.edge_softmax(merged, merged.edata["w"], norm_by=norm_by)
+    same_loss = weights[merged.edata[mp.ETYPE] == g.get_etype_id("plays")].square()
+    inputs = [w for w in scores.values() if len(w)]
+    assert_same(*(torch.autograd.grad(x.sum(), inputs) for x in (loss, same_loss)))
+
+
+def test_types_that_never_meet_may_have_other_heads():
+    g = mp.heterograph({("a", "r", "b"): ([0, 1], [0, 0]), ("a", "s", "c"): ([0], [0])})
+    weights = mp.ops.edge_softmax(g, {"r": torch.zeros(2, 1), "s": torch.zeros(1, 2)})
+    assert [w.tolist() for w in weights.values()] == [[[0.5], [0.5]], [[1, 1]]]
+    with pytest.raises(DGLError, match=r"float32\[2, 1\] in type 'r', but"):
+        mp.ops.edge_softmax(g, {"r": torch.zeros(2, 1), "s": torch.zeros(1, 2)}, norm_by="src")
+
+
 PARTS = {
     "send_and_recv": ("send_and_recv", [4, 0, 2, 1]),
     "pairs": ("send_and_recv", ([0, 1], [2, 1])),
