@@ -101,6 +101,13 @@ class Segments(Handled):
         """One value for each run, repeated for each of its rows."""
         return values.index_select(0, self.owners)
 
+    def select(self, rows: Tensor) -> Segments:
+        """The same runs, with only these of their rows, which are in order of their runs."""
+        if len(self.lengths) == 1:
+            return Segments([rows.shape[0]], self.device)
+        lengths = self.owners.index_select(0, rows).bincount(minlength=len(self.lengths))
+        return Segments(lengths.tolist(), self.device)
+
     def span(self, run: int) -> slice:
         if self._starts is None:
             self._starts = list(accumulate(self.lengths, initial=0))

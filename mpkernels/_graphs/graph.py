@@ -12,7 +12,7 @@ from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.lazy import moved
 from mpkernels._graphs.schema import EdgeType, Schema
-from mpkernels._graphs.storage import Fields, Relation, Table
+from mpkernels._graphs.storage import Fields, Initializers, Relation, Table
 from mpkernels._tracing import undone_later
 
 Device = torch.device | str | int | None
@@ -30,7 +30,7 @@ class Graph(Schema):
         cls, nodes: Sequence[Table], relations: Sequence[Relation], idtype: torch.dtype
     ) -> Self:
         g = object.__new__(cls)
-        g._nodes, g._relations, g._idtype = nodes, relations, idtype
+        g._nodes, g._relations, g._idtype, g._type_index = nodes, relations, idtype, None
         return g
 
     def _with(self, nodes: Sequence[Table], relations: Sequence[Relation]) -> Self:
@@ -84,7 +84,8 @@ class Graph(Schema):
     def local_scope(self) -> AbstractContextManager[None]:
         """Fields set or deleted inside the ``with`` block are restored when it ends.
 
-        So are nodes and edges that were added or removed. A tensor edited in place stays edited.
+        So are initialisers, and nodes and edges that were added or removed. A tensor edited in
+        place stays edited.
         """
         return _LocalScope(self)
 
@@ -147,18 +148,18 @@ class _LocalScope(ContextDecorator):
         undone_later(_restore, self)
 
 
-def _swap_in_copies(g: Graph) -> list[tuple[Table, Fields]]:
+def _swap_in_copies(g: Graph) -> list[tuple[Table, Fields, Initializers]]:
     saved = []
     for table in g._tables():
-        saved.append((table, table.fields))
+        saved.append((table, table.fields, table.initializers))
         table.fields = table.fields.copy()
     return saved
 
 
 def _restore(scope: _LocalScope) -> None:
     scope._graph._nodes, scope._graph._relations = scope._nodes, scope._relations
-    for table, fields in scope._fields:
-        table.fields = fields
+    for table, fields, initializers in scope._fields:
+        table.fields, table.initializers = fields, initializers
 
 
 G = TypeVar("G", bound=Graph)

@@ -101,6 +101,7 @@ def set_state(g: Graph, state: State) -> None:
         relations = [_relation(part, nodes, device) for part in state["relations"]]
         _check_ends(nodes, relations)
         g._nodes, g._relations, g._idtype = nodes, relations, checked_idtype(state["idtype"])
+        g._type_index = None
         g.__dict__.update(state["attributes"])
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise DGLError(f"this pickled graph is damaged: {error!r}") from error

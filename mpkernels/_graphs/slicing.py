@@ -26,7 +26,7 @@ def relation_slice(g: G, key: Any) -> G:
     fields that they all have, and each row's old type and id in ``NTYPE`` and ``NID``, or
     ``ETYPE`` and ``EID``. The result is no batch.
     """
-    places = _matching(g, key)
+    places = (key is not None and g._edge_places(key)) or _matching(g, key)
     if len(places) > 1:
         return _merged(g, places)
     adjacency, edges, src, dst = g._relations[places[0]]

@@ -26,6 +26,7 @@ Kind = Literal["node", "edge"]
 Fields = dict[str, Tensor]
 Canonical = tuple[str, str, str]
 Initializer = Callable[[tuple[int, ...], torch.dtype, torch.device, slice], Tensor]
+Initializers = Mapping[str | None, Initializer] | None
 _Made = TypeVar("_Made")
 
 NID = EID = "_ID"
@@ -73,7 +74,7 @@ class Table:
         rows: Segments,
         fields: Fields,
         end: End | None = None,
-        initializers: Mapping[str | None, Initializer] | None = None,
+        initializers: Initializers = None,
     ) -> None:
         self.kind: Kind = kind
         self.end: End | None = end

@@ -13,14 +13,14 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.segments import Segments
-from mpkernels._adjacency.selection import Edges, complement
+from mpkernels._adjacency.selection import complement
 from mpkernels._arguments import as_integer
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import G, Graph, checked_graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation, Table
 from mpkernels._limits import MAX_COUNT, check_count
-from mpkernels._structure.extraction import edges_by_id, extract, induced_edges, picked_rows
+from mpkernels._structure.extraction import extract, induced_edges, picked_rows, take
 from mpkernels._structure.rewiring import refuse_block, unbatched
 
 Data = Mapping[str, Tensor] | None
@@ -112,20 +112,35 @@ def remove_nodes_in_place(
     refuse_block(g, "remove_nodes")
     table = g._node_table(ntype)
     removed = picked_rows(table, nids)
-    if len(removed):
-        kept = _kept(g._nodes, table, removed)
-        _shrink(g, kept, induced_edges(g, kept), store_ids)
+    drop_nodes(g, [removed if each is table else removed[:0] for each in g._nodes], store_ids)
+
+
+def drop_nodes(g: Graph, removed: Sequence[Tensor], store_ids: bool = False) -> None:
+    """Removes nodes of every type at once, by their checked ids."""
+    if any(map(len, removed)):
+        kept = [complement(ids, t.rows.total) for t, ids in zip(g._nodes, removed, strict=True)]
+        edges = induced_edges(g, kept)
+        rest = extract(g, kept, edges, store_ids)
+        kept += [some.ids for some in edges]
+        for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
+            new.rows = old.rows.select(ids)
+        g._nodes, g._relations = rest._nodes, rest._relations
 
 
 def remove_edges_in_place(
     g: Graph, eids: Any, etype: EdgeType = None, store_ids: bool = False
 ) -> None:
     """Changes this graph as ``mpkernels.remove_edges`` describes."""
-    table = g._relation(etype).edges
-    removed = picked_rows(table, eids)
+    place, relations = g.get_etype_id(etype), list(g._relations)
+    removed = picked_rows(relations[place].edges, eids)
     if len(removed):
-        kept = _kept([relation.edges for relation in g._relations], table, removed)
-        _shrink(g, None, edges_by_id(g, kept), store_ids)
+        for i in range(len(relations)) if store_ids else [place]:
+            adjacency, edges, src, dst = relations[i]
+            kept = complement(removed if i == place else removed[:0], edges.rows.total)
+            rest = take(edges, kept, g.idtype if store_ids else None)
+            rest.rows = edges.rows.select(kept)
+            relations[i] = Relation(adjacency.select(kept), rest, src, dst)
+        g._relations = relations
 
 
 def _new_ends(ids: Any, device: torch.device, what: str) -> tuple[Tensor, int]:
@@ -169,22 +184,3 @@ def _grow(g: Graph, nodes: list[Table], relations: Sequence[Relation]) -> None:
         return relation._replace(adjacency=adjacency, edges=unbatched(relation.edges))
 
     g._nodes, g._relations = nodes, [fitted(relation) for relation in relations]
-
-
-def _kept(tables: Sequence[Table], table: Table, removed: Tensor) -> list[Tensor]:
-    """The rows of each of ``tables`` that remain when one of them loses ``removed``."""
-    return [complement(removed if t is table else removed[:0], t.rows.total) for t in tables]
-
-
-def _shrink(g: Graph, nodes: list[Tensor] | None, edges: list[Edges], store_ids: bool) -> None:
-    """Swaps in a subgraph. In a batch, each row stays with its member."""
-    rest = extract(g, nodes, edges, store_ids)
-    whole: list[Any] = [None] * len(g._nodes)
-    kept = [*(nodes or whole), *(some.ids for some in edges)]
-    for old, new, ids in zip(g._tables(), rest._tables(), kept, strict=True):
-        if ids is None:
-            new.rows = old.rows
-        elif (members := len(old.rows.lengths)) != 1:
-            lengths = old.rows.owners.index_select(0, ids).bincount(minlength=members)
-            new.rows = Segments(lengths.tolist(), g.device)
-    g._nodes, g._relations = rest._nodes, rest._relations

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mpkernels._arguments import as_names
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import G
+from mpkernels._graphs.graph import G, Graph
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation, Table
 from mpkernels._primitives.compute import REDUCERS, compute
@@ -36,17 +36,24 @@ def add_self_loop(
     or the ``"sum"``, ``"mean"``, ``"max"`` or ``"min"`` over the node's in-edges. In the other
     fields they get what the initializer gives, which is zeros by default.
     """
+    relation = square_relation(g, etype, "add_self_loop")
+    looped = with_self_loops(g, relation, edge_feat_names, fill_data)
+    return single_graph(
+        g, [looped if other is relation else unbatched_relation(other) for other in g._relations]
+    )
+
+
+def with_self_loops(
+    g: Graph, relation: Relation, names: Sequence[str] | None, fill_data: float | str | None
+) -> Relation:
     if not (
         fill_data in REDUCERS if isinstance(fill_data, str) else isinstance(fill_data, Real | None)
     ):
         raise DGLError(
             f"fill_data must be a number or one of {REDUCERS}, but got {shown(fill_data)}"
         )
-    relation = square_relation(g, etype, "add_self_loop")
     adjacency, edges, count = relation.adjacency, relation.edges, relation.adjacency.num_dst
-    named = (
-        edges.fields if edge_feat_names is None else as_names(edge_feat_names, "edge_feat_names")
-    )
+    named = edges.fields if names is None else as_names(names, "edge_feat_names")
     filled = {name: edges.read(name) for name in named}
 
     def loop_rows(name: str) -> Tensor:
@@ -65,10 +72,7 @@ def add_self_loop(
 
     with_loops = joined(adjacency, self_loops(g._nodes[relation.dst]))
     fields = {name: edges.extended(name, x, loop_rows(name)) for name, x in edges.fields.items()}
-    looped = rewired(relation, with_loops, fields)
-    return single_graph(
-        g, [looped if other is relation else unbatched_relation(other) for other in g._relations]
-    )
+    return rewired(relation, with_loops, fields)
 
 
 def _constant(table: Table, name: str, number: float) -> Tensor:
@@ -83,8 +87,11 @@ def _constant(table: Table, name: str, number: float) -> Tensor:
 
 def remove_self_loop(g: G, etype: EdgeType = None) -> G:
     """The graph without the edges from a node to itself. A batch stays a batch."""
-    adjacency = square_relation(g, etype, "remove_self_loop").adjacency
-    return remove_edges(g, (adjacency.src == adjacency.dst).nonzero().squeeze(1), etype)
+    return remove_edges(g, self_loop_ids(square_relation(g, etype, "remove_self_loop")), etype)
+
+
+def self_loop_ids(relation: Relation) -> Tensor:
+    return (relation.adjacency.src == relation.adjacency.dst).nonzero().squeeze(1)
 
 
 def reverse(

@@ -9,18 +9,21 @@ from mpkernels._arguments import as_iterator, as_names, checked_chance
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import checked_graph
-from mpkernels._graphs.storage import Canonical, Relation, Table
+from mpkernels._graphs.storage import Relation, Table
 from mpkernels._limits import check_room_for_ids
+from mpkernels._structure.mutation import drop_nodes
 from mpkernels._structure.rewiring import (
     joined,
     new_relation,
     refuse_block,
     rewired,
     self_loops,
+    single_graph,
     unbatched_relation,
     with_sorted_types,
 )
 from mpkernels._structure.simple import to_simple
+from mpkernels._structure.transforms import self_loop_ids, with_self_loops
 
 
 class BaseTransform:
@@ -75,12 +78,16 @@ class AddSelfLoop(BaseTransform):
     def __call__(self, g: DGLGraph) -> DGLGraph:
         refuse_block(g, "AddSelfLoop")
         g = g.clone() if self.allow_duplicate else RemoveSelfLoop()(g)
-        for etype in _square_types(g):
-            g = g.add_self_loop(self.edge_feat_names, self.fill_data, etype)
+        relations = [
+            with_self_loops(g, r, self.edge_feat_names, self.fill_data)
+            if r.src == r.dst
+            else unbatched_relation(r)
+            for r in g._relations
+        ]
         if not self.new_etypes:
-            return g
+            return single_graph(g, relations) if any(r.src == r.dst for r in relations) else g
         loops = [new_relation("self", self_loops(n), i, i, {}) for i, n in enumerate(g._nodes)]
-        return with_sorted_types(g, [*map(unbatched_relation, g._relations), *loops])
+        return with_sorted_types(g, relations + loops)
 
 
 class RemoveSelfLoop(BaseTransform):
@@ -89,8 +96,9 @@ class RemoveSelfLoop(BaseTransform):
     def __call__(self, g: DGLGraph) -> DGLGraph:
         refuse_block(g, "RemoveSelfLoop")
         g = g.clone()
-        for etype in _square_types(g):
-            g = g.remove_self_loop(etype)
+        for relation in g._relations:
+            if relation.src == relation.dst:
+                g.remove_edges(self_loop_ids(relation), g._canonical(relation))
         return g
 
 
@@ -165,8 +173,8 @@ class DropNode(_Drop):
     def __call__(self, g: DGLGraph) -> DGLGraph:
         refuse_block(g, "DropNode")
         g = g.clone()
-        for ntype in g.ntypes if self.p else ():
-            g.remove_nodes(self._draw(g.num_nodes(ntype)), ntype)
+        if self.p:
+            drop_nodes(g, [self._draw(table.rows.total).to(g.device) for table in g._nodes])
         return g
 
 
@@ -206,7 +214,3 @@ class RowFeatNormalizer(BaseTransform):
 
 def _holders(tables: Sequence[Table], names: Sequence[str]) -> list[tuple[Table, str]]:
     return [(t, name) for name in names for t in tables if len(tables) == 1 or name in t.fields]
-
-
-def _square_types(g: DGLGraph) -> list[Canonical]:
-    return [g._canonical(relation) for relation in g._relations if relation.src == relation.dst]

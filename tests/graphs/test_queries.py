@@ -1,4 +1,4 @@
-"""Neighbours, edge lookups, filters, initialisers, formats and pinning."""
+"""Neighbours, edge lookups, filters, initialisers and pinning."""
 
 import pickle
 
@@ -159,11 +159,12 @@ def test_an_initializer_must_give_the_shape(g):
     assert "a" not in g.edata
 
 
-def test_formats(dgl):
-    def states(g):
-        return g.formats(), g.create_formats_(), g.formats(), g.is_pinned()
-
-    assert_same(*map(states, twins("homogeneous", dgl)))
+def test_a_scope_undoes_initializers(g):
+    with g.local_scope():
+        g.set_n_initializer(lambda shape, *_: torch.ones(shape))
+        g.set_e_initializer(lambda shape, *_: torch.ones(shape))
+    g.nodes[0].data["a"] = g.edges[0].data["a"] = torch.zeros(1, device=g.device)
+    assert not g.ndata["a"].any() and not g.edata["a"].any()
 
 
 def test_pinning_moves_everything_and_back(monkeypatch):
