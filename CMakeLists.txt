@@ -36,17 +36,17 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/module.cpp
   csrc/bindings/sampling.cpp
   csrc/bindings/walks.cpp
+  csrc/cpu/argmax_scatter.cpp
   csrc/cpu/attention.cpp
   csrc/cpu/contraction.cpp
   csrc/cpu/instruction_sets.cpp
   csrc/cpu/layout.cpp
   csrc/cpu/renumbering.cpp
-  csrc/cpu/route.cpp
+  csrc/cpu/row_order.cpp
   csrc/cpu/sampling.cpp
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
   csrc/cpu/tasks.cpp
-  csrc/cpu/tour.cpp
   csrc/cpu/traversal.cpp
   csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)

@@ -12,7 +12,7 @@ namespace nb = nanobind;
 
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Address = uintptr_t;
-using WalkTuple = std::tuple<Address, int64_t, int64_t, Address>;
+using EdgeOrderTuple = std::tuple<Address, int64_t, int64_t, Address>;
 using OperandTuple = std::tuple<Address, Address, int64_t, int64_t, int64_t>;
 
 template <class T>
@@ -20,8 +20,8 @@ T* pointer(Address address) {
   return reinterpret_cast<T*>(address);
 }
 
-inline Walk unpack(const WalkTuple& walk) {
-  const auto [offsets, num_rows, num_edges, nodes] = walk;
+inline EdgeOrder unpack(const EdgeOrderTuple& order) {
+  const auto [offsets, num_rows, num_edges, nodes] = order;
   return {pointer<int64_t>(offsets), num_rows, num_edges, pointer<int32_t>(nodes)};
 }
 

@@ -11,11 +11,12 @@ HeadField unpack_heads(const HeadFieldTuple& field) {
   return {unpack(std::get<0>(field)), std::get<1>(field)};
 }
 
-void construct(Attention* inputs, WalkTuple walk, Address edge_ids, bool by_source, int64_t heads,
-               int64_t score_width, int64_t value_width, OperandTuple q, OperandTuple k,
-               OperandTuple v, Address vector, HeadFieldTuple bias, HeadFieldTuple weight,
-               double scale, double slope, double kept_scale, uint64_t seed, uint32_t threshold) {
-  new (inputs) Attention{unpack(walk),
+void construct(Attention* inputs, EdgeOrderTuple order, Address edge_ids, bool by_source,
+               int64_t heads, int64_t score_width, int64_t value_width, OperandTuple q,
+               OperandTuple k, OperandTuple v, Address vector, HeadFieldTuple bias,
+               HeadFieldTuple weight, double scale, double slope, double kept_scale, uint64_t seed,
+               uint32_t threshold) {
+  new (inputs) Attention{unpack(order),
                          pointer<int32_t>(edge_ids),
                          by_source,
                          heads,
@@ -54,17 +55,17 @@ void bind_attention(nb::module_& module) {
       .def(
           "prepare",
           [](const AttentionPlan& plan, const Attention& inputs, OperandTuple out,
-             OperandTuple gradient, Address state, Address notes, int threads) {
+             OperandTuple gradient, Address state, Address statistics, int threads) {
             plan.prepare(inputs, unpack(out), unpack(gradient), pointer<void>(state),
-                         pointer<void>(notes), threads);
+                         pointer<void>(statistics), threads);
           },
           WithoutGil())
       .def(
           "backward",
           [](const AttentionPlan& plan, const Attention& inputs, OperandTuple gradient,
-             OperandTuple notes, OperandTuple own, OperandTuple values, OperandTuple bias,
+             OperandTuple statistics, OperandTuple own, OperandTuple values, OperandTuple bias,
              OperandTuple weight, Address vector, int threads) {
-            plan.backward(inputs, unpack(gradient), unpack(notes),
+            plan.backward(inputs, unpack(gradient), unpack(statistics),
                           {unpack(own), unpack(values), unpack(bias), unpack(weight),
                            pointer<double>(vector)},
                           threads);

@@ -3,13 +3,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/addresses.h"
+#include "cpu/argmax_scatter.h"
 #include "cpu/concat.h"
 #include "cpu/contraction.h"
 #include "cpu/huge_pages.h"
-#include "cpu/route.h"
+#include "cpu/row_order.h"
 #include "cpu/softmax.h"
 #include "cpu/sort.h"
-#include "cpu/tour.h"
 #include "cpu/traversal.h"
 
 using namespace mpk;
@@ -69,39 +69,39 @@ NB_MODULE(_mpkernels, module) {
       .def("__init__",
            [](ContractionPlan* plan, const InstructionSet& isa, DType dtype, const char* op,
               Reducer reducer, const ShapesTuple& shapes, bool a_by_row, bool b_by_row,
-              bool finds_winners) {
+              bool finds_argmax) {
              new (plan) ContractionPlan(isa, dtype, op, reducer, unpack(shapes), a_by_row, b_by_row,
-                                        finds_winners);
+                                        finds_argmax);
            })
       .def(
           "run",
-          [](const ContractionPlan& plan, WalkTuple walk, OperandTuple a, OperandTuple b,
-             OperandTuple out, Address winners, int threads) {
-            plan.run(unpack(walk), unpack(a), unpack(b), unpack(out), pointer<int32_t>(winners),
+          [](const ContractionPlan& plan, EdgeOrderTuple order, OperandTuple a, OperandTuple b,
+             OperandTuple out, Address argmax, int threads) {
+            plan.run(unpack(order), unpack(a), unpack(b), unpack(out), pointer<int32_t>(argmax),
                      threads);
           },
           WithoutGil());
 
-  nb::class_<RoutePlan>(module, "RoutePlan")
+  nb::class_<ArgmaxScatterPlan>(module, "RoutePlan")
       .def("__init__",
-           [](RoutePlan* plan, DType dtype, bool wide_out, const char* op,
-              const ShapesTuple& shapes, const Shape& winners) {
-             new (plan) RoutePlan(dtype, wide_out, op, unpack(shapes), winners);
+           [](ArgmaxScatterPlan* plan, DType dtype, bool wide_out, const char* op,
+              const ShapesTuple& shapes, const Shape& argmax) {
+             new (plan) ArgmaxScatterPlan(dtype, wide_out, op, unpack(shapes), argmax);
            })
       .def(
           "run",
-          [](const RoutePlan& plan, WalkTuple walk, OperandTuple a, OperandTuple b,
-             OperandTuple out, Address winners, bool rows_collide, int threads) {
-            plan.run(unpack(walk), unpack(a), unpack(b), unpack(out), pointer<int32_t>(winners),
+          [](const ArgmaxScatterPlan& plan, EdgeOrderTuple order, OperandTuple a, OperandTuple b,
+             OperandTuple out, Address argmax, bool rows_collide, int threads) {
+            plan.run(unpack(order), unpack(a), unpack(b), unpack(out), pointer<int32_t>(argmax),
                      rows_collide, threads);
           },
           WithoutGil());
 
   module.def(
       "softmax",
-      [](const InstructionSet& isa, DType dtype, WalkTuple walk, int64_t width, OperandTuple values,
-         OperandTuple gradient, OperandTuple out, int threads) {
-        softmax(isa, dtype, unpack(walk), width, unpack(values), unpack(gradient), unpack(out),
+      [](const InstructionSet& isa, DType dtype, EdgeOrderTuple order, int64_t width,
+         OperandTuple values, OperandTuple gradient, OperandTuple out, int threads) {
+        softmax(isa, dtype, unpack(order), width, unpack(values), unpack(gradient), unpack(out),
                 threads);
       },
       WithoutGil());
@@ -119,10 +119,10 @@ NB_MODULE(_mpkernels, module) {
   module.attr("ROWS_AHEAD") = kRowsAhead;
   module.def(
       "plan_tour",
-      [](CsrTuple csr, int64_t num_rows, int64_t num_neighbours, CsrTuple tour, Address nodes,
+      [](CsrTuple csr, int64_t num_rows, int64_t num_neighbours, CsrTuple reordered, Address nodes,
          int threads) {
-        return plan_tour(unpack(csr), num_rows, num_neighbours, unpack(tour),
-                         pointer<int32_t>(nodes), threads);
+        return reorder_rows(unpack(csr), num_rows, num_neighbours, unpack(reordered),
+                            pointer<int32_t>(nodes), threads);
       },
       WithoutGil());
 

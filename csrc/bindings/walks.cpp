@@ -9,13 +9,14 @@
 namespace mpk {
 namespace {
 
-using RoadsTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t, DType, bool>;
+using RelationTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t, DType, bool>;
 using BiasTuple = std::tuple<double, double, double, Address, Address>;
 
-std::optional<Fault> run(const std::vector<RoadsTuple>& relations, std::vector<int> metapath,
-                         std::vector<double> stops, std::optional<BiasTuple> bias, Address starts,
-                         int64_t count, int64_t length, uint64_t key, Address nodes, Address edges,
-                         bool is_int64, int threads) {
+std::optional<BadWeights> run(const std::vector<RelationTuple>& relations,
+                              std::vector<int> metapath, std::vector<double> stops,
+                              std::optional<BiasTuple> bias, Address starts, int64_t count,
+                              int64_t length, uint64_t key, Address nodes, Address edges,
+                              bool is_int64, int threads) {
   Walks walks{
       {}, std::move(metapath), std::move(stops), {}, pointer<int32_t>(starts), count, length, key};
   for (const auto& [offsets, neighbours, edge_ids, num_nodes, weights, stride, type, bytes] :

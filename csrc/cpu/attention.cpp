@@ -22,7 +22,7 @@ void with_float(DType dtype, Visit visit) {
 
 int threads_for(const Attention& call, int threads) {
   const int64_t columns = call.heads * (call.score_width + call.value_width);
-  return mpk::threads_for(call.walk.num_edges * (4 + columns / 8), threads);
+  return mpk::threads_for(call.order.num_edges * (4 + columns / 8), threads);
 }
 
 void run(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
@@ -32,25 +32,27 @@ void run(AttentionKernels::Kernel kernel, const AttentionPass& call, const Sched
   });
 }
 
-// Each piece took its softmax alone. Its sums now shrink to its share of the whole row's.
+// The online softmax's merge: each chunk was normalised alone, so its sums are scaled down by its
+// fraction of the whole row's sum of exponentials.
 template <class S>
 void merge_states(const AttentionPass& call, const Hub& hub) {
   const int64_t heads = call.heads, width = call.value_width;
   for (int64_t head = 0; head < heads; ++head) {
-    const auto state_of = [&](int64_t piece) {
-      const S* saved = static_cast<S*>(call.piece_states) + 2 * heads * piece + head;
+    const auto state_of = [&](int64_t chunk) {
+      const S* saved = static_cast<S*>(call.chunk_states) + 2 * heads * chunk + head;
       return SoftmaxState<S>{saved[0], saved[heads]};
     };
     SoftmaxState<S> whole;
-    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      whole.merge(state_of(piece));
+    for (int64_t chunk = hub.first_chunk; chunk < hub.end_chunk; ++chunk) {
+      whole.merge(state_of(chunk));
     }
     S* saved = static_cast<S*>(call.state) + 2 * heads * hub.node + head;
     saved[0] = whole.row_max, saved[heads] = whole.sum_exp;
-    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      const S share = whole.normalize(state_of(piece).sum_exp * whole.weight(state_of(piece).row_max));
-      S* sums = static_cast<S*>(call.values.pieces) + (piece * heads + head) * width;
-      for (int64_t i = 0; i < width; ++i) sums[i] *= share;
+    for (int64_t chunk = hub.first_chunk; chunk < hub.end_chunk; ++chunk) {
+      const S fraction =
+          whole.normalize(state_of(chunk).sum_exp * whole.weight(state_of(chunk).row_max));
+      S* sums = static_cast<S*>(call.values.chunks) + (chunk * heads + head) * width;
+      for (int64_t i = 0; i < width; ++i) sums[i] *= fraction;
     }
   }
 }
@@ -59,9 +61,9 @@ template <class T>
 void merge_sums(const RowSums& sums, const Hub& hub) {
   if (!sums.out.data) return;
   const int64_t width = sums.out.row_stride;
-  Wide<T>* first = static_cast<Wide<T>*>(sums.pieces) + hub.first_piece * width;
-  for (int64_t piece = 1; piece < hub.end_piece - hub.first_piece; ++piece) {
-    for (int64_t i = 0; i < width; ++i) first[i] += first[piece * width + i];
+  Wide<T>* first = static_cast<Wide<T>*>(sums.chunks) + hub.first_chunk * width;
+  for (int64_t chunk = 1; chunk < hub.end_chunk - hub.first_chunk; ++chunk) {
+    for (int64_t i = 0; i < width; ++i) first[i] += first[chunk * width + i];
   }
   T* out = static_cast<T*>(sums.out.data) + hub.node * width;
   for (int64_t i = 0; i < width; ++i) out[i] = narrow<T>(first[i]);
@@ -76,14 +78,14 @@ AttentionPlan::AttentionPlan(const InstructionSet& isa, DType dtype, Score score
 
 void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* state,
                             int threads) const {
-  const Schedule schedule(inputs.walk, kAttentionTaskSize);
+  const Schedule schedule(inputs.order, kAttentionTaskSize);
   threads = threads_for(inputs, threads);
   with_float(dtype_, [&]<class T, class S>() {
-    std::vector<S> sums(schedule.num_pieces * out.row_stride);
-    std::vector<S> states(schedule.num_pieces * 2 * inputs.heads);
+    std::vector<S> sums(schedule.num_chunks * out.row_stride);
+    std::vector<S> states(schedule.num_chunks * 2 * inputs.heads);
     AttentionPass call{inputs};
     call.values = {out, sums.data()};
-    call.state = state, call.piece_states = states.data();
+    call.state = state, call.chunk_states = states.data();
     run(kernels_.forward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
       merge_states<S>(call, schedule.hubs[i]);
@@ -93,26 +95,27 @@ void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* s
 }
 
 void AttentionPlan::prepare(const Attention& inputs, const Operand& out, const Operand& gradient,
-                            void* state, void* notes, int threads) const {
+                            void* state, void* statistics, int threads) const {
   AttentionPass call{inputs};
-  call.walk = {nullptr, 0, inputs.walk.num_rows};
+  call.order = {nullptr, 0, inputs.order.num_rows};
   call.result = {out.data, nullptr, out.row_stride, 0, 0};
   call.gradient = gradient;
-  call.state = state, call.notes.data = notes;
-  run(kernels_.prepare, call, Schedule(call.walk, kAttentionTaskSize), threads_for(call, threads));
+  call.state = state, call.statistics.data = statistics;
+  run(kernels_.prepare, call, Schedule(call.order, kAttentionTaskSize), threads_for(call, threads));
 }
 
-void AttentionPlan::backward(const Attention& inputs, const Operand& gradient, const Operand& notes,
-                             const AttentionGradients& gradients, int threads) const {
-  const Schedule schedule(inputs.walk, kAttentionTaskSize);
+void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
+                             const Operand& statistics, const AttentionGradients& gradients,
+                             int threads) const {
+  const Schedule schedule(inputs.order, kAttentionTaskSize);
   threads = threads_for(inputs, threads);
   with_float(dtype_, [&]<class T, class S>() {
     const int64_t vector_size = inputs.vector ? inputs.heads * inputs.score_width : 0;
-    std::vector<S> own_sums(schedule.num_pieces * gradients.own.row_stride);
-    std::vector<S> value_sums(schedule.num_pieces * gradients.values.row_stride);
+    std::vector<S> own_sums(schedule.num_chunks * gradients.own.row_stride);
+    std::vector<S> value_sums(schedule.num_chunks * gradients.values.row_stride);
     std::vector<S> vector_sums(schedule.tasks.size() * vector_size);
     AttentionPass call{inputs};
-    call.gradient = gradient, call.notes = notes;
+    call.gradient = gradient, call.statistics = statistics;
     call.own_gradient = {gradients.own, own_sums.data()};
     call.values = {gradients.values, value_sums.data()};
     call.bias_gradient = gradients.bias, call.weight_gradient = gradients.weight;

@@ -16,12 +16,12 @@ class AttentionPlan {
 
   void forward(const Attention& inputs, const Operand& out, void* state, int threads) const;
 
-  // From the forward pass's state to the notes that `backward` reads.
+  // Turns the forward pass's softmax state into the backward statistics: see AttentionPass.
   void prepare(const Attention& inputs, const Operand& out, const Operand& gradient, void* state,
-               void* notes, int threads) const;
+               void* statistics, int threads) const;
 
   // One of the two passes: by destination or by source.
-  void backward(const Attention& inputs, const Operand& gradient, const Operand& notes,
+  void backward(const Attention& inputs, const Operand& gradient, const Operand& statistics,
                 const AttentionGradients& gradients, int threads) const;
 
  private:

@@ -13,9 +13,9 @@ struct HeadField {
   int64_t head_stride;
 };
 
-// The inputs, as one walk finds them. An operand that is absent has no data.
+// The inputs, as one edge order indexes them. An operand that is absent has no data.
 struct Attention {
-  Walk walk;
+  EdgeOrder order;
   const int32_t* edge_ids;
   bool by_source;
   int64_t heads, score_width, value_width;
@@ -27,19 +27,20 @@ struct Attention {
   uint32_t threshold;  // see Dropout; 0 for none
 };
 
-// A sum for each row of the walk. The pieces of hubs leave theirs in a wide type, to be merged.
+// A sum for each row. The chunks of hubs leave theirs in a wide type, to be merged.
 struct RowSums {
   Operand out;
-  void* pieces;
+  void* chunks;
 };
 
 // One pass over the edges.
 struct AttentionPass : Attention {
   RowSums values{};  // forward the result, and backward the gradient of v
-  // In the wide type, rows of `heads` numbers for each destination: the peak and the total of its
-  // softmax. `prepare` turns them into notes: the peak, 1 / total, and gradient . result.
-  void *state{}, *piece_states{};
-  Operand notes{};
+  // In the wide type, rows of `heads` numbers for each destination: its softmax's row max and sum
+  // of exponentials. `prepare` turns them into the backward statistics: the row max, 1 / sum, and
+  // the dot product of the result and its gradient.
+  void *state{}, *chunk_states{};
+  Operand statistics{};
 
   Operand result{}, gradient{};
   RowSums own_gradient{};  // of q, or of k if by source

@@ -1,4 +1,5 @@
-// Ways to choose among the edges of one row. Each writes places in the row, and returns how many.
+// Ways to choose among the edges of one row. Each writes places (positions within the row), and
+// returns how many.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/draws.h"
+#include "cpu/random_stream.h"
 
 namespace mpk {
 
@@ -26,10 +27,10 @@ struct Fanout {
 // Holds the scratch memory of one thread.
 class Chooser {
  public:
-  int64_t evenly(int64_t edges, Fanout fanout, Draws draws, int32_t* places) {
+  int64_t evenly(int64_t edges, Fanout fanout, RandomStream random, int32_t* places) {
     const int64_t count = fanout.out_of(edges);
     if (fanout.repeats()) {
-      for (int64_t i = 0; i < count; ++i) places[i] = draws.below(edges);
+      for (int64_t i = 0; i < count; ++i) places[i] = random.below(edges);
     } else if (count == edges) {
       std::iota(places, places + count, 0);
     } else {
@@ -37,7 +38,7 @@ class Chooser {
       if (std::ssize(taken_) <= edges / 64) taken_.resize(edges / 64 + 1);
       uint64_t* taken = taken_.data();
       for (uint64_t i = 0, last = edges - count; last < uint64_t(edges); ++i, ++last) {
-        const uint64_t drawn = draws.below(last + 1);
+        const uint64_t drawn = random.below(last + 1);
         const uint64_t place = taken[drawn / 64] >> drawn % 64 & 1 ? last : drawn;
         taken[place / 64] |= uint64_t{1} << place % 64;
         places[i] = place;
@@ -47,8 +48,9 @@ class Chooser {
     return count;
   }
 
-  // The weights are finite and not negative. They are used up.
-  int64_t by_weight(std::span<double> weights, Fanout fanout, Draws draws, int32_t* places) {
+  // The weights are finite and not negative. They are overwritten.
+  int64_t by_weight(std::span<double> weights, Fanout fanout, RandomStream random,
+                    int32_t* places) {
     const int64_t positive = std::ranges::count_if(weights, [](double w) { return w > 0; });
     const int64_t count = fanout.out_of(positive);
     if (count == positive && !fanout.repeats()) {
@@ -63,7 +65,7 @@ class Chooser {
     for (int64_t i = 0; i < count;) {
       const double scale = add_up(weights), total = sums_.back();
       for (double gone = 0; i < count && 2 * gone < total;) {
-        const int64_t place = first_above(draws.unit() * total);
+        const int64_t place = first_above(random.unit() * total);
         if (weights[place] == 0) continue;
         places[i++] = place;
         if (!fanout.replace) gone += std::exchange(weights[place], 0) * scale;

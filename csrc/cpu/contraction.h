@@ -1,5 +1,7 @@
-// The two primitives. Without a reducer, `edgewise`: out[e] = op(a[i(e)], b[j(e)]).
-// With one, `aggregate`: out[r] = reduce over the edges e of row r of op(a[i(e)], b[j(e)]).
+// The two primitives. Without a reducer, `edgewise`, a generalised SDDMM:
+//   out[e] = op(a[i(e)], b[j(e)])
+// With one, `aggregate`, a generalised SpMM:
+//   out[r] = reduce over the edges e of row r of op(a[i(e)], b[j(e)])
 #pragma once
 
 #include <utility>
@@ -12,10 +14,10 @@ namespace mpk {
 class ContractionPlan {
  public:
   ContractionPlan(const InstructionSet& isa, DType dtype, const char* op, Reducer reducer,
-                  const Shapes& shapes, bool a_by_row, bool b_by_row, bool finds_winners);
+                  const Shapes& shapes, bool a_by_row, bool b_by_row, bool finds_argmax);
   ContractionPlan(const ContractionPlan&) = delete;  // The tiles point into the layout.
 
-  void run(const Walk& walk, Operand a, Operand b, const Operand& out, int32_t* winners,
+  void run(const EdgeOrder& order, Operand a, Operand b, const Operand& out, int32_t* argmax,
            int threads) const;
 
  private:

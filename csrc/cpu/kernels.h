@@ -1,4 +1,4 @@
-// The border between the code that plans and schedules, which is built once, and the vector
+// The interface between the code that plans and schedules, which is built once, and the vector
 // loops in kernels/, which are built for each instruction set. Only plain data crosses it.
 #pragma once
 
@@ -12,30 +12,30 @@ namespace mpk {
 
 constexpr int kMaxTaskSize = 2048;
 
-// A stretch of an operand's row, in elements.
-struct Reach {
+// A range of an operand's row, in elements.
+struct Columns {
   int64_t first, count;
 };
 
 // The columns that one pass over a task computes, with their running values in registers.
 struct Tile {
   const Span* columns;
-  Reach a, b, out;
+  Columns a, b, out;
 };
 
 // One edgewise or aggregate call.
 struct Contraction {
-  Walk walk;
+  EdgeOrder order;
   Operand a, b, out;
-  int32_t* winners;  // for max and min, optional: each winning edge's position in the walk, or -1
+  int32_t* argmax;  // for max and min, optional: the chosen edges' positions in `order`, or -1
 
   bool mean, min;
   int64_t width;
   const Span* depth;
   const Shift* shifts;
   int64_t num_depth, num_shifts;
-  void* piece_values;  // a row of unfinished results for each piece of a hub
-  int32_t* piece_winners;
+  void* chunk_values;  // a row of unfinished results for each chunk of a hub
+  int32_t* chunk_argmax;
 };
 
 using TileKernel = void (*)(const Contraction&, const Tile&, const Task&);
@@ -46,7 +46,7 @@ struct KernelRequest {
   Reducer reducer;
   Summing summing;
   Access a, b;
-  bool b_by_row, finds_winners, in_groups;
+  bool b_by_row, finds_argmax, in_groups;
   int64_t width, b_width, columns_left, num_depth;
   int tail;  // how many lanes the last span fills
 };
@@ -58,12 +58,12 @@ struct KernelChoice {
 
 // One softmax call, on columns [first, first + count) of the scores.
 struct Softmax {
-  Walk walk;
+  EdgeOrder order;
   Operand values, gradient, out;  // Backward has a gradient, and the forward output as values.
   int64_t first;
   int count;
-  void* piece_states;  // two rows of kSoftmaxColumns for each piece of a hub
-  bool merged;         // whether the pieces' states have been merged, so that they can finish
+  void* chunk_states;  // two rows of kSoftmaxColumns for each chunk of a hub
+  bool merged;         // whether the chunks' states have been merged, so that they can finish
 };
 
 constexpr int kSoftmaxColumns = 64;

@@ -1,4 +1,4 @@
-// New ids for some of a graph's nodes, at a cost that follows how many they are.
+// New ids for some of a graph's nodes, at a cost in proportion to their number.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +11,11 @@ class Renumbering {
   // Up to `capacity` of `num_nodes` nodes get new ids. `old_ids` lists them, and has a spare place.
   Renumbering(int64_t num_nodes, int64_t capacity, int32_t* old_ids);
 
-  // Gives each node the next id, even one that has an id already, by which it goes on being found.
-  // Returns one such node, or -1.
+  // Gives each node the next id. A node that has an id already uses up another, but is still found
+  // by its first. Returns one such repeated node, or -1.
   int32_t append(const int32_t* nodes, int64_t count);
 
-  // Finds each node's id, and gives the next to a node that has none. The arrays may be one.
+  // Finds each node's id, and gives the next to a node that has none. The arrays may alias.
   void number(const int32_t* nodes, int64_t count, int32_t* new_ids);
 
   int64_t size() const { return size_; }

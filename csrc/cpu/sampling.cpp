@@ -11,30 +11,30 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kRowsPerChunk = 128, kRowsAhead = 8;
+constexpr int64_t kRowsPerShard = 128, kRowsAhead = 8;
 constexpr int32_t kNoEdge = -1;
 
 // Some seeds, whose edges one thread packs at the start of the room that is reserved for them.
-struct Chunk {
+struct Shard {
   int64_t first_row, end_row, begin, end;
   int32_t bad_edge = kNoEdge;
   std::atomic<bool> drawn = false;
 };
 
-// One thread's means of filling chunks.
-class Drawer {
+// Fills shards. Each thread has one, for its scratch memory.
+class RowSampler {
  public:
-  explicit Drawer(const SampleRequest& request) : request_(request) {}
+  explicit RowSampler(const SampleRequest& request) : request_(request) {}
 
-  // Leaves the end of each row in the offsets. All places are chosen, and their edges asked for,
+  // Leaves the end of each row in the offsets. All places are chosen, and their edges prefetched,
   // before any is read, so that the cache misses overlap.
-  void draw(Chunk& chunk, const Sample& sample, bool counts_rows) {
+  void draw(Shard& shard, const Sample& sample, bool counts_rows) {
     const int64_t* const offsets = request_.offsets;
     const int32_t *const neighbours = request_.neighbours, *const edge_ids = request_.edge_ids;
     int32_t* const places = sample.edge_ids;  // A relation's edges number below 2^31.
-    int64_t end = chunk.begin;
+    int64_t end = shard.begin;
     bad_edge_ = kNoEdge;
-    for (int64_t row = chunk.first_row; row < chunk.end_row; ++row) {
+    for (int64_t row = shard.first_row; row < shard.end_row; ++row) {
       if (row + kRowsAhead < std::ssize(request_.seeds)) {
         __builtin_prefetch(offsets + request_.seeds[row + kRowsAhead]);
       }
@@ -47,12 +47,12 @@ class Drawer {
       }
       sample.offsets[row + 1] = end;
     }
-    for (int64_t i = chunk.begin; i < end; ++i) {
+    for (int64_t i = shard.begin; i < end; ++i) {
       sample.neighbours[i] = neighbours[places[i]];
       sample.edge_ids[i] = edge_ids[places[i]];
     }
-    chunk.end = end;
-    chunk.bad_edge = bad_edge_;
+    shard.end = end;
+    shard.bad_edge = bad_edge_;
   }
 
  private:
@@ -69,13 +69,13 @@ class Drawer {
     }
     find_gaps(seed, edges);
     // Counting by row rather than by node gives a repeated seed independent draws.
-    const Draws draws(request_.key, row);
-    return request_.weights.data ? by_weight(edges, draws, places) : evenly(edges, draws, places);
+    const RandomStream random(request_.key, row);
+    return request_.weights.data ? by_weight(edges, random, places) : evenly(edges, random, places);
   }
 
-  int64_t evenly(Edges edges, Draws draws, int32_t* places) {
+  int64_t evenly(Edges edges, RandomStream random, int32_t* places) {
     const int64_t count =
-        chooser_.evenly(edges.size() - gaps_.size(), request_.fanout, draws, places);
+        chooser_.evenly(edges.size() - gaps_.size(), request_.fanout, random, places);
     if (gaps_.empty()) return count;
     // Those are ranks among the edges that remain. Each moves past the gaps before it.
     for (size_t i = 0; i < gaps_.size(); ++i) gaps_[i] -= i;
@@ -85,11 +85,13 @@ class Drawer {
     return count;
   }
 
-  int64_t by_weight(Edges edges, Draws draws, int32_t* places) {
-    const auto is_fit = [](double w) { return w >= 0 && w <= std::numeric_limits<double>::max(); };
-    if (!load(edges, reals_, is_fit)) return 0;
+  int64_t by_weight(Edges edges, RandomStream random, int32_t* places) {
+    const auto is_valid = [](double w) {
+      return w >= 0 && w <= std::numeric_limits<double>::max();
+    };
+    if (!load(edges, reals_, is_valid)) return 0;
     for (const int32_t gap : gaps_) reals_[gap] = 0;
-    return chooser_.by_weight(reals_, request_.fanout, draws, places);
+    return chooser_.by_weight(reals_, request_.fanout, random, places);
   }
 
   template <class T>
@@ -108,9 +110,10 @@ class Drawer {
     }
   }
 
-  // Copies a row's weights, and tells whether all are fit. No others are ever read.
+  // Copies a row's weights, and tells whether all are valid. Rows that are not sampled go
+  // unchecked.
   template <class T, class Test>
-  bool load(Edges edges, std::vector<T>& weights, Test is_fit) {
+  bool load(Edges edges, std::vector<T>& weights, Test is_valid) {
     weights.resize(edges.size());
     const auto gather = [&]<class Stored>() {
       const auto* stored = static_cast<const Stored*>(request_.weights.data);
@@ -120,9 +123,9 @@ class Drawer {
     };
     request_.weights.are_bytes ? gather.template operator()<uint8_t>()
                                : with_type(request_.weights.dtype, gather);
-    const auto unfit = std::ranges::find_if_not(weights, is_fit);
-    if (unfit != weights.end()) bad_edge_ = edges[unfit - weights.begin()];
-    return unfit == weights.end();
+    const auto invalid = std::ranges::find_if_not(weights, is_valid);
+    if (invalid != weights.end()) bad_edge_ = edges[invalid - weights.begin()];
+    return invalid == weights.end();
   }
 
   const SampleRequest& request_;
@@ -133,18 +136,18 @@ class Drawer {
   int32_t bad_edge_ = kNoEdge;
 };
 
-// Moves a chunk up to the rows before it, if those left room unused, and renumbers its neighbours.
-void join(const Chunk& chunk, const Sample& sample, Renumbering* renumbering) {
-  const int64_t begin = sample.offsets[chunk.first_row], slack = chunk.begin - begin;
+// Moves a shard up to the rows before it, if those left room unused, and renumbers its neighbours.
+void join(const Shard& shard, const Sample& sample, Renumbering* renumbering) {
+  const int64_t begin = sample.offsets[shard.first_row], slack = shard.begin - begin;
   if (slack > 0) {
     for (int32_t* ids : {sample.rows, sample.neighbours, sample.edge_ids}) {
-      std::copy(ids + chunk.begin, ids + chunk.end, ids + begin);
+      std::copy(ids + shard.begin, ids + shard.end, ids + begin);
     }
-    for (int64_t row = chunk.first_row; row < chunk.end_row; ++row)
+    for (int64_t row = shard.first_row; row < shard.end_row; ++row)
       sample.offsets[row + 1] -= slack;
   }
   int32_t* const neighbours = sample.neighbours + begin;
-  if (renumbering) renumbering->number(neighbours, chunk.end - chunk.begin, neighbours);
+  if (renumbering) renumbering->number(neighbours, shard.end - shard.begin, neighbours);
 }
 
 }  // namespace
@@ -160,29 +163,29 @@ void reserve_sample(const int64_t* offsets, std::span<const int32_t> seeds, Fano
 int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbering* renumbering,
                      int threads) {
   const int64_t num_rows = request.seeds.size();
-  std::vector<Chunk> chunks((num_rows + kRowsPerChunk - 1) / kRowsPerChunk);
-  for (int64_t row = 0; Chunk& chunk : chunks) {
-    chunk.first_row = row;
-    chunk.begin = sample.offsets[row];
-    chunk.end_row = row = std::min(row + kRowsPerChunk, num_rows);
+  std::vector<Shard> shards((num_rows + kRowsPerShard - 1) / kRowsPerShard);
+  for (int64_t row = 0; Shard& shard : shards) {
+    shard.first_row = row;
+    shard.begin = sample.offsets[row];
+    shard.end_row = row = std::min(row + kRowsPerShard, num_rows);
   }
 
   // New ids follow the order of first appearance, so one thread gives them all. It joins each
-  // chunk as soon as that is drawn, and draws too when none is. No thread ever waits.
+  // shard as soon as that is drawn, and draws too when none is. No thread ever waits.
   std::atomic<size_t> next = 0;
   size_t joined = 0;
   const auto join_drawn = [&] {
-    for (; joined < chunks.size() && chunks[joined].drawn; ++joined) {
-      join(chunks[joined], sample, renumbering);
+    for (; joined < shards.size() && shards[joined].drawn; ++joined) {
+      join(shards[joined], sample, renumbering);
     }
   };
   std::atomic<bool> out_of_memory = false;
   on_team(threads_for(2 * sample.offsets[num_rows], threads), [&] {
     try {
-      Drawer drawer(request);
-      for (size_t i; (i = next++) < chunks.size();) {
-        drawer.draw(chunks[i], sample, renumbering != nullptr);
-        chunks[i].drawn = true;
+      RowSampler sampler(request);
+      for (size_t i; (i = next++) < shards.size();) {
+        sampler.draw(shards[i], sample, renumbering != nullptr);
+        shards[i].drawn = true;
         if (omp_get_thread_num() == 0) join_drawn();
       }
     } catch (const std::bad_alloc&) {  // Scratch grows with a hub.
@@ -192,8 +195,8 @@ int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbe
   if (out_of_memory) throw std::bad_alloc();
   join_drawn();
 
-  const auto bad = std::ranges::find_if(chunks, [](auto& c) { return c.bad_edge != kNoEdge; });
-  return bad == chunks.end() ? kNoEdge : bad->bad_edge;
+  const auto bad = std::ranges::find_if(shards, [](auto& c) { return c.bad_edge != kNoEdge; });
+  return bad == shards.end() ? kNoEdge : bad->bad_edge;
 }
 
 }  // namespace mpk

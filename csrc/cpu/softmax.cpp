@@ -12,56 +12,56 @@ struct alignas(64) Scratch {
   double buffers[3][kSoftmaxBufferSize];  // room for the widest type
 };
 
-// Gives every piece of the hub the state of the whole row. The gradient's state is a plain sum,
-// which merges like the total under a peak that stays zero.
+// Gives every chunk of the hub the state of the whole row. The gradient's state is a plain sum,
+// which merges like a sum of exponentials whose row max stays zero.
 template <class S>
-void merge_pieces(const Softmax& call, const Hub& hub) {
-  const auto state_of = [&](int64_t piece) {
-    return static_cast<S*>(call.piece_states) + 2 * kSoftmaxColumns * piece;
+void merge_chunks(const Softmax& call, const Hub& hub) {
+  const auto state_of = [&](int64_t chunk) {
+    return static_cast<S*>(call.chunk_states) + 2 * kSoftmaxColumns * chunk;
   };
-  for (int peak = 0; peak < std::max(call.count, kMaxLanes); ++peak) {
-    const int total = peak + kSoftmaxColumns;
+  for (int max_at = 0; max_at < std::max(call.count, kMaxLanes); ++max_at) {
+    const int sum_at = max_at + kSoftmaxColumns;
     SoftmaxState<S> state;
-    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      state.merge({state_of(piece)[peak], state_of(piece)[total]});
+    for (int64_t chunk = hub.first_chunk; chunk < hub.end_chunk; ++chunk) {
+      state.merge({state_of(chunk)[max_at], state_of(chunk)[sum_at]});
     }
-    for (int64_t piece = hub.first_piece; piece < hub.end_piece; ++piece) {
-      state_of(piece)[peak] = state.row_max;
-      state_of(piece)[total] = state.sum_exp;
+    for (int64_t chunk = hub.first_chunk; chunk < hub.end_chunk; ++chunk) {
+      state_of(chunk)[max_at] = state.row_max;
+      state_of(chunk)[sum_at] = state.sum_exp;
     }
   }
 }
 
 }  // namespace
 
-void softmax(const InstructionSet& isa, DType dtype, const Walk& walk, int64_t width,
+void softmax(const InstructionSet& isa, DType dtype, const EdgeOrder& order, int64_t width,
              const Operand& values, const Operand& gradient, const Operand& out, int threads) {
   const SoftmaxKernel kernel = isa.pick_softmax(dtype, gradient.data != nullptr);
   if (!kernel) throw std::invalid_argument("softmax takes floats");
-  const auto merge = dtype == DType::float64 ? merge_pieces<double> : merge_pieces<float>;
+  const auto merge = dtype == DType::float64 ? merge_chunks<double> : merge_chunks<float>;
 
   const int pitch = std::bit_ceil(std::min<uint64_t>(width, kSoftmaxColumns));  // at most
-  const Schedule schedule(walk, std::min(kSoftmaxTaskScores / pitch, kMaxTaskSize));
-  std::vector<Task> pieces;
-  std::ranges::copy_if(schedule.tasks, std::back_inserter(pieces),
-                       [](const Task& task) { return task.piece >= 0; });
-  threads = threads_for(walk.num_edges * (1 + width / 4), threads);
-  std::vector<double> piece_states(2 * kSoftmaxColumns * pieces.size());
+  const Schedule schedule(order, std::min(kSoftmaxTaskScores / pitch, kMaxTaskSize));
+  std::vector<Task> chunks;
+  std::ranges::copy_if(schedule.tasks, std::back_inserter(chunks),
+                       [](const Task& task) { return task.chunk >= 0; });
+  threads = threads_for(order.num_edges * (1 + width / 4), threads);
+  std::vector<double> chunk_states(2 * kSoftmaxColumns * chunks.size());
 
   for (int64_t first = 0; first < width; first += kSoftmaxColumns) {
     const int count = static_cast<int>(std::min<int64_t>(kSoftmaxColumns, width - first));
-    Softmax call{walk, values, gradient, out, first, count, piece_states.data(), false};
+    Softmax call{order, values, gradient, out, first, count, chunk_states.data(), false};
     const auto run = [&](const std::vector<Task>& tasks) {
       parallel_for_with<Scratch>(std::ssize(tasks), threads, [&](int64_t i, Scratch* scratch) {
         kernel(call, tasks[i], scratch);
       });
     };
     run(schedule.tasks);
-    if (pieces.empty()) continue;
+    if (chunks.empty()) continue;
     parallel_for(std::ssize(schedule.hubs), threads,
                  [&](int64_t i) { merge(call, schedule.hubs[i]); });
     call.merged = true;
-    run(pieces);
+    run(chunks);
   }
 }
 

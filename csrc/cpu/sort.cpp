@@ -16,8 +16,8 @@ constexpr int kMostBucketBits = 10;
 
 // A stable counting sort, which calls put(edge, its position). Offsets count from `first`.
 template <class Put>
-void count_out(const int32_t* rows, int64_t num_edges, int64_t num_rows, int64_t first,
-               int64_t* offsets, Put put) {
+void counting_sort(const int32_t* rows, int64_t num_edges, int64_t num_rows, int64_t first,
+                   int64_t* offsets, Put put) {
   std::fill_n(offsets, num_rows, 0);
   for (int64_t edge = 0; edge < num_edges; ++edge) ++offsets[rows[edge]];
   std::inclusive_scan(offsets, offsets + num_rows, offsets, std::plus{}, first);
@@ -25,11 +25,11 @@ void count_out(const int32_t* rows, int64_t num_edges, int64_t num_rows, int64_t
   for (int64_t edge = num_edges - 1; edge >= 0; --edge) put(edge, --offsets[rows[edge]]);
 }
 
-// Deals the edges into buckets of 2^shift rows, in order, with each one's row within its bucket.
-// Returns where each bucket starts, and where the last ends.
-std::vector<int64_t> deal(const int32_t* rows, const int32_t* neighbours, int64_t num_edges,
-                          int64_t buckets, int shift, const Csr& csr, int32_t* local_rows,
-                          int threads) {
+// Distributes the edges into buckets of 2^shift rows, in order, with each one's row within its
+// bucket. Returns where each bucket starts, and where the last ends.
+std::vector<int64_t> distribute(const int32_t* rows, const int32_t* neighbours, int64_t num_edges,
+                                int64_t buckets, int shift, const Csr& csr, int32_t* local_rows,
+                                int threads) {
   std::vector<int64_t> places(threads * buckets), starts(buckets + 1);
   const auto for_each_edge = [&](auto visit) {
     parallel_for(threads, threads, [=, &places](int64_t part) {
@@ -61,10 +61,11 @@ void sort_edges(const int32_t* rows, const int32_t* neighbours, int64_t num_edge
                 const Csr& csr, int threads) {
   csr.offsets[num_rows] = num_edges;
   if (num_edges <= kCachedEdges) {
-    return count_out(rows, num_edges, num_rows, 0, csr.offsets, [=](int64_t edge, int64_t place) {
-      csr.neighbours[place] = neighbours[edge];
-      csr.edge_ids[place] = static_cast<int32_t>(edge);
-    });
+    return counting_sort(rows, num_edges, num_rows, 0, csr.offsets,
+                         [=](int64_t edge, int64_t place) {
+                           csr.neighbours[place] = neighbours[edge];
+                           csr.edge_ids[place] = static_cast<int32_t>(edge);
+                         });
   }
 
   // In one pass every edge would miss the cache three times. So first by the high bits of the row.
@@ -75,7 +76,7 @@ void sort_edges(const int32_t* rows, const int32_t* neighbours, int64_t num_edge
   threads = std::min<int64_t>(threads, 2 * num_edges / kCachedEdges);
   const auto local_rows = on_huge_pages<int32_t>(num_edges);
   const auto starts =
-      deal(rows, neighbours, num_edges, buckets, shift, csr, local_rows.get(), threads);
+      distribute(rows, neighbours, num_edges, buckets, shift, csr, local_rows.get(), threads);
 
   int64_t largest = 0;
   for (int64_t i = 0; i < buckets; ++i) largest = std::max(largest, starts[i + 1] - starts[i]);
@@ -84,14 +85,15 @@ void sort_edges(const int32_t* rows, const int32_t* neighbours, int64_t num_edge
   parallel_for(buckets, threads, [&](int64_t bucket) {
     const int64_t first = starts[bucket], count = starts[bucket + 1] - first,
                   first_row = bucket << shift;
-    int32_t* const dealt = copies.get() + 2 * largest * thread_among(buckets, threads);
-    std::copy_n(csr.neighbours + first, count, dealt);
-    std::copy_n(csr.edge_ids + first, count, dealt + count);
-    count_out(local_rows.get() + first, count, std::min(num_rows - first_row, int64_t{1} << shift),
-              first, csr.offsets + first_row, [=](int64_t edge, int64_t place) {
-                csr.neighbours[place] = dealt[edge];
-                csr.edge_ids[place] = dealt[count + edge];
-              });
+    int32_t* const copy = copies.get() + 2 * largest * thread_among(buckets, threads);
+    std::copy_n(csr.neighbours + first, count, copy);
+    std::copy_n(csr.edge_ids + first, count, copy + count);
+    counting_sort(local_rows.get() + first, count,
+                  std::min(num_rows - first_row, int64_t{1} << shift), first,
+                  csr.offsets + first_row, [=](int64_t edge, int64_t place) {
+                    csr.neighbours[place] = copy[edge];
+                    csr.edge_ids[place] = copy[count + edge];
+                  });
   });
 }
 

@@ -2,32 +2,32 @@
 
 namespace mpk {
 
-Schedule::Schedule(const Walk& walk, int64_t task_size) {
-  const int64_t* offsets = walk.offsets;
+Schedule::Schedule(const EdgeOrder& order, int64_t task_size) {
+  const int64_t* offsets = order.offsets;
   if (!offsets) {
-    for (int64_t k = 0; k < walk.num_edges; k += task_size) {
-      tasks.push_back({0, 1, k, std::min(k + task_size, walk.num_edges), -1});
+    for (int64_t k = 0; k < order.num_edges; k += task_size) {
+      tasks.push_back({0, 1, k, std::min(k + task_size, order.num_edges), -1});
     }
     return;
   }
-  for (int64_t row = 0; row < walk.num_rows;) {
-    // A row costs as much as an edge, so that stretches of empty rows are shared out too.
+  for (int64_t row = 0; row < order.num_rows;) {
+    // A row costs as much as an edge, so that stretches of empty rows are split up too.
     const int64_t* start = offsets + row;
     const auto fits = [&](const int64_t& end) {
       return end - *start + (&end - start) <= task_size;
     };
-    const int64_t* limit = start + 1 + std::min(task_size, walk.num_rows - row);
+    const int64_t* limit = start + 1 + std::min(task_size, order.num_rows - row);
     const int64_t end_row = std::partition_point(start + 1, limit, fits) - offsets - 1;
     if (end_row > row) {
       tasks.push_back({row, end_row, offsets[row], offsets[end_row], -1});
       row = end_row;
       continue;
     }
-    const int64_t first_piece = num_pieces;
+    const int64_t first_chunk = num_chunks;
     for (int64_t k = start[0]; k < start[1]; k += task_size) {
-      tasks.push_back({row, row + 1, k, std::min(k + task_size, start[1]), num_pieces++});
+      tasks.push_back({row, row + 1, k, std::min(k + task_size, start[1]), num_chunks++});
     }
-    hubs.push_back({walk.node(row++), start[1] - start[0], first_piece, num_pieces});
+    hubs.push_back({order.node(row++), start[1] - start[0], first_chunk, num_chunks});
   }
 }
 

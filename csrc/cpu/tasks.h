@@ -1,4 +1,4 @@
-// Cuts a walk into tasks of about equal work, and shares them out to threads.
+// Cuts the edges into tasks of about equal work, and hands them to threads.
 #pragma once
 
 #include <algorithm>
@@ -11,24 +11,24 @@
 
 namespace mpk {
 
-// Some whole rows, or one piece of a hub: a row that is too long for one task.
+// Some whole rows, or one chunk of a hub: a row that is too long for one task.
 struct Task {
   int64_t first_row, end_row;
-  int64_t begin, end;  // the edges, as positions in the walk
-  int64_t piece;       // counted over all hubs, or -1 for whole rows
+  int64_t begin, end;  // the edges, as positions in the edge order
+  int64_t chunk;       // counted over all hubs, or -1 for whole rows
 };
 
 struct Hub {
-  int64_t node, degree, first_piece, end_piece;
+  int64_t node, degree, first_chunk, end_chunk;
 };
 
 // Where a row is cut depends on its length alone, so results do not depend on the thread count.
 struct Schedule {
-  Schedule(const Walk& walk, int64_t task_size);
+  Schedule(const EdgeOrder& order, int64_t task_size);
 
   std::vector<Task> tasks;
   std::vector<Hub> hubs;
-  int64_t num_pieces = 0;
+  int64_t num_chunks = 0;
 };
 
 // How many of the threads on offer are worth waking for this many vector operations.

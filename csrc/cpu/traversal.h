@@ -27,7 +27,7 @@ struct Visit {
 // down. Waiting for one edge gives breadth-first order, and waiting for all topological order.
 std::vector<Visit> breadth_first(const Search& search, int32_t* waits);
 
-// A search of its own from each source, whose steps count its edges from 0. Once there are more
+// A separate search from each source. `step` counts a search's edges from 0. Once there are more
 // than `max_visits`, no further search begins.
 std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool with_nontree,
                                int64_t max_visits);

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "cpu/draws.h"
+#include "cpu/random_stream.h"
 #include "cpu/tasks.h"
 #include "cpu/walk_weights.h"
 
@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kGroupSize = 128;
 constexpr int64_t kWorkOfStep = 4;
 
-// A bisection, under way, for the last value that is at most the target.
+// A binary search in progress, for the last value that is at most the target.
 template <class T>
 struct Bisection {
   const T* found;
@@ -24,16 +24,17 @@ struct Bisection {
 };
 
 struct Walker {
-  Draws draws{0, 0};
+  RandomStream random{0, 0};
   int32_t row = 0;  // in its group
   int32_t node = 0, previous = 0;
-  bool refuses = false;  // the edge, in node2vec
+  bool rejects = false;  // the drawn edge, in node2vec
   int64_t edge = 0;      // the one drawn, as a position in the CSR
 };
 
 using Walkers = std::span<Walker>;
-using ShareTables = std::vector<std::unique_ptr<ShareTable>>;
+using CdfTables = std::vector<std::unique_ptr<CdfTable>>;
 
+// Advances all searches in turns, so that their cache misses overlap.
 template <class T>
 void finish_together(std::span<Bisection<T>> searches) {
   Bisection<T>* open[kGroupSize];
@@ -55,7 +56,7 @@ void finish_together(std::span<Bisection<T>> searches) {
   }
 }
 
-// Moves the walkers that pass the test to the front, and gives them.
+// Moves the walkers that pass the test to the front, and returns them.
 template <class Test>
 Walkers keep(Walkers walkers, Test test) {
   size_t count = walkers.size();
@@ -69,34 +70,34 @@ Walkers keep(Walkers walkers, Test test) {
   return walkers.first(count);
 }
 
-// Draws edges of one relation.
+// RandomStream edges of one relation.
 struct Step {
-  const Roads& roads;
-  ShareTable* shares;  // null for equal weights
+  const Relation& relation;
+  CdfTable* cdfs;  // null for equal weights
   bool wants_edge_ids;
 
-  int64_t degree(int32_t node) const { return roads.offsets[node + 1] - roads.offsets[node]; }
+  int64_t degree(int32_t node) const { return relation.offsets[node + 1] - relation.offsets[node]; }
 
-  void expect(int32_t node) const {
-    __builtin_prefetch(roads.offsets + node);
-    if (shares) shares->prefetch(node);
+  void prefetch(int32_t node) const {
+    __builtin_prefetch(relation.offsets + node);
+    if (cdfs) cdfs->prefetch(node);
   }
 
   void choose(Walker& walker, int64_t place_in_row) const {
-    walker.edge = roads.offsets[walker.node] + place_in_row;
-    __builtin_prefetch(roads.neighbours + walker.edge);
-    if (wants_edge_ids) __builtin_prefetch(roads.edge_ids + walker.edge);
+    walker.edge = relation.offsets[walker.node] + place_in_row;
+    __builtin_prefetch(relation.neighbours + walker.edge);
+    if (wants_edge_ids) __builtin_prefetch(relation.edge_ids + walker.edge);
   }
 
-  // Gives the walkers that have an edge to take.
+  // Returns the walkers that have an edge to take.
   Walkers draw(Walkers walkers) const {
-    return shares ? draw_by_weight(walkers) : draw_evenly(walkers);
+    return cdfs ? draw_by_weight(walkers) : draw_evenly(walkers);
   }
 
   Walkers draw_evenly(Walkers walkers) const {
     return keep(walkers, [&](Walker& walker) {
       const int64_t count = degree(walker.node);
-      if (count) choose(walker, walker.draws.below(count));
+      if (count) choose(walker, walker.random.below(count));
       return count > 0;
     });
   }
@@ -106,8 +107,8 @@ struct Step {
     Bisection<double> searches[kGroupSize];
     size_t count = 0;
     walkers = keep(walkers, [&](Walker& walker) {
-      const double* row = rows[count] = shares->find(walker.node);
-      if (row) searches[count++] = {row, degree(walker.node), walker.draws.unit()};
+      const double* row = rows[count] = cdfs->find(walker.node);
+      if (row) searches[count++] = {row, degree(walker.node), walker.random.unit()};
       return row != nullptr;
     });
     finish_together(std::span(searches, count));
@@ -116,22 +117,22 @@ struct Step {
   }
 };
 
-// node2vec by rejection: a walker takes a drawn edge with the chance that the bias gives it.
+// node2vec by rejection sampling: a walker accepts a drawn edge with the probability of its bias.
 struct BiasedStep {
   const Step& plain;
   const Bias& bias;
 
   Walkers draw(Walkers walkers) const {
     walkers = plain.draw(walkers);
-    Walkers undecided = refusing(walkers);
+    Walkers undecided = rejecting(walkers);
     for (int64_t tries = 1; !undecided.empty(); ++tries) {
-      // An extreme bias could refuse for ever. Give up once that has cost more than a scan.
+      // An extreme bias could reject for ever. Give up once that has cost more than a scan.
       undecided = keep(undecided, [&](Walker& walker) {
         const bool gives_up = tries > 8 + plain.degree(walker.node);
         if (gives_up) draw_by_scan(walker);
         return !gives_up;
       });
-      undecided = refusing(plain.draw(undecided));
+      undecided = rejecting(plain.draw(undecided));
     }
     return walkers;
   }
@@ -141,77 +142,77 @@ struct BiasedStep {
             bias.predecessors + bias.offsets[walker.previous + 1]};
   }
 
-  Walkers refusing(Walkers walkers) const {
+  Walkers rejecting(Walkers walkers) const {
     Bisection<int32_t> searches[kGroupSize];
     Walker* searchers[kGroupSize];
     size_t count = 0;
     for (Walker& walker : walkers) {
-      const int32_t next = plain.roads.neighbours[walker.edge];
-      const double demand = walker.draws.unit();
+      const int32_t next = plain.relation.neighbours[walker.edge];
+      const double threshold = walker.random.unit();
       const auto near = near_nodes(walker);
-      walker.refuses = demand >= (next == walker.previous ? bias.back : bias.far);
-      // Search only if being near would turn the answer round.
-      if (next != walker.previous && (demand >= bias.near) != walker.refuses && !near.empty()) {
+      walker.rejects = threshold >= (next == walker.previous ? bias.back : bias.far);
+      // Search only if being near would change the answer.
+      if (next != walker.previous && (threshold >= bias.near) != walker.rejects && !near.empty()) {
         searchers[count] = &walker;
         searches[count++] = {near.data(), std::ssize(near), next};
       }
     }
     finish_together(std::span(searches, count));
     for (size_t i = 0; i < count; ++i) {
-      searchers[i]->refuses ^= *searches[i].found == searches[i].target;
+      searchers[i]->rejects ^= *searches[i].found == searches[i].target;
     }
-    return keep(walkers, [](const Walker& walker) { return walker.refuses; });
+    return keep(walkers, [](const Walker& walker) { return walker.rejects; });
   }
 
-  // Each edge in turn replaces the choice, with its share of the weight so far.
+  // Weighted reservoir sampling: each edge replaces the choice with the probability of its weight
+  // over the sum of the weights so far.
   void draw_by_scan(Walker& walker) const {
-    const int32_t* row = plain.roads.neighbours + plain.roads.offsets[walker.node];
-    const double* shares = plain.shares ? plain.shares->find(walker.node) : nullptr;
+    const int32_t* row = plain.relation.neighbours + plain.relation.offsets[walker.node];
+    const double* cdf = plain.cdfs ? plain.cdfs->find(walker.node) : nullptr;
     const int64_t degree = plain.degree(walker.node);
     double total = 0;
     for (int64_t k = 0; k < degree; ++k) {
-      double weight = shares ? (k + 1 < degree ? shares[k + 1] : 1) - shares[k] : 1;
+      double weight = cdf ? (k + 1 < degree ? cdf[k + 1] : 1) - cdf[k] : 1;
       weight *= row[k] == walker.previous                                ? bias.back
                 : std::ranges::binary_search(near_nodes(walker), row[k]) ? bias.near
                                                                          : bias.far;
       total += weight;
-      if (walker.draws.unit() * total < weight) plain.choose(walker, k);
+      if (walker.random.unit() * total < weight) plain.choose(walker, k);
     }
   }
 };
 
 // Takes the walks from `first` on, whose rows begin at `nodes` and `edges`.
 template <class Id>
-void walk_group(const Walks& walks, const ShareTables& tables, int64_t first, Id* nodes,
-                Id* edges) {
+void walk_group(const Walks& walks, const CdfTables& tables, int64_t first, Id* nodes, Id* edges) {
   const int64_t length = walks.length, count = std::min(kGroupSize, walks.count - first);
   const auto step_at = [&](int64_t step) {
-    const int relation = walks.metapath[step % walks.metapath.size()];
-    return Step{walks.relations[relation], tables[relation].get(), edges != nullptr};
+    const int type = walks.metapath[step % walks.metapath.size()];
+    return Step{walks.relations[type], tables[type].get(), edges != nullptr};
   };
 
   std::fill_n(nodes, count * (length + 1), -1);
   if (edges) std::fill_n(edges, count * length, -1);
   Walker group[kGroupSize];
   for (int32_t row = 0; row < count; ++row) {
-    group[row] = {Draws(walks.key, first + row), row, walks.starts[first + row]};
+    group[row] = {RandomStream(walks.key, first + row), row, walks.starts[first + row]};
     nodes[row * (length + 1)] = group[row].node;
   }
 
   Walkers walkers(group, count);
   for (int64_t step = 0; step < length && !walkers.empty(); ++step) {
     if (const double stop = walks.stops[step % walks.stops.size()]; stop > 0) {
-      walkers = keep(walkers, [&](Walker& walker) { return walker.draws.unit() >= stop; });
+      walkers = keep(walkers, [&](Walker& walker) { return walker.random.unit() >= stop; });
     }
     const Step now = step_at(step), next = step_at(std::min(step + 1, length - 1));
     const bool biased = walks.bias && step > 0;
     walkers = biased ? BiasedStep{now, *walks.bias}.draw(walkers) : now.draw(walkers);
     for (Walker& walker : walkers) {
-      walker.previous = std::exchange(walker.node, now.roads.neighbours[walker.edge]);
-      next.expect(walker.node);
+      walker.previous = std::exchange(walker.node, now.relation.neighbours[walker.edge]);
+      next.prefetch(walker.node);
       if (walks.bias) __builtin_prefetch(walks.bias->offsets + walker.previous);
       nodes[walker.row * (length + 1) + step + 1] = walker.node;
-      if (edges) edges[walker.row * length + step] = now.roads.edge_ids[walker.edge];
+      if (edges) edges[walker.row * length + step] = now.relation.edge_ids[walker.edge];
     }
   }
 }
@@ -219,11 +220,11 @@ void walk_group(const Walks& walks, const ShareTables& tables, int64_t first, Id
 }  // namespace
 
 template <class Id>
-std::optional<Fault> random_walks(const Walks& walks, Id* nodes, Id* edges, int threads) {
+std::optional<BadWeights> random_walks(const Walks& walks, Id* nodes, Id* edges, int threads) {
   const int64_t steps = walks.count * walks.length;
-  ShareTables tables;
-  for (const Roads& roads : walks.relations) {
-    tables.push_back(roads.weights.data ? std::make_unique<ShareTable>(roads, steps) : nullptr);
+  CdfTables tables;
+  for (const Relation& relation : walks.relations) {
+    tables.push_back(relation.weights.data ? std::make_unique<CdfTable>(relation, steps) : nullptr);
   }
   const int64_t groups = (walks.count + kGroupSize - 1) / kGroupSize;
   parallel_for(groups, threads_for(kWorkOfStep * steps, threads), [&](int64_t group) {
@@ -233,13 +234,13 @@ std::optional<Fault> random_walks(const Walks& walks, Id* nodes, Id* edges, int 
   });
   for (int relation = 0; relation < std::ssize(tables); ++relation) {
     if (!tables[relation]) continue;
-    if (const auto node = tables[relation]->lowest_fault()) return Fault{relation, *node};
+    if (const auto node = tables[relation]->lowest_bad_node()) return BadWeights{relation, *node};
   }
   return std::nullopt;
 }
 
-template std::optional<Fault> random_walks(const Walks&, int32_t*, int32_t*, int);
-template std::optional<Fault> random_walks(const Walks&, int64_t*, int64_t*, int);
+template std::optional<BadWeights> random_walks(const Walks&, int32_t*, int32_t*, int);
+template std::optional<BadWeights> random_walks(const Walks&, int64_t*, int64_t*, int);
 
 void most_visited(const int32_t* visits, int64_t num_rows, int64_t width, int64_t most,
                   int32_t* nodes, int32_t* counts, int threads) {

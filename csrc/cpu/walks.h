@@ -1,4 +1,4 @@
-// Random walks. Each has its own stream of draws, so no result depends on the thread count.
+// Random walks. Each has its own random stream, so no result depends on the thread count.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 namespace mpk {
 
 // The edges of one relation, with a row for each source.
-struct Roads {
+struct Relation {
   const int64_t* offsets;
   const int32_t* neighbours;
   const int32_t* edge_ids;
@@ -21,14 +21,14 @@ struct Roads {
 
 // How node2vec scales the weight of an edge, by where it leads. No factor is above 1.
 struct Bias {
-  double back, near, far;  // to the node before; to one with an edge to that; to any other
+  double back, near, far;  // to the previous node; to a predecessor of that; to any other
   // Each node's predecessors, in rising order.
   const int64_t* offsets;
   const int32_t* predecessors;
 };
 
 struct Walks {
-  std::vector<Roads> relations;
+  std::vector<Relation> relations;
   std::vector<int> metapath;  // the relation of each step; it repeats
   std::vector<double> stops;  // the chance to end before each step; it repeats
   std::optional<Bias> bias;
@@ -38,12 +38,12 @@ struct Walks {
 };
 
 // A relation, and a node whose weights in it are negative or have no finite sum.
-using Fault = std::pair<int, int32_t>;
+using BadWeights = std::pair<int, int32_t>;
 
 // Writes a row of length + 1 nodes for each walk and, unless `edges` is null, one of length edges.
-// Both are padded with -1. Gives the lowest fault that a walk came to.
+// Both are padded with -1. Returns the lowest node with bad weights that a walk visited.
 template <class Id>
-std::optional<Fault> random_walks(const Walks& walks, Id* nodes, Id* edges, int threads);
+std::optional<BadWeights> random_walks(const Walks& walks, Id* nodes, Id* edges, int threads);
 
 // Writes the `most` commonest nodes of each row of `visits`, and their counts. The higher id wins a
 // tie, -1 is no visit, and places left over get a count of 0. `most` is at most `width`.

@@ -6,7 +6,7 @@
 namespace mpk::inline MPK_TARGET {
 namespace {
 
-template <class Message, class Out, template <class> class Reduce, bool kFindsWinners>
+template <class Message, class Out, template <class> class Reduce, bool kFindsArgmax>
 [[gnu::flatten]] void aggregate(const Contraction& call, const Tile& tile, const Task& task) {
   using V = With<Register<typename Message::Stored>, Wide<Out>>;
   using State = Reduce<V>;
@@ -21,17 +21,17 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
     return kReverses ? V(IntegersLike<V>(value) ^ reversal) : value;
   };
 
-  // A hub's piece leaves its values unfinished, in scratch memory.
-  const bool whole = task.piece < 0, divides = call.mean && whole;
+  // A hub's chunk leaves its values unfinished, in scratch memory.
+  const bool whole = task.chunk < 0, divides = call.mean && whole;
   const bool streams = Message::kInOrder && whole && should_stream<Out>(call.out);
-  const int64_t piece = task.piece, width = call.width;
-  void* const out = whole ? call.out.data : call.piece_values;
-  int32_t* const winners = whole ? call.winners : call.piece_winners;
-  const Upcoming later_out =
-      upcoming<Out>(call.out, call.walk.nodes && !streams ? tile.out : Reach{});
+  const int64_t chunk = task.chunk, width = call.width;
+  void* const out = whole ? call.out.data : call.chunk_values;
+  int32_t* const argmax = whole ? call.argmax : call.chunk_argmax;
+  const RowPrefetcher later_out =
+      row_prefetcher<Out>(call.out, call.order.nodes && !streams ? tile.out : Columns{});
   Sender<Message> sender(call, tile, task);
 
-  for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) {
+  for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) {
     later_out.fetch(row);
     auto position = splat<IntegersLike<V>>(task.begin + begin);
     State states[N], seconds = State::empty();
@@ -59,16 +59,16 @@ template <class Message, class Out, template <class> class Reduce, bool kFindsWi
         for (int j = 0; j < N; ++j) states[j].value /= static_cast<Wide<Out>>(end - begin);
       }
     }
-    const int64_t first = (whole ? row.node : piece) * width;
+    const int64_t first = (whole ? row.node : chunk) * width;
     const auto value = [&](int j) { return states[j].value; };
     if (HalfPrecision<Out> && !whole) {
       store_tile(sender, static_cast<Wide<Out>*>(out) + first, false, value);
     } else {
       store_tile(sender, static_cast<Out*>(out) + first, streams, value);
     }
-    if constexpr (kFindsWinners) {
-      if (!call.winners) return;
-      store_tile(sender, winners + first, streams, [&](int j) { return states[j].argmax; });
+    if constexpr (kFindsArgmax) {
+      if (!call.argmax) return;
+      store_tile(sender, argmax + first, streams, [&](int j) { return states[j].argmax; });
     }
   });
   if (streams) finish_streaming();
@@ -108,12 +108,12 @@ template <class Out, template <class> class Reduce>
                                                     const Wide<Out>* messages) {
   using S = Wide<Out>;
   using State = Reduce<S>;
-  const bool whole = task.piece < 0, divides = call.mean && whole;
+  const bool whole = task.chunk < 0, divides = call.mean && whole;
   Out* const out = static_cast<Out*>(call.out.data);
-  int32_t* const winners = State::kHasArgmax ? call.winners : nullptr;
+  int32_t* const argmax = State::kHasArgmax ? call.argmax : nullptr;
   const int64_t first = task.begin;
 
-  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+  for_each_row(call.order, task, [&](int64_t row, int64_t begin, int64_t end) {
     State state = State::empty();
     if (begin < end) {
       state = reduce_row(State::start(first + begin), messages + begin, end - begin, first + begin);
@@ -122,10 +122,10 @@ template <class Out, template <class> class Reduce>
     if (whole) {
       out[row] = narrow<Out>(state.value);
     } else {
-      static_cast<S*>(call.piece_values)[task.piece] = state.value;
+      static_cast<S*>(call.chunk_values)[task.chunk] = state.value;
     }
     if constexpr (State::kHasArgmax) {
-      if (winners) (whole ? winners[row] : call.piece_winners[task.piece]) = state.argmax;
+      if (argmax) (whole ? argmax[row] : call.chunk_argmax[task.chunk]) = state.argmax;
     }
   });
 }
@@ -141,7 +141,7 @@ void aggregate_scalars(const Contraction& call, const Tile&, const Task& task) {
 template <class Out, template <class> class Reduce>
 struct Aggregate {
   static constexpr bool kLinear = !Reduce<float>::kHasArgmax;
-  // A winner takes a second register for each vector.
+  // An argmax takes a second register for each vector.
   static constexpr int kMaxVectors = kLinear ? 8 : 4;
   static constexpr bool kHasState = true;
 
@@ -153,8 +153,8 @@ struct Aggregate {
     if constexpr (kLinear) {
       return aggregate<Message, Out, Sum, false>;
     } else if constexpr (Message::kInOrder) {
-      return request.finds_winners ? aggregate<Message, Out, Reduce, true>
-                                   : aggregate<Message, Out, Reduce, false>;
+      return request.finds_argmax ? aggregate<Message, Out, Reduce, true>
+                                  : aggregate<Message, Out, Reduce, false>;
     } else {
       return aggregate<Message, Out, Max, true>;
     }

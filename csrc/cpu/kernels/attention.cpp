@@ -19,7 +19,7 @@ struct Scratch {
 
 // One task of a pass, for one group of heads.
 template <class T>
-struct Steps {
+struct Stages {
   using S = Wide<T>;
   using V = Register<T>;
   static_assert(sizeof(Scratch<S>) <= kAttentionScratchBytes);
@@ -38,7 +38,7 @@ struct Steps {
   }
 
   // Every pass gets a score from this one function, and so gets the same bits. If they differed,
-  // a large score could come out far above the peak that the forward pass saved.
+  // a large score could come out far above the row max that the forward pass saved.
   template <class Score>
   [[gnu::noinline]] void find_scores(S* scores) const {
     if constexpr (std::is_same_v<Score, GatScore>) {  // One term for each head: nothing to sum.
@@ -61,11 +61,11 @@ struct Steps {
     }
   }
 
-  // The softmax within each row, or within the piece of a hub.
+  // The softmax within each row, or within the chunk of a hub.
   [[gnu::flatten]] void softmax(const S* scores, S* weights) const {
     const int pitch = group.pitch;
     const auto larger = [](V x, V y) { return x > y ? x : y; };
-    for_each_row(call.walk, group.task, [&](int64_t row, int begin, int end) {
+    for_each_row(call.order, group.task, [&](int64_t row, int begin, int end) {
       const auto for_each = [&](auto visit) {
         for (int i = begin * pitch; i < end * pitch; i += kLanes<S>) visit(i, end * pitch - i);
       };
@@ -80,18 +80,18 @@ struct Steps {
         state.sum_exp += weight;
       });
       state.sum_exp = fold_lanes(state.sum_exp, pitch, [](V x, V y) { return x + y; });
-      const V share = state.normalize(splat<V>(1));
-      for_each([&](int i, int) { store(weights + i, load(weights + i) * share); });
+      const V inverse_sum = state.normalize(splat<V>(1));
+      for_each([&](int i, int) { store(weights + i, load(weights + i) * inverse_sum); });
 
       save_state(call, group.task, row, group.first_head, group.heads, state);
     });
   }
 
   void drop_out(S* weights) const {
-    const Thinning<V> thinning(call, group.pitch, group.first_head);
+    const DropoutFactors<V> dropout_factors(call, group.pitch, group.first_head);
     const int shift = std::countr_zero(unsigned(group.pitch));
     group.for_each([&](int i) {
-      store(weights + i, load(weights + i) * thinning(group.edge_ids + (i >> shift)));
+      store(weights + i, load(weights + i) * dropout_factors(group.edge_ids + (i >> shift)));
     });
   }
 
@@ -114,7 +114,7 @@ struct Steps {
                                         call.values, true);
   }
 
-  // Here the walk's edges stand for the destinations.
+  // Computes the backward statistics. Here each "edge" of the task stands for one destination.
   void prepare() const {
     group.template score<DotScore>({call.gradient, call.result, call.value_width},
                                    scratch.products);
@@ -122,11 +122,12 @@ struct Steps {
     const int count = group.heads;
     for (int i = 0; i < group.edges; ++i) {
       const S* saved = static_cast<S*>(call.state) + 2 * heads * group.rows[i] + group.first_head;
-      S* notes = static_cast<S*>(call.notes.data) + 3 * heads * group.rows[i] + group.first_head;
+      S* statistics =
+          static_cast<S*>(call.statistics.data) + 3 * heads * group.rows[i] + group.first_head;
       const SoftmaxState<V> state{load_first(saved, count), load_first(saved + heads, count)};
-      store_first(notes, state.origin(), count);
-      store_first(notes + heads, state.normalize(splat<V>(1)), count);
-      store_first(notes + 2 * heads, load(scratch.products + i * group.pitch), count);
+      store_first(statistics, state.origin(), count);
+      store_first(statistics + heads, state.normalize(splat<V>(1)), count);
+      store_first(statistics + 2 * heads, load(scratch.products + i * group.pitch), count);
     }
   }
 
@@ -138,14 +139,14 @@ struct Steps {
                                           call.by_source ? call.gradient : call.v,
                                           call.value_width};
     S *scores = scratch.scores, *weights = scratch.weights, *products = scratch.products;
-    S *peaks = scratch.spare, *shares = weights, *means = scratch.means;
+    S *row_maxes = scratch.spare, *inverse_sums = weights, *means = scratch.means;
     find_scores<Score>(scores);
     group.template score<DotScore>(gradients_and_values, products);
-    group.template gather<S>({call.notes, 1}, call.by_source ? group.neighbours : group.rows,
-                             {peaks, shares, means}, call.heads);
+    group.template gather<S>({call.statistics, 1}, call.by_source ? group.neighbours : group.rows,
+                             {row_maxes, inverse_sums, means}, call.heads);
 
     const auto weight_at = [=](int i) {
-      return exp_nonpositive(load(scores + i) - load(peaks + i)) * load(shares + i);
+      return exp_nonpositive(load(scores + i) - load(row_maxes + i)) * load(inverse_sums + i);
     };
     if (!call.threshold && !call.weight.rows.data) {
       group.for_each([=](int i) {
@@ -190,9 +191,9 @@ void for_each_group(const AttentionPass& call, const Task& task, Scratch<Wide<T>
     const int pitch = std::bit_ceil(unsigned(heads));
     // No stage writes the lanes of absent heads, and stray subnormals there would be slow.
     if (heads < pitch) std::memset(scratch.terms, 0, sizeof scratch.terms);
-    const HeadGroup<T> group{call.walk,     task,  ids.rows, ids.neighbours, ids.edges,
+    const HeadGroup<T> group{call.order,    task,  ids.rows, ids.neighbours, ids.edges,
                              scratch.terms, edges, first,    heads,          pitch};
-    visit(Steps<T>{call, group, scratch});
+    visit(Stages<T>{call, group, scratch});
   }
 }
 
@@ -224,13 +225,14 @@ void forward(const AttentionPass& call, const Task& task, int64_t, void* memory)
     Kernel::forward(call, task, scratch.ids, first, scratch.scores);
   };
   if (for_each_four<T, Score>(call, of_four)) return;
-  for_each_group<T>(call, task, scratch, [](Steps<T> steps) { steps.template forward<Score>(); });
+  for_each_group<T>(call, task, scratch,
+                    [](Stages<T> stages) { stages.template forward<Score>(); });
 }
 
 template <class T>
 void prepare(const AttentionPass& call, const Task& task, int64_t, void* memory) {
   for_each_group<T>(call, task, start<T>(call, task, memory),
-                    [](Steps<T> steps) { steps.prepare(); });
+                    [](Stages<T> stages) { stages.prepare(); });
 }
 
 template <class T, class Score>
@@ -245,7 +247,7 @@ void backward(const AttentionPass& call, const Task& task, int64_t task_number, 
   };
   if (for_each_four<T, Score>(call, of_four)) return;
   for_each_group<T>(call, task, scratch,
-                    [=](Steps<T> steps) { steps.template backward<Score>(vector_gradient); });
+                    [=](Stages<T> stages) { stages.template backward<Score>(vector_gradient); });
 }
 
 template <class T, class Score>

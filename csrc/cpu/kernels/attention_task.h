@@ -1,4 +1,4 @@
-// What both attention kernels do with a task: find its rows, thin its weights, keep its results.
+// What both attention kernels do with a task: find its rows, apply dropout, save its results.
 #pragma once
 
 #include <bit>
@@ -19,9 +19,9 @@ struct TaskIds {
 
   void list(const AttentionPass& call, const Task& task) {
     const int count = task.end - task.begin, size = count + kSpare;
-    const int known = std::min<int64_t>(size, call.walk.num_edges - task.begin);
-    if (call.walk.offsets) {
-      for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+    const int known = std::min<int64_t>(size, call.order.num_edges - task.begin);
+    if (call.order.offsets) {
+      for_each_row(call.order, task, [&](int64_t row, int64_t begin, int64_t end) {
         // Whole vectors, so that most rows take one step. The next row overwrites the excess.
         do store(rows + begin, splat<Register<int>>(row));
         while ((begin += kLanes<int>) < end);
@@ -31,7 +31,7 @@ struct TaskIds {
     } else {
       for (int i = 0; i < known; ++i) rows[i] = neighbours[i] = task.begin + i;
     }
-    for (int i = count; i < size; ++i) rows[i] = call.walk.node(task.first_row);
+    for (int i = count; i < size; ++i) rows[i] = call.order.node(task.first_row);
     for (int i = known; i < size; ++i) neighbours[i] = edges[i] = 0;
   }
 };
@@ -72,10 +72,10 @@ class Rows {
 
 // Dropout's factors for a vector in which edges lie `pitch` lanes apart.
 template <class V>
-struct Thinning {
+struct DropoutFactors {
   using Ids = With<V, int>;
 
-  MPK_INLINE Thinning(const Attention& call, int pitch, int64_t first_head)
+  MPK_INLINE DropoutFactors(const Attention& call, int pitch, int64_t first_head)
       : dropout{call.seed, call.threshold},
         kept_scale(call.kept_scale),
         edge_of(lane_numbers<Ids>() >> std::countr_zero(unsigned(pitch))),
@@ -95,18 +95,18 @@ struct Thinning {
 template <class V>
 MPK_INLINE void save_state(const AttentionPass& call, const Task& task, int64_t row,
                            int64_t first_head, int heads, SoftmaxState<V> state) {
-  const bool whole = task.piece < 0;
-  auto* saved = static_cast<ScalarOf<V>*>(whole ? call.state : call.piece_states) +
-                (whole ? row : task.piece) * 2 * call.heads + first_head;
+  const bool whole = task.chunk < 0;
+  auto* saved = static_cast<ScalarOf<V>*>(whole ? call.state : call.chunk_states) +
+                (whole ? row : task.chunk) * 2 * call.heads + first_head;
   store_first(saved, state.row_max, heads);
   store_first(saved + call.heads, state.sum_exp, heads);
 }
 
-// Calls write(where the sums of a row go): a row of the output, or a wide one for a hub's piece.
+// Calls write(where the sums of a row go): a row of the output, or a wide one for a hub's chunk.
 template <class T, class Write>
 MPK_INLINE void save_sums(const RowSums& sums, const Task& task, int64_t row, Write write) {
-  if (task.piece < 0) return write(static_cast<T*>(sums.out.data) + row * sums.out.row_stride);
-  write(static_cast<Wide<T>*>(sums.pieces) + task.piece * sums.out.row_stride);
+  if (task.chunk < 0) return write(static_cast<T*>(sums.out.data) + row * sums.out.row_stride);
+  write(static_cast<Wide<T>*>(sums.chunks) + task.chunk * sums.out.row_stride);
 }
 
 }  // namespace mpk::inline MPK_TARGET

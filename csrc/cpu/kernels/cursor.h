@@ -1,4 +1,5 @@
-// Walking a task: its rows and edges, an operand's row for each, and the rows that come next.
+// Iterating over a task: its rows and edges, an operand's row for each, and the rows that come
+// next.
 #pragma once
 
 #include "cpu/kernels.h"
@@ -6,7 +7,7 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// How the rows of later edges are asked for. From a cache, a row's first line is hint enough.
+// How the rows of later edges are prefetched. From a cache, a row's first line is hint enough.
 // From main memory every line is fetched, and into the second-level cache only: it has room for
 // far more misses in flight than the first, which doubles the speed of a large gather.
 enum class Fetch { near, far };
@@ -22,7 +23,7 @@ constexpr struct Counting {
   }
 } kCounting;
 
-// A row's node, and that of a later row, whose data is worth asking for now.
+// A row's node, and that of a later row, whose data is worth prefetching.
 struct Row {
   MPK_INLINE operator int64_t() const { return node; }
   int64_t node, later;
@@ -30,11 +31,12 @@ struct Row {
 
 // Calls visit(row, begin, end), with edges counted from the task's first.
 template <class Visit>
-MPK_INLINE void for_each_row(const Walk& walk, const Task& task, Visit visit) {
-  const int32_t* nodes = walk.nodes ? walk.nodes + task.first_row : kCounting.numbers;
-  const int64_t first_node = walk.nodes ? 0 : task.first_row, count = task.end_row - task.first_row;
-  // A lone row may be a piece of a hub, or belong to a walk without offsets.
-  const int64_t* ends = count > 1 ? walk.offsets + task.first_row + 1 : &task.end;
+MPK_INLINE void for_each_row(const EdgeOrder& order, const Task& task, Visit visit) {
+  const int32_t* nodes = order.nodes ? order.nodes + task.first_row : kCounting.numbers;
+  const int64_t first_node = order.nodes ? 0 : task.first_row,
+                count = task.end_row - task.first_row;
+  // A lone row may be a chunk of a hub, or belong to an edge order without offsets.
+  const int64_t* ends = count > 1 ? order.offsets + task.first_row + 1 : &task.end;
   for (int64_t row = 0, begin = 0, first_edge = task.begin; row < count; ++row) {
     const int64_t end = ends[row] - first_edge;
     visit(Row{nodes[row] + first_node, nodes[row + kRowsAhead] + first_node}, begin, end);
@@ -42,9 +44,9 @@ MPK_INLINE void for_each_row(const Walk& walk, const Task& task, Visit visit) {
   }
 }
 
-// The part of a later row that is worth asking for, in a tensor with a row for each of the walk's.
-// On a tour the processor cannot guess it, and elsewhere it loses track among the gathers.
-struct Upcoming {
+// Prefetches some columns of a later row, in a tensor that is indexed by the row's own node. The
+// processor cannot guess reordered rows, and loses track of the others among the gathers.
+struct RowPrefetcher {
   MPK_INLINE void fetch(Row row) const {
     if (bytes) prefetch_lines<0>(first + row.later * stride, bytes);
   }
@@ -56,17 +58,17 @@ struct Upcoming {
 // What follows runs once for each task, and is kept out of line: there are a thousand kernels.
 
 template <class T>
-[[gnu::noinline]] Upcoming upcoming(const Operand& operand, Reach reach) {
+[[gnu::noinline]] RowPrefetcher row_prefetcher(const Operand& operand, Columns used) {
   if (!operand.row_stride) return {};
   constexpr int64_t kSize = sizeof(T);
-  return {static_cast<const char*>(operand.data) + reach.first * kSize, operand.row_stride * kSize,
-          reach.count * kSize};
+  return {static_cast<const char*>(operand.data) + used.first * kSize, operand.row_stride * kSize,
+          used.count * kSize};
 }
 
 template <class T>
 class Cursor {
  public:
-  [[gnu::noinline]] static Cursor at_start(const Operand& operand, const Walk& walk,
+  [[gnu::noinline]] static Cursor at_start(const Operand& operand, const EdgeOrder& order,
                                            const Task& task) {
     Cursor cursor;
     cursor.data_ =
@@ -80,13 +82,13 @@ class Cursor {
     const int64_t bytes = operand.edge_stride * sizeof(T);
     const int64_t wanted = cursor.far_ ? (bytes > kCacheLine ? kEdgesAhead : 2 * kEdgesAhead)
                                        : (bytes > 2 * kCacheLine ? kEdgesAhead / 4 : kEdgesAhead);
-    cursor.ahead_ = cursor.index_ + std::min(wanted, walk.num_edges - task.end);
+    cursor.ahead_ = cursor.index_ + std::min(wanted, order.num_edges - task.end);
     return cursor;
   }
 
   // By a copy: an object whose address a call has seen could not live in registers.
-  MPK_INLINE Cursor(const Operand& operand, const Walk& walk, const Task& task) {
-    const Cursor found = at_start(operand, walk, task);
+  MPK_INLINE Cursor(const Operand& operand, const EdgeOrder& order, const Task& task) {
+    const Cursor found = at_start(operand, order, task);
     *this = found;
   }
 
@@ -104,7 +106,7 @@ class Cursor {
     return this->row(row) + index_[edge] * edge_stride_;
   }
 
-  // Asks for one line of a later edge's row, to read it or to write it.
+  // Prefetches one line of a later edge's row, to read it or to write it.
   template <bool kWrites>
   MPK_INLINE void prefetch_line(int64_t edge) const {
     const T* line = data_ + ahead_[edge] * edge_stride_;
@@ -112,7 +114,7 @@ class Cursor {
     __builtin_prefetch(line, 0, 2);
   }
 
-  // Asks for `count` elements, from `first` on, of the row that a later edge will use.
+  // Prefetches `count` elements, from `first` on, of the row that a later edge will use.
   template <Fetch kFetch, int kLines = 0>
   MPK_INLINE void prefetch(int64_t edge, int64_t first, int64_t count) const {
     const T* from = data_ + first + ahead_[edge] * edge_stride_;

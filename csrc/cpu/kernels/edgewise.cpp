@@ -10,11 +10,11 @@ template <class Message>
   using T = typename Message::Stored;
 
   Sender<Message> sender(call, tile, task);
-  Cursor<T> out(call.out, call.walk, task);
+  Cursor<T> out(call.out, call.order, task);
   if constexpr (Message::kOneOutput) out = out.with_unit_stride();
   const bool streams = should_stream<T>(call.out), scatters = call.out.index && !streams;
 
-  for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) {
+  for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) {
     sender.send(row, begin, end, [&](int64_t edge, const auto& message, bool) {
       if (scatters) out.template prefetch_line<true>(edge);
       store_tile(sender, out.at(0, edge), streams, [&](int j) { return message[j]; });
@@ -28,13 +28,13 @@ template <class T, class Op>
 [[gnu::flatten]] void edgewise_dense(const Contraction& call, const Tile&, const Task& task) {
   constexpr bool kCopies = std::is_same_v<Op, Copy>;
   using Raw = ScalarOf<Packed<T>>;
-  const Cursor<T> a(call.a, call.walk, task), b(call.b, call.walk, task);
-  const Cursor<Raw> out(call.out, call.walk, task);
+  const Cursor<T> a(call.a, call.order, task), b(call.b, call.order, task);
+  const Cursor<Raw> out(call.out, call.order, task);
   const int64_t width = call.width, last = width - kLanes<T>;
   // Rows that follow each other may share a line.
   const bool streams = should_stream<T>(call.out, call.out.index ? kCacheLine : sizeof(Packed<T>));
 
-  for_each_row(call.walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+  for_each_row(call.order, task, [&](int64_t row, int64_t begin, int64_t end) {
     for (int64_t edge = begin; edge < end; ++edge) {
       if (a.far()) a.template prefetch<Fetch::far>(edge, 0, width);
       if (b.far() && !kCopies) b.template prefetch<Fetch::far>(edge, 0, width);
@@ -59,7 +59,7 @@ template <class T, class Op>
 void edgewise_scalars(const Contraction& call, const Tile&, const Task& task) {
   PerEdge<T> messages;
   send_scalars<T, Op>(call, task, messages);
-  scatter_scalars(reinterpret_cast<Bits<T>*>(messages.numbers), call.out, call.walk, task);
+  scatter_scalars(reinterpret_cast<Bits<T>*>(messages.numbers), call.out, call.order, task);
 }
 
 struct Edgewise {

@@ -116,14 +116,14 @@ struct FourHeads {
     const Rows<T> q(call.q, first_head * kScoreWidth, ids.rows),
         k(call.k, first_head * kScoreWidth, ids.neighbours),
         v(call.v, first_head * kHeadWidth, ids.neighbours);
-    const Thinning<V> thinning(call, 4, first_head);
-    const Upcoming own_rows[] = {
-        upcoming<T>(call.q, {first_head * kScoreWidth, 4 * kScoreWidth}),
-        upcoming<T>(call.values.out, {first_head * kHeadWidth, 4 * kHeadWidth})};
+    const DropoutFactors<V> dropout_factors(call, 4, first_head);
+    const RowPrefetcher own_rows[] = {
+        row_prefetcher<T>(call.q, {first_head * kScoreWidth, 4 * kScoreWidth}),
+        row_prefetcher<T>(call.values.out, {first_head * kHeadWidth, 4 * kHeadWidth})};
     const auto larger = [](V x, V y) { return x > y ? x : y; };
 
-    for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
-      for (const Upcoming& rows : own_rows) rows.fetch(row);
+    for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
+      for (const RowPrefetcher& rows : own_rows) rows.fetch(row);
       const Scorer scorer(call, q.row(row), first_head);
       SoftmaxState<V> state;
       const V masked = state.row_max;
@@ -140,16 +140,16 @@ struct FourHeads {
         MPK_EACH (i, kEdges) v.template prefetch<kVectors>(edge + i);
         V weights = state.weight(load(scores + 4 * (edge - begin)));
         state.sum_exp += weights;
-        if (call.threshold) weights *= thinning(ids.edges + edge);
+        if (call.threshold) weights *= dropout_factors(ids.edges + edge);
         add_weighted(sums, weights, Batch<T>(v, edge, end));
       }
       state.sum_exp = fold_lanes(state.sum_exp, 4, [](V x, V y) { return x + y; });
 
       save_state(call, task, row, first_head, 4, state);
-      const V share = state.normalize(splat<V>(1));
+      const V inverse_sum = state.normalize(splat<V>(1));
       save_sums<T>(call.values, task, row, [&](auto* out) MPK_LAMBDA {
         out += first_head * kHeadWidth;
-        MPK_EACH (j, kVectors) store(out + j * kWidth, sums[j] * spread(share, 0, j));
+        MPK_EACH (j, kVectors) store(out + j * kWidth, sums[j] * spread(inverse_sum, 0, j));
       });
     });
   }
@@ -163,48 +163,49 @@ struct FourHeads {
         other(kBySource ? call.q : call.k, score_column, ids.neighbours),
         own_flow(kBySource ? call.v : call.gradient, column, ids.rows),
         other_flow(kBySource ? call.gradient : call.v, column, ids.neighbours);
-    const Rows<float> notes(call.notes, first_head, ids.neighbours);
-    const Thinning<V> thinning(call, 4, first_head);
+    const Rows<float> statistics(call.statistics, first_head, ids.neighbours);
+    const DropoutFactors<V> dropout_factors(call, 4, first_head);
     const int64_t heads = call.heads;
-    const Reach scores{score_column, 4 * kScoreWidth}, values{column, 4 * kHeadWidth};
-    const Upcoming own_rows[] = {upcoming<T>(kBySource ? call.k : call.q, scores),
-                                 upcoming<T>(kBySource ? call.v : call.gradient, values),
-                                 upcoming<T>(call.own_gradient.out, scores),
-                                 kBySource
-                                     ? upcoming<T>(call.values.out, values)
-                                     : upcoming<float>(call.notes, {first_head, 2 * heads + 4})};
+    const Columns scores{score_column, 4 * kScoreWidth}, values{column, 4 * kHeadWidth};
+    const RowPrefetcher own_rows[] = {
+        row_prefetcher<T>(kBySource ? call.k : call.q, scores),
+        row_prefetcher<T>(kBySource ? call.v : call.gradient, values),
+        row_prefetcher<T>(call.own_gradient.out, scores),
+        kBySource ? row_prefetcher<T>(call.values.out, values)
+                  : row_prefetcher<float>(call.statistics, {first_head, 2 * heads + 4})};
 
-    for_each_row(call.walk, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
-      for (const Upcoming& rows : own_rows) rows.fetch(row);
+    for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
+      for (const RowPrefetcher& rows : own_rows) rows.fetch(row);
       const Scorer scorer(call, own.row(row), first_head);
       V flow[kVectors], own_sums[kScoreVectors] = {}, value_sums[kVectors] = {};
       MPK_EACH (j, kVectors) flow[j] = load(own_flow.row(row) + j * kWidth);
-      V note[3];  // the peak, the share and the mean
+      V stats[3];  // the backward statistics: see AttentionPass
       if (!kBySource)
-        MPK_EACH (n, 3) note[n] = in_every_four(notes.row(row) + n * heads);
+        MPK_EACH (n, 3) stats[n] = in_every_four(statistics.row(row) + n * heads);
 
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) {
           other.template prefetch<kScoreVectors>(edge + i);
           other_flow.template prefetch<kVectors>(edge + i);
-          if (kBySource) __builtin_prefetch(notes[edge + i + kEdgesAhead], 0, 2);
-          if (kBySource) __builtin_prefetch(notes[edge + i + kEdgesAhead] + 2 * heads + 3, 0, 2);
+          if (kBySource) __builtin_prefetch(statistics[edge + i + kEdgesAhead], 0, 2);
+          if (kBySource)
+            __builtin_prefetch(statistics[edge + i + kEdgesAhead] + 2 * heads + 3, 0, 2);
         }
         if constexpr (kBySource) {
           const float* rows[kEdges];
-          MPK_EACH (i, kEdges) rows[i] = notes[edge + i];
-          MPK_EACH (n, 3) note[n] = load_fours(rows, n * heads);
+          MPK_EACH (i, kEdges) rows[i] = statistics[edge + i];
+          MPK_EACH (n, 3) stats[n] = load_fours(rows, n * heads);
         }
         const Batch<T> others(other, edge, end), flows(other_flow, edge, end);
         const int lanes = 4 * (end - edge);
-        const V weights = keep_first(lanes, exp_nonpositive(scorer(others) - note[0]) * note[1]);
+        const V weights = keep_first(lanes, exp_nonpositive(scorer(others) - stats[0]) * stats[1]);
         V products = sum_by_head([&](int i, int j) MPK_LAMBDA { return flow[j] * flows(i, j); });
         V kept = weights;
         if (call.threshold) {
-          const V factors = thinning(ids.edges + edge);
+          const V factors = dropout_factors(ids.edges + edge);
           kept *= factors, products *= factors;
         }
-        const V gradients = keep_first(lanes, weights * (products - note[2]));
+        const V gradients = keep_first(lanes, weights * (products - stats[2]));
 
         if constexpr (kBySource) add_weighted(value_sums, kept, flows);
         if constexpr (kOneTerm) {
@@ -226,8 +227,8 @@ struct FourHeads {
       MPK_EACH (j, kScoreVectors) {
         own_sums[j] *= scorer.scale;
         if (Score::kHasVector && begin < end) {
-          float* share = vector_gradient + column + j * kWidth;
-          store(share, load(share) + own_sums[j] * scorer.own[j]);
+          float* sum = vector_gradient + column + j * kWidth;
+          store(sum, load(sum) + own_sums[j] * scorer.own[j]);
           own_sums[j] *= load(scorer.vector + j * kWidth);
         }
       }

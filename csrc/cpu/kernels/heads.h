@@ -9,7 +9,7 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// The two rows that an edge pairs: that of the walk's node, and that of its neighbour.
+// The two rows that an edge pairs: that of the row's own node, and that of its neighbour.
 template <class T>
 struct Pairing {
   const Operand &own, &other;
@@ -24,7 +24,7 @@ struct HeadGroup {
   using V = Register<T>;
   static constexpr int kWidth = kLanes<T>, kTile = 4;
 
-  const Walk& walk;
+  const EdgeOrder& order;
   const Task& task;
   const int32_t *rows, *neighbours, *edge_ids;
   S* terms;  // room for kWidth^2 + 1 vectors
@@ -145,7 +145,7 @@ struct HeadGroup {
   }
 
   // For each row, the sum of its edges' weights times the score's derivative. With an attention
-  // vector the sums are then multiplied by it, and their share of its gradient is added up.
+  // vector the sums are then multiplied by it, and their part of its gradient is added up.
   template <class Score>
   void accumulate(const Pairing<T>& pairing, const S* weights, const RowSums& sums,
                   bool fetches = false, S* vector_gradient = nullptr) const {
@@ -201,9 +201,9 @@ struct HeadGroup {
     MPK_UNROLL
     for (int j = 0; j < kCount; ++j) head_of[j] = load(head_numbers + j * kWidth);
 
-    const Upcoming later_sums =
-        upcoming<T>(tile.sums.out, {column, kPartial ? lanes : kCount * kWidth});
-    for_each_row(walk, task, [&](Row row, int64_t begin, int64_t end) {
+    const RowPrefetcher later_sums =
+        row_prefetcher<T>(tile.sums.out, {column, kPartial ? lanes : kCount * kWidth});
+    for_each_row(order, task, [&](Row row, int64_t begin, int64_t end) {
       later_sums.fetch(row);
       V mine[kCount] = {}, sum[kCount] = {};
       if constexpr (!std::is_same_v<Score, DotScore>) {

@@ -49,10 +49,10 @@ struct Sender : Message {
 
   MPK_INLINE Sender(const Contraction& call, const Tile& tile, const Task& task)
       : Message(call, tile),
-        a(call.a, call.walk, task),
-        b(call.b, call.walk, task),
+        a(call.a, call.order, task),
+        b(call.b, call.order, task),
         far(a.far() || b.far()),
-        own(upcoming<T>(a.by_row() ? call.a : call.b, a.by_row() ? tile.a : tile.b)) {}
+        own(row_prefetcher<T>(a.by_row() ? call.a : call.b, a.by_row() ? tile.a : tile.b)) {}
 
   // Calls receive(edge, the vectors of its message, whether it is the second of a pair) for each of
   // a row's edges.
@@ -86,7 +86,7 @@ struct Sender : Message {
 
   Cursor<T> a, b;
   bool far;
-  Upcoming own;  // the operand that a row's edges share, if any
+  RowPrefetcher own;  // the operand that a row's edges share, if any
 };
 
 // Writes vector(j) for each vector of a message's tile into a row. Only the dense messages

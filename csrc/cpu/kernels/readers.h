@@ -16,7 +16,7 @@ template <class T, int N>
 struct Absent {
   static constexpr bool kInOrder = false, kLean = true;
 
-  MPK_INLINE Absent(const Span*, WindowOf, Reach) {}
+  MPK_INLINE Absent(const Span*, WindowOf, Columns) {}
   MPK_INLINE void enter_row(const Cursor<T>&, int64_t) {}
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>&, int64_t) const {}
@@ -43,8 +43,8 @@ struct Dense : Absent<T, N> {
   static constexpr bool kInOrder = true;
   static constexpr int kLines = kLinesOf<T, N>;
 
-  MPK_INLINE Dense(const Span* spans, WindowOf window, Reach reach)
-      : Absent<T, N>(spans, window, reach),
+  MPK_INLINE Dense(const Span* spans, WindowOf window, Columns used)
+      : Absent<T, N>(spans, window, used),
         first(spans[0].start),
         size(N == 0   ? spans[0].count
              : N == 1 ? kLanes<T>
@@ -90,8 +90,8 @@ MPK_INLINE IntegersLike<V> lanes_of(const Window& window) {
 // A broadcast operand whose whole row fits one vector, such as a weight for each head.
 template <class T, int N>
 struct Spread : Absent<T, N> {
-  MPK_INLINE Spread(const Span* spans, WindowOf window, Reach reach)
-      : Absent<T, N>(spans, window, reach), extent((spans->*window).extent) {
+  MPK_INLINE Spread(const Span* spans, WindowOf window, Columns used)
+      : Absent<T, N>(spans, window, used), extent((spans->*window).extent) {
     MPK_UNROLL
     for (int j = 0; j < kVectorsFor<N>; ++j) lanes[j] = lanes_of<Register<T>>(spans[j].*window);
   }
@@ -116,8 +116,8 @@ struct Shuffled : Spread<T, N> {
   using Spread<T, N>::extent, Spread<T, N>::lanes, Spread<T, N>::values;
   static constexpr bool kLean = false;
 
-  MPK_INLINE Shuffled(const Span* spans, WindowOf window, Reach reach)
-      : Spread<T, N>(spans, window, reach), reach(reach) {
+  MPK_INLINE Shuffled(const Span* spans, WindowOf window, Columns used)
+      : Spread<T, N>(spans, window, used), used(used) {
     MPK_UNROLL
     for (int j = 0; j < N; ++j) {
       first[j] = (spans[j].*window).first;
@@ -127,7 +127,7 @@ struct Shuffled : Spread<T, N> {
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    if (cursor.far()) cursor.template prefetch<kFetch>(edge, reach.first, reach.count);
+    if (cursor.far()) cursor.template prefetch<kFetch>(edge, used.first, used.count);
   }
   MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
     if (extent == kLanes<T>) [[likely]] {
@@ -139,7 +139,7 @@ struct Shuffled : Spread<T, N> {
     return kVectorBytes == 16 && in_order[j] ? values : shuffle(values, lanes[j]);
   }
 
-  Reach reach;
+  Columns used;
   int64_t first[N];
   bool in_order[N];
 };

@@ -18,12 +18,12 @@ using Bits = std::conditional_t<sizeof(T) == 2, uint16_t,
                                 std::conditional_t<sizeof(T) == 4, int, long long>>;
 
 template <class B>
-[[gnu::noinline, gnu::flatten]] void gather_scalars(const Operand& operand, const Walk& walk,
+[[gnu::noinline, gnu::flatten]] void gather_scalars(const Operand& operand, const EdgeOrder& order,
                                                     const Task& task, B* to) {
-  const Cursor<B> from(operand, walk, task);
+  const Cursor<B> from(operand, order, task);
   const int64_t edges = task.end - task.begin;
   if (from.by_row()) {
-    for_each_row(walk, task, [&](int64_t row, int64_t begin, int64_t end) {
+    for_each_row(order, task, [&](int64_t row, int64_t begin, int64_t end) {
       do store(to + begin, splat<Register<B>>(*from.row(row)));
       while ((begin += kLanes<B>) < end);
     });
@@ -41,9 +41,9 @@ template <class B>
 }
 
 template <class B>
-[[gnu::noinline]] void scatter_scalars(const B* from, const Operand& operand, const Walk& walk,
-                                       const Task& task) {
-  const auto to = Cursor<B>(operand, walk, task).with_unit_stride();
+[[gnu::noinline]] void scatter_scalars(const B* from, const Operand& operand,
+                                       const EdgeOrder& order, const Task& task) {
+  const auto to = Cursor<B>(operand, order, task).with_unit_stride();
   const int64_t edges = task.end - task.begin;
   if (!operand.index) return void(std::memcpy(to.row(0), from, edges * sizeof(B)));
   for (int64_t edge = 0; edge < edges; ++edge) {
@@ -57,7 +57,7 @@ template <class T, class Op, class S>
 [[gnu::noinline, gnu::flatten]] void send_scalars(const Contraction& call, const Task& task,
                                                   PerEdge<S>& messages) {
   const auto gather = [&](const Operand& operand, auto& to) {
-    gather_scalars(operand, call.walk, task, reinterpret_cast<Bits<T>*>(to.numbers));
+    gather_scalars(operand, call.order, task, reinterpret_cast<Bits<T>*>(to.numbers));
   };
   if constexpr (std::is_same_v<Op, Copy> && std::is_same_v<T, S>) return gather(call.a, messages);
   PerEdge<T> a, b;

@@ -32,9 +32,9 @@ struct Stripe {
   int begin, end, pitch;
 };
 
-// The state of a hub's piece, which the caller merges with its siblings' between two passes.
+// The state of a hub's chunk, which the caller merges with its siblings' between two passes.
 template <class S>
-struct PieceState {
+struct ChunkState {
   S *first, *second;
   bool merged;
 };
@@ -45,10 +45,10 @@ struct Forward {
   static constexpr int kInputs = 1;
 
   static MPK_INLINE void run(Stripe<S> stripe, const S* scores, const S*, S* out,
-                             PieceState<S> piece) {
+                             ChunkState<S> chunk) {
     SoftmaxState<V> state;
-    if (piece.merged) {
-      state = {load(piece.first), load(piece.second)};
+    if (chunk.merged) {
+      state = {load(chunk.first), load(chunk.second)};
       return stripe.for_each(
           [&](int i, int) { store(out + i, state.normalize(state.weight(load(scores + i)))); });
     }
@@ -63,7 +63,7 @@ struct Forward {
       state.sum_exp += weight;
     });
     state.sum_exp = stripe.column_sums(state.sum_exp);
-    if (piece.first) return store(piece.first, state.row_max), store(piece.second, state.sum_exp);
+    if (chunk.first) return store(chunk.first, state.row_max), store(chunk.second, state.sum_exp);
     stripe.for_each([&](int i, int) { store(out + i, state.normalize(load(out + i))); });
   }
 };
@@ -75,15 +75,15 @@ struct Backward {
   static constexpr int kInputs = 2;
 
   static MPK_INLINE void run(Stripe<S> stripe, const S* y, const S* g, S* out,
-                             PieceState<S> piece) {
+                             ChunkState<S> chunk) {
     V mean = {};
-    if (piece.merged) {
-      mean = load(piece.second);
+    if (chunk.merged) {
+      mean = load(chunk.second);
     } else {
       stripe.for_each(
           [&](int i, int count) { mean += keep_first(count, load(y + i) * load(g + i)); });
       mean = stripe.column_sums(mean);
-      if (piece.first) return store(piece.second, mean);
+      if (chunk.first) return store(chunk.second, mean);
     }
     stripe.for_each([&](int i, int) { store(out + i, load(y + i) * (load(g + i) - mean)); });
   }
@@ -100,7 +100,7 @@ MPK_INLINE bool with_exact_width(int count, Visit visit) {
 
 template <class T>
 void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>* to, int pitch) {
-  const Cursor<T> cursor(from, call.walk, task);
+  const Cursor<T> cursor(from, call.order, task);
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const auto exactly = [&]<int kCount>() {
@@ -125,7 +125,7 @@ void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>*
 
 template <class T>
 void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pitch) {
-  const Cursor<T> cursor(call.out, call.walk, task);
+  const Cursor<T> cursor(call.out, call.order, task);
   const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const bool streams = should_stream<T>(call.out);
@@ -172,18 +172,18 @@ template <class T, template <class> class Direction>
   gather<T>(call, call.values, task, values, pitch);
   if (Direction<S>::kInputs == 2) gather<T>(call, call.gradient, task, gradient, pitch);
 
-  for_each_row(call.walk, task, [&](int64_t, int begin, int end) {
+  for_each_row(call.order, task, [&](int64_t, int begin, int end) {
     for (int column = 0; column < pitch && begin < end; column += kLanes<S>) {
-      PieceState<S> piece{};
-      if (task.piece >= 0) {
-        S* state = static_cast<S*>(call.piece_states) + 2 * kSoftmaxColumns * task.piece + column;
-        piece = {state, state + kSoftmaxColumns, call.merged};
+      ChunkState<S> chunk{};
+      if (task.chunk >= 0) {
+        S* state = static_cast<S*>(call.chunk_states) + 2 * kSoftmaxColumns * task.chunk + column;
+        chunk = {state, state + kSoftmaxColumns, call.merged};
       }
       const Stripe<S> stripe{begin * pitch + column, end * pitch, pitch};
-      Direction<S>::run(stripe, values, gradient, out, piece);
+      Direction<S>::run(stripe, values, gradient, out, chunk);
     }
   });
-  if (task.piece < 0 || call.merged) scatter<T>(call, task, out, pitch);
+  if (task.chunk < 0 || call.merged) scatter<T>(call, task, out, pitch);
 }
 
 }  // namespace

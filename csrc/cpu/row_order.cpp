@@ -1,4 +1,4 @@
-#include "cpu/tour.h"
+#include "cpu/row_order.h"
 
 #include <array>
 #include <span>
@@ -26,7 +26,7 @@ void sort_by_lowest_neighbour(const Csr& csr, int64_t num_rows, int64_t num_neig
 }
 
 // How often a cache of a few thousand rows would lack a neighbour's.
-int64_t count_misses(const Csr& csr, const Walk& order) {
+int64_t count_misses(const Csr& csr, const EdgeOrder& order) {
   std::array<int32_t, 4096> cache;
   cache.fill(-1);
   int64_t misses = 0;
@@ -41,29 +41,30 @@ int64_t count_misses(const Csr& csr, const Walk& order) {
 
 }  // namespace
 
-bool plan_tour(const Csr& csr, int64_t num_rows, int64_t num_neighbours, const Csr& tour,
-               int32_t* nodes, int threads) {
+bool reorder_rows(const Csr& csr, int64_t num_rows, int64_t num_neighbours, const Csr& reordered,
+                  int32_t* nodes, int threads) {
   sort_by_lowest_neighbour(csr, num_rows, num_neighbours, nodes, threads);
   std::fill_n(nodes + num_rows, kRowsAhead, 0);
 
   // Out of order, a row's own reads and writes miss the cache too.
   int64_t misses[2];
-  parallel_for(2, threads, [&](int64_t toured) {
-    misses[toured] = count_misses(csr, {csr.offsets, num_rows, 0, toured ? nodes : nullptr});
+  parallel_for(2, threads, [&](int64_t is_reordered) {
+    misses[is_reordered] =
+        count_misses(csr, {csr.offsets, num_rows, 0, is_reordered ? nodes : nullptr});
   });
   if (misses[0] - misses[1] < std::max(2 * num_rows, misses[0] / 8)) return false;
 
-  tour.offsets[0] = 0;
+  reordered.offsets[0] = 0;
   for (int64_t row = 0; row < num_rows; ++row) {
-    tour.offsets[row + 1] = tour.offsets[row] + std::ssize(row_of(csr, nodes[row]));
+    reordered.offsets[row + 1] = reordered.offsets[row] + std::ssize(row_of(csr, nodes[row]));
   }
   parallel_for(num_rows, threads, [&](int64_t row) {
     const int64_t from = csr.offsets[nodes[row]], later = csr.offsets[nodes[row + kRowsAhead]];
-    const int64_t to = tour.offsets[row], length = tour.offsets[row + 1] - to;
+    const int64_t to = reordered.offsets[row], length = reordered.offsets[row + 1] - to;
     __builtin_prefetch(csr.neighbours + later);
     __builtin_prefetch(csr.edge_ids + later);
-    std::copy_n(csr.neighbours + from, length, tour.neighbours + to);
-    std::copy_n(csr.edge_ids + from, length, tour.edge_ids + to);
+    std::copy_n(csr.neighbours + from, length, reordered.neighbours + to);
+    std::copy_n(csr.edge_ids + from, length, reordered.edge_ids + to);
   });
   return true;
 }

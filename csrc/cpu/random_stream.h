@@ -7,9 +7,9 @@ namespace mpk {
 
 // The short stream of one node or walk: SplitMix64 (Steele, Lea and Flood, 2014), from a start
 // that is hashed so that the streams of neighbouring counters do not overlap.
-class Draws {
+class RandomStream {
  public:
-  Draws(uint64_t key, uint64_t counter) : state_(mix(key ^ mix(counter + kStep))) {}
+  RandomStream(uint64_t key, uint64_t counter) : state_(mix(key ^ mix(counter + kStep))) {}
 
   uint64_t bits() { return mix(state_ += kStep); }
 

@@ -1,4 +1,4 @@
-#include "cpu/route.h"
+#include "cpu/argmax_scatter.h"
 
 #include <span>
 #include <stdexcept>
@@ -8,19 +8,19 @@
 
 namespace mpk {
 
-// One thread's share: some terms of some rows.
-struct RoutePlan::Part {
+// One thread's work: some terms of some rows.
+struct ArgmaxScatterPlan::Part {
   Operand a, b, out;
   const int64_t* offsets;
-  const int32_t* winners;
-  int64_t winners_width, first_row, end_row;
+  const int32_t* argmax;
+  int64_t argmax_width, first_row, end_row;
   std::span<const Term> terms;
   bool in_order;
 };
 
 namespace {
 
-// An operand within one row of the walk.
+// An operand within one row of the CSR.
 template <class T>
 struct InRow {
   InRow(const Operand& operand, int64_t row)
@@ -35,9 +35,10 @@ struct InRow {
   int64_t stride;
 };
 
-// The edges of a short row win in nearly every cache line, so their rows are worth asking for.
+// In a short row, each edge is the argmax somewhere in nearly every cache line of its output row,
+// so all of those are worth prefetching.
 template <class Out>
-void prefetch_row(const RoutePlan::Part& part, int64_t row) {
+void prefetch_row(const ArgmaxScatterPlan::Part& part, int64_t row) {
   constexpr int64_t kShortRow = 32, kLine = kCacheLine / sizeof(Out);
   const int64_t begin = part.offsets[row], end = part.offsets[row + 1];
   if (end - begin > kShortRow) return;
@@ -49,27 +50,27 @@ void prefetch_row(const RoutePlan::Part& part, int64_t row) {
   }
 }
 
-// Each of a row's numbers goes, as it is, to the same column of its winner's row.
+// Each of a row's numbers goes, as it is, to the same column of its argmax's row.
 template <class T, class Out>
-void scatter(const T* row, const int32_t* winners, int64_t begin, int64_t end,
+void scatter(const T* row, const int32_t* argmax, int64_t begin, int64_t end,
              const InRow<Out> out) {
   int64_t i = begin;
   if constexpr (HalfPrecision<Out>) {
-    for (; i < end; ++i) out.at(winners[i])[i] = row[i];
+    for (; i < end; ++i) out.at(argmax[i])[i] = row[i];
   } else {
     // Widening them one by one would take longer than adding them.
     for (; HalfPrecision<T> && i + kLanes<T> <= end; i += kLanes<T>) {
       const Register<T> wide = load(row + i);
       MPK_UNROLL
-      for (int j = 0; j < kLanes<T>; ++j) out.at(winners[i + j])[i + j] += wide[j];
+      for (int j = 0; j < kLanes<T>; ++j) out.at(argmax[i + j])[i + j] += wide[j];
     }
-    for (; i < end; ++i) out.at(winners[i])[i] += widen(row[i]);
+    for (; i < end; ++i) out.at(argmax[i])[i] += widen(row[i]);
   }
 }
 
 // An output in half precision has at most one term for each element.
 template <class T, class Out, class Op>
-void route(const RoutePlan::Part& part) {
+void scatter_argmax(const ArgmaxScatterPlan::Part& part) {
   constexpr int64_t kRowsAhead = 4, kNearBytes = 1 << 20;
   const auto terms = part.terms;
   for (int64_t row = part.first_row; row < part.end_row; ++row) {
@@ -79,13 +80,13 @@ void route(const RoutePlan::Part& part) {
     if (part.offsets[row] == part.offsets[row + 1]) continue;
     const InRow<T> a(part.a, row), b(part.b, row);
     const InRow<Out> out(part.out, row);
-    const int32_t* winners = part.winners + row * part.winners_width;
+    const int32_t* argmax = part.argmax + row * part.argmax_width;
     if (std::is_same_v<Op, Copy> && part.in_order && !a.stride) {
-      scatter(a.data, winners, terms.front().out, terms.back().out + 1, out);
+      scatter(a.data, argmax, terms.front().out, terms.back().out + 1, out);
       continue;
     }
-    for (const RoutePlan::Term& term : terms) {
-      const int64_t k = winners[term.winner];
+    for (const ArgmaxScatterPlan::Term& term : terms) {
+      const int64_t k = argmax[term.argmax];
       const Wide<T> value = Op::apply(widen(a.at(k)[term.a]), widen(b.at(k)[term.b]));
       if constexpr (HalfPrecision<Out>) {
         out.at(k)[term.out] = narrow<Out>(value);
@@ -98,8 +99,8 @@ void route(const RoutePlan::Part& part) {
 
 }  // namespace
 
-RoutePlan::RoutePlan(DType dtype, bool wide_out, const char* op, const Shapes& shapes,
-                     const Shape& winners) {
+ArgmaxScatterPlan::ArgmaxScatterPlan(DType dtype, bool wide_out, const char* op,
+                                     const Shapes& shapes, const Shape& argmax_shape) {
   const auto offsets = [&](const Shape& shape) {
     std::vector<int32_t> all;
     const auto summed = offsets_in(shape, shapes, true);
@@ -109,25 +110,27 @@ RoutePlan::RoutePlan(DType dtype, bool wide_out, const char* op, const Shapes& s
     return all;
   };
   const auto a = offsets(shapes.a), b = offsets(shapes.b);
-  const auto out = offsets(shapes.out), winner = offsets(winners);
-  for (size_t i = 0; i < a.size(); ++i) terms_.push_back({a[i], b[i], out[i], winner[i]});
+  const auto out = offsets(shapes.out), argmax = offsets(argmax_shape);
+  for (size_t i = 0; i < a.size(); ++i) terms_.push_back({a[i], b[i], out[i], argmax[i]});
   out_width_ = out.back() + 1;
-  in_order_ = out_width_ == std::ssize(out) && a == out && winner == out;
-  winners_width_ = winner.back() + 1;
+  in_order_ = out_width_ == std::ssize(out) && a == out && argmax == out;
+  argmax_width_ = argmax.back() + 1;
 
   with_type(dtype, [&]<class T>() {
     if constexpr (Floating<Wide<T>>) {
-      with_operator<T>(
-          op, [&]<class Op>() { kernel_ = wide_out ? route<T, Wide<T>, Op> : route<T, T, Op>; });
+      with_operator<T>(op, [&]<class Op>() {
+        kernel_ = wide_out ? scatter_argmax<T, Wide<T>, Op> : scatter_argmax<T, T, Op>;
+      });
     }
   });
   if (!kernel_) throw std::invalid_argument("only floats have gradients");
 }
 
-void RoutePlan::run(const Walk& walk, const Operand& a, const Operand& b, const Operand& out,
-                    const int32_t* winners, bool rows_collide, int threads) const {
-  threads = threads_for(walk.num_rows * std::ssize(terms_), threads);
-  const Part whole{a,      b,        out, walk.offsets, winners, winners_width_, 0, walk.num_rows,
+void ArgmaxScatterPlan::run(const EdgeOrder& order, const Operand& a, const Operand& b,
+                            const Operand& out, const int32_t* argmax, bool rows_collide,
+                            int threads) const {
+  threads = threads_for(order.num_rows * std::ssize(terms_), threads);
+  const Part whole{a,      b,        out, order.offsets, argmax, argmax_width_, 0, order.num_rows,
                    terms_, in_order_};
   // Either way one thread owns each output element, and adds to it in the order of the rows.
   constexpr int64_t kLine = 16;
@@ -142,8 +145,8 @@ void RoutePlan::run(const Walk& walk, const Operand& a, const Operand& b, const 
       const int64_t end = std::min(lines * (i + 1) / parts * kLine, out_width_);
       part.terms = whole.terms.subspan(first * depth, (end - first) * depth);
     } else {
-      part.first_row = walk.num_rows * i / parts;
-      part.end_row = walk.num_rows * (i + 1) / parts;
+      part.first_row = order.num_rows * i / parts;
+      part.end_row = order.num_rows * (i + 1) / parts;
     }
     kernel_(part);
   });
