@@ -31,6 +31,9 @@ function(compile_for target isa)
     -Wall -Wextra -Wno-psabi $<$<BOOL:${MPKERNELS_WERROR}>:-Werror>)
 endfunction()
 
+# These files, and nanobind's own, are small beside the standard headers that each would parse.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
@@ -44,12 +47,14 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/cpu/renumbering.cpp
   csrc/cpu/row_order.cpp
   csrc/cpu/sampling.cpp
+  csrc/cpu/schedule.cpp
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
-  csrc/cpu/tasks.cpp
+  csrc/cpu/task.cpp
   csrc/cpu/traversal.cpp
   csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)
+set(CMAKE_UNITY_BUILD OFF)
 
 # The threads are torch's (see csrc/cpu/team.h), so Clang must not bring LLVM's runtime to Linux.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -69,7 +74,7 @@ foreach(isa IN LISTS MPKERNELS_ISAS)
     csrc/cpu/kernels/attention.cpp
     csrc/cpu/kernels/edgewise.cpp
     csrc/cpu/kernels/softmax.cpp)
-  compile_for(${isa} ${isa} ${${isa}_flags})
+  compile_for(${isa} ${isa} ${${isa}_flags} -fno-exceptions)
   target_link_libraries(_mpkernels PRIVATE ${isa})
   string(TOUPPER MPK_HAS_${isa} has_isa)
   set_property(SOURCE csrc/cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${has_isa})

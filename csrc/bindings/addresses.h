@@ -13,6 +13,7 @@ namespace nb = nanobind;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Address = uintptr_t;
 using EdgeOrderTuple = std::tuple<Address, int64_t, int64_t, Address>;
+using CsrTuple = std::tuple<Address, Address, Address>;
 using OperandTuple = std::tuple<Address, Address, int64_t, int64_t, int64_t>;
 
 template <class T>

@@ -7,17 +7,16 @@
 #include "cpu/concat.h"
 #include "cpu/contraction.h"
 #include "cpu/huge_pages.h"
+#include "cpu/instruction_sets.h"
 #include "cpu/row_order.h"
 #include "cpu/softmax.h"
 #include "cpu/sort.h"
 #include "cpu/traversal.h"
 
-using namespace mpk;
-
+namespace mpk {
 namespace {
 
 using ShapesTuple = std::tuple<Shape, Shape, Shape, Shape>;
-using CsrTuple = std::tuple<Address, Address, Address>;
 using SearchTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t>;
 
 Shapes unpack(const ShapesTuple& shapes) {
@@ -43,8 +42,10 @@ nb::bytes pack(const std::vector<Visit>& visits) {
 }
 
 }  // namespace
+}  // namespace mpk
 
 NB_MODULE(_mpkernels, module) {
+  using namespace mpk;
   nb::set_leak_warnings(false);  // Plans sit in caches until the interpreter ends.
 
   nb::enum_<DType>(module, "DType")

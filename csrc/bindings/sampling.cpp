@@ -8,7 +8,6 @@ namespace mpk {
 namespace {
 
 using SpanTuple = std::tuple<Address, size_t>;
-using CsrTuple = std::tuple<Address, Address, Address>;
 using FanoutTuple = std::tuple<int64_t, bool>;
 using WeightsTuple = std::tuple<Address, int64_t, DType, bool>;
 using SampleTuple = std::tuple<Address, Address, Address, Address>;

@@ -12,11 +12,11 @@ namespace {
 using RelationTuple = std::tuple<Address, Address, Address, int64_t, Address, int64_t, DType, bool>;
 using BiasTuple = std::tuple<double, double, double, Address, Address>;
 
-std::optional<BadWeights> run(const std::vector<RelationTuple>& relations,
-                              std::vector<int> metapath, std::vector<double> stops,
-                              std::optional<BiasTuple> bias, Address starts, int64_t count,
-                              int64_t length, uint64_t key, Address nodes, Address edges,
-                              bool is_int64, int threads) {
+std::optional<BadWeights> run_walks(const std::vector<RelationTuple>& relations,
+                                    std::vector<int> metapath, std::vector<double> stops,
+                                    std::optional<BiasTuple> bias, Address starts, int64_t count,
+                                    int64_t length, uint64_t key, Address nodes, Address edges,
+                                    bool is_int64, int threads) {
   Walks walks{
       {}, std::move(metapath), std::move(stops), {}, pointer<int32_t>(starts), count, length, key};
   for (const auto& [offsets, neighbours, edge_ids, num_nodes, weights, stride, type, bytes] :
@@ -38,7 +38,7 @@ std::optional<BadWeights> run(const std::vector<RelationTuple>& relations,
 }  // namespace
 
 void bind_walks(nb::module_& module) {
-  module.def("random_walks", run, WithoutGil());
+  module.def("random_walks", run_walks, WithoutGil());
   module.def(
       "most_visited",
       [](Address visits, int64_t num_rows, int64_t width, int64_t most, Address nodes,

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "cpu/kernels/memory.h"
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 
@@ -118,7 +118,7 @@ ArgmaxScatterPlan::ArgmaxScatterPlan(DType dtype, bool wide_out, const char* op,
 
   with_type(dtype, [&]<class T>() {
     if constexpr (Floating<Wide<T>>) {
-      with_operator<T>(op, [&]<class Op>() {
+      with_operator<T>(operator_number(op, Operators{}), [&]<class Op>() {
         kernel_ = wide_out ? scatter_argmax<T, Wide<T>, Op> : scatter_argmax<T, T, Op>;
       });
     }

@@ -4,12 +4,14 @@
 
 #include "core/attention.h"
 #include "core/softmax.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 namespace {
 
-struct alignas(64) Scratch {
+struct alignas(64) AttentionScratch {
   char bytes[kAttentionScratchBytes];
+  AttentionTask task;
 };
 
 // Calls visit<T, Wide<T>>() for a float type.
@@ -25,11 +27,29 @@ int threads_for(const Attention& call, int threads) {
   return mpk::threads_for(call.order.num_edges * (4 + columns / 8), threads);
 }
 
-void run(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
-         int threads) {
-  parallel_for_with<Scratch>(std::ssize(schedule.tasks), threads, [&](int64_t i, Scratch* scratch) {
-    kernel(call, schedule.tasks[i], i, scratch);
-  });
+void describe(const Attention& call, const Task& task, int64_t number, AttentionTask& out) {
+  out.number = number, out.chunk = task.chunk, out.num_edges = task.end - task.begin;
+  out.rows = rows_of(call.order, task);
+  const int size = out.num_edges + kSpareNodes;
+  const int known = std::min<int64_t>(size, call.order.num_edges - task.begin);
+  if (call.order.offsets) {
+    list_nodes(out.rows, out.nodes);
+    std::copy_n(call.k.index + task.begin, known, out.neighbours);
+    std::copy_n(call.edge_ids + task.begin, known, out.edges);
+  } else {  // In `prepare`, each edge stands for a destination.
+    for (int i = 0; i < size; ++i)
+      out.nodes[i] = out.neighbours[i] = i < known ? task.begin + i : 0;
+  }
+  for (int i = known; i < size; ++i) out.neighbours[i] = out.edges[i] = 0;
+}
+
+void run_tasks(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
+               int threads) {
+  const auto run = [&](int64_t i, AttentionScratch* scratch) {
+    describe(call, schedule.tasks[i], i, scratch->task);
+    kernel(call, scratch->task, scratch->bytes);
+  };
+  parallel_for_with<AttentionScratch>(std::ssize(schedule.tasks), threads, run);
 }
 
 // The online softmax's merge: each chunk was normalised alone, so its sums are scaled down by its
@@ -72,7 +92,7 @@ void merge_sums(const RowSums& sums, const Hub& hub) {
 }  // namespace
 
 AttentionPlan::AttentionPlan(const InstructionSet& isa, DType dtype, Score score)
-    : dtype_(dtype), kernels_(isa.pick_attention(dtype, score)) {
+    : dtype_(dtype), score_(score), kernels_(isa.pick_attention(dtype)) {
   if (!kernels_.forward) throw std::invalid_argument("attention takes floats");
 }
 
@@ -83,10 +103,10 @@ void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* s
   with_float(dtype_, [&]<class T, class S>() {
     std::vector<S> sums(schedule.num_chunks * out.row_stride);
     std::vector<S> states(schedule.num_chunks * 2 * inputs.heads);
-    AttentionPass call{inputs};
+    AttentionPass call{inputs, score_};
     call.values = {out, sums.data()};
     call.state = state, call.chunk_states = states.data();
-    run(kernels_.forward, call, schedule, threads);
+    run_tasks(kernels_.forward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
       merge_states<S>(call, schedule.hubs[i]);
       merge_sums<T>(call.values, schedule.hubs[i]);
@@ -96,12 +116,13 @@ void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* s
 
 void AttentionPlan::prepare(const Attention& inputs, const Operand& out, const Operand& gradient,
                             void* state, void* statistics, int threads) const {
-  AttentionPass call{inputs};
+  AttentionPass call{inputs, score_};
   call.order = {nullptr, 0, inputs.order.num_rows};
   call.result = {out.data, nullptr, out.row_stride, 0, 0};
   call.gradient = gradient;
   call.state = state, call.statistics.data = statistics;
-  run(kernels_.prepare, call, Schedule(call.order, kAttentionTaskSize), threads_for(call, threads));
+  run_tasks(kernels_.prepare, call, Schedule(call.order, kAttentionTaskSize),
+            threads_for(call, threads));
 }
 
 void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
@@ -114,13 +135,13 @@ void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
     std::vector<S> own_sums(schedule.num_chunks * gradients.own.row_stride);
     std::vector<S> value_sums(schedule.num_chunks * gradients.values.row_stride);
     std::vector<S> vector_sums(schedule.tasks.size() * vector_size);
-    AttentionPass call{inputs};
+    AttentionPass call{inputs, score_};
     call.gradient = gradient, call.statistics = statistics;
     call.own_gradient = {gradients.own, own_sums.data()};
     call.values = {gradients.values, value_sums.data()};
     call.bias_gradient = gradients.bias, call.weight_gradient = gradients.weight;
-    call.vector_gradients = vector_sums.data();
-    run(kernels_.backward, call, schedule, threads);
+    call.vector_gradients = vector_size ? vector_sums.data() : nullptr;
+    run_tasks(kernels_.backward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
       merge_sums<T>(call.own_gradient, schedule.hubs[i]);
       merge_sums<T>(call.values, schedule.hubs[i]);

@@ -26,6 +26,7 @@ class AttentionPlan {
 
  private:
   DType dtype_;
+  Score score_;
   AttentionKernels kernels_;
 };
 

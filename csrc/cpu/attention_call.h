@@ -1,7 +1,7 @@
 // What the attention kernels are given. Like kernels.h, this crosses instruction sets as data.
 #pragma once
 
-#include "cpu/tasks.h"
+#include "cpu/task.h"
 
 namespace mpk {
 
@@ -35,6 +35,7 @@ struct RowSums {
 
 // One pass over the edges.
 struct AttentionPass : Attention {
+  Score score{};
   RowSums values{};  // forward the result, and backward the gradient of v
   // In the wide type, rows of `heads` numbers for each destination: its softmax's row max and sum
   // of exponentials. `prepare` turns them into the backward statistics: the row max, 1 / sum, and
@@ -45,14 +46,25 @@ struct AttentionPass : Attention {
   Operand result{}, gradient{};
   RowSums own_gradient{};  // of q, or of k if by source
   Operand bias_gradient{}, weight_gradient{};
-  void* vector_gradients{};  // a row of zeros for each task, in the wide type
+  void* vector_gradients{};  // with an attention vector: a wide row of zeros for each task
 };
 
 constexpr int kAttentionTaskSize = 512;
 constexpr int kAttentionScratchBytes = 256 << 10;
 
+// A task, with the ids of each edge. Valid ids go on past its end, so that loops need neither a
+// tail nor a limit to their prefetches.
+struct AttentionTask {
+  using Ids = int32_t[kAttentionTaskSize + kSpareNodes];
+
+  int64_t number, chunk;
+  int num_edges;
+  TaskRows rows;
+  Ids nodes, neighbours, edges;
+};
+
 struct AttentionKernels {
-  using Kernel = void (*)(const AttentionPass&, const Task&, int64_t task_number, void* scratch);
+  using Kernel = void (*)(const AttentionPass&, const AttentionTask&, void* scratch);
   Kernel forward, prepare, backward;
 };
 

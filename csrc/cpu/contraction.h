@@ -4,9 +4,8 @@
 //   out[r] = reduce over the edges e of row r of op(a[i(e)], b[j(e)])
 #pragma once
 
-#include <utility>
-
 #include "cpu/kernels.h"
+#include "cpu/layout.h"
 
 namespace mpk {
 
@@ -21,11 +20,22 @@ class ContractionPlan {
            int threads) const;
 
  private:
+  // Without a fused aggregate kernel, `kernel` is an edgewise one, and `reduce` follows it.
+  struct TilePlan {
+    Tile tile;
+    TileKernel kernel, reduce;
+    bool has_row_loop;
+  };
+  struct Call;
+
+  void run_task(const Call& call, const Task& task) const;
+
   DType dtype_;
+  int op_;
   Reducer reducer_;
   bool swapped_;
   Layout layout_;
-  std::vector<std::pair<TileKernel, Tile>> passes_;
+  std::vector<TilePlan> tiles_;
 };
 
 }  // namespace mpk

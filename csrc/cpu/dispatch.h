@@ -1,7 +1,6 @@
 // From names to types. Each function calls a template lambda with the type that a name stands for.
 #pragma once
 
-#include <cstring>
 #include <type_traits>
 
 #include "core/operators.h"
@@ -31,20 +30,36 @@ auto with_type(DType dtype, Visit visit) {
   }
 }
 
+template <class Op, class... Ops>
+concept OneOf = (std::is_same_v<Op, Ops> || ...);
+
+// An operator's position in the list `Operators`, or -1 if none has this name.
+template <class... Ops>
+constexpr int operator_number(const char* name, List<Ops...>) {
+  const char* names[] = {Ops::kName...};
+  for (int i = 0; i < int{sizeof...(Ops)}; ++i) {
+    if (__builtin_strcmp(name, names[i]) == 0) return i;
+  }
+  return -1;
+}
+
+template <class Op>
+constexpr int kOperatorNumber = operator_number(Op::kName, Operators{});
+
 // Visits nothing if T has no such operator.
 template <class T, class Visit, class... Ops>
-void with_operator(const char* name, Visit visit, List<Ops...>) {
+void with_operator(int number, Visit visit, List<Ops...>) {
   const auto attempt = [&]<class Op>(Op) {
     if constexpr (DefinedOn<Op, T>) {
-      if (std::strcmp(name, Op::kName) == 0) visit.template operator()<Op>();
+      if (number == kOperatorNumber<Op>) visit.template operator()<Op>();
     }
   };
   (attempt(Ops{}), ...);
 }
 
 template <class T, class Visit>
-void with_operator(const char* name, Visit visit) {
-  with_operator<T>(name, visit, Operators{});
+void with_operator(int number, Visit visit) {
+  with_operator<T>(number, visit, Operators{});
 }
 
 // The mean of integers is taken in double, where no sum overflows.

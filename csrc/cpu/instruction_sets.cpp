@@ -1,8 +1,16 @@
-#include "cpu/kernels.h"
+#include "cpu/instruction_sets.h"
 
-#define MPK_INSTRUCTION_SET(isa, bytes)                                                          \
-  InstructionSet {                                                                               \
-    #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_softmax, isa::pick_attention \
+#define MPK_DECLARE_KERNELS                          \
+  KernelChoice pick_edgewise(const KernelRequest&);  \
+  KernelChoice pick_aggregate(const KernelRequest&); \
+  TileKernel pick_reduce(const KernelRequest&);      \
+  SoftmaxKernel pick_softmax(DType, bool backward);  \
+  AttentionKernels pick_attention(DType);
+
+#define MPK_INSTRUCTION_SET(isa, bytes)                                                        \
+  InstructionSet {                                                                             \
+    #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_reduce, isa::pick_softmax, \
+        isa::pick_attention                                                                    \
   }
 
 namespace mpk {

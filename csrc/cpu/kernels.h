@@ -4,56 +4,59 @@
 
 #include "cpu/attention_call.h"
 #include "cpu/dispatch.h"
-#include "cpu/layout.h"
-#include "cpu/operand.h"
-#include "cpu/tasks.h"
+#include "cpu/spans.h"
+#include "cpu/task.h"
 
 namespace mpk {
 
-constexpr int kMaxTaskSize = 2048;
-
-// A range of an operand's row, in elements.
-struct Columns {
-  int64_t first, count;
-};
-
-// The columns that one pass over a task computes, with their running values in registers.
+// The vectors of a row that one pass computes, with their running values in registers.
+//
+// Vectors are stored whole where the output row has room, since the next vector or the next tile
+// overwrites the excess. Only a tile's last vector may lack that room.
 struct Tile {
-  const Span* columns;
+  const Span* spans;
   Columns a, b, out;
+  int last_lanes;  // how many lanes of the last vector to store
 };
 
-// One edgewise or aggregate call.
-struct Contraction {
-  EdgeOrder order;
-  Operand a, b, out;
-  int32_t* argmax;  // for max and min, optional: the chosen edges' positions in `order`, or -1
+// What an edgewise or aggregate kernel does in one call: one tile, for the edges of one task.
+struct Pass {
+  TaskRows rows;
+  int64_t num_edges;
+  Tile tile;
+  TaskOperand a, b, out;
+  RowPrefetch later_operand, later_out;
+  // For max and min, optional: positions in the edge order, or -1. Rows lie `argmax_stride` apart.
+  int32_t* argmax;
+  int64_t argmax_stride;
+  // Whether `out` is scratch memory for unfinished results, which are kept in the wide type.
+  bool to_scratch;
 
+  int op;  // see kOperatorNumber
   bool mean, min;
-  int64_t width;
   const Span* depth;
   const Shift* shifts;
   int64_t num_depth, num_shifts;
-  void* chunk_values;  // a row of unfinished results for each chunk of a hub
-  int32_t* chunk_argmax;
 };
 
-using TileKernel = void (*)(const Contraction&, const Tile&, const Task&);
+using TileKernel = void (*)(const Pass&);
 
 struct KernelRequest {
   DType dtype;
-  const char* op;
+  int op;
   Reducer reducer;
   Summing summing;
   Access a, b;
   bool b_by_row, finds_argmax, in_groups;
-  int64_t width, b_width, columns_left, num_depth;
-  int tail;  // how many lanes the last span fills
+  int64_t width, b_width, num_depth;
+  int64_t max_spans;  // that the tile may take
+  int tail;           // how many lanes the last span fills
 };
 
 struct KernelChoice {
   TileKernel kernel;  // null if there is none
-  int num_columns;
+  int num_spans;
+  bool has_row_loop;  // If not, the kernel must find every operand by edge.
 };
 
 // One softmax call, on columns [first, first + count) of the scores.
@@ -73,22 +76,16 @@ constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + kMaxLanes;
 // Takes scratch memory of three buffers.
 using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);
 
-#define MPK_DECLARE_KERNELS                          \
-  KernelChoice pick_edgewise(const KernelRequest&);  \
-  KernelChoice pick_aggregate(const KernelRequest&); \
-  SoftmaxKernel pick_softmax(DType, bool backward);  \
-  AttentionKernels pick_attention(DType, Score);
-
 struct InstructionSet {
   const char* name;
   int vector_bytes;
   KernelChoice (*pick_edgewise)(const KernelRequest&);
+  // A kernel that computes messages and reduces them in registers, if there is one for the request.
   KernelChoice (*pick_aggregate)(const KernelRequest&);
+  // A kernel that reduces the messages that an edgewise kernel has left in scratch memory.
+  TileKernel (*pick_reduce)(const KernelRequest&);
   SoftmaxKernel (*pick_softmax)(DType, bool backward);
-  AttentionKernels (*pick_attention)(DType, Score);
+  AttentionKernels (*pick_attention)(DType);
 };
-
-// Those that this processor runs, best first.
-const std::vector<InstructionSet>& instruction_sets();
 
 }  // namespace mpk

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <vector>
 
-namespace mpk {
+#include "cpu/spans.h"
 
-constexpr int kMaxLanes = 16;
+namespace mpk {
 
 using Shape = std::vector<int64_t>;
 
@@ -23,38 +23,8 @@ struct Shapes {
 // For each term in the kept (or the summed) dimensions, its offset in a row of this shape.
 std::vector<int64_t> offsets_in(const Shape& shape, const Shapes& shapes, bool summed);
 
-// The stretch of an operand's row that fills one vector. It is never longer than a vector, so
-// any broadcast is one load and one shuffle. If the row has room, each window is a whole vector,
-// and needs no mask. If not, each is the whole row.
-struct Window {
-  int64_t first;
-  int32_t extent;
-  bool in_order;
-  int32_t lanes[kMaxLanes];  // the element that each lane takes, counted from `first`
-};
-
-// One vector of consecutive outputs, or of consecutive terms of a sum.
-struct Span {
-  int64_t start;
-  int32_t count;
-  Window a, b;
-};
-
-struct Shift {
-  int64_t a, b;
-};
-
-enum class Summing {
-  none,
-  across_vectors,  // Outer or short dimensions: one shift for each term, added lane by lane.
-  within_vectors,  // The last dimension is summed: one shift for each output, and its `depth`.
-};
-
-// How an operand fills a run of spans.
-enum class Access { dense, scalar, shuffled };
-
 struct Layout {
-  // Only a sum of floats over the edges, or no reduction at all, `may_sum_across` vectors.
+  // Only floats `may_sum_across` vectors: no such kernel is built for integers.
   Layout(const Shapes& shapes, int lanes, bool may_sum_across);
 
   Summing summing;

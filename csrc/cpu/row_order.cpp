@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 namespace {

@@ -6,12 +6,12 @@
 #include <new>
 
 #include "core/formats.h"
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 namespace {
 
-constexpr int64_t kRowsPerShard = 128, kRowsAhead = 8;
+constexpr int64_t kRowsPerShard = 128, kSeedsAhead = 8;
 constexpr int32_t kNoEdge = -1;
 
 // Some seeds, whose edges one thread packs at the start of the room that is reserved for them.
@@ -35,8 +35,8 @@ class RowSampler {
     int64_t end = shard.begin;
     bad_edge_ = kNoEdge;
     for (int64_t row = shard.first_row; row < shard.end_row; ++row) {
-      if (row + kRowsAhead < std::ssize(request_.seeds)) {
-        __builtin_prefetch(offsets + request_.seeds[row + kRowsAhead]);
+      if (row + kSeedsAhead < std::ssize(request_.seeds)) {
+        __builtin_prefetch(offsets + request_.seeds[row + kSeedsAhead]);
       }
       const int32_t seed = request_.seeds[row], start = offsets[seed];
       for (const int64_t stop = end + choose(row, places + end); end < stop; ++end) {

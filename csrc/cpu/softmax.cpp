@@ -4,18 +4,19 @@
 #include <stdexcept>
 
 #include "core/softmax.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 namespace {
 
-struct alignas(64) Scratch {
+struct alignas(64) SoftmaxScratch {
   double buffers[3][kSoftmaxBufferSize];  // room for the widest type
 };
 
 // Gives every chunk of the hub the state of the whole row. The gradient's state is a plain sum,
 // which merges like a sum of exponentials whose row max stays zero.
 template <class S>
-void merge_chunks(const Softmax& call, const Hub& hub) {
+void merge_chunk_states(const Softmax& call, const Hub& hub) {
   const auto state_of = [&](int64_t chunk) {
     return static_cast<S*>(call.chunk_states) + 2 * kSoftmaxColumns * chunk;
   };
@@ -38,7 +39,8 @@ void softmax(const InstructionSet& isa, DType dtype, const EdgeOrder& order, int
              const Operand& values, const Operand& gradient, const Operand& out, int threads) {
   const SoftmaxKernel kernel = isa.pick_softmax(dtype, gradient.data != nullptr);
   if (!kernel) throw std::invalid_argument("softmax takes floats");
-  const auto merge = dtype == DType::float64 ? merge_chunks<double> : merge_chunks<float>;
+  const auto merge =
+      dtype == DType::float64 ? merge_chunk_states<double> : merge_chunk_states<float>;
 
   const int pitch = std::bit_ceil(std::min<uint64_t>(width, kSoftmaxColumns));  // at most
   const Schedule schedule(order, std::min(kSoftmaxTaskScores / pitch, kMaxTaskSize));
@@ -52,7 +54,7 @@ void softmax(const InstructionSet& isa, DType dtype, const EdgeOrder& order, int
     const int count = static_cast<int>(std::min<int64_t>(kSoftmaxColumns, width - first));
     Softmax call{order, values, gradient, out, first, count, chunk_states.data(), false};
     const auto run = [&](const std::vector<Task>& tasks) {
-      parallel_for_with<Scratch>(std::ssize(tasks), threads, [&](int64_t i, Scratch* scratch) {
+      parallel_for_with<SoftmaxScratch>(std::ssize(tasks), threads, [&](int64_t i, void* scratch) {
         kernel(call, tasks[i], scratch);
       });
     };

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "cpu/huge_pages.h"
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 namespace {

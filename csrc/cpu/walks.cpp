@@ -6,7 +6,7 @@
 #include <span>
 
 #include "cpu/random_stream.h"
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 #include "cpu/walk_weights.h"
 
 namespace mpk {

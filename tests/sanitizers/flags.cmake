@@ -15,6 +15,6 @@ target_compile_options(_mpkernels PRIVATE -fno-wrapv)
 # The kernels are thousands of functions. Without these, they take several times as long to build.
 foreach(isa IN LISTS MPKERNELS_ISAS)
   target_compile_definitions(${isa} PRIVATE always_inline=unused flatten=unused)
-  target_compile_options(${isa} PRIVATE -fno-exceptions -fno-sanitize-address-use-after-scope
+  target_compile_options(${isa} PRIVATE -fno-sanitize-address-use-after-scope
     -fno-sanitize=alignment,nonnull-attribute,pointer-overflow)
 endforeach()

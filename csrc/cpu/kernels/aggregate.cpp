@@ -1,181 +1,234 @@
-// Reduces each row's messages. A tile's running values stay in registers across the row's edges.
+// Generalised SpMM: reduces each row's messages. A tile's running values stay in registers across
+// the row's edges.
 #include "core/reducers.h"
 #include "cpu/kernels/pick.h"
-#include "cpu/kernels/scalars.h"
 
 namespace mpk::inline MPK_TARGET {
 namespace {
 
+// The general kernels for max serve min too, on messages whose order this reverses.
+template <class V>
+MPK_INLINE V reversed_if(bool min, V value) {
+  using Integer = ScalarOf<IntegersLike<V>>;
+  const Integer flips = !min ? 0 : Floating<V> ? Limits<Integer>::kLowest : -1;
+  return V(IntegersLike<V>(value) ^ flips);
+}
+
+// Only the mean of integers has an `Out` other than the type of the operands.
 template <class Message, class Out, template <class> class Reduce, bool kFindsArgmax>
-[[gnu::flatten]] void aggregate(const Contraction& call, const Tile& tile, const Task& task) {
-  using V = With<Register<typename Message::Stored>, Wide<Out>>;
+void aggregate(const Pass& pass) {
+  using T = typename Message::Stored;
+  using V = With<Register<T>, Wide<Out>>;
   using State = Reduce<V>;
   constexpr int N = Message::kVectors;
+  constexpr bool kSums = !State::kHasArgmax;
   // A lone vector's sum would wait for the addition before, so every second edge gets its own.
-  constexpr bool kInPairs = N == 1 && Message::kInOrder && !State::kHasArgmax;
-  // The general kernels for max serve min too, on messages whose order they reverse.
-  constexpr bool kReverses = State::kHasArgmax && !Message::kInOrder;
-  using Integer = ScalarOf<IntegersLike<V>>;
-  const Integer reversal = !call.min ? 0 : Floating<V> ? Limits<Integer>::kLowest : -1;
-  const auto ordered = [=](V value) {
-    return kReverses ? V(IntegersLike<V>(value) ^ reversal) : value;
-  };
+  constexpr bool kInPairs = kSums && N == 1 && Message::kDense;
 
-  // A hub's chunk leaves its values unfinished, in scratch memory.
-  const bool whole = task.chunk < 0, divides = call.mean && whole;
-  const bool streams = Message::kInOrder && whole && should_stream<Out>(call.out);
-  const int64_t chunk = task.chunk, width = call.width;
-  void* const out = whole ? call.out.data : call.chunk_values;
-  int32_t* const argmax = whole ? call.argmax : call.chunk_argmax;
-  const RowPrefetcher later_out =
-      row_prefetcher<Out>(call.out, call.order.nodes && !streams ? tile.out : Columns{});
-  Sender<Message> sender(call, tile, task);
+  const Message message(pass);
+  const Cursor<Out> out(pass.out, pass.tile.out.first);
+  const Cursor<Wide<Out>> wide_out(pass.out, pass.tile.out.first);
+  const bool streams = Message::kDense && out.stream_alignment >= kCacheLine;
+  const bool reverses = !kSums && !Message::kDense && pass.min;
 
-  for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) {
-    later_out.fetch(row);
-    auto position = splat<IntegersLike<V>>(task.begin + begin);
-    State states[N], seconds = State::empty();
-    MPK_UNROLL
-    for (int j = 0; j < N; ++j) states[j] = State::start(position);
-
-    sender.template send<kInPairs>(row, begin, end, [&](int64_t, const auto& message, bool second) {
-      MPK_UNROLL
-      for (int j = 0; j < N; ++j) {
-        (second ? seconds : states[j]).take(ordered(convert<Wide<Out>>(message[j])), position);
-      }
-      position += 1;
-    });
-    if constexpr (kInPairs) states[0].take(seconds.value, position);
-
-    MPK_UNROLL
-    for (int j = 0; j < N; ++j) states[j].value = ordered(states[j].value);
-    if (State::kHasArgmax && begin == end) {
-      MPK_UNROLL
-      for (int j = 0; j < N; ++j) states[j] = State::empty();
-    }
-    if constexpr (Floating<V> && !State::kHasArgmax) {
-      if (divides && begin < end) {
-        MPK_UNROLL
-        for (int j = 0; j < N; ++j) states[j].value /= static_cast<Wide<Out>>(end - begin);
-      }
-    }
-    const int64_t first = (whole ? row.node : chunk) * width;
-    const auto value = [&](int j) { return states[j].value; };
-    if (HalfPrecision<Out> && !whole) {
-      store_tile(sender, static_cast<Wide<Out>*>(out) + first, false, value);
+  for (const Row row : EachRow(pass.rows)) {
+    if (!streams) prefetch_later(pass.later_out, row);
+    State states[N];
+    if (row.begin == row.end) {
+      MPK_EACH (j, N) states[j] = State::empty();
     } else {
-      store_tile(sender, static_cast<Out*>(out) + first, streams, value);
+      prefetch_later(pass.later_operand, row);
+      auto position = splat<IntegersLike<V>>(pass.rows.first_edge + row.begin);
+      MPK_EACH (j, N) states[j] = State::start(position);
+      V seconds = {};
+      int64_t edge = row.begin;
+      do {
+        Register<T> vectors[N];
+        message.prefetch(edge);
+        message.compute(message.a.at(row.node, edge), message.b.at(row.node, edge), vectors);
+        MPK_EACH (j, N) {
+          const V value = convert<Wide<Out>>(vectors[j]);
+          states[j].take(kSums ? value : reversed_if(reverses, value), position);
+        }
+        position += 1;
+        if constexpr (kInPairs) {
+          if (++edge == row.end) break;
+          message.prefetch(edge);
+          seconds += message.vector(message.a.at(row.node, edge), message.b.at(row.node, edge), 0);
+        }
+      } while (++edge < row.end);
+
+      if constexpr (kInPairs) states[0].value += seconds;
+      if constexpr (!kSums) {
+        MPK_EACH (j, N) states[j].value = reversed_if(reverses, states[j].value);
+      } else if (Floating<V> && pass.mean) {
+        MPK_EACH (j, N) states[j].value /= static_cast<Wide<Out>>(row.end - row.begin);
+      }
+    }
+
+    V values[N];
+    MPK_EACH (j, N) values[j] = states[j].value;
+    if (HalfPrecision<Out> && pass.to_scratch) {
+      message.write(wide_out.row(0), values, false);
+    } else {
+      message.write(out.row(row.node), values, streams);
     }
     if constexpr (kFindsArgmax) {
-      if (!call.argmax) return;
-      store_tile(sender, argmax + first, streams, [&](int j) { return states[j].argmax; });
+      if (!pass.argmax) continue;
+      IntegersLike<V> argmax[N];
+      MPK_EACH (j, N) argmax[j] = states[j].argmax;
+      message.write(pass.argmax + pass.tile.out.first + row.node * pass.argmax_stride, argmax,
+                    streams);
     }
-  });
+  }
   if (streams) finish_streaming();
 }
 
+// A message of one vector that an edgewise kernel has left in scratch memory, as `a`.
 template <class S>
-MPK_INLINE Sum<S> reduce_row(Sum<S>, const S* messages, int64_t count, int64_t) {
+struct FromScratch : BySpans<S, 1> {
+  using BySpans<S, 1>::BySpans;
+
+  MPK_INLINE void prefetch(int64_t) const {}
+  MPK_INLINE void compute(const S* a_row, const S*, Register<S> (&vectors)[1]) const {
+    vectors[0] = load(a_row);
+  }
+};
+
+// These two reduce a row of scalar messages, of which the first is at `position`.
+
+template <class W, class S>
+MPK_INLINE Sum<W> reduce_row(Sum<W>, const S* messages, int64_t count, int64_t) {
   // Most rows take one step, and so no branch that depends on their length.
-  using V = Vector<S, std::min<int>(kVectorBytes, 32) / sizeof(S)>;
+  using V = Vector<W, (kVectorBytes < 32 ? kVectorBytes : 32) / sizeof(W)>;
   V sums = {};
-  for (; count > kLanesOf<V>; count -= kLanesOf<V>, messages += kLanesOf<V>)
-    sums += read<V>(messages);
-  return {sum_of_lanes(sums + keep_first(count, read<V>(messages)))};
+  for (; count > kLanesOf<V>; count -= kLanesOf<V>, messages += kLanesOf<V>) {
+    sums += convert<W>(read<With<V, S>>(messages));
+  }
+  return {sum_of_lanes(sums + keep_first(count, convert<W>(read<With<V, S>>(messages))))};
 }
 
-// Each lane takes its own stretch of a long row, so that the lanes then merge in edge order.
+// Each lane takes its own quarter of a long row, so that the lanes then merge in edge order.
 template <class S, bool kLargest>
 MPK_INLINE auto reduce_row(Extreme<S, kLargest> state, const S* messages, int64_t count,
                            int64_t position) {
   using V = Vector<S, 4>;
   int64_t edge = 0;
-  if (const int stretch = count / 4; stretch >= 4) {
-    auto positions = splat<IntegersLike<V>>(position) + lane_numbers<V>() * stretch;
+  if (const int quarter = count / 4; quarter >= 4) {
+    auto positions = splat<IntegersLike<V>>(position) + lane_numbers<V>() * quarter;
     auto lanes = Extreme<V, kLargest>::start(positions);
-    for (const S* at = messages; at < messages + stretch; ++at, positions += 1) {
-      lanes.take(V{at[0], at[stretch], at[2 * stretch], at[3 * stretch]}, positions);
+    for (const S* at = messages; at < messages + quarter; ++at, positions += 1) {
+      lanes.take(V{at[0], at[quarter], at[2 * quarter], at[3 * quarter]}, positions);
     }
     for (int i = 0; i < 4; ++i) state.take(lanes.value[i], lanes.argmax[i]);
-    edge = 4 * stretch;
+    edge = 4 * quarter;
   }
   for (; edge < count; ++edge) state.take(messages[edge], position + edge);
   return state;
 }
 
-template <class Out, template <class> class Reduce>
-[[gnu::noinline, gnu::flatten]] void reduce_scalars(const Contraction& call, const Task& task,
-                                                    const Wide<Out>* messages) {
-  using S = Wide<Out>;
-  using State = Reduce<S>;
-  const bool whole = task.chunk < 0, divides = call.mean && whole;
-  Out* const out = static_cast<Out*>(call.out.data);
-  int32_t* const argmax = State::kHasArgmax ? call.argmax : nullptr;
-  const int64_t first = task.begin;
-
-  for_each_row(call.order, task, [&](int64_t row, int64_t begin, int64_t end) {
+// Reduces messages of one number that an edgewise kernel has left in scratch memory, as `a`.
+template <class S, class Out, template <class> class Reduce>
+void reduce_scalars(const Pass& pass) {
+  using State = Reduce<Wide<Out>>;
+  const S* const messages = Cursor<S>(pass.a).row(0);
+  const Cursor<Out> out(pass.out);
+  const Cursor<Wide<Out>> wide_out(pass.out);
+  for (const Row row : EachRow(pass.rows)) {
+    const int64_t degree = row.end - row.begin, position = pass.rows.first_edge + row.begin;
     State state = State::empty();
-    if (begin < end) {
-      state = reduce_row(State::start(first + begin), messages + begin, end - begin, first + begin);
-      if (Floating<S> && divides) state.value /= end - begin;
-    }
-    if (whole) {
-      out[row] = narrow<Out>(state.value);
-    } else {
-      static_cast<S*>(call.chunk_values)[task.chunk] = state.value;
-    }
+    if (degree) state = reduce_row(State::start(position), messages + row.begin, degree, position);
     if constexpr (State::kHasArgmax) {
-      if (argmax) (whole ? argmax[row] : call.chunk_argmax[task.chunk]) = state.argmax;
+      if (pass.argmax) pass.argmax[row.node * pass.argmax_stride] = state.argmax;
+    } else if (Floating<Wide<Out>> && pass.mean && degree) {
+      state.value /= degree;
     }
-  });
-}
-
-template <class T, class Op, class Out, template <class> class Reduce>
-void aggregate_scalars(const Contraction& call, const Tile&, const Task& task) {
-  PerEdge<Wide<Out>> messages;
-  send_scalars<T, Op>(call, task, messages);
-  store(messages.numbers + task.end - task.begin, Register<Out>{});
-  reduce_scalars<Out, Reduce>(call, task, messages.numbers);
+    if (HalfPrecision<Out> && pass.to_scratch) {
+      *wide_out.row(0) = state.value;
+    } else {
+      *out.row(row.node) = narrow<Out>(state.value);
+    }
+  }
 }
 
 template <class Out, template <class> class Reduce>
 struct Aggregate {
-  static constexpr bool kLinear = !Reduce<float>::kHasArgmax;
-  // An argmax takes a second register for each vector.
-  static constexpr int kMaxVectors = kLinear ? 8 : 4;
-  static constexpr bool kHasState = true;
-
-  template <class T, class Op>
-  static constexpr TileKernel kScalars = aggregate_scalars<T, Op, Out, Reduce>;
+  static constexpr bool kSums = !Reduce<float>::kHasArgmax;
 
   template <class Message>
-  static TileKernel kernel(const KernelRequest& request) {
-    if constexpr (kLinear) {
-      return aggregate<Message, Out, Sum, false>;
-    } else if constexpr (Message::kInOrder) {
-      return request.finds_argmax ? aggregate<Message, Out, Reduce, true>
-                                  : aggregate<Message, Out, Reduce, false>;
+  static KernelChoice choose(const KernelRequest& request) {
+    TileKernel kernel;
+    if constexpr (kSums) {
+      kernel = aggregate<Message, Out, Sum, false>;
+    } else if constexpr (Message::kDense) {
+      kernel = request.finds_argmax ? aggregate<Message, Out, Reduce, true>
+                                    : aggregate<Message, Out, Reduce, false>;
     } else {
-      return aggregate<Message, Out, Max, true>;
+      kernel = aggregate<Message, Out, Max, true>;
     }
+    return {kernel, Message::kVectors, true};
+  }
+
+  // Where a message takes long to compute, or is rare, a second stage costs less than the build of
+  // a fused kernel for each reducer.
+  template <class T, class Op>
+  static KernelChoice fused(const KernelRequest& request) {
+    if (request.summing != Summing::none || request.width == 1) return {};
+    if constexpr (kHot<T, Op> && kSums) {
+      if (const auto dense = pick_dense<Aggregate, T, 8>(request); dense.kernel) return dense;
+      if (const auto scaled = pick_weighted<Aggregate, T>(request); scaled.kernel) return scaled;
+    } else if constexpr (kHot<T, Op> && std::is_same_v<Op, Copy>) {
+      if (request.a == Access::dense) {  // An argmax takes a second register for each vector.
+        return pick_specialised<Aggregate, T, Copy, Absent, 4>(request);
+      }
+    }
+    constexpr bool kUsual = kSums ? std::is_same_v<T, Out> : kHotType<T> || OneOf<Op, Copy>;
+    if constexpr (kCheap<Op> && kUsual) {
+      return pick_general<Aggregate, T, Op, kSums>(request);
+    }
+    return {};
+  }
+
+  template <class T>
+  static TileKernel second_stage(const KernelRequest& request) {
+    if (request.width == 1 && request.summing == Summing::none) {
+      return reduce_scalars<Wide<T>, Out, Reduce>;
+    }
+    return choose<FromScratch<Wide<T>>>(request).kernel;
   }
 };
+
+// Calls visit<T, the family of kernels for the request's reducer>().
+template <class Visit>
+auto with_family(const KernelRequest& request, Visit visit) {
+  return with_type(request.dtype, [&]<class T>() {
+    switch (request.reducer) {
+      case Reducer::max:
+        return visit.template operator()<T, Aggregate<T, Max>>();
+      case Reducer::min:
+        return visit.template operator()<T, Aggregate<T, Min>>();
+      case Reducer::mean:
+        return visit.template operator()<T, Aggregate<MeanOf<T>, Sum>>();
+      default:
+        return visit.template operator()<T, Aggregate<T, Sum>>();
+    }
+  });
+}
 
 }  // namespace
 
 KernelChoice pick_aggregate(const KernelRequest& request) {
-  return with_type(request.dtype, [&]<class T>() {
-    switch (request.reducer) {
-      case Reducer::max:
-        return pick_kernel<Aggregate<T, Max>, T>(request);
-      case Reducer::min:
-        return pick_kernel<Aggregate<T, Min>, T>(request);
-      case Reducer::mean:
-        return pick_kernel<Aggregate<MeanOf<T>, Sum>, T>(request);
-      default:
-        return pick_kernel<Aggregate<T, Sum>, T>(request);
-    }
+  return with_family(request, [&]<class T, class Family>() {
+    KernelChoice choice{};
+    with_operator<T>(request.op,
+                     [&]<class Op>() { choice = Family::template fused<T, Op>(request); });
+    return choice;
   });
+}
+
+TileKernel pick_reduce(const KernelRequest& request) {
+  return with_family(
+      request, [&]<class T, class Family>() { return Family::template second_stage<T>(request); });
 }
 
 }  // namespace mpk::inline MPK_TARGET

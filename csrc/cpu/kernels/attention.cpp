@@ -14,7 +14,6 @@ struct Scratch {
 
   Buffer scores, weights, products, means, spare;
   S terms[(kLanes<S> * kLanes<S> + 1) * kLanes<S>];
-  TaskIds ids;
 };
 
 // One task of a pass, for one group of heads.
@@ -39,22 +38,24 @@ struct Stages {
 
   // Every pass gets a score from this one function, and so gets the same bits. If they differed,
   // a large score could come out far above the row max that the forward pass saved.
-  template <class Score>
   [[gnu::noinline]] void find_scores(S* scores) const {
-    if constexpr (std::is_same_v<Score, GatScore>) {  // One term for each head: nothing to sum.
+    if (call.score == Score::gat) {  // One term for each head: nothing to sum.
       const Pairing<T> pairing = queries_and_keys();
       const S* other = scratch.spare;
       const V slope = splat<V>(pairing.slope);
-      group.template gather<T>({pairing.own, 1}, group.rows, {scores});
-      group.template gather<T>({pairing.other, 1}, group.neighbours, {scratch.spare});
-      group.for_each(
-          [=](int i) { store(scores + i, Score::term(load(scores + i), load(other + i), slope)); });
+      group.template gather<T>({pairing.own, 1}, group.task.nodes, {scores});
+      group.template gather<T>({pairing.other, 1}, group.task.neighbours, {scratch.spare});
+      group.for_each([=](int i) {
+        store(scores + i, GatScore::term(load(scores + i), load(other + i), slope));
+      });
+    } else if (call.score == Score::dot) {
+      group.template score<DotScore>(queries_and_keys(), scores);
     } else {
-      group.template score<Score>(queries_and_keys(), scores);
+      group.template score<GatV2Score>(queries_and_keys(), scores);
     }
     const S scale = S(call.scale), *bias = scratch.spare;
     if (call.bias.rows.data) {
-      group.template gather<T>(call.bias, group.edge_ids, {scratch.spare});
+      group.template gather<T>(call.bias, group.task.edges, {scratch.spare});
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale + load(bias + i)); });
     } else if (scale != 1) {
       group.for_each([&](int i) { store(scores + i, load(scores + i) * scale); });
@@ -64,35 +65,33 @@ struct Stages {
   // The softmax within each row, or within the chunk of a hub.
   [[gnu::flatten]] void softmax(const S* scores, S* weights) const {
     const int pitch = group.pitch;
-    const auto larger = [](V x, V y) { return x > y ? x : y; };
-    for_each_row(call.order, group.task, [&](int64_t row, int begin, int end) {
+
+    for (const Row row : EachRow(group.task.rows)) {
+      const int begin = row.begin, end = row.end;
       const auto for_each = [&](auto visit) {
         for (int i = begin * pitch; i < end * pitch; i += kLanes<S>) visit(i, end * pitch - i);
       };
       SoftmaxState<V> state;
       for_each([&](int i, int count) {
-        state.row_max = larger(keep_first(count, load(scores + i), state.row_max), state.row_max);
+        state.row_max = kLarger(keep_first(count, load(scores + i), state.row_max), state.row_max);
       });
-      state.row_max = fold_lanes(state.row_max, pitch, larger);
+      state.row_max = fold_lanes(state.row_max, pitch, kLarger);
       for_each([&](int i, int count) {
         const V weight = keep_first(count, state.weight(load(scores + i)));
         store(weights + i, weight);
         state.sum_exp += weight;
       });
-      state.sum_exp = fold_lanes(state.sum_exp, pitch, [](V x, V y) { return x + y; });
+      state.sum_exp = fold_lanes(state.sum_exp, pitch, kPlus);
       const V inverse_sum = state.normalize(splat<V>(1));
       for_each([&](int i, int) { store(weights + i, load(weights + i) * inverse_sum); });
 
-      save_state(call, group.task, row, group.first_head, group.heads, state);
-    });
+      save_state(call, group.task, row.node, group.first_head, group.heads, state);
+    }
   }
 
   void drop_out(S* weights) const {
-    const DropoutFactors<V> dropout_factors(call, group.pitch, group.first_head);
-    const int shift = std::countr_zero(unsigned(group.pitch));
-    group.for_each([&](int i) {
-      store(weights + i, load(weights + i) * dropout_factors(group.edge_ids + (i >> shift)));
-    });
+    find_dropout_factors(call, group.task, group.pitch, group.first_head, scratch.spare);
+    multiply(weights, scratch.spare, weights);
   }
 
   void multiply(const S* lhs, const S* rhs, S* out) const {
@@ -100,13 +99,12 @@ struct Stages {
   }
 
   void weigh(S* weights) const {
-    group.template gather<T>(call.weight, group.edge_ids, {scratch.spare});
+    group.template gather<T>(call.weight, group.task.edges, {scratch.spare});
     multiply(weights, scratch.spare, weights);
   }
 
-  template <class Score>
   void forward() const {
-    find_scores<Score>(scratch.scores);
+    find_scores(scratch.scores);
     softmax(scratch.scores, scratch.weights);
     if (call.threshold) drop_out(scratch.weights);
     if (call.weight.rows.data) weigh(scratch.weights);
@@ -121,9 +119,10 @@ struct Stages {
     const int64_t heads = call.heads;
     const int count = group.heads;
     for (int i = 0; i < group.edges; ++i) {
-      const S* saved = static_cast<S*>(call.state) + 2 * heads * group.rows[i] + group.first_head;
-      S* statistics =
-          static_cast<S*>(call.statistics.data) + 3 * heads * group.rows[i] + group.first_head;
+      const S* saved =
+          static_cast<S*>(call.state) + 2 * heads * group.task.nodes[i] + group.first_head;
+      S* statistics = static_cast<S*>(call.statistics.data) + 3 * heads * group.task.nodes[i] +
+                      group.first_head;
       const SoftmaxState<V> state{load_first(saved, count), load_first(saved + heads, count)};
       store_first(statistics, state.origin(), count);
       store_first(statistics + heads, state.normalize(splat<V>(1)), count);
@@ -133,16 +132,16 @@ struct Stages {
 
   // With the softmax's weight a, and the factor m that dropout and the edge's own weight give it,
   // a score's gradient is a * (m * gradient . v - gradient . result).
-  template <class Score>
   void backward(S* vector_gradient) const {
     const Pairing<T> gradients_and_values{call.by_source ? call.v : call.gradient,
                                           call.by_source ? call.gradient : call.v,
                                           call.value_width};
     S *scores = scratch.scores, *weights = scratch.weights, *products = scratch.products;
     S *row_maxes = scratch.spare, *inverse_sums = weights, *means = scratch.means;
-    find_scores<Score>(scores);
+    find_scores(scores);
     group.template score<DotScore>(gradients_and_values, products);
-    group.template gather<S>({call.statistics, 1}, call.by_source ? group.neighbours : group.rows,
+    group.template gather<S>({call.statistics, 1},
+                             call.by_source ? group.task.neighbours : group.task.nodes,
                              {row_maxes, inverse_sums, means}, call.heads);
 
     const auto weight_at = [=](int i) {
@@ -174,92 +173,78 @@ struct Stages {
     if (call.values.out.data) {
       group.template accumulate<DotScore>(gradients_and_values, weights, call.values);
     }
-    if (call.own_gradient.out.data) {
-      group.template accumulate<Score>(queries_and_keys(), scores, call.own_gradient, false,
-                                       vector_gradient);
+    if (!call.own_gradient.out.data) return;
+    if (call.score == Score::dot) {
+      group.template accumulate<DotScore>(queries_and_keys(), scores, call.own_gradient);
+    } else {  // GAT and GATv2 have the same derivative.
+      group.template accumulate<GatScore>(queries_and_keys(), scores, call.own_gradient, false,
+                                          vector_gradient);
     }
   }
 };
 
 template <class T, class Visit>
-void for_each_group(const AttentionPass& call, const Task& task, Scratch<Wide<T>>& scratch,
+void for_each_group(const AttentionPass& call, const AttentionTask& task, void* memory,
                     Visit visit) {
-  const TaskIds& ids = scratch.ids;
-  const int edges = task.end - task.begin;
+  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
   for (int64_t first = 0; first < call.heads; first += kLanes<T>) {
-    const int heads = std::min<int64_t>(kLanes<T>, call.heads - first);
+    const int heads = call.heads - first < kLanes<T> ? call.heads - first : kLanes<T>;
     const int pitch = std::bit_ceil(unsigned(heads));
     // No stage writes the lanes of absent heads, and stray subnormals there would be slow.
     if (heads < pitch) std::memset(scratch.terms, 0, sizeof scratch.terms);
-    const HeadGroup<T> group{call.order,    task,  ids.rows, ids.neighbours, ids.edges,
-                             scratch.terms, edges, first,    heads,          pitch};
+    const HeadGroup<T> group{task, scratch.terms, task.num_edges, first, heads, pitch};
     visit(Stages<T>{call, group, scratch});
   }
 }
 
-// Calls visit<FourHeads>(first head) for each four, and returns true, if that kernel fits.
-template <class T, class Score, class Visit>
-bool for_each_four([[maybe_unused]] const Attention& call, [[maybe_unused]] Visit visit) {
+// Runs a kernel of four_heads.h on each four heads, and returns true, if one fits the call.
+template <class T>
+bool try_four_heads([[maybe_unused]] const AttentionPass& call,
+                    [[maybe_unused]] const AttentionTask& task, [[maybe_unused]] void* memory,
+                    [[maybe_unused]] bool backward, [[maybe_unused]] Wide<T>* vector_gradient) {
 #ifdef __AVX2__
   if constexpr (std::is_same_v<Wide<T>, float>) {
-    return with_four_heads<T, Score>(call, [&]<class Kernel>() {
-      for (int64_t first = 0; first < call.heads; first += 4)
-        visit.template operator()<Kernel>(first);
-    });
+    const auto pick = call.score == Score::dot   ? pick_four_heads<T, DotScore>
+                      : call.score == Score::gat ? pick_four_heads<T, GatScore>
+                                                 : pick_four_heads<T, GatV2Score>;
+    const FourHeadKernel kernel = pick(call, backward);
+    auto& scratch = *static_cast<Scratch<float>*>(memory);
+    for (int64_t first = 0; kernel && first < call.heads; first += 4) {
+      if (call.threshold) find_dropout_factors(call, task, 4, first, scratch.spare);
+      kernel(call, task, first, scratch.spare, backward ? vector_gradient : scratch.scores);
+    }
+    return kernel != nullptr;
   }
 #endif
   return false;
 }
 
 template <class T>
-Scratch<Wide<T>>& start(const AttentionPass& call, const Task& task, void* memory) {
-  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
-  scratch.ids.list(call, task);
-  return scratch;
-}
-
-template <class T, class Score>
-void forward(const AttentionPass& call, const Task& task, int64_t, void* memory) {
-  auto& scratch = start<T>(call, task, memory);
-  const auto of_four = [&]<class Kernel>(int64_t first) {
-    Kernel::forward(call, task, scratch.ids, first, scratch.scores);
-  };
-  if (for_each_four<T, Score>(call, of_four)) return;
-  for_each_group<T>(call, task, scratch,
-                    [](Stages<T> stages) { stages.template forward<Score>(); });
+void forward(const AttentionPass& call, const AttentionTask& task, void* memory) {
+  if (try_four_heads<T>(call, task, memory, false, nullptr)) return;
+  for_each_group<T>(call, task, memory, [](Stages<T> stages) { stages.forward(); });
 }
 
 template <class T>
-void prepare(const AttentionPass& call, const Task& task, int64_t, void* memory) {
-  for_each_group<T>(call, task, start<T>(call, task, memory),
-                    [](Stages<T> stages) { stages.prepare(); });
+void prepare(const AttentionPass& call, const AttentionTask& task, void* memory) {
+  for_each_group<T>(call, task, memory, [](Stages<T> stages) { stages.prepare(); });
 }
 
-template <class T, class Score>
-void backward(const AttentionPass& call, const Task& task, int64_t task_number, void* memory) {
-  auto& scratch = start<T>(call, task, memory);
-  const int64_t vector_size = Score::kHasVector ? call.heads * call.score_width : 0;
-  auto* vector_gradient = static_cast<Wide<T>*>(call.vector_gradients) + task_number * vector_size;
-  const auto of_four = [&]<class Kernel>(int64_t first) {
-    const auto pass =
-        call.by_source ? Kernel::template backward<true> : Kernel::template backward<false>;
-    pass(call, task, scratch.ids, first, vector_gradient);
-  };
-  if (for_each_four<T, Score>(call, of_four)) return;
-  for_each_group<T>(call, task, scratch,
-                    [=](Stages<T> stages) { stages.template backward<Score>(vector_gradient); });
+template <class T>
+void backward(const AttentionPass& call, const AttentionTask& task, void* memory) {
+  auto* vector_gradient = static_cast<Wide<T>*>(call.vector_gradients);
+  if (vector_gradient) vector_gradient += task.number * call.heads * call.score_width;
+  if (try_four_heads<T>(call, task, memory, true, vector_gradient)) return;
+  for_each_group<T>(call, task, memory,
+                    [=](Stages<T> stages) { stages.backward(vector_gradient); });
 }
-
-template <class T, class Score>
-constexpr AttentionKernels kKernels{forward<T, Score>, prepare<T>, backward<T, Score>};
 
 }  // namespace
 
-AttentionKernels pick_attention(DType dtype, Score score) {
+AttentionKernels pick_attention(DType dtype) {
   return with_type(dtype, [&]<class T>() -> AttentionKernels {
     if constexpr (Floating<Wide<T>>) {
-      if (score == Score::dot) return kKernels<T, DotScore>;
-      return score == Score::gat ? kKernels<T, GatScore> : kKernels<T, GatV2Score>;
+      return {forward<T>, prepare<T>, backward<T>};
     } else {
       return {};
     }

@@ -10,32 +10,6 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// The ids of a task's edges. Valid ids go on past its end, so that loops need neither a tail nor a
-// limit to their prefetches.
-struct TaskIds {
-  static constexpr int kSpare = kEdgesAhead + kMaxLanes;
-  using List = int32_t[kAttentionTaskSize + kSpare];
-  List rows, neighbours, edges;
-
-  void list(const AttentionPass& call, const Task& task) {
-    const int count = task.end - task.begin, size = count + kSpare;
-    const int known = std::min<int64_t>(size, call.order.num_edges - task.begin);
-    if (call.order.offsets) {
-      for_each_row(call.order, task, [&](int64_t row, int64_t begin, int64_t end) {
-        // Whole vectors, so that most rows take one step. The next row overwrites the excess.
-        do store(rows + begin, splat<Register<int>>(row));
-        while ((begin += kLanes<int>) < end);
-      });
-      std::memcpy(neighbours, call.k.index + task.begin, known * sizeof(int32_t));
-      std::memcpy(edges, call.edge_ids + task.begin, known * sizeof(int32_t));
-    } else {
-      for (int i = 0; i < known; ++i) rows[i] = neighbours[i] = task.begin + i;
-    }
-    for (int i = count; i < size; ++i) rows[i] = call.order.node(task.first_row);
-    for (int i = known; i < size; ++i) neighbours[i] = edges[i] = 0;
-  }
-};
-
 // A field's row for each of a task's edges, from some column on.
 template <class T>
 class Rows {
@@ -59,8 +33,7 @@ class Rows {
   static MPK_INLINE void fetch(const T* from, int64_t count) {
     constexpr int kLines = kLinesOf<T, kVectors>;
     if constexpr (kLines > 0) {
-      MPK_UNROLL
-      for (int i = 0; i < kLines; ++i) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);
+      MPK_EACH (i, kLines) __builtin_prefetch(from + i * kCacheLine / sizeof(T), 0, 2);
     } else {
       prefetch_lines<0>(from, count);
     }
@@ -70,30 +43,26 @@ class Rows {
   const int32_t* ids_;
 };
 
-// Dropout's factors for a vector in which edges lie `pitch` lanes apart.
-template <class V>
-struct DropoutFactors {
-  using Ids = With<V, int>;
-
-  MPK_INLINE DropoutFactors(const Attention& call, int pitch, int64_t first_head)
-      : dropout{call.seed, call.threshold},
-        kept_scale(call.kept_scale),
-        edge_of(lane_numbers<Ids>() >> std::countr_zero(unsigned(pitch))),
-        heads((lane_numbers<Ids>() & (pitch - 1)) + int(first_head)) {}
-
-  MPK_INLINE V operator()(const int32_t* edge_ids) const {
-    const Ids edges = shuffle(read<Ids>(edge_ids), edge_of);
+// Dropout's factor for each of a task's edges, which lie `pitch` apart, and each head of a group.
+// One more vector is written past the last edge.
+template <class S>
+[[gnu::noinline]] void find_dropout_factors(const Attention& call, const AttentionTask& task,
+                                            int pitch, int64_t first_head, S* factors) {
+  using Ids = With<Register<S>, int>;
+  const Dropout dropout{call.seed, call.threshold};
+  const S kept_scale = call.kept_scale;
+  const int shift = std::countr_zero(unsigned(pitch));
+  const Ids edge_of = lane_numbers<Ids>() >> shift;
+  const Ids heads = (lane_numbers<Ids>() & (pitch - 1)) + int(first_head);
+  for (int i = 0, size = task.num_edges * pitch + kLanes<S>; i < size; i += kLanes<S>) {
+    const Ids edges = shuffle(read<Ids>(task.edges + (i >> shift)), edge_of);
     const auto keeps = dropout.keeps(reinterpret<unsigned>(edges), reinterpret<unsigned>(heads));
-    return convert<ScalarOf<V>>(keeps & 1) * kept_scale;
+    store(factors + i, convert<S>(keeps & 1) * kept_scale);
   }
-
-  Dropout dropout;
-  ScalarOf<V> kept_scale;
-  Ids edge_of, heads;
-};
+}
 
 template <class V>
-MPK_INLINE void save_state(const AttentionPass& call, const Task& task, int64_t row,
+MPK_INLINE void save_state(const AttentionPass& call, const AttentionTask& task, int64_t row,
                            int64_t first_head, int heads, SoftmaxState<V> state) {
   const bool whole = task.chunk < 0;
   auto* saved = static_cast<ScalarOf<V>*>(whole ? call.state : call.chunk_states) +
@@ -102,11 +71,36 @@ MPK_INLINE void save_state(const AttentionPass& call, const Task& task, int64_t 
   store_first(saved + call.heads, state.sum_exp, heads);
 }
 
-// Calls write(where the sums of a row go): a row of the output, or a wide one for a hub's chunk.
-template <class T, class Write>
-MPK_INLINE void save_sums(const RowSums& sums, const Task& task, int64_t row, Write write) {
-  if (task.chunk < 0) return write(static_cast<T*>(sums.out.data) + row * sums.out.row_stride);
-  write(static_cast<Wide<T>*>(sums.chunks) + task.chunk * sums.out.row_stride);
-}
+// Where the sums of a task's rows go: rows of the output, or a wide row for a hub's chunk.
+template <class T>
+class SumWriter {
+ public:
+  MPK_INLINE SumWriter(const RowSums& sums, const AttentionTask& task, int64_t column)
+      : is_chunk_(task.chunk >= 0), stride_(is_chunk_ ? 0 : sums.out.row_stride) {
+    data_ = static_cast<T*>(sums.out.data) + column;
+    if (is_chunk_)
+      data_ = static_cast<Wide<T>*>(sums.chunks) + task.chunk * sums.out.row_stride + column;
+  }
+
+  template <int N>
+  MPK_INLINE void write(int64_t node, const Register<T> (&vectors)[N]) const {
+    if (HalfPrecision<T> && is_chunk_) {
+      MPK_EACH (j, N) store(static_cast<Wide<T>*>(data_) + j * kLanes<T>, vectors[j]);
+    } else {
+      MPK_EACH (j, N) store(static_cast<T*>(data_) + node * stride_ + j * kLanes<T>, vectors[j]);
+    }
+  }
+
+  MPK_INLINE void write_first(int64_t node, Register<T> vector, int count) const {
+    if (HalfPrecision<T> && is_chunk_)
+      return store_first(static_cast<Wide<T>*>(data_), vector, count);
+    store_first(static_cast<T*>(data_) + node * stride_, vector, count);
+  }
+
+ private:
+  bool is_chunk_;
+  int64_t stride_;
+  void* data_;
+};
 
 }  // namespace mpk::inline MPK_TARGET

@@ -8,9 +8,6 @@
 #include "cpu/kernels/attention_task.h"
 #include "cpu/kernels/runs.h"
 
-#define MPK_LAMBDA __attribute__((always_inline))
-#define MPK_EACH(i, count) MPK_UNROLL for (int i = 0; i < (count); ++i)
-
 namespace mpk::inline MPK_TARGET {
 
 // Keeps a product from fusing with what follows. Every pass must get the same bits for a score.
@@ -50,7 +47,7 @@ struct FourHeads {
   // For each edge and head, the sum of term(edge, vector of the row) over the head's columns.
   template <class Term>
   static MPK_INLINE V sum_by_head(Term term) {
-    constexpr int kRun = std::min(kHeadWidth, kWidth), kDepth = kHeadWidth / kRun;
+    constexpr int kRun = kHeadWidth < kWidth ? kHeadWidth : kWidth, kDepth = kHeadWidth / kRun;
     return in_order<kRun>(join_runs<kRun>([&](int n) MPK_LAMBDA {
       const int edge = n * kDepth / kVectors, first = n * kDepth % kVectors;
       V sum = term(edge, first);
@@ -111,85 +108,84 @@ struct FourHeads {
     }
   };
 
-  [[gnu::flatten]] static void forward(const AttentionPass& call, const Task& task,
-                                       const TaskIds& ids, int64_t first_head, float* scores) {
-    const Rows<T> q(call.q, first_head * kScoreWidth, ids.rows),
-        k(call.k, first_head * kScoreWidth, ids.neighbours),
-        v(call.v, first_head * kHeadWidth, ids.neighbours);
-    const DropoutFactors<V> dropout_factors(call, 4, first_head);
-    const RowPrefetcher own_rows[] = {
-        row_prefetcher<T>(call.q, {first_head * kScoreWidth, 4 * kScoreWidth}),
-        row_prefetcher<T>(call.values.out, {first_head * kHeadWidth, 4 * kHeadWidth})};
-    const auto larger = [](V x, V y) { return x > y ? x : y; };
+  static void forward(const AttentionPass& call, const AttentionTask& task, int64_t first_head,
+                      const float* dropout_factors, float* scores) {
+    const Rows<T> q(call.q, first_head * kScoreWidth, task.nodes),
+        k(call.k, first_head * kScoreWidth, task.neighbours),
+        v(call.v, first_head * kHeadWidth, task.neighbours);
+    const SumWriter<T> out(call.values, task, first_head * kHeadWidth);
+    const RowPrefetch own_rows[] = {
+        row_prefetch(call.q, sizeof(T), {first_head * kScoreWidth, 4 * kScoreWidth}),
+        row_prefetch(call.values.out, sizeof(T), {first_head * kHeadWidth, 4 * kHeadWidth})};
 
-    for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
-      for (const RowPrefetcher& rows : own_rows) rows.fetch(row);
-      const Scorer scorer(call, q.row(row), first_head);
+    for (const Row row : EachRow(task.rows)) {
+      const int64_t node = row.node, begin = row.begin, end = row.end;
+      for (const RowPrefetch& rows : own_rows) prefetch_later(rows, row);
+      const Scorer scorer(call, q.row(node), first_head);
       SoftmaxState<V> state;
       const V masked = state.row_max;
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) k.template prefetch<kScoreVectors>(edge + i);
         const V score = keep_first(4 * (end - edge), scorer(Batch<T>(k, edge, end)), masked);
         store(scores + 4 * (edge - begin), score);
-        state.row_max = larger(score, state.row_max);
+        state.row_max = kLarger(score, state.row_max);
       }
-      state.row_max = fold_lanes(state.row_max, 4, larger);
+      state.row_max = fold_lanes(state.row_max, 4, kLarger);
 
       V sums[kVectors] = {};
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) v.template prefetch<kVectors>(edge + i);
         V weights = state.weight(load(scores + 4 * (edge - begin)));
         state.sum_exp += weights;
-        if (call.threshold) weights *= dropout_factors(ids.edges + edge);
+        if (call.threshold) weights *= load(dropout_factors + 4 * edge);
         add_weighted(sums, weights, Batch<T>(v, edge, end));
       }
-      state.sum_exp = fold_lanes(state.sum_exp, 4, [](V x, V y) { return x + y; });
+      state.sum_exp = fold_lanes(state.sum_exp, 4, kPlus);
 
-      save_state(call, task, row, first_head, 4, state);
+      save_state(call, task, node, first_head, 4, state);
       const V inverse_sum = state.normalize(splat<V>(1));
-      save_sums<T>(call.values, task, row, [&](auto* out) MPK_LAMBDA {
-        out += first_head * kHeadWidth;
-        MPK_EACH (j, kVectors) store(out + j * kWidth, sums[j] * spread(inverse_sum, 0, j));
-      });
-    });
+      MPK_EACH (j, kVectors) sums[j] *= spread(inverse_sum, 0, j);
+      out.write(node, sums);
+    }
   }
 
   template <bool kBySource>
-  [[gnu::flatten]] static void backward(const AttentionPass& call, const Task& task,
-                                        const TaskIds& ids, int64_t first_head,
-                                        float* vector_gradient) {
+  static void backward(const AttentionPass& call, const AttentionTask& task, int64_t first_head,
+                       const float* dropout_factors, float* vector_gradient) {
     const int64_t score_column = first_head * kScoreWidth, column = first_head * kHeadWidth;
-    const Rows<T> own(kBySource ? call.k : call.q, score_column, ids.rows),
-        other(kBySource ? call.q : call.k, score_column, ids.neighbours),
-        own_flow(kBySource ? call.v : call.gradient, column, ids.rows),
-        other_flow(kBySource ? call.gradient : call.v, column, ids.neighbours);
-    const Rows<float> statistics(call.statistics, first_head, ids.neighbours);
-    const DropoutFactors<V> dropout_factors(call, 4, first_head);
+    const Rows<T> own(kBySource ? call.k : call.q, score_column, task.nodes),
+        other(kBySource ? call.q : call.k, score_column, task.neighbours),
+        own_flow(kBySource ? call.v : call.gradient, column, task.nodes),
+        other_flow(kBySource ? call.gradient : call.v, column, task.neighbours);
+    const Rows<float> statistics(call.statistics, first_head, task.neighbours);
+    const SumWriter<T> own_out(call.own_gradient, task, score_column),
+        value_out(call.values, task, column);
     const int64_t heads = call.heads;
     const Columns scores{score_column, 4 * kScoreWidth}, values{column, 4 * kHeadWidth};
-    const RowPrefetcher own_rows[] = {
-        row_prefetcher<T>(kBySource ? call.k : call.q, scores),
-        row_prefetcher<T>(kBySource ? call.v : call.gradient, values),
-        row_prefetcher<T>(call.own_gradient.out, scores),
-        kBySource ? row_prefetcher<T>(call.values.out, values)
-                  : row_prefetcher<float>(call.statistics, {first_head, 2 * heads + 4})};
+    const RowPrefetch own_rows[] = {
+        row_prefetch(kBySource ? call.k : call.q, sizeof(T), scores),
+        row_prefetch(kBySource ? call.v : call.gradient, sizeof(T), values),
+        row_prefetch(call.own_gradient.out, sizeof(T), scores),
+        kBySource ? row_prefetch(call.values.out, sizeof(T), values)
+                  : row_prefetch(call.statistics, sizeof(float), {first_head, 2 * heads + 4})};
 
-    for_each_row(call.order, task, [&](Row row, int64_t begin, int64_t end) MPK_LAMBDA {
-      for (const RowPrefetcher& rows : own_rows) rows.fetch(row);
-      const Scorer scorer(call, own.row(row), first_head);
+    for (const Row row : EachRow(task.rows)) {
+      const int64_t node = row.node, begin = row.begin, end = row.end;
+      for (const RowPrefetch& rows : own_rows) prefetch_later(rows, row);
+      const Scorer scorer(call, own.row(node), first_head);
       V flow[kVectors], own_sums[kScoreVectors] = {}, value_sums[kVectors] = {};
-      MPK_EACH (j, kVectors) flow[j] = load(own_flow.row(row) + j * kWidth);
+      MPK_EACH (j, kVectors) flow[j] = load(own_flow.row(node) + j * kWidth);
       V stats[3];  // the backward statistics: see AttentionPass
-      if (!kBySource)
-        MPK_EACH (n, 3) stats[n] = in_every_four(statistics.row(row) + n * heads);
+      if constexpr (!kBySource) {
+        MPK_EACH (n, 3) stats[n] = in_every_four(statistics.row(node) + n * heads);
+      }
 
       for (int64_t edge = begin; edge < end; edge += kEdges) {
         MPK_EACH (i, kEdges) {
           other.template prefetch<kScoreVectors>(edge + i);
           other_flow.template prefetch<kVectors>(edge + i);
-          if (kBySource) __builtin_prefetch(statistics[edge + i + kEdgesAhead], 0, 2);
-          if (kBySource)
-            __builtin_prefetch(statistics[edge + i + kEdgesAhead] + 2 * heads + 3, 0, 2);
+          if constexpr (kBySource)
+            prefetch_lines<1>(statistics[edge + i + kEdgesAhead], 2 * heads + 4);
         }
         if constexpr (kBySource) {
           const float* rows[kEdges];
@@ -202,7 +198,7 @@ struct FourHeads {
         V products = sum_by_head([&](int i, int j) MPK_LAMBDA { return flow[j] * flows(i, j); });
         V kept = weights;
         if (call.threshold) {
-          const V factors = dropout_factors(ids.edges + edge);
+          const V factors = load(dropout_factors + 4 * edge);
           kept *= factors, products *= factors;
         }
         const V gradients = keep_first(lanes, weights * (products - stats[2]));
@@ -218,12 +214,8 @@ struct FourHeads {
         }
       }
 
-      if (kBySource && call.values.out.data) {
-        save_sums<T>(call.values, task, row, [&](auto* out) MPK_LAMBDA {
-          MPK_EACH (j, kVectors) store(out + column + j * kWidth, value_sums[j]);
-        });
-      }
-      if (!call.own_gradient.out.data) return;
+      if (kBySource && call.values.out.data) value_out.write(node, value_sums);
+      if (!call.own_gradient.out.data) continue;
       MPK_EACH (j, kScoreVectors) {
         own_sums[j] *= scorer.scale;
         if (Score::kHasVector && begin < end) {
@@ -232,15 +224,12 @@ struct FourHeads {
           own_sums[j] *= load(scorer.vector + j * kWidth);
         }
       }
-      save_sums<T>(call.own_gradient, task, row, [&](auto* out) MPK_LAMBDA {
-        if constexpr (kOneTerm) {
-          store_first(out + first_head, fold_lanes(own_sums[0], 4, [](V x, V y) { return x + y; }),
-                      4);
-        } else {
-          MPK_EACH (j, kVectors) store(out + column + j * kWidth, own_sums[j]);
-        }
-      });
-    });
+      if constexpr (kOneTerm) {
+        own_out.write_first(node, fold_lanes(own_sums[0], 4, kPlus), 4);
+      } else {
+        own_out.write(node, own_sums);
+      }
+    }
   }
 
   // Four numbers from each row, side by side.
@@ -251,7 +240,7 @@ struct FourHeads {
       MPK_EACH (i, kEdges) fours[i] = read<uint64_t>(rows[i] + column);
       return unpack<F>((Packed<F>)fours);
     } else {
-      const auto two = [&](int i) {
+      const auto two = [&](int i) MPK_LAMBDA {
         return _mm256_loadu2_m128(rows[i + 1] + column, rows[i] + column);
       };
 #ifdef __AVX512F__
@@ -268,20 +257,31 @@ struct FourHeads {
   }
 };
 
-// Calls visit<FourHeads>() if one of them fits the call, which is the same for all of its passes.
-template <class T, class Score, class Visit>
-bool with_four_heads(const Attention& call, Visit visit) {
+// One task, for the four heads from `first_head` on. Forward, `buffer` is scratch memory for the
+// scores, and backward it is the task's part of the attention vector's gradient.
+using FourHeadKernel = void (*)(const AttentionPass&, const AttentionTask&, int64_t first_head,
+                                const float* dropout_factors, float* buffer);
+
+// Null if none fits the call, which is the same for all of its passes.
+template <class T, class Score>
+FourHeadKernel pick_four_heads(const Attention& call, bool backward) {
   const int64_t width = call.value_width;
   constexpr int kWidest = 2 * kLanes<float>;  // Wider rows would not fit the registers.
   if (call.heads % 4 || width < 4 || width > kWidest || !std::has_single_bit(uint64_t(width)) ||
       call.score_width != (std::is_same_v<Score, GatScore> ? 1 : width) || call.bias.rows.data ||
       call.weight.rows.data) {
-    return false;
+    return nullptr;
   }
+  FourHeadKernel kernel = nullptr;
   with_power_of_two<kWidest>(width, [&]<int kHeadWidth>() {
-    if constexpr (kHeadWidth >= 4) visit.template operator()<FourHeads<T, Score, kHeadWidth>>();
+    if constexpr (kHeadWidth >= 4) {
+      using Kernels = FourHeads<T, Score, kHeadWidth>;
+      kernel = !backward        ? Kernels::forward
+               : call.by_source ? Kernels::template backward<true>
+                                : Kernels::template backward<false>;
+    }
   });
-  return true;
+  return kernel;
 }
 
 }  // namespace mpk::inline MPK_TARGET

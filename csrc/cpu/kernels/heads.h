@@ -24,9 +24,7 @@ struct HeadGroup {
   using V = Register<T>;
   static constexpr int kWidth = kLanes<T>, kTile = 4;
 
-  const EdgeOrder& order;
-  const Task& task;
-  const int32_t *rows, *neighbours, *edge_ids;
+  const AttentionTask& task;
   S* terms;  // room for kWidth^2 + 1 vectors
   int edges;
   int64_t first_head;
@@ -40,8 +38,9 @@ struct HeadGroup {
 
   // Fills buffers from a field of numbers stored as F: each from the next `all_heads` columns.
   template <class F, int kBuffers = 1>
-  [[gnu::flatten]] void gather(const HeadField& field, const int32_t* ids,
-                               S* const (&buffers)[kBuffers], int64_t all_heads = 0) const {
+  [[gnu::noinline, gnu::flatten]] void gather(const HeadField& field, const int32_t* ids,
+                                              S* const (&buffers)[kBuffers],
+                                              int64_t all_heads = 0) const {
     const HeadGroup group = *this;
     const int64_t stride = field.head_stride;
     const Rows<F> from(field.rows, first_head * stride, ids);
@@ -52,14 +51,17 @@ struct HeadGroup {
         __builtin_prefetch(from[edge + kEdgesAhead]);
         if (kBuffers > 1) __builtin_prefetch(from[edge + kEdgesAhead] + kBuffers * all_heads - 1);
         const F* row = from[edge];
-        MPK_UNROLL
-        for (int i = 0; i < kBuffers; ++i) copy(row + i * all_heads, to[i], edge);
+        MPK_EACH (i, kBuffers) copy(row + i * all_heads, to[i], edge);
       }
     };
-    if (!std::is_same_v<F, S> || heads != pitch || stride != 1) {
+    if (kBuffers == 1 && !stride) {
       return copy_all([&](const F* from, S* buffer, int edge) {
-        store(buffer + edge * group.pitch,
-              stride ? load_first(from, group.heads) : splat<V>(widen(*from)));
+        store(buffer + edge * group.pitch, splat<V>(widen(*from)));
+      });
+    }
+    if (!std::is_same_v<F, S> || heads != pitch) {
+      return copy_all([&](const F* from, S* buffer, int edge) {
+        store(buffer + edge * group.pitch, load_first(from, group.heads));
       });
     }
     with_power_of_two<kWidth>(pitch, [&]<int kPitch>() {
@@ -70,7 +72,7 @@ struct HeadGroup {
   }
 
   void scatter(const S* buffer, const Operand& field) const {
-    const Rows<T> to(field, first_head, edge_ids);
+    const Rows<T> to(field, first_head, task.edges);
     for (int edge = 0; edge < edges; ++edge) {
       __builtin_prefetch(to[edge + kEdgesAhead], 1);
       store_first(to[edge], load(buffer + edge * pitch), heads);
@@ -102,7 +104,7 @@ struct HeadGroup {
                                              S* sums) const {
     const HeadGroup group = *this;
     const int64_t width = pairing.width, first = first_head * width, columns = heads * width;
-    const Rows<T> own(pairing.own, first, rows), other(pairing.other, first, neighbours);
+    const Rows<T> own(pairing.own, first, task.nodes), other(pairing.other, first, task.neighbours);
     const T* const vector = Score::kHasVector ? pairing.vector + first : nullptr;
     const V slope = splat<V>(pairing.slope);
     const int tail = kPartial ? columns - (count - 1) * kWidth : width % kWidth;
@@ -147,8 +149,9 @@ struct HeadGroup {
   // For each row, the sum of its edges' weights times the score's derivative. With an attention
   // vector the sums are then multiplied by it, and their part of its gradient is added up.
   template <class Score>
-  void accumulate(const Pairing<T>& pairing, const S* weights, const RowSums& sums,
-                  bool fetches = false, S* vector_gradient = nullptr) const {
+  [[gnu::noinline]] void accumulate(const Pairing<T>& pairing, const S* weights,
+                                    const RowSums& sums, bool fetches = false,
+                                    S* vector_gradient = nullptr) const {
     int64_t column = first_head * pairing.width;
     const int64_t end = column + heads * pairing.width;
     const Tile tile{pairing, weights, sums, fetches, vector_gradient};
@@ -177,7 +180,8 @@ struct HeadGroup {
   [[gnu::noinline, gnu::flatten]] void accumulate(const Tile& tile, int64_t column,
                                                   int lanes) const {
     const Pairing<T>& pairing = tile.pairing;
-    const Rows<T> own(pairing.own, column, rows), other(pairing.other, column, neighbours);
+    const Rows<T> own(pairing.own, column, task.nodes),
+        other(pairing.other, column, task.neighbours);
     const V slope = splat<V>(pairing.slope);
     const S scale = pairing.scale;
     const bool fetches = tile.fetches;
@@ -198,39 +202,37 @@ struct HeadGroup {
       if (--left == 0) ++head, left = pairing.width;
     }
     IntegersLike<V> head_of[kCount];
-    MPK_UNROLL
-    for (int j = 0; j < kCount; ++j) head_of[j] = load(head_numbers + j * kWidth);
+    MPK_EACH (j, kCount) head_of[j] = load(head_numbers + j * kWidth);
 
-    const RowPrefetcher later_sums =
-        row_prefetcher<T>(tile.sums.out, {column, kPartial ? lanes : kCount * kWidth});
-    for_each_row(order, task, [&](Row row, int64_t begin, int64_t end) {
-      later_sums.fetch(row);
+    const RowPrefetch later_sums =
+        row_prefetch(tile.sums.out, sizeof(T), {column, kPartial ? lanes : kCount * kWidth});
+    const SumWriter<T> out(tile.sums, task, column);
+    for (const Row row : EachRow(task.rows)) {
+      prefetch_later(later_sums, row);
       V mine[kCount] = {}, sum[kCount] = {};
-      if constexpr (!std::is_same_v<Score, DotScore>) {
-        MPK_UNROLL
-        for (int j = 0; j < kCount; ++j) mine[j] = read(own.row(row) + j * kWidth);
+      constexpr bool kUsesOwn = !std::is_same_v<Score, DotScore>;
+      if constexpr (kUsesOwn) {
+        MPK_EACH (j, kCount) mine[j] = read(own.row(row.node) + j * kWidth);
       }
-      for (int64_t edge = begin; edge < end; ++edge) {
+      for (int64_t edge = row.begin; edge < row.end; ++edge) {
         if (fetches) other.template prefetch<kCount>(edge, lanes);
         const V by_head = load(weights + edge * step);
         const T* theirs = other[edge];
-        MPK_UNROLL
-        for (int j = 0; j < kCount; ++j) {
+        MPK_EACH (j, kCount) {
           sum[j] += shuffle(by_head, head_of[j]) *
                     Score::derivative(mine[j], read(theirs + j * kWidth), slope);
         }
       }
-      MPK_UNROLL
-      for (int j = 0; j < kCount; ++j) {
-        const int64_t i = column + j * kWidth;
-        sum[j] *= scale;
-        if (Score::kHasVector && begin < end) {
+      MPK_EACH (j, kCount) sum[j] *= scale;
+      if (kUsesOwn && tile.vector_gradient && row.begin < row.end) {
+        MPK_EACH (j, kCount) {
+          const int64_t i = column + j * kWidth;
           write(tile.vector_gradient + i, read(tile.vector_gradient + i) + sum[j] * mine[j]);
           sum[j] *= read(pairing.vector + i);
         }
-        save_sums<T>(tile.sums, task, row, [&](auto* out) { write(out + i, sum[j]); });
       }
-    });
+      kPartial ? out.write_first(row.node, sum[0], lanes) : out.write(row.node, sum);
+    }
   }
 };
 

@@ -5,10 +5,9 @@
 #include <cstring>
 
 #include "cpu/kernels/vector.h"
+#include "cpu/task.h"
 
 namespace mpk::inline MPK_TARGET {
-
-constexpr int kCacheLine = 64;
 
 // As many numbers as V has lanes, in the form that they have in memory.
 template <class T, class V = Register<T>>

@@ -1,107 +1,138 @@
 // A message turns one edge's operand rows into the vectors of a tile. The edgewise kernel stores
-// those vectors and the aggregate kernel reduces them, so every message fuses with every reducer.
+// those vectors and the aggregate kernel reduces them, so any message can fuse with any reducer.
+//
+// Each has cursors `a` and `b`, `prefetch(edge)` for the rows of a later edge, `compute(a's row,
+// b's row, vectors)`, and `write`, which takes an output row from the tile's first column on.
 #pragma once
 
 #include "cpu/kernels/readers.h"
 
 namespace mpk::inline MPK_TARGET {
 
-// N vectors of op(a, b).
-template <class T, class Op, template <class, int> class ReadA, template <class, int> class ReadB,
-          int N>
-struct Elementwise {
+// The specialised message: N vectors of op(a, b), where a is dense.
+template <class T, class Op, template <class, int> class ReadB, int N>
+struct Specialised {
   using Stored = T;
   static constexpr int kVectors = kVectorsFor<N>;
-  static constexpr bool kInOrder = ReadA<T, N>::kInOrder, kOneOutput = false;
+  static constexpr bool kDense = true;
 
-  MPK_INLINE Elementwise(const Contraction&, const Tile& tile) : Elementwise(tile.columns, tile) {}
-  MPK_INLINE Elementwise(const Span* spans, const Tile& tile)
-      : read_a(spans, &Span::a, tile.a), read_b(spans, &Span::b, tile.b), spans(spans) {}
+  MPK_INLINE explicit Specialised(const Pass& pass) : Specialised(pass, pass.tile.spans) {}
+  MPK_INLINE Specialised(const Pass& pass, const Span* spans)
+      : a(pass.a, spans->start),
+        b(pass.b, ReadB<T, N>::kDense ? spans->start : 0),
+        read_a(spans, &Span::a),
+        read_b(spans, &Span::b),
+        far(a.far | b.far) {}
 
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int64_t j) const {
-    return Op::apply(read_a(a, j), read_b(b, j));
-  }
-
-  // Where vector j lies in an output row.
-  MPK_INLINE int64_t start(int j) const {
-    if constexpr (kInOrder) return read_a.start(j);
-    return spans[j].start;
-  }
-  MPK_INLINE int count(int j) const {
-    if constexpr (kInOrder) return N > 0 ? kLanes<T> : read_a.size;
-    return spans[j].count;
-  }
-
-  ReadA<T, N> read_a;
-  ReadB<T, N> read_b;
-  const Span* spans;
-};
-
-template <class T, class Op, int N>
-using AnyBroadcast =
-    std::conditional_t<std::is_same_v<Op, Copy>, Elementwise<T, Op, Shuffled, Absent, N>,
-                       Elementwise<T, Op, Shuffled, Shuffled, N>>;
-
-// A message at work on one task.
-template <class Message>
-struct Sender : Message {
-  using T = typename Message::Stored;
-
-  MPK_INLINE Sender(const Contraction& call, const Tile& tile, const Task& task)
-      : Message(call, tile),
-        a(call.a, call.order, task),
-        b(call.b, call.order, task),
-        far(a.far() || b.far()),
-        own(row_prefetcher<T>(a.by_row() ? call.a : call.b, a.by_row() ? tile.a : tile.b)) {}
-
-  // Calls receive(edge, the vectors of its message, whether it is the second of a pair) for each of
-  // a row's edges.
-  template <bool kInPairs = false, class Receive>
-  MPK_INLINE void send(Row row, int64_t begin, int64_t end, Receive receive) {
-    if (begin == end) return;
-    own.fetch(row);
-    this->read_b.enter_row(b, row);
-    const auto loop = [&]<Fetch kFetch>() __attribute__((always_inline)) {
-      const auto step = [&](int64_t edge, bool second) __attribute__((always_inline)) {
-        this->read_a.template prefetch<kFetch>(a, edge);
-        this->read_b.template prefetch<kFetch>(b, edge);
-        const T *a_row = a.at(row, edge), *b_row = b.at(row, edge);
-        Register<T> vectors[Message::kVectors];
-        MPK_UNROLL
-        for (int j = 0; j < Message::kVectors; ++j) vectors[j] = (*this)(a_row, b_row, j);
-        receive(edge, vectors, second);
-      };
-      int64_t edge = begin;
-      do {
-        step(edge++, false);
-        if (kInPairs && edge < end) step(edge++, true);
-      } while (edge < end);
-    };
-    // Only the leanest loops are short enough for needless prefetches to show.
-    if constexpr (decltype(this->read_a)::kLean) {
-      if (!far) return loop.template operator()<Fetch::near>();
+  MPK_INLINE void prefetch(int64_t edge) const {
+    if (far) [[unlikely]] {  // Beside a wait for main memory, the jump costs nothing.
+      read_a.template prefetch<Fetch::far>(a, edge);
+      read_b.template prefetch<Fetch::far>(b, edge);
+    } else {
+      read_a.template prefetch<Fetch::near>(a, edge);
+      read_b.template prefetch<Fetch::near>(b, edge);
     }
-    loop.template operator()<Fetch::far>();
+  }
+
+  MPK_INLINE Register<T> vector(const T* a_row, const T* b_row, int j) const {
+    return Op::apply(read_a(a_row, j), read_b(b_row, j));
+  }
+  MPK_INLINE void compute(const T* a_row, const T* b_row, Register<T> (&vectors)[kVectors]) const {
+    MPK_EACH (j, kVectors) vectors[j] = vector(a_row, b_row, j);
+  }
+
+  // Writes a tile's vectors into a row. If that `streams`, they are whole and aligned.
+  template <class Out, class V>
+  MPK_INLINE void write(Out* row, const V (&vectors)[kVectors], bool streams) const {
+    if constexpr (N == 0) {
+      store_first(row, vectors[0], read_a.size);
+    } else {
+      Packed<Out> packed[N];
+      MPK_EACH (j, N) packed[j] = pack<Out>(vectors[j]);
+      auto* to = reinterpret_cast<ScalarOf<Packed<Out>>*>(row);
+      if (streams) {
+        MPK_EACH (j, N) stream(to + j * kLanes<T>, packed[j]);
+      } else {
+        MPK_EACH (j, N) store(to + read_a.start(j), packed[j]);
+      }
+    }
   }
 
   Cursor<T> a, b;
+  Dense<T, N> read_a;
+  ReadB<T, N> read_b;
   bool far;
-  RowPrefetcher own;  // the operand that a row's edges share, if any
 };
 
-// Writes vector(j) for each vector of a message's tile into a row. Only the dense messages
-// stream, since only their vectors are sure to be whole and aligned when the row is.
-template <class Message, class T, class VectorAt>
-MPK_INLINE void store_tile(const Message& message, T* row, bool streams, VectorAt vector) {
-  if (Message::kInOrder && streams) {
-    MPK_UNROLL
-    for (int j = 0; j < Message::kVectors; ++j) stream(row + message.start(j), vector(j));
-  } else {
-    MPK_UNROLL
-    for (int j = 0; j < Message::kVectors; ++j) {
-      store_first(row + message.start(j), vector(j), message.count(j));
+// What the other messages share: N vectors that lie wherever the tile's spans say.
+template <class T, int N>
+struct BySpans {
+  using Stored = T;
+  static constexpr int kVectors = N;
+  static constexpr bool kDense = false;
+
+  MPK_INLINE explicit BySpans(const Pass& pass) : a(pass.a), b(pass.b), tile(pass.tile) {
+    MPK_EACH (j, N) starts[j] = j ? tile.spans[j].start - tile.out.first : 0;
+  }
+
+  // These loops are long enough that rows in a cache need no prefetch.
+  MPK_INLINE void prefetch(int64_t edge) const {
+    if (far) [[unlikely]] {
+      if (a.far) a.template prefetch<Fetch::far>(edge, tile.a);
+      if (b.far) b.template prefetch<Fetch::far>(edge, tile.b);
     }
   }
-}
+
+  template <class Out, class V>
+  MPK_INLINE void write(Out* row, const V (&vectors)[N], bool) const {
+    MPK_EACH (j, N - 1) store(row + starts[j], vectors[j]);
+    store_first(row + starts[N - 1], vectors[N - 1], tile.last_lanes);
+  }
+
+  Cursor<T> a, b;
+  Tile tile;
+  bool far = a.far | b.far;
+  int64_t starts[N];
+};
+
+// N vectors of op(a, b), under any broadcast. The operator is one of `Ops`, chosen by a branch for
+// each edge, which is always predicted and saves building a kernel for each of them.
+template <class T, class Ops, int N>
+struct Terms {
+  using V = Register<T>;
+
+  MPK_INLINE Terms(const Span* spans, int op)
+      : read_a(spans, &Span::a), read_b(spans, &Span::b), op(op) {}
+
+  MPK_INLINE void compute(const T* a_row, const T* b_row, V (&vectors)[N]) const {
+    read_a.fill(a_row, vectors);
+    if constexpr (!std::is_same_v<Ops, List<Copy>>) {
+      V rhs[N];
+      read_b.fill(b_row, rhs);
+      apply(Ops{}, vectors, rhs);
+    }
+  }
+
+  template <class Op, class... Others>
+  MPK_INLINE void apply(List<Op, Others...>, V (&lhs)[N], const V (&rhs)[N]) const {
+    if constexpr (DefinedOn<Op, T>) {
+      if (sizeof...(Others) == 0 || op == kOperatorNumber<Op>) {
+        MPK_EACH (j, N) lhs[j] = Op::apply(lhs[j], rhs[j]);
+        return;
+      }
+    }
+    if constexpr (sizeof...(Others) > 0) apply(List<Others...>{}, lhs, rhs);
+  }
+
+  Shuffled<T, N> read_a, read_b;
+  int op;
+};
+
+// The general message.
+template <class T, class Ops, int N>
+struct General : BySpans<T, N>, Terms<T, Ops, N> {
+  MPK_INLINE explicit General(const Pass& pass)
+      : BySpans<T, N>(pass), Terms<T, Ops, N>(pass.tile.spans, pass.op) {}
+};
 
 }  // namespace mpk::inline MPK_TARGET

@@ -1,21 +1,28 @@
 // Chooses the message for a tile, and with that decides which kernels get compiled at all.
-// The cases that models spend their time in are specialised. The rest share the general readers.
+// The cases that models spend their time in are specialised. The rest share the general message.
 #pragma once
 
-#include "cpu/kernels/sums.h"
+#include "cpu/kernels/messages.h"
 
 namespace mpk::inline MPK_TARGET {
 
-template <class Op, class... Ops>
-concept OneOf = (std::is_same_v<Op, Ops> || ...);
+// In the baseline, half precision is bound by its conversions whichever reader it gets.
+template <class T>
+constexpr bool kHotType = std::is_same_v<T, float> || (HalfPrecision<T> && kVectorBytes > 16);
 
-// A family offers `kernel<Message>` and `kScalars`, and `kDense` unless it keeps state from edge to
-// edge (kHasState). It says how many vectors fit the registers (kMaxVectors), and whether it serves
-// gradients (kLinear), where any operator may be summed.
-template <class Family, class Message>
-KernelChoice choose(const KernelRequest& request) {
-  return {Family::template kernel<Message>(request), Message::kVectors};
-}
+// What models spend their time in.
+template <class T, class Op>
+constexpr bool kHot = kHotType<T> && OneOf<Op, Copy, Add, Mul>;
+
+// An operator of one instruction. Several vectors of it are worth one search for the rows.
+template <class Op>
+constexpr bool kCheap = OneOf<Op, Copy, Add, Sub, Mul, Div>;
+
+// The operators that share a general kernel with Op.
+template <class T, class Op, bool kCommon>
+using SharedWith = std::conditional_t<
+    (kCommon && kHot<T, Op>) || !OneOf<Op, Add, Sub, Mul, Div>, List<Op>,
+    std::conditional_t<kCommon && kHotType<T>, List<Div, Sub>, List<Mul, Add, Div, Sub>>>;
 
 // Visits the largest N that does not exceed `count`.
 template <int N, int... Smaller, class Visit>
@@ -41,91 +48,48 @@ KernelChoice with_dense_size(int64_t spans, const KernelRequest& request, Visit 
   }
 }
 
-template <class Family, class T, class Op, template <class, int> class ReadB,
-          int kMost = Family::kMaxVectors>
-KernelChoice pick_dense(const KernelRequest& request) {
-  return with_dense_size<T, kMost>(request.columns_left, request, [&]<int N>() {
-    return choose<Family, Elementwise<T, Op, Dense, ReadB, N>>(request);
+// In what follows, `Family::choose<Message>(request)` gives the edgewise or the aggregate kernel
+// for a message. A choice without a kernel means that the request is of another kind.
+
+template <class Family, class T, class Op, template <class, int> class ReadB, int kMost>
+KernelChoice pick_specialised(const KernelRequest& request) {
+  return with_dense_size<T, kMost>(request.max_spans, request, [&]<int N>() {
+    return Family::template choose<Specialised<T, Op, ReadB, N>>(request);
   });
 }
 
-// In the baseline, half precision is bound by its conversions whichever reader it gets.
-template <class T>
-constexpr bool kHotType = std::is_same_v<T, float> || (HalfPrecision<T> && kVectorBytes > 16);
-
-template <class Family, class T, class Op>
-KernelChoice pick_elementwise(const KernelRequest& request) {
-  if (request.width == 1) return {Family::template kScalars<T, Op>, 1};
-  if constexpr (!Family::kHasState) {
-    if (request.a == Access::dense && request.b == Access::dense && request.width >= kLanes<T>) {
-      return {Family::template kDense<T, Op>, static_cast<int>(request.columns_left)};
-    }
-  }
-  constexpr int kMostDense = Family::kHasState ? Family::kMaxVectors : 0;
-  if constexpr (kHotType<T> && std::is_same_v<Op, Copy>) {
-    if (request.a == Access::dense) return pick_dense<Family, T, Op, Absent, kMostDense>(request);
-  } else if constexpr (kHotType<T> && Family::kLinear && OneOf<Op, Add, Mul>) {
-    if (request.a == Access::dense) {
-      if (request.b == Access::dense) return pick_dense<Family, T, Op, Dense, kMostDense>(request);
-      if constexpr (std::is_same_v<Op, Mul>) {
-        if (request.b == Access::scalar) return pick_dense<Family, T, Op, Scalar>(request);
-        // A shuffle's table knows nothing of a last vector that overlaps.
-        const bool overlaps = request.width > kLanes<T> && request.tail < kLanes<T>;
-        if (request.b_width <= kLanes<T> && !overlaps) {
-          return pick_dense<Family, T, Op, Spread>(request);
-        }
-      }
-    }
-  }
-  // Wider tiles save finding the rows again, which is little beside any other operator's work.
-  constexpr bool kCheap = OneOf<Op, Copy, Add, Sub, Mul, Div>;
-  constexpr int kWidest = !kCheap ? 1 : kVectorBytes == 16 ? 2 : 4;
-  return with_largest<kWidest, std::min(kWidest, 2), 1>(request.columns_left, [&]<int N>() {
-    return choose<Family, AnyBroadcast<T, Op, N>>(request);
-  });
-}
-
-template <class Family, class T, class Op>
-KernelChoice pick_summed(const KernelRequest& request) {
-  const bool dense = request.a == Access::dense && request.b == Access::dense;
-  const bool within = request.summing == Summing::within_vectors;
-  if constexpr (kHotType<T> && Family::kLinear && std::is_same_v<Op, Mul>) {
-    if (dense && request.in_groups && (!within || request.b_width >= 4 * request.width)) {
-      return within ? choose<Family, DotsOfGroups<T>>(request)
-                    : choose<Family, DotsAcrossGroups<T>>(request);
-    }
-    if (dense && within && request.num_depth <= 8) {
-      return with_dense_size<Wide<T>, 8>(request.num_depth, request, [&]<int N>() {
-        if (request.width > 1) {
-          return choose<Family, SumsWithinVectors<T, Op, Dot<T, Dense, N>>>(request);
-        }
-        return request.b_by_row ? choose<Family, Dot<T, Held, N>>(request)
-                                : choose<Family, Dot<T, Dense, N>>(request);
-      });
-    }
-  }
-  if constexpr (std::is_same_v<Op, Mul>) {
-    if (dense && within) return choose<Family, SumsWithinVectors<T, Op, LongDot<T>>>(request);
-  }
-  // Beyond `dot`, only gradients sum, and no gradient is a sum of sums or of differences.
-  constexpr bool kInGradients = Family::kLinear && Floating<Wide<T>> && !OneOf<Op, Add, Sub>;
-  if constexpr (kInGradients) {
-    if (!within) return choose<Family, SumsAcrossVectors<T, Op>>(request);
-  }
-  if constexpr (kInGradients || std::is_same_v<Op, Mul>) {
-    if (within) return choose<Family, SumsWithinVectors<T, Op, AnySum<T, Op>>>(request);
-  }
-  return {};
-}
-
+// A dense row times a weight for the whole row or for each head.
 template <class Family, class T>
-KernelChoice pick_kernel(const KernelRequest& request) {
-  KernelChoice choice{};
-  with_operator<T>(request.op, [&]<class Op>() {
-    choice = request.summing == Summing::none ? pick_elementwise<Family, T, Op>(request)
-                                              : pick_summed<Family, T, Op>(request);
+KernelChoice pick_weighted(const KernelRequest& request) {
+  if (request.op != kOperatorNumber<Mul> || request.a != Access::dense) return {};
+  if (request.b == Access::scalar) return pick_specialised<Family, T, Mul, Scalar, 8>(request);
+  if (request.b_width > kLanes<T>) return {};
+  return pick_specialised<Family, T, Mul, Spread, 8>(request);
+}
+
+// A copy, sum or product of dense rows.
+template <class Family, class T, int kMost>
+KernelChoice pick_dense(const KernelRequest& request) {
+  if (request.a != Access::dense || request.b != Access::dense) return {};
+  switch (request.op) {
+    case kOperatorNumber<Copy>:
+      return pick_specialised<Family, T, Copy, Absent, kMost>(request);
+    case kOperatorNumber<Add>:
+      return pick_specialised<Family, T, Add, Dense, kMost>(request);
+    case kOperatorNumber<Mul>:
+      return pick_specialised<Family, T, Mul, Dense, kMost>(request);
+    default:
+      return {};
+  }
+}
+
+// Any broadcast. Only a family that is `kCommon` is worth a kernel for each hot operator.
+template <class Family, class T, class Op, bool kCommon>
+KernelChoice pick_general(const KernelRequest& request) {
+  constexpr int kWidest = !kCheap<Op> ? 1 : kVectorBytes == 16 ? 2 : 4;
+  return with_largest<kWidest, (kWidest + 1) / 2, 1>(request.max_spans, [&]<int N>() {
+    return Family::template choose<General<T, SharedWith<T, Op, kCommon>, N>>(request);
   });
-  return choice;
 }
 
 }  // namespace mpk::inline MPK_TARGET

@@ -1,5 +1,5 @@
-// The ways to fill vector j of a run of N spans from an operand's row. `Shuffled` serves any
-// broadcast. The others say more at compile time, and so need no table in the inner loop.
+// The ways to fill the N vectors of a tile from an operand's row. `Shuffled` serves any broadcast.
+// The others know more at compile time, and so need no branch in the inner loop.
 #pragma once
 
 #include "cpu/kernels/cursor.h"
@@ -8,61 +8,63 @@ namespace mpk::inline MPK_TARGET {
 
 using WindowOf = Window Span::*;
 
+// N = 0 stands for a part of one vector.
 template <int N>
 constexpr int kVectorsFor = N > 0 ? N : 1;
 
-// The second operand of a copy, and what the other readers do unless they say otherwise.
+// All but `Shuffled` read through a cursor that starts at the tile's first column if they are
+// kDense, and else at the start of the row.
+
+// The second operand of a copy.
 template <class T, int N>
 struct Absent {
-  static constexpr bool kInOrder = false, kLean = true;
+  static constexpr bool kDense = false;
 
-  MPK_INLINE Absent(const Span*, WindowOf, Columns) {}
-  MPK_INLINE void enter_row(const Cursor<T>&, int64_t) {}
+  MPK_INLINE Absent(const Span*, WindowOf) {}
+
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>&, int64_t) const {}
-  MPK_INLINE Register<T> operator()(const T*, int64_t) const { return Register<T>{}; }
+  MPK_INLINE Register<T> operator()(const T*, int) const { return Register<T>{}; }
 };
 
+// One number for the whole row, such as an edge's weight.
 template <class T, int N>
-struct Scalar : Absent<T, N> {
-  using Absent<T, N>::Absent;
+struct Scalar {
+  static constexpr bool kDense = false;
+
+  MPK_INLINE Scalar(const Span*, WindowOf) {}
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    cursor.template prefetch<kFetch>(edge, 0, 1);
+    __builtin_prefetch(cursor.later(edge), 0, kFetch == Fetch::near ? 3 : 2);
   }
-  MPK_INLINE Register<T> operator()(const T* row, int64_t) const {
+  MPK_INLINE Register<T> operator()(const T* row, int) const {
     return splat<Register<T>>(widen(*row));
   }
 };
 
 // N whole vectors. The last ends with the row, and overlaps its neighbour if the width is odd,
-// so no load needs a mask. With N = 0, a part of one vector.
+// so no load needs a mask.
 template <class T, int N>
-struct Dense : Absent<T, N> {
-  static constexpr bool kInOrder = true;
-  static constexpr int kLines = kLinesOf<T, N>;
+struct Dense {
+  static constexpr bool kDense = true;
 
-  MPK_INLINE Dense(const Span* spans, WindowOf window, Columns used)
-      : Absent<T, N>(spans, window, used),
-        first(spans[0].start),
-        size(N == 0   ? spans[0].count
-             : N == 1 ? kLanes<T>
-                      : spans[N - 1].start + spans[N - 1].count - first) {}
-
-  MPK_INLINE int64_t start(int j) const {
-    return first + (j == N - 1 ? size - kLanes<T> : j * kLanes<T>);
+  MPK_INLINE Dense(const Span* spans, WindowOf) : size(kLanes<T>) {
+    if constexpr (N == 0) size = spans[0].count;
+    if constexpr (N > 1) size = spans[N - 1].start + spans[N - 1].count - spans[0].start;
   }
+
+  MPK_INLINE int64_t start(int j) const { return j == N - 1 ? size - kLanes<T> : j * kLanes<T>; }
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    cursor.template prefetch<kFetch, (kLines > 0 ? kLines : 1)>(edge, first, size);
+    cursor.template prefetch<kFetch, kLinesOf<T, kVectorsFor<N>>>(edge, {0, size});
   }
-  MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
-    return N > 0 ? load(row + start(j)) : load_first(row + first, size);
+  MPK_INLINE Register<T> operator()(const T* row, int j) const {
+    return N > 0 ? load(row + start(j)) : load_first(row, size);
   }
 
-  int64_t first, size;
+  int64_t size;
 };
 
 // A dense operand that all edges of a row share, kept in registers.
@@ -70,14 +72,12 @@ template <class T, int N>
 struct Held : Dense<T, N> {
   using Dense<T, N>::Dense;
 
-  MPK_INLINE void enter_row(const Cursor<T>& cursor, int64_t row) {
-    MPK_UNROLL
-    for (int j = 0; j < kVectorsFor<N>; ++j)
-      vectors[j] = Dense<T, N>::operator()(cursor.row(row), j);
+  MPK_INLINE void hold(const T* row) {
+    MPK_EACH (j, kVectorsFor<N>) vectors[j] = Dense<T, N>::operator()(row, j);
   }
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>&, int64_t) const {}
-  MPK_INLINE Register<T> operator()(const T*, int64_t j) const { return vectors[j]; }
+  MPK_INLINE Register<T> operator()(const T*, int j) const { return vectors[j]; }
 
   Register<T> vectors[kVectorsFor<N>];
 };
@@ -89,19 +89,23 @@ MPK_INLINE IntegersLike<V> lanes_of(const Window& window) {
 
 // A broadcast operand whose whole row fits one vector, such as a weight for each head.
 template <class T, int N>
-struct Spread : Absent<T, N> {
-  MPK_INLINE Spread(const Span* spans, WindowOf window, Columns used)
-      : Absent<T, N>(spans, window, used), extent((spans->*window).extent) {
-    MPK_UNROLL
-    for (int j = 0; j < kVectorsFor<N>; ++j) lanes[j] = lanes_of<Register<T>>(spans[j].*window);
+struct Spread {
+  static constexpr bool kDense = false;
+
+  MPK_INLINE Spread(const Span* spans, WindowOf window) : extent((spans->*window).extent) {
+    MPK_EACH (j, kVectorsFor<N>) lanes[j] = lanes_of<Register<T>>(spans[j].*window);
+    if constexpr (N > 1) {  // The last vector may overlap the one before, as in `Dense`.
+      const IntegersLike<Register<T>> last_two[] = {lanes[N - 2], lanes[N - 1]};
+      lanes[N - 1] = load(reinterpret_cast<const int*>(last_two) + spans[N - 1].count);
+    }
   }
 
   template <Fetch kFetch>
   MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    cursor.template prefetch<kFetch, 1>(edge, 0, extent);
+    cursor.template prefetch<kFetch, 1>(edge, {0, extent});
   }
   // Vectors are read in order, so one load serves them all.
-  MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
+  MPK_INLINE Register<T> operator()(const T* row, int j) const {
     if (j == 0) values = load_first(row, extent);
     return shuffle(values, lanes[j]);
   }
@@ -111,37 +115,39 @@ struct Spread : Absent<T, N> {
   mutable Register<T> values{};
 };
 
+// The general reader: for each vector, one load from its window and one shuffle.
 template <class T, int N>
-struct Shuffled : Spread<T, N> {
-  using Spread<T, N>::extent, Spread<T, N>::lanes, Spread<T, N>::values;
-  static constexpr bool kLean = false;
+struct Shuffled {
+  using V = Register<T>;
 
-  MPK_INLINE Shuffled(const Span* spans, WindowOf window, Columns used)
-      : Spread<T, N>(spans, window, used), used(used) {
-    MPK_UNROLL
-    for (int j = 0; j < N; ++j) {
+  MPK_INLINE Shuffled(const Span* spans, WindowOf window) : extent((spans->*window).extent) {
+    MPK_EACH (j, N) {
       first[j] = (spans[j].*window).first;
-      in_order[j] = (spans[j].*window).in_order || extent == 1;
+      lanes[j] = lanes_of<V>(spans[j].*window);
+      in_order &= (spans[j].*window).in_order;
     }
   }
 
-  template <Fetch kFetch>
-  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
-    if (cursor.far()) cursor.template prefetch<kFetch>(edge, used.first, used.count);
-  }
-  MPK_INLINE Register<T> operator()(const T* row, int64_t j) const {
+  MPK_INLINE void fill(const T* row, V (&vectors)[N]) const {
     if (extent == kLanes<T>) [[likely]] {
-      values = load(row + first[j]);
-    } else if (j == 0) {
-      values = extent == 1 ? splat<Register<T>>(widen(*row)) : load_first(row, extent);
+      MPK_EACH (j, N) vectors[j] = load(row + first[j]);
+    } else if (extent == 1) {
+      MPK_EACH (j, N) vectors[j] = splat<V>(widen(*row));
+      return;
+    } else {
+      vectors[0] = load_first(row, extent);
+      MPK_EACH (j, N) vectors[j] = vectors[0];
     }
-    // Only SSE2 lacks an instruction for the shuffle, which makes a branch the cheaper way.
-    return kVectorBytes == 16 && in_order[j] ? values : shuffle(values, lanes[j]);
+    // A shuffle costs less than a branch, where it is one instruction.
+    constexpr bool kQuick = kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(Wide<T>) == 4);
+    if ((N > 1 || !kQuick) && in_order) return;
+    MPK_EACH (j, N) vectors[j] = shuffle(vectors[j], lanes[j]);
   }
 
-  Columns used;
+  int extent;
+  bool in_order = true;
   int64_t first[N];
-  bool in_order[N];
+  IntegersLike<V> lanes[N];
 };
 
 }  // namespace mpk::inline MPK_TARGET

@@ -52,7 +52,7 @@ MPK_INLINE auto join_runs(Get get, int first = 0) {
     const auto low = join_runs<kRun / 2, kDone>(get, first);
     const auto high = join_runs<kRun / 2, kDone>(get, first + kRun / kDone / 2);
     using Order = RunOrder<decltype(get(0))>;
-    return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return [&]<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
       return __builtin_shufflevector(low, high, Order::source(kRun, i)...) +
              __builtin_shufflevector(low, high, Order::partner(kRun, i)...);
     }(std::make_integer_sequence<int, Order::kAll>{});
@@ -61,7 +61,7 @@ MPK_INLINE auto join_runs(Get get, int first = 0) {
 
 template <int kRun, class V>
 MPK_INLINE V in_order(V joined) {
-  return [&]<int... i>(std::integer_sequence<int, i...>) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
     return __builtin_shufflevector(joined, joined, RunOrder<V>::lane_of(kRun, i)...);
   }(std::make_integer_sequence<int, kLanesOf<V>>{});
 }

@@ -18,22 +18,20 @@ using Bits = std::conditional_t<sizeof(T) == 2, uint16_t,
                                 std::conditional_t<sizeof(T) == 4, int, long long>>;
 
 template <class B>
-[[gnu::noinline, gnu::flatten]] void gather_scalars(const Operand& operand, const EdgeOrder& order,
-                                                    const Task& task, B* to) {
-  const Cursor<B> from(operand, order, task);
-  const int64_t edges = task.end - task.begin;
-  if (from.by_row()) {
-    for_each_row(order, task, [&](int64_t row, int64_t begin, int64_t end) {
-      do store(to + begin, splat<Register<B>>(*from.row(row)));
-      while ((begin += kLanes<B>) < end);
-    });
-  } else if (!operand.index && operand.edge_stride == 1) {
-    std::memcpy(to, from.row(0), edges * sizeof(B));
-  } else if (operand.edge_stride == 1) {
-    const int32_t* index = operand.index + task.begin;
-    const B* data = from.row(0);
+[[gnu::noinline]] void gather_scalars(const Pass& pass, const TaskOperand& operand, void* buffer) {
+  const Cursor<B> from(operand);
+  const int64_t edges = pass.num_edges;
+  B* const to = static_cast<B*>(buffer);
+  if (from.row_stride) {
+    for (Row row : EachRow(pass.rows)) {
+      do store(to + row.begin, splat<Register<B>>(*from.row(row.node)));
+      while ((row.begin += kLanes<B>) < row.end);
+    }
+  } else if (!from.gathers && from.edge_stride == sizeof(B)) {
+    std::memcpy(to, from.data, edges * sizeof(B));
+  } else if (from.edge_stride == sizeof(B)) {
 #pragma GCC unroll 4
-    for (int64_t edge = 0; edge < edges; ++edge) to[edge] = data[index[edge]];
+    for (int64_t edge = 0; edge < edges; ++edge) to[edge] = from.row(0)[from.index[edge]];
   } else {
     for (int64_t edge = 0; edge < edges; ++edge) to[edge] = *from.at(0, edge);
   }
@@ -41,32 +39,35 @@ template <class B>
 }
 
 template <class B>
-[[gnu::noinline]] void scatter_scalars(const B* from, const Operand& operand,
-                                       const EdgeOrder& order, const Task& task) {
-  const auto to = Cursor<B>(operand, order, task).with_unit_stride();
-  const int64_t edges = task.end - task.begin;
-  if (!operand.index) return void(std::memcpy(to.row(0), from, edges * sizeof(B)));
+[[gnu::noinline]] void scatter_scalars(const Pass& pass, const void* buffer) {
+  Cursor<B> to(pass.out);
+  to.edge_stride = sizeof(B);  // as it was, but now the compiler knows
+  const int64_t edges = pass.num_edges;
+  if (!to.gathers) return void(std::memcpy(to.data, buffer, edges * sizeof(B)));
   for (int64_t edge = 0; edge < edges; ++edge) {
     to.template prefetch_line<true>(edge);
-    *to.at(0, edge) = from[edge];
+    *to.at(0, edge) = static_cast<const B*>(buffer)[edge];
   }
 }
 
-// The message of each of a task's edges, stored as S.
-template <class T, class Op, class S>
-[[gnu::noinline, gnu::flatten]] void send_scalars(const Contraction& call, const Task& task,
-                                                  PerEdge<S>& messages) {
-  const auto gather = [&](const Operand& operand, auto& to) {
-    gather_scalars(operand, call.order, task, reinterpret_cast<Bits<T>*>(to.numbers));
-  };
-  if constexpr (std::is_same_v<Op, Copy> && std::is_same_v<T, S>) return gather(call.a, messages);
-  PerEdge<T> a, b;
-  gather(call.a, a);
-  if constexpr (!std::is_same_v<Op, Copy>) gather(call.b, b);
-  const T* rhs = std::is_same_v<Op, Copy> ? a.numbers : b.numbers;
-  for (int64_t edge = 0, edges = task.end - task.begin; edge < edges; edge += kLanes<T>) {
-    store(messages.numbers + edge, Op::apply(load(a.numbers + edge), load(rhs + edge)));
+template <class T, class Op>
+void edgewise_scalars(const Pass& pass) {
+  constexpr bool kCopies = std::is_same_v<Op, Copy>;
+  const bool to_scratch = pass.to_scratch;
+  auto* const scratch = reinterpret_cast<Wide<T>*>(pass.out.data);
+  if (kCopies && !HalfPrecision<T> && to_scratch) {
+    return gather_scalars<Bits<T>>(pass, pass.a, scratch);
   }
+  PerEdge<T> a, b;
+  gather_scalars<Bits<T>>(pass, pass.a, a.numbers);
+  if (!kCopies) gather_scalars<Bits<T>>(pass, pass.b, b.numbers);
+  const int64_t edges = kCopies && !to_scratch ? 0 : pass.num_edges;  // A copy is done.
+  for (int64_t i = 0; i < edges; i += kLanes<T>) {
+    const Register<T> messages =
+        Op::apply(load(a.numbers + i), load((kCopies ? a : b).numbers + i));
+    to_scratch ? store(scratch + i, messages) : store(a.numbers + i, messages);
+  }
+  if (!to_scratch) scatter_scalars<Bits<T>>(pass, a.numbers);
 }
 
 }  // namespace mpk::inline MPK_TARGET

@@ -25,9 +25,7 @@ struct Stripe {
     for (int i = begin; i < end; i += step) visit(i, end - i);
   }
 
-  MPK_INLINE V column_sums(V sums) const {
-    return fold_lanes(sums, pitch, [](V x, V y) { return x + y; });
-  }
+  MPK_INLINE V column_sums(V sums) const { return fold_lanes(sums, pitch, kPlus); }
 
   int begin, end, pitch;
 };
@@ -52,11 +50,11 @@ struct Forward {
       return stripe.for_each(
           [&](int i, int) { store(out + i, state.normalize(state.weight(load(scores + i)))); });
     }
-    const auto larger = [](V x, V y) { return x > y ? x : y; };
+
     stripe.for_each([&](int i, int count) {
-      state.row_max = larger(keep_first(count, load(scores + i), state.row_max), state.row_max);
+      state.row_max = kLarger(keep_first(count, load(scores + i), state.row_max), state.row_max);
     });
-    state.row_max = fold_lanes(state.row_max, stripe.pitch, larger);
+    state.row_max = fold_lanes(state.row_max, stripe.pitch, kLarger);
     stripe.for_each([&](int i, int count) {
       const V weight = keep_first(count, state.weight(load(scores + i)));
       store(out + i, weight);
@@ -100,13 +98,13 @@ MPK_INLINE bool with_exact_width(int count, Visit visit) {
 
 template <class T>
 void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>* to, int pitch) {
-  const Cursor<T> cursor(from, call.order, task);
-  const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
+  const Cursor<T> cursor(operand_of(from, sizeof(T), call.order, task), call.first);
+  const int64_t count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const auto exactly = [&]<int kCount>() {
     for (int64_t edge = 0; edge < edges; ++edge) {
       cursor.template prefetch_line<false>(edge);
-      const T* row = cursor.at(0, edge) + first;
+      const T* row = cursor.at(0, edge);
       if constexpr (kCount == 1) {
         to[edge] = widen(*row);
       } else {
@@ -116,8 +114,8 @@ void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>*
   };
   if (with_exact_width<T>(count, exactly)) return;
   for (int64_t edge = 0; edge < edges; ++edge, to += pitch) {
-    cursor.template prefetch<Fetch::far>(edge, first, count);
-    const T* row = cursor.at(0, edge) + first;
+    cursor.template prefetch<Fetch::far>(edge, {0, count});
+    const T* row = cursor.at(0, edge);
     for (int i = 0; i < last; i += kLanes<T>) store(to + i, load(row + i));
     store(to + last, load_first(row + last, count - last));
   }
@@ -125,15 +123,15 @@ void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>*
 
 template <class T>
 void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pitch) {
-  const Cursor<T> cursor(call.out, call.order, task);
-  const int64_t first = call.first, count = call.count, edges = task.end - task.begin;
+  const Cursor<T> cursor(operand_of(call.out, sizeof(T), call.order, task), call.first);
+  const int64_t count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
-  const bool streams = should_stream<T>(call.out);
+  const bool streams = cursor.stream_alignment >= kCacheLine;
   const bool shares_lines = call.out.edge_stride * sizeof(T) < kCacheLine;
   const auto exactly = [&]<int kCount>() {
     for (int64_t edge = 0; edge < edges; ++edge) {
       cursor.template prefetch_line<true>(edge);
-      T* row = cursor.at(0, edge) + first;
+      T* row = cursor.at(0, edge);
       if constexpr (kCount == 1) {
         *row = narrow<T>(from[edge]);
       } else {
@@ -143,7 +141,7 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
   };
   if (with_exact_width<T>(count, exactly)) return;
   for (int64_t edge = 0; edge < edges; ++edge, from += pitch) {
-    T* row = cursor.at(0, edge) + first;
+    T* row = cursor.at(0, edge);
     if (streams) {
       for (int i = 0; i < count; i += kLanes<T>) stream(row + i, load(from + i));
       continue;
@@ -151,7 +149,7 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
     if (shares_lines) {
       cursor.template prefetch_line<true>(edge);
     } else {
-      cursor.template prefetch<Fetch::far>(edge, first, count);
+      cursor.template prefetch<Fetch::far>(edge, {0, count});
     }
     for (int i = 0; i < last; i += kLanes<T>) store(row + i, load(from + i));
     store_first(row + last, load(from + last), count - last);
@@ -172,7 +170,8 @@ template <class T, template <class> class Direction>
   gather<T>(call, call.values, task, values, pitch);
   if (Direction<S>::kInputs == 2) gather<T>(call, call.gradient, task, gradient, pitch);
 
-  for_each_row(call.order, task, [&](int64_t, int begin, int end) {
+  for (const Row row : EachRow(rows_of(call.order, task))) {
+    const int begin = row.begin, end = row.end;
     for (int column = 0; column < pitch && begin < end; column += kLanes<S>) {
       ChunkState<S> chunk{};
       if (task.chunk >= 0) {
@@ -182,7 +181,7 @@ template <class T, template <class> class Direction>
       const Stripe<S> stripe{begin * pitch + column, end * pitch, pitch};
       Direction<S>::run(stripe, values, gradient, out, chunk);
     }
-  });
+  }
   if (task.chunk < 0 || call.merged) scatter<T>(call, task, out, pitch);
 }
 

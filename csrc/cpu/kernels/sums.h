@@ -10,27 +10,25 @@ namespace mpk::inline MPK_TARGET {
 
 // One output: the dot product of two dense rows of N vectors.
 template <class T, template <class, int> class ReadB, int N>
-struct Dot : Elementwise<T, Mul, Dense, ReadB, N> {
-  using Products = Elementwise<T, Mul, Dense, ReadB, N>;
-  static constexpr int kVectors = 1;
-  static constexpr bool kInOrder = false, kOneOutput = true;
+struct Dot : Specialised<T, Mul, ReadB, N> {
+  static constexpr bool kHolds = std::is_same_v<ReadB<T, N>, Held<T, N>>;
 
-  MPK_INLINE Dot(const Contraction& call, const Tile& tile)
-      : Products(call.depth, tile), overlap(N * kLanes<T> - this->read_a.size) {}
+  MPK_INLINE explicit Dot(const Pass& pass)
+      : Specialised<T, Mul, ReadB, N>(pass, pass.depth),
+        overlap(N * kLanes<T> - this->read_a.size) {}
+
+  // Call this before a row's first edge.
+  MPK_INLINE void enter(Row row, const RowPrefetch& later) {
+    prefetch_later(later, row);
+    if constexpr (kHolds) this->read_b.hold(this->b.row(row.node));
+  }
 
   MPK_INLINE Wide<T> total(const T* a, const T* b) const {
-    Register<T> sums = Products::operator()(a, b, Products::kVectors - 1);
+    Register<T> sums = this->vector(a, b, kVectorsFor<N> - 1);
     if constexpr (N > 1) sums = keep_first(overlap, Register<T>{}, sums);
-    MPK_UNROLL
-    for (int j = 0; j < N - 1; ++j) sums += Products::operator()(a, b, j);
+    MPK_EACH (j, N - 1) sums += this->vector(a, b, j);
     return sum_of_lanes(sums);
   }
-
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int) const {
-    return splat<Register<T>>(total(a, b));
-  }
-  MPK_INLINE int64_t start(int) const { return 0; }
-  MPK_INLINE int count(int) const { return 1; }
 
   int overlap;  // lanes of the last vector that the one before has too
 };
@@ -38,8 +36,8 @@ struct Dot : Elementwise<T, Mul, Dense, ReadB, N> {
 // One output: the dot product of two dense rows of any length.
 template <class T>
 struct LongDot {
-  MPK_INLINE LongDot(const Contraction& call, const Tile&)
-      : last(call.depth[call.num_depth - 1].start), tail(call.depth[call.num_depth - 1].count) {}
+  MPK_INLINE explicit LongDot(const Pass& pass)
+      : last(pass.depth[pass.num_depth - 1].start), tail(pass.depth[pass.num_depth - 1].count) {}
 
   MPK_INLINE Wide<T> total(const T* a, const T* b) const {
     Register<T> sums = load_first(a + last, tail) * load_first(b + last, tail);
@@ -55,36 +53,32 @@ struct LongDot {
 // One output: the sum of all terms in the layout's depth, under any broadcast.
 template <class T, class Op>
 struct AnySum {
-  MPK_INLINE AnySum(const Contraction& call, const Tile& tile)
-      : tile(tile), depth(call.depth), end(depth + call.num_depth) {}
+  MPK_INLINE explicit AnySum(const Pass& pass) : depth(pass.depth), end(depth + pass.num_depth) {}
 
   MPK_INLINE Wide<T> total(const T* a, const T* b) const {
-    Register<T> sums = {};
+    Register<T> sums = {}, terms[1];
     for (const Span* span = depth; span < end; ++span) {
-      sums += keep_first(span->count, AnyBroadcast<T, Op, 1>(span, tile)(a, b, 0));
+      Terms<T, List<Op>, 1>(span, kOperatorNumber<Op>).compute(a, b, terms);
+      sums += keep_first(span->count, terms[0]);
     }
     return sum_of_lanes(sums);
   }
 
-  const Tile& tile;
   const Span *depth, *end;
 };
 
 // One vector of outputs, each the total of its own `Head`, such as the heads of a dot product.
-template <class T, class Op, class Head>
-struct SumsWithinVectors : AnyBroadcast<T, Op, 1> {
-  MPK_INLINE SumsWithinVectors(const Contraction& call, const Tile& tile)
-      : AnyBroadcast<T, Op, 1>(call, tile),
-        head(call, tile),
-        shifts(call.shifts + this->start(0)) {}
+template <class T, class Head>
+struct SumsWithinVectors : BySpans<T, 1> {
+  MPK_INLINE explicit SumsWithinVectors(const Pass& pass)
+      : BySpans<T, 1>(pass), head(pass), shifts(pass.shifts + pass.tile.out.first) {}
 
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int) const {
-    Register<T> totals = {};
-    for (int lane = 0; lane < this->count(0); ++lane) {
+  MPK_INLINE void compute(const T* a, const T* b, Register<T> (&totals)[1]) const {
+    totals[0] = Register<T>{};
+    for (int lane = 0; lane < this->tile.out.count; ++lane) {
       const Wide<T> total = head.total(a + shifts[lane].a, b + shifts[lane].b);
-      totals = keep_first(lane, totals, splat<Register<T>>(total));
+      totals[0] = keep_first(lane, totals[0], splat<Register<T>>(total));
     }
-    return totals;
   }
 
   Head head;
@@ -93,18 +87,17 @@ struct SumsWithinVectors : AnyBroadcast<T, Op, 1> {
 
 // One vector of outputs that sum over outer dimensions.
 template <class T, class Op>
-struct SumsAcrossVectors : AnyBroadcast<T, Op, 1> {
-  using Terms = AnyBroadcast<T, Op, 1>;
+struct SumsAcrossVectors : General<T, List<Op>, 1> {
+  MPK_INLINE explicit SumsAcrossVectors(const Pass& pass)
+      : General<T, List<Op>, 1>(pass), shifts(pass.shifts), end(shifts + pass.num_shifts) {}
 
-  MPK_INLINE SumsAcrossVectors(const Contraction& call, const Tile& tile)
-      : Terms(call, tile), shifts(call.shifts), end(shifts + call.num_shifts) {}
-
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int) const {
-    Register<T> sums = {};
+  MPK_INLINE void compute(const T* a, const T* b, Register<T> (&sums)[1]) const {
+    Register<T> terms[1];
+    sums[0] = Register<T>{};
     for (const Shift* shift = shifts; shift < end; ++shift) {
-      sums += Terms::operator()(a + shift->a, b + shift->b, 0);
+      General<T, List<Op>, 1>::compute(a + shift->a, b + shift->b, terms);
+      sums[0] += terms[0];
     }
-    return sums;
   }
 
   const Shift *shifts, *end;
@@ -114,20 +107,20 @@ struct SumsAcrossVectors : AnyBroadcast<T, Op, 1> {
 
 // One vector of dot products of such groups, of four lanes or more, as in [8, 4] -> [8, 1].
 template <class T>
-struct DotsOfGroups : AnyBroadcast<T, Mul, 1> {
-  MPK_INLINE DotsOfGroups(const Contraction& call, const Tile& tile)
-      : AnyBroadcast<T, Mul, 1>(call, tile), group(call.depth[0].count) {}
+struct DotsOfGroups : BySpans<T, 1> {
+  MPK_INLINE explicit DotsOfGroups(const Pass& pass)
+      : BySpans<T, 1>(pass), group(pass.depth[0].count) {}
 
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int) const {
+  MPK_INLINE void compute(const T* a, const T* b, Register<T> (&totals)[1]) const {
     const auto lanes = lane_numbers<Register<T>>();
-    const int64_t first = this->start(0) * group, size = this->count(0) * group;
+    const int64_t first = this->tile.out.first * group, size = this->tile.out.count * group;
     const auto term = lanes * group;  // the first that each output lane sums
     const auto source =
         (term & (kLanes<T> - 1)) + (term >> std::countr_zero(unsigned(kLanes<T>)) & 3);
-    Register<T> totals = {};
+    totals[0] = Register<T>{};
     for (int i = 0; i < size; i += 4 * kLanes<T>) {
       // Lane 4 * n + j gets the sum of the n-th four products in vector j.
-      Register<T> sums = join_runs<4>([&](int j) {
+      Register<T> sums = join_runs<4>([&](int j) MPK_LAMBDA {
         const int64_t at = i + j * kLanes<T>;
         return at < size ? load(a + first + at) * load(b + first + at) : Register<T>{};
       });
@@ -135,9 +128,8 @@ struct DotsOfGroups : AnyBroadcast<T, Mul, 1> {
       for (int distance = 4; distance < kLanesOf<Register<T>>; distance *= 2) {
         if (distance < group) sums += shuffle(sums, lanes ^ distance);
       }
-      totals = term >= i ? shuffle(sums, source) : totals;
+      totals[0] = term >= i ? shuffle(sums, source) : totals[0];
     }
-    return totals;
   }
 
   int group;
@@ -145,18 +137,14 @@ struct DotsOfGroups : AnyBroadcast<T, Mul, 1> {
 
 // The products of all such groups, added lane by lane, as in [8, 4] -> [4].
 template <class T>
-struct DotsAcrossGroups : AnyBroadcast<T, Mul, 1> {
-  MPK_INLINE DotsAcrossGroups(const Contraction& call, const Tile& tile)
-      : AnyBroadcast<T, Mul, 1>(call, tile), group(call.width), size(tile.a.count) {}
+struct DotsAcrossGroups : BySpans<T, 1> {
+  using BySpans<T, 1>::BySpans, BySpans<T, 1>::tile;
 
-  MPK_INLINE Register<T> operator()(const T* a, const T* b, int) const {
+  MPK_INLINE void compute(const T* a, const T* b, Register<T> (&totals)[1]) const {
     Register<T> sums = {};
-    for (int64_t i = 0; i < size; i += kLanes<T>) sums += load(a + i) * load(b + i);
-    return fold_lanes(sums, group, [](auto x, auto y) { return x + y; });
+    for (int64_t i = 0; i < tile.a.count; i += kLanes<T>) sums += load(a + i) * load(b + i);
+    totals[0] = fold_lanes(sums, tile.out.count, kPlus);
   }
-
-  int group;
-  int64_t size;
 };
 
 }  // namespace mpk::inline MPK_TARGET

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#ifdef __x86_64__
+#if defined(__AVX2__)
 // GCC 12 mistakes the undefined lanes in its own intrinsics for uninitialised variables.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -14,11 +14,16 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 #include "core/formats.h"
 
 #define MPK_UNROLL _Pragma("GCC unroll 16")
+// A loop over an array that is to live in registers.
+#define MPK_EACH(i, count) MPK_UNROLL for (int i = 0; i < (count); ++i)
+#define MPK_LAMBDA __attribute__((always_inline))
 
 namespace mpk::inline MPK_TARGET {
 
@@ -72,7 +77,7 @@ constexpr int kLanes = kLanesOf<Register<T>>;
 
 template <class V>
 MPK_INLINE IntegersLike<V> lane_numbers() {
-  return []<int... i>(std::integer_sequence<int, i...>) {
+  return []<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
     return IntegersLike<V>{i...};
   }(std::make_integer_sequence<int, kLanesOf<V>>{});
 }
@@ -95,6 +100,9 @@ MPK_INLINE V shuffle(V value, IntegersLike<V> sources) {
 #endif
 }
 
+constexpr auto kPlus = [](auto x, auto y) MPK_LAMBDA { return x + y; };
+constexpr auto kLarger = [](auto x, auto y) MPK_LAMBDA { return x > y ? x : y; };
+
 // Combines the lanes whose numbers are equal modulo `period`, a power of two. Each of them
 // receives the result.
 template <class V, class Combine>
@@ -109,10 +117,10 @@ MPK_INLINE V fold_lanes(V value, int period, Combine combine) {
 template <class V>
 MPK_INLINE ScalarOf<V> sum_of_lanes(V value) {
   if constexpr (sizeof(V) == 16) {
-    return fold_lanes(value, 1, [](V x, V y) { return x + y; })[0];
+    return fold_lanes(value, 1, kPlus)[0];
   } else {
     constexpr int kHalf = kLanesOf<V> / 2;
-    return sum_of_lanes([&]<int... i>(std::integer_sequence<int, i...>) {
+    return sum_of_lanes([&]<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
       return __builtin_shufflevector(value, value, i...) +
              __builtin_shufflevector(value, value, (i + kHalf)...);
     }(std::make_integer_sequence<int, kHalf>{}));

@@ -1,4 +1,4 @@
-#include "cpu/tasks.h"
+#include "cpu/schedule.h"
 
 namespace mpk {
 

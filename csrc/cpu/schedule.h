@@ -6,17 +6,10 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/operand.h"
+#include "cpu/task.h"
 #include "cpu/team.h"
 
 namespace mpk {
-
-// Some whole rows, or one chunk of a hub: a row that is too long for one task.
-struct Task {
-  int64_t first_row, end_row;
-  int64_t begin, end;  // the edges, as positions in the edge order
-  int64_t chunk;       // counted over all hubs, or -1 for whole rows
-};
 
 struct Hub {
   int64_t node, degree, first_chunk, end_chunk;
