@@ -84,19 +84,19 @@ def set_batch_num_edges(g: Graph, val: Any) -> None:
 
 
 def node_segments(g: Graph, counts: Any) -> list[Segments]:
-    """A user's node counts, alone or by type, as a partition for each node table."""
+    """A user's node counts, alone or by type, as segments for each node table."""
     by_type = counts if isinstance(counts, Mapping) else {None: counts}
-    return _partitions(g._nodes, {g._node_table(key): by_type[key] for key in by_type})
+    return _segments(g._nodes, {g._node_table(key): by_type[key] for key in by_type})
 
 
 def edge_segments(g: Graph, counts: Any) -> list[Segments]:
-    """A user's edge counts, alone or by type, as a partition for each relation."""
+    """A user's edge counts, alone or by type, as segments for each relation."""
     by_type = counts if isinstance(counts, Mapping) else {None: counts}
     tables = [relation.edges for relation in g._relations]
-    return _partitions(tables, {g._relation(key).edges: by_type[key] for key in by_type})
+    return _segments(tables, {g._relation(key).edges: by_type[key] for key in by_type})
 
 
-def _partitions(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Segments]:
+def _segments(tables: Sequence[Table], counts: dict[Table, Any]) -> list[Segments]:
     if lacking := [table.name for table in tables if table not in counts]:
         raise DGLError(f"every {tables[0].kind} type needs counts, but {lacking} got none")
     return [
