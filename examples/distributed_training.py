@@ -108,6 +108,7 @@ def main() -> None:
     dist.init_process_group("nccl" if args.device.type == "cuda" else "gloo")
     try:
         train(args)
+        dist.barrier()  # Gloo aborts if Python exits while its threads still hold a tensor.
     finally:
         dist.destroy_process_group()
 
