@@ -128,6 +128,11 @@ def has_hooks(module: torch.nn.Module) -> bool:
     )
 
 
+def count_edits(tensor: Tensor) -> int:
+    """How often a tensor was edited in place, or 0 where torch does not say."""
+    return 0 if tensor.is_inference() else getattr(tensor, "_version", 0)
+
+
 def restart_workers(loader: torch.utils.data.DataLoader[Tensor]) -> None:
     """Makes a loader with persistent workers start new ones for its next epoch."""
     if not hasattr(loader, "_iterator"):

@@ -94,6 +94,9 @@ def row_models(table: Table) -> Fields:
 
 def take_later(table: Table, ids: Tensor, idtype: torch.dtype) -> Table:
     """Some rows of a table, with their old ids as the field ``NID``. No user may hold ``ids``."""
+    if not is_traced() and ids.is_inference():  # A learned field's gather saves them for backward.
+        with torch.inference_mode(False):
+            ids = ids.clone()
     pending = {
         name: Pending(x if isinstance(x, Pending) else table.intact(name), ids, ids.device)
         for name, x in _entries(table).items()

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -12,11 +13,15 @@ from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph, checked_idtype
+from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.storage import Kind, Relation, Table
 from mpkernels._limits import check_count
 
 FORMAT = 1
 State = dict[str, Any]
+
+WORTH_A_FILE = 2**20
+"""The fewest bytes for which a tensor keeps a file of shared memory open."""
 
 
 def get_state(g: Graph, wrap_copy: Callable[[Tensor], Any] = lambda copy: copy) -> State:
@@ -55,19 +60,39 @@ class _ByValue:
         return pickle.loads, (pickle.dumps(self._tensor),)
 
 
+_wrapped: WeakValueDictionary[int, _ByValue] = WeakValueDictionary()
+
+
 def reduce_for_process(g: Graph) -> tuple[Any, ...]:
     """How ``multiprocessing`` pickles a graph.
 
-    torch sends a tensor as a handle to shared memory, and a copy made only for the pickle would
-    be freed before a spawned child could open it.
+    torch sends a tensor as an open file of shared memory. Many small tensors would use up the
+    files, and a copy made only for the pickle would be freed before a spawned child could open it.
     """
-    return object.__new__, (type(g),), get_state(g, wrap_copy=_ByValue)
+
+    def small_by_value(values: dict[str, Any]) -> dict[str, Any]:
+        # One wrapper for each tensor, so that one which many graphs hold is sent once.
+        return {
+            name: _wrapped.setdefault(id(x), _ByValue(x)) if _is_copied(x) else x
+            for name, x in values.items()
+        }
+
+    state = get_state(g, wrap_copy=_ByValue)
+    for table in state["nodes"] + state["relations"]:
+        table["fields"] = small_by_value(table["fields"])
+    return object.__new__, (type(g),), state | {"attributes": small_by_value(vars(g))}
+
+
+def _is_copied(x: object) -> bool:
+    if not (isinstance(x, Tensor) and x.layout == torch.strided and x.is_cpu and x.is_leaf):
+        return False
+    return x.untyped_storage().nbytes() < WORTH_A_FILE and not x.is_shared()
 
 
 def reduce_as_is(item: Any) -> Any:
     """A ``reducer_override`` for what is loaded at once and unchecked, such as a minibatch.
 
-    Lazy fields stay lazy, and CSRs are kept.
+    Lazy fields stay lazy, and CSRs are kept. A field whose source is loaded as ``None`` is dropped.
     """
     if isinstance(item, Graph):
         return _graph, (type(item), item._nodes, item._relations, item.idtype, vars(item))
@@ -79,6 +104,9 @@ def reduce_as_is(item: Any) -> Any:
 def _graph(kind: type[Graph], nodes: Any, relations: Any, idtype: Any, attributes: Any) -> Graph:
     g = kind._assemble(nodes, relations, idtype)
     vars(g).update(attributes)
+    for table in g._tables():
+        for name in [name for name, source in row_models(table).items() if source is None]:
+            del table.fields[name]
     return g
 
 

@@ -27,7 +27,10 @@ def require_process_group() -> None:
 
 
 class IndexSampler(DistributedSampler[int]):
-    """This rank's positions among the indices. Lightning would replace any other class."""
+    """This rank's positions among the indices. Lightning would replace any other class.
+
+    Accelerate sets ``generator`` when it deals out the minibatches itself, and then gets them all.
+    """
 
     def __init__(
         self, dataset: Any, shuffle: bool, drop_last: bool, ranks: Any, generator: Any
@@ -36,6 +39,9 @@ class IndexSampler(DistributedSampler[int]):
         super().__init__(dataset, size, rank, shuffle, seed, drop_last)
         self.total, self.use_ddp = len(dataset), bool(ranks)
         self.generator = None if ranks else generator
+
+    def __len__(self) -> int:
+        return self.num_samples if self.generator is None else self.total
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.next_epoch().tolist())
@@ -49,6 +55,8 @@ class IndexSampler(DistributedSampler[int]):
             keys = [self.seed % 2**64, self.epoch % 2**64] if self.use_ddp else [next_key()]
             order = np.random.default_rng(keys).permutation(self.total)
         self.epoch += 1
+        if self.generator is not None:
+            return order
         return np.resize(order, self.total_size)[self.rank :: self.num_replicas]  # cut, or padded
 
 
@@ -64,6 +72,10 @@ class Positions(Sequence[int]):
 
     def __getitem__(self, index: Any) -> Any:
         return self.array[index].tolist()
+
+    def __add__(self, more: Sequence[int]) -> list[int]:
+        """Accelerate fills up an epoch's last minibatch."""
+        return [*self, *more]
 
 
 class KeyedBatchSampler(BatchSampler):

@@ -29,11 +29,14 @@ class GraphDataLoader(DataLoader[Any]):
         **kwargs: Any,
     ) -> None:
         self.use_ddp = use_ddp
-        if use_ddp:
+        given = getattr(kwargs.get("batch_sampler"), "sampler", None)
+        if use_ddp and isinstance(given, DistributedSampler):  # Lightning remakes it to predict.
+            self.dist_sampler: DistributedSampler[Any] = given
+        elif use_ddp:
             require_process_group()
             if kwargs.get("sampler") is not None or kwargs.get("batch_sampler") is not None:
                 raise DGLError("use_ddp brings its own sampler, so it cannot take another")
-            self.dist_sampler: DistributedSampler[Any] = DistributedSampler(
+            self.dist_sampler = DistributedSampler(
                 dataset,
                 shuffle=bool(kwargs.pop("shuffle", False)),
                 drop_last=kwargs.pop("drop_last", False),

@@ -1,6 +1,9 @@
 """torch's ``DataLoader``, taught to sample minibatches of one large graph."""
 
+import secrets
+import weakref
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,10 +19,10 @@ from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Device, checked_graph, resolve_device
 from mpkernels._limits import check_room
-from mpkernels._random import stream
+from mpkernels._random import next_key, stream
 from mpkernels._structure.extraction import by_type
 from mpkernels._tensors import check_values
-from mpkernels._torch import restart_workers
+from mpkernels._torch import count_edits, restart_workers
 from mpkernels.dataloading._batch_sampler import (
     IndexSampler,
     KeyedBatchSampler,
@@ -43,6 +46,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     no effect here. ``kwargs``, such as ``num_workers``, are those of torch's ``DataLoader``.
     """
 
+    dataset: "_Minibatches"
     sampler: IndexSampler
 
     def __init__(
@@ -64,6 +68,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         **kwargs: Any,
     ) -> None:
         check_sampler(graph_sampler, "graph_sampler")
+        batch_sampler = kwargs.pop("batch_sampler", None)
         _check_options(checked_graph(graph), use_uva, kwargs)
         self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler
         self.use_ddp, self.ddp_seed, self.shuffle = use_ddp, ddp_seed, shuffle
@@ -77,6 +82,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         dataset = _Minibatches(graph, Indices(graph, indices), graph_sampler)
         super().__init__(dataset, None, collate_fn=_unchanged, **kwargs)
         self._set_samplers(at_least(1, batch_size, "batch_size"), drop_last, ranks)
+        if batch_sampler is not None:
+            vars(self).update(batch_sampler=batch_sampler)
+        if self.num_workers:
+            build_indexes(graph_sampler, graph)
         self._workers_have: list[object] = []
 
     def _set_samplers(self, batch_size: int, drop_last: bool, ranks: Ranks | None) -> None:
@@ -85,6 +94,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         batch_sampler = KeyedBatchSampler(sampler, batch_size, bool(drop_last))
         vars(self).update(sampler=sampler, batch_sampler=batch_sampler)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers_have": []}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if old := vars(self).pop("_steps", None):  # a pickle of version 0.1
@@ -92,13 +104,19 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self.sampler.set_epoch(old.epoch)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        structure = _structure(self.graph)
         if self.num_workers:
             build_indexes(self.graph_sampler, self.graph)
-            if self._workers_have != _structure(self.graph):
-                if self._workers_have and self.persistent_workers:  # They have the old graph.
-                    restart_workers(self)
-                self._workers_have = _structure(self.graph)
-        return map(partial(self._receive, self._workers_have), super().__iter__())
+        if self.persistent_workers:
+            now = [*structure, *_field_versions(self.graph)]
+            if self._workers_have and self._workers_have != now:
+                restart_workers(self)
+            self._workers_have = now
+        self.dataset.is_received = True  # Workers that start now take a copy.
+        try:
+            return map(partial(self._receive, structure), super().__iter__())
+        finally:
+            self.dataset.is_received = False
 
     def set_epoch(self, epoch: int) -> None:
         """With ``use_ddp``, names the next epoch, as on resuming. Epochs count on by themselves."""
@@ -150,21 +168,53 @@ def _private_copy(g: DGLGraph, ids: Any) -> Tensor:
 
 
 class _Minibatches(torch.utils.data.Dataset[Any]):
+    """It also serves a loader that another library makes of ours, as Accelerate does."""
+
+    is_received = False  # by our own loader, which opens each shared batch when its turn comes
     _fields: FieldKeys | None = None
+    _token = 0
 
     def __init__(self, g: DGLGraph, indices: Indices, sampler: Any) -> None:
         self._graph, self._indices, self._sampler = g, indices, sampler
+        self.__setstate__({})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self._token or self._token in _by_token:  # Only a copy in another process keeps it.
+            self._token = secrets.randbits(64)
+        _by_token[self._token] = self
 
     def __len__(self) -> int:
         return len(self._indices)
 
-    def __getitems__(self, positions: Positions) -> Any:
+    def __getitems__(self, positions: Any) -> Any:
+        if not isinstance(positions, Positions):
+            positions = Positions(np.array(positions, np.int64), (next_key(),))
         worker = torch.utils.data.get_worker_info()
         if worker and worker.dataset is self and self._fields is None:
             self._fields = field_keys(self._graph)  # before a sampler can set fields in this copy
         with stream(*positions.keys):
             minibatch = self._sampler.sample(self._graph, self._indices.at(positions.array))
-        return minibatch if self._fields is None else SharedBatch(minibatch, self._fields)
+        if self._fields is None:
+            return minibatch
+        shared = SharedBatch(minibatch, self._fields)
+        return shared if self.is_received else _OpenedOnArrival(shared, self._token)
+
+
+_by_token: weakref.WeakValueDictionary[int, _Minibatches] = weakref.WeakValueDictionary()
+
+
+@dataclass
+class _OpenedOnArrival:
+    shared: SharedBatch
+    token: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open, (self.shared, self.token)
+
+
+def _open(shared: SharedBatch, token: int) -> Any:
+    return shared.open(_by_token[token]._graph)
 
 
 def _structure(g: DGLGraph) -> list[object]:
@@ -172,13 +222,24 @@ def _structure(g: DGLGraph) -> list[object]:
     return [*(r.adjacency for r in g._relations), *(table.rows.total for table in g._nodes)]
 
 
+def _field_versions(g: DGLGraph) -> list[object]:
+    """Equal only while the fields are. Workers do not gather learned ones, whose edits pass."""
+    return [
+        (position, name, id(x), weakref.ref(x), None if x.requires_grad else count_edits(x))
+        for position, table in enumerate(g._tables())
+        for name, x in table.fields.items()
+    ]
+
+
 def _unchanged(minibatch: Any) -> Any:
     return minibatch
 
 
 def _check_options(g: DGLGraph, use_uva: bool, kwargs: dict[str, Any]) -> None:
-    for name in ("sampler", "batch_sampler", "collate_fn"):
-        if kwargs.pop(name, None) is not None:
+    # To predict, Lightning makes a loader again from its attributes, with another batch sampler.
+    for name in ("dataset", "sampler", "collate_fn"):
+        given = kwargs.pop(name, None)
+        if not (given is None or given is _unchanged or isinstance(given, _Minibatches)):
             raise DGLError(f"DataLoader makes its own minibatches, so it takes no {name}")
     if kwargs.get("num_workers") and g.device.type != "cpu":
         raise DGLError(f"workers need the graph on the CPU, but it is on {g.device}")

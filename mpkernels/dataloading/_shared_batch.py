@@ -5,6 +5,7 @@ of its own. Here graphs go as they are, with copies of all tensors in one block 
 The whole graph's fields, which the trainer has too, are only named.
 """
 
+import ctypes
 import io
 import pickle
 from itertools import accumulate
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.lazy import Pending
-from mpkernels._graphs.pickling import reduce_as_is
+from mpkernels._graphs.pickling import WORTH_A_FILE, reduce_as_is
 from mpkernels._torch import new_shared_storage
 
 _ALIGNMENT = 64
@@ -47,17 +48,23 @@ class SharedBatch:
             for x, start in zip(tensors, accumulate(sizes, initial=0), strict=False)
         ]
         self._memory = _over(new_shared_storage(max(sum(sizes), 1)), torch.uint8, -1)
-        for slot, x in zip(self._tensors(), tensors, strict=True):
-            slot.copy_(x)
+        for slot, x in zip(self._slots, tensors, strict=True):
+            self._tensor(*slot).copy_(x)
 
     def open(self, g: DGLGraph) -> Any:
+        # Whoever keeps a tensor of the block keeps all of it, so only large parts stay there.
+        large = max(self._memory.nbytes // 8, WORTH_A_FILE)
         with torch.inference_mode(False):
-            return _Unpickler(io.BytesIO(self._pickle), g, self._tensors()).load()
+            tensors = [self._tensor(*slot, copy_below=large) for slot in self._slots]
+            return _Unpickler(io.BytesIO(self._pickle), g, tensors).load()
 
-    def _tensors(self) -> list[Tensor]:
+    def _tensor(self, span: slice, dtype: torch.dtype, shape: Any, copy_below: int = 0) -> Tensor:
         """Each has a storage of its own, so torch does not take one for a view of another."""
-        memory = self._memory.untyped_storage()
-        return [_over(memory[span], dtype, shape) for span, dtype, shape in self._slots]
+        storage = self._memory.untyped_storage()[span]
+        if storage.nbytes() < copy_below:  # torch's threads would wait for the workers' cores.
+            shared, storage = storage, torch.UntypedStorage(storage.nbytes(), device="cpu")
+            ctypes.memmove(storage.data_ptr(), shared.data_ptr(), shared.nbytes())
+        return _over(storage, dtype, shape)
 
 
 def _over(storage: Any, dtype: torch.dtype, shape: Any) -> Tensor:
@@ -95,5 +102,7 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(file)
         self._tables, self._tensors = g._tables(), tensors
 
-    def persistent_load(self, key: Any) -> Tensor:
-        return self._tensors[key] if isinstance(key, int) else self._tables[key[0]].read(key[1])
+    def persistent_load(self, key: Any) -> Tensor | None:
+        if isinstance(key, int):
+            return self._tensors[key]
+        return self._tables[key[0]].fields.get(key[1])  # The trainer may have deleted it.

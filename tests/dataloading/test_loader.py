@@ -148,6 +148,7 @@ def test_a_worker_sends_only_the_rows_of_a_field_that_the_trainer_lacks():
             return mp.to_block(large.sample_neighbors(indices, 1), indices)
 
     loader = DataLoader(homogeneous(mp), [0], Elsewhere(), **FORKED)
+    loader.dataset.is_received = True
     (batch,) = torch.utils.data.DataLoader.__iter__(loader)
     assert batch._memory.nbytes < 10_000
     assert batch.open(loader.graph).srcdata["x"].tolist() == [0, 7]
