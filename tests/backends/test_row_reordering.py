@@ -81,6 +81,7 @@ def test_extremes_and_their_argmax(monkeypatch, run):
 
 @pytest.mark.parametrize(("shape", "extras"), [((4, 8, 8), []), ((3, 5, 7), EXTRAS)], ids=str)
 @pytest.mark.parametrize("score", SCORES)
+@pytest.mark.costly
 def test_attention_changes_no_bit(instruction_set, monkeypatch, score, shape, extras):
     case = new_case()
     attending = Attending(case, score, extras)

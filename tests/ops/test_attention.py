@@ -173,6 +173,7 @@ def test_half_precision_accumulates_in_float32(device, dtype):
 
 @every_score
 @pytest.mark.parametrize("extras", [EXTRAS, []], ids=len)
+@pytest.mark.costly
 def test_the_same_bits_on_any_number_of_threads(set_threads, score, extras):
     attending = Attending(cases.hubs(20_000, "cpu"), score, extras)
     fields = [torch.randn_like(field) for field in attending.inputs(4, 8, 8)]
