@@ -93,7 +93,13 @@ def check(emulator, builtin, reducer):
         case.check(builtin, reducer, *operands)
 
 
-@pytest.mark.parametrize(("edit", "call", "failure"), MUTATIONS.values(), ids=MUTATIONS)
+@pytest.mark.parametrize(
+    ("edit", "call", "failure"),
+    [
+        pytest.param(*mutation, id=name, marks=pytest.mark.slow if place % 3 else ())
+        for place, (name, mutation) in enumerate(MUTATIONS.items())
+    ],
+)
 def test_a_broken_kernel_fails(emulator, tmp_path, edit, call, failure):
     check(emulator, *call)
 

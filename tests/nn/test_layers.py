@@ -71,6 +71,7 @@ def test_a_graph_without_edges_is_all_isolated_nodes(make, nodes, graph, feat, d
 
 
 @every_convolution
+@pytest.mark.slow_to_emulate
 def test_second_derivatives(make, graph, feat, device):
     layer = make().to(device, torch.float64)
     weight = torch.rand(5, dtype=torch.float64, device=device, requires_grad=True)

@@ -42,6 +42,7 @@ def test_head_counts_and_widths(device, instruction_set, score, shape):
 @every_score
 @pytest.mark.parametrize("dtype", cases.FLOATS, ids=str)
 @pytest.mark.parametrize("shape", [(3, 5, 4), (4, 16, 32), (9, 2, 3)], ids=str)
+@pytest.mark.slow_to_emulate
 def test_types_with_edge_fields(device, instruction_set, score, dtype, shape):
     attending = Attending(cases.small(device), score, EXTRAS)
     attending.check(*attending.inputs(*shape, dtype))
@@ -65,6 +66,7 @@ def test_hubs_four_heads_at_a_time(instruction_set, score, dtype, width):
 
 @every_score
 @pytest.mark.parametrize("sizes", [(5, 40, 90), (40, 5, 90), (700, 1300, 30)], ids=str)
+@pytest.mark.slow_to_emulate
 def test_bipartite(device, score, sizes):
     attending = Attending(bipartite(*sizes, device), score, ["bias"])
     attending.check(*attending.inputs(2, 3, 4))

@@ -69,6 +69,7 @@ def test_widths(device, builtin, reducer, weighted, width, dtype):
 @pytest.mark.parametrize("shapes", BROADCASTS, ids=str)
 @pytest.mark.parametrize("reducer", [None, "sum", "max"])
 @pytest.mark.parametrize("builtin", ["u_mul_e", "e_sub_v", "v_div_u", "u_lshift_e"])
+@pytest.mark.slow_to_emulate
 def test_broadcasting(device, builtin, reducer, shapes, order):
     case = cases.small(device)
     case.check(builtin, reducer, *case.operands(builtin, shapes[::order]))
@@ -105,6 +106,7 @@ def test_common_broadcasts_in_every_type(device, op, reducer, shapes, dtype):
 )
 @pytest.mark.parametrize("reducer", ENDINGS)
 @pytest.mark.parametrize("builtin", ["u_dot_v", "e_dot_u"])
+@pytest.mark.slow_to_emulate
 def test_dot_with_heads(device, builtin, reducer, shapes):
     case = cases.small(device)
     case.check(builtin, reducer, *case.operands(builtin, shapes))

@@ -65,6 +65,7 @@ def test_tiny_weights_keep_their_relative_accuracy(device, dtype, gap):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("shape", [(), (9,)], ids=str)
+@pytest.mark.slow_to_emulate
 def test_hubs(device, set_threads, shape, dtype):
     set_threads(2)
     case = cases.hubs(9001, device)

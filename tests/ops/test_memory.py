@@ -49,6 +49,7 @@ def case(device):
 @pytest.mark.parametrize("reducer", cases.REDUCERS)
 @pytest.mark.parametrize("sides", cases.SIDES)
 @pytest.mark.parametrize("op", ["copy", *cases.OPERATORS])
+@pytest.mark.slow_to_emulate
 def test_only_a_wide_edge_operand_gets_a_wide_gradient(case, op, sides, reducer):
     builtin = cases.builtin_of(op, sides)
     operands = case.operands(builtin, [(WIDTH,), (WIDTH,)])

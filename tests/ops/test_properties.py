@@ -41,6 +41,7 @@ def narrowed(draw, shape, keep_last):
     strides=st.tuples(layouts, layouts, layouts),
     data=st.data(),
 )
+@pytest.mark.slow_to_emulate
 def test_builtins(device, graph, builtin, reducer, dtype, shape, strides, data):
     torch.manual_seed(data.draw(st.integers(0, 99)))
     case = cases.Case(*graph, device)

@@ -18,6 +18,7 @@ NARROW = [torch.bool, torch.uint8, torch.int8, torch.int16]
 
 
 @pytest.mark.parametrize(("left", "right"), list(itertools.permutations(DTYPES, 2)), ids=str)
+@pytest.mark.slow_to_emulate
 def test_mixed_operands_promote_as_in_torch(device, left, right):
     case = cases.small(device)
     for builtin, reducer in [("u_mul_e", "sum"), ("u_div_e", None), ("u_sub_e", "mean")]:

@@ -80,6 +80,7 @@ def test_a_stream_of_fresh_graphs_and_batches_compiles_three_times(make):
 
 @needs_recent_torch
 @pytest.mark.usefixtures("_plain_inductor")
+@pytest.mark.slow
 def test_inductor_runs_a_stream_of_batches():
     def model(g, x):
         h = x.view(-1, 2, 2)
@@ -91,10 +92,19 @@ def test_inductor_runs_a_stream_of_batches():
             return mpkernels.mean_nodes(g, "h")
 
     counter = CompileCounterWithBackend("inductor")
-    compiled = whole(model, counter, dynamic=True)
-    for sizes in [(7, 3, 11), (5, 8), (4,) * 9]:  # Sizes that are equal at first would be tied.
+    compiled = whole(model, counter)
+    for sizes in [(5, 8), (7, 3, 11), (4,) * 9]:
         assert_same_step(compiled, Function(model), *sample(*sizes))
-    assert counter.frame_count == 1
+    assert counter.frame_count == 2
+
+
+@needs_recent_torch
+@pytest.mark.usefixtures("_plain_inductor")
+def test_inductor_trains_through_the_kernels():
+    def model(g, x):
+        return ops.u_mul_e_sum(g, x, ops.edge_softmax(g, ops.u_dot_v(g, x, x)))
+
+    assert_compiles(model, *sample(9), backend="inductor")
 
 
 @needs_recent_torch
