@@ -20,7 +20,7 @@ def required(call):
     return [p.name for p in parameters if p.default is p.empty]
 
 
-FUNCTIONS = {name: call for name, call in vars(mp).items() if inspect.isfunction(call)}
+FUNCTIONS = {name: call for name in mp.__all__ if inspect.isfunction(call := getattr(mp, name))}
 OF_A_GRAPH = {
     name: call
     for name, call in FUNCTIONS.items()
