@@ -75,13 +75,10 @@ def test_a_string_is_one_name():
 @pytest.mark.parametrize(
     "call", [mp.edge_subgraph, mp.in_subgraph, mp.remove_edges, mp.remove_nodes]
 )
-def test_a_mask_from_a_file_does_not_pass_for_ids(call, tmp_path):
+def test_a_mask_as_dgl_saves_it_does_not_pass_for_ids(call):
     g = CATALOGUE["homogeneous"](mp)
-    g.edata["mask"] = g.edata["w"][:, 0] > 0
-    mp.save_graphs(tmp_path / "graph.bin", g)
-    (g,), _ = mp.load_graphs(tmp_path / "graph.bin")
     with pytest.raises(DGLError, match="uint8"):
-        call(g, g.edata["mask"])
+        call(g, (g.edata["w"][:, 0] > 0).to(torch.uint8))
 
 
 def test_forms_that_dgl_programs_use(dgl):
