@@ -13,7 +13,7 @@ from typing import Any
 
 from torch.serialization import add_safe_globals
 
-from mpkernels._errors import not_offered
+from mpkernels._errors import not_offered, refuse_other_names
 
 _GRAPH, _UNUSED = "mpkernels:DGLGraph", "mpkernels._pickles:Unused"
 
@@ -73,12 +73,17 @@ class Unused:
 
 
 def publish(module: str, *, weights_only: bool = False) -> None:
-    """Names what a public module offers after it. What two offer is named after the first.
+    """Ends a public module: lists its names in ``__all__``, and refuses DGL's other names.
+
+    Type checkers see neither, and take ``import x as x`` as the export. What the module offers is
+    named after it, and what two offer after the first.
 
     A user who allows a class for ``torch.load(weights_only=True)`` allows only its public name.
     With ``weights_only``, for classes whose constructors touch no file, its old name is allowed.
     """
-    offered = {name: value for name, value in vars(sys.modules[module]).items() if name[0] != "_"}
+    namespace = vars(sys.modules[module])
+    offered = {name: value for name, value in namespace.items() if name[0] != "_"}
+    namespace.update(__all__=sorted(offered), __getattr__=refuse_other_names(module))
     for name, value in offered.items():
         if _is_private(value, name):
             if weights_only and isinstance(value, type):

@@ -1,8 +1,6 @@
 """mpkernels under the name ``dgl``, for programs and libraries that are not to be edited."""
 
 from mpkernels._pickles import publish as _publish
-from mpkernels.compat._name import install
-
-__all__ = ["install"]
+from mpkernels.compat._name import install as install
 
 _publish(__name__)

@@ -43,9 +43,7 @@ _FILES = {
 
 def _offered(module: ModuleType) -> Names:
     """What a module of ours offers, apart from other modules."""
-    public = getattr(module, "__all__", [name for name in vars(module) if name[0] != "_"])
-    names = {name: vars(module).get(name) for name in public}
-    return {k: v for k, v in names.items() if v is not None and not isinstance(v, ModuleType)}
+    return {k: v for k, v in vars(module).items() if k[0] != "_" and not isinstance(v, ModuleType)}
 
 
 def _named(*definitions: Any) -> Names:

@@ -1,8 +1,5 @@
 """Message passing as functions of tensors, with no fields stored on the graph."""
 
-import typing as _typing
-
-from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels._pickles import publish as _publish
 from mpkernels.ops._attention import dot_attention as dot_attention
 from mpkernels.ops._attention import gat_attention as gat_attention
@@ -19,6 +16,3 @@ from mpkernels.ops._segments import segment_softmax as segment_softmax
 from mpkernels.ops._softmax import edge_softmax as edge_softmax
 
 _publish(__name__)
-
-if not _typing.TYPE_CHECKING:  # mypy knows the flag only by this name.
-    __getattr__ = _refuse_other_names(__name__)

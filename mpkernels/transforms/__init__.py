@@ -1,72 +1,41 @@
 """From a graph, or from points, to a new graph or to features: as functions and as objects."""
 
-import typing as _typing
-
-from mpkernels._errors import refuse_other_names as _refuse_other_names
 from mpkernels._pickles import publish as _publish
-from mpkernels._structure.line_graph import line_graph
-from mpkernels._structure.mutation import add_edges, add_nodes, remove_edges, remove_nodes
-from mpkernels._structure.renumbering import compact_graphs, reorder_graph, to_block
-from mpkernels._structure.simple import to_simple
-from mpkernels._structure.transforms import add_self_loop, remove_self_loop, reverse
-from mpkernels.transforms._classes import (
-    AddReverse,
-    AddSelfLoop,
-    BaseTransform,
-    Compose,
-    DropEdge,
-    DropNode,
-    RemoveSelfLoop,
-    RowFeatNormalizer,
-    ToSimple,
-)
-from mpkernels.transforms._encodings import lap_pe, laplacian_pe, random_walk_pe
-from mpkernels.transforms._fields import norm_by_dst, to_bfloat16, to_double, to_float, to_half
-from mpkernels.transforms._knn import knn_graph, segmented_knn_graph
-from mpkernels.transforms._paths import khop_graph, metapath_reachable_graph
-from mpkernels.transforms._radius import radius_graph
-from mpkernels.transforms._symmetric import add_reverse_edges, to_bidirected
-
-__all__ = [
-    "AddReverse",
-    "AddSelfLoop",
-    "BaseTransform",
-    "Compose",
-    "DropEdge",
-    "DropNode",
-    "RemoveSelfLoop",
-    "RowFeatNormalizer",
-    "ToSimple",
-    "add_edges",
-    "add_nodes",
-    "add_reverse_edges",
-    "add_self_loop",
-    "compact_graphs",
-    "khop_graph",
-    "knn_graph",
-    "lap_pe",
-    "laplacian_pe",
-    "line_graph",
-    "metapath_reachable_graph",
-    "norm_by_dst",
-    "radius_graph",
-    "random_walk_pe",
-    "remove_edges",
-    "remove_nodes",
-    "remove_self_loop",
-    "reorder_graph",
-    "reverse",
-    "segmented_knn_graph",
-    "to_bfloat16",
-    "to_bidirected",
-    "to_block",
-    "to_double",
-    "to_float",
-    "to_half",
-    "to_simple",
-]
+from mpkernels._structure.line_graph import line_graph as line_graph
+from mpkernels._structure.mutation import add_edges as add_edges
+from mpkernels._structure.mutation import add_nodes as add_nodes
+from mpkernels._structure.mutation import remove_edges as remove_edges
+from mpkernels._structure.mutation import remove_nodes as remove_nodes
+from mpkernels._structure.renumbering import compact_graphs as compact_graphs
+from mpkernels._structure.renumbering import reorder_graph as reorder_graph
+from mpkernels._structure.renumbering import to_block as to_block
+from mpkernels._structure.simple import to_simple as to_simple
+from mpkernels._structure.transforms import add_self_loop as add_self_loop
+from mpkernels._structure.transforms import remove_self_loop as remove_self_loop
+from mpkernels._structure.transforms import reverse as reverse
+from mpkernels.transforms._classes import AddReverse as AddReverse
+from mpkernels.transforms._classes import AddSelfLoop as AddSelfLoop
+from mpkernels.transforms._classes import BaseTransform as BaseTransform
+from mpkernels.transforms._classes import Compose as Compose
+from mpkernels.transforms._classes import DropEdge as DropEdge
+from mpkernels.transforms._classes import DropNode as DropNode
+from mpkernels.transforms._classes import RemoveSelfLoop as RemoveSelfLoop
+from mpkernels.transforms._classes import RowFeatNormalizer as RowFeatNormalizer
+from mpkernels.transforms._classes import ToSimple as ToSimple
+from mpkernels.transforms._encodings import lap_pe as lap_pe
+from mpkernels.transforms._encodings import laplacian_pe as laplacian_pe
+from mpkernels.transforms._encodings import random_walk_pe as random_walk_pe
+from mpkernels.transforms._fields import norm_by_dst as norm_by_dst
+from mpkernels.transforms._fields import to_bfloat16 as to_bfloat16
+from mpkernels.transforms._fields import to_double as to_double
+from mpkernels.transforms._fields import to_float as to_float
+from mpkernels.transforms._fields import to_half as to_half
+from mpkernels.transforms._knn import knn_graph as knn_graph
+from mpkernels.transforms._knn import segmented_knn_graph as segmented_knn_graph
+from mpkernels.transforms._paths import khop_graph as khop_graph
+from mpkernels.transforms._paths import metapath_reachable_graph as metapath_reachable_graph
+from mpkernels.transforms._radius import radius_graph as radius_graph
+from mpkernels.transforms._symmetric import add_reverse_edges as add_reverse_edges
+from mpkernels.transforms._symmetric import to_bidirected as to_bidirected
 
 _publish(__name__, weights_only=True)
-
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_other_names(__name__)

@@ -1,6 +1,8 @@
 """Every module, name, argument, op and command of the release is still there. More may come."""
 
+import ast
 import importlib
+import inspect
 import os
 import runpy
 import sys
@@ -13,7 +15,7 @@ import torch
 
 import mpkernels
 from tests.compat.conftest import alias  # noqa: F401  a fixture
-from tests.release.interface import today
+from tests.release.interface import public_modules, today
 
 STORED = Path(__file__).with_name("stored")
 
@@ -46,6 +48,15 @@ def test_names_and_arguments():
 def test_only_additions_that_break_no_call_pass(monkeypatch, new, is_compatible):
     monkeypatch.setattr(mpkernels, "batch", new)
     assert (changes(["mpkernels.batch(a, b=1, *, c=3)"]) == {}) == is_compatible
+
+
+def test_public_modules_export_their_imports_on_purpose():
+    """``__all__`` has every name without an underscore, but type checkers only ``x as x``."""
+    for module in public_modules():
+        for node in ast.walk(ast.parse(inspect.getsource(module))):
+            if isinstance(node, ast.alias) and node.name != "*":
+                bound = node.asname or node.name
+                assert bound.startswith("_") or node.asname == node.name, (module, bound)
 
 
 def test_op_schemas():
