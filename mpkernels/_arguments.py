@@ -27,7 +27,9 @@ def at_least(least: int, value: Any, what: str) -> int:
 def as_real(value: Any, what: str) -> float:
     try:
         return value.__float__()  # float() would read a string too
-    except (AttributeError, TypeError, ValueError, RuntimeError, OverflowError):
+    except OverflowError:
+        raise DGLError(f"{what} is too large for a float") from None
+    except (AttributeError, TypeError, ValueError, RuntimeError):
         raise DGLError(f"{what} must be a number, but got {shown(value)}") from None
 
 
