@@ -2,9 +2,10 @@
 
 import math
 import os
+import re
 from collections import Counter
-from functools import cache
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
@@ -18,6 +19,9 @@ _UNCHECKED_BYTES = 2**28
 
 _WORK_BYTES = 8 * torch.int64.itemsize
 """What work on a graph's structure may hold for each id: eight int64 arrays at once."""
+
+_HELD = ("active_anon", "inactive_anon", "unevictable")
+"""A control group's lists of pages that cannot be dropped, as cached files and lazy pages can."""
 
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
@@ -62,32 +66,47 @@ def free_memory(enough: float = math.inf) -> float:
 
     Past ``enough`` it may say less than there is.
     """
-    system, room = _sizes(_PROC / "meminfo"), _group_limit()
-    if "MemAvailable" not in system:
-        return 2**47
-    if room < system["MemTotal"]:
-        room -= _sizes(_PROC / "self/status")["RssAnon"]
-        if room < enough:  # The system takes lazy pages back by itself, but is slow to count them.
-            room += _sizes(_PROC / "self/smaps_rollup")["LazyFree"]
-    return max(min(system["MemAvailable"], room), 0) + system["SwapFree"]
+    own = _sizes(_PROC / "self/status")["RssAnon"]
+    if (free := _free_beside(own)) >= enough:
+        return free
+    # The system takes lazily freed pages back by itself, but is slow to count a process's.
+    return _free_beside(own - _sizes(_PROC / "self/smaps_rollup")["LazyFree"])
+
+
+def _free_beside(own: int) -> float:
+    """What the machine and every control group above this process leave, if it holds ``own``."""
+    system = _sizes(_PROC / "meminfo")
+    memory: float = system.get("MemAvailable", 2**47)
+    swap, both = float(system["SwapFree"]), math.inf
+    for group in _groups():
+        limit = min(_size(group / "memory.max"), _size(group / "memory.limit_in_bytes"))
+        if limit < 2**62:  # Version 1 writes "no limit" as a number.
+            # Lazily freed pages that are filled again stay off these lists, but count in ``own``.
+            stat = _sizes(group / "memory.stat")
+            used = max(own, sum(stat.get(f"total_{name}", stat[name]) for name in _HELD))
+            memory = min(memory, limit - used)
+            used += stat["total_swap"]
+            both = min(both, _size(group / "memory.memsw.limit_in_bytes") - used)
+            swap = swap if _size(group / "memory.swappiness") else 0
+        swap = min(swap, _size(group / "memory.swap.max") - _size(group / "memory.swap.current", 0))
+    return max(min(memory + max(swap, 0), both), 0)
+
+
+def _groups() -> Iterator[Path]:
+    """The folders of this process's memory control group and of those above it."""
+    for version_1, path in re.findall(r"(?m)^\d+:(memory)?:/(.*)", _read(_PROC / "self/cgroup")):
+        yield from (_CGROUPS / version_1 / group for group in (path, *Path(path).parents))
 
 
 def _sizes(path: Path) -> dict[str, int]:
-    """A file of lines such as ``MemTotal: 8 kB``. Sandboxes leave some of them out."""
-    lines = path.read_text().splitlines() if path.exists() else ()
-    rows = [line.split() for line in lines if line.endswith(" kB")]
-    return Counter({row[0].rstrip(":"): int(row[1]) * 1024 for row in rows})
+    """A file of lines such as ``MemTotal: 8 kB`` or ``anon 4096``. Sandboxes leave some out."""
+    rows = re.findall(r"(?m)^(\w+):?\s+(\d+)( kB)?$", _read(path))
+    return Counter({name: int(size) * (1024 if unit else 1) for name, size, unit in rows})
 
 
-@cache
-def _group_limit() -> float:
-    """The least limit of the control groups above this process: a container's or a job's."""
-    listing, files = _PROC / "self/cgroup", []
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        _, controller, path = line.split(":", 2)
-        if controller in ("", "memory"):  # versions 2 and 1
-            name = "memory.limit_in_bytes" if controller else "memory.max"
-            group = PurePosixPath(path.lstrip("/"))
-            files += [_CGROUPS / controller / folder / name for folder in (group, *group.parents)]
-    limits = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
-    return min((int(limit) for limit in limits if limit.isdigit()), default=math.inf)
+def _size(path: Path, default: float = math.inf) -> float:
+    return int(text) if (text := _read(path).strip()).isdigit() else default
+
+
+def _read(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if os.access(path, os.R_OK) else ""

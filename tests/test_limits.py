@@ -158,36 +158,73 @@ def test_this_machine_has_room_for_little_and_not_for_a_petabyte():
     _limits.check_room(2**50, "a petabyte", torch.device("cuda"))
 
 
-MACHINE = {
-    "proc/meminfo": f"MemTotal: {64 << 20} kB\nMemAvailable: {40 << 20} kB\nSwapFree: {1 << 20} kB",
-    "proc/self/smaps_rollup": f"0-f ---p [rollup]\nLazyFree: {1 << 20} kB",
-    "proc/self/status": f"Name:\tpython\nRssAnon:\t{3 << 20} kB",
+def machine(cgroup="", own=3, lazy=1):
+    """40 GiB of memory and 16 of swap are free. All sizes are in GiB."""
+    return {
+        "proc/meminfo": f"MemAvailable:  {40 << 20} kB\nSwapFree: {16 << 20} kB\nHugePages_Free: 0",
+        "proc/self/cgroup": cgroup,
+        "proc/self/smaps_rollup": f"0-f ---p [rollup]\nLazyFree: {lazy << 20} kB",
+        "proc/self/status": f"Name:\tpython\nRssAnon:\t{own << 20} kB",
+    }
+
+
+def group(folder, stat=None, **files):
+    """A control group's files, with ``__`` for a dot. All sizes are in GiB."""
+    texts = {name: size * GIB if isinstance(size, int) else size for name, size in files.items()}
+    if stat:
+        texts["stat"] = "\n".join(f"{name} {size * GIB}" for name, size in stat.items())
+    return {f"groups/{folder}/memory.{k.replace('__', '.')}": f"{v}\n" for k, v in texts.items()}
+
+
+V2, V1 = machine("0::/job/step\n"), machine("5:cpu:/other\n4:memory:/job/step\n0::/\n")
+# 10 GiB are held. The rest is cached files and lazily freed pages.
+STAT = {"anon": 12, "active_anon": 6, "inactive_anon": 3, "unevictable": 1, "inactive_file": 9}
+STAT_1 = {"active_anon": 1, "total_swap": 1} | {f"total_{name}": n for name, n in STAT.items()}
+NO_SWAP = group("job/step", max="max", swap__max=0, swap__current=0)
+FREE = {
+    "not Linux": ({}, 2**17),
+    "no groups": (machine(), 56),
+    "no limit": (V2 | group("job", STAT, max="max", swap__max="max", swap__current=1), 56),
+    "other processes": (V2 | NO_SWAP | group("job", STAT, max=20), 10),
+    "a full group": (V2 | NO_SWAP | group("job", STAT, max=9), 0),
+    "a limit above the machine": (V2 | NO_SWAP | group("job", STAT, max=99), 40),
+    "a fuller parent with a higher limit": (
+        V2 | NO_SWAP | group("job/step", {"active_anon": 2}, max=8) | group("job", STAT, max=13),
+        3,
+    ),
+    "a tighter child": (
+        V2 | NO_SWAP | group("job/step", {"active_anon": 4}, max=8) | group("job", STAT, max=20),
+        4,
+    ),
+    "lazy pages filled again": (
+        machine("0::/job/step", own=15, lazy=1) | NO_SWAP | group("job", STAT, max=20),
+        6,
+    ),
+    "no statistics": (V2 | NO_SWAP | group("job", max=8), 6),
+    "all the machine's swap": (V2 | group("job", STAT, max=20, swap__max="max"), 26),
+    "some swap": (V2 | group("job", STAT, max=20, swap__max=4, swap__current=1), 13),
+    "swap past its limit": (V2 | group("job", STAT, max=20, swap__max=1, swap__current=4), 10),
+    "a container": (machine("0::/") | group("", STAT, max=20, swap__max=0), 10),
+    "v1, no limit": (V1 | group("memory/job", STAT_1, limit_in_bytes=str(2**63 - 4096)), 56),
+    "v1, all swap": (V1 | group("memory/job", STAT_1, limit_in_bytes=20, swappiness="60"), 26),
+    "v1, no swap": (V1 | group("memory/job", STAT_1, limit_in_bytes=20, swappiness="0"), 10),
+    "v1, some swap": (
+        V1 | group("memory/job", STAT_1, limit_in_bytes=20, memsw__limit_in_bytes=24),
+        13,
+    ),
+    "v1, a container that sees its group as the root": (
+        V1 | group("memory", STAT_1, limit_in_bytes=20, memsw__limit_in_bytes=20),
+        9,
+    ),
 }
 
 
-@pytest.mark.parametrize(
-    ("files", "free"),
-    [
-        ({}, 2**47),
-        (MACHINE, 41 * GIB),
-        (MACHINE | {"proc/self/cgroup": "0::/", "groups/memory.max": "max\n"}, 41 * GIB),
-        (MACHINE | {"proc/self/cgroup": "0::/job/step", "groups/job/memory.max": 8 * GIB}, 7 * GIB),
-        (
-            MACHINE
-            | {
-                "proc/self/cgroup": "5:cpu:/\n4:memory:/a",
-                "groups/memory/memory.limit_in_bytes": GIB,
-            },
-            GIB,
-        ),
-    ],
-    ids=["not Linux", "no groups", "no limit", "a job's limit", "a container's in version 1"],
-)
+@pytest.mark.parametrize(("files", "free"), FREE.values(), ids=FREE)
 def test_free_memory_is_the_least_of_the_machine_and_its_groups(tmp_path, monkeypatch, files, free):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(str(text))
+        (tmp_path / name).write_text(text)
     monkeypatch.setattr(_limits, "_PROC", tmp_path / "proc")
     monkeypatch.setattr(_limits, "_CGROUPS", tmp_path / "groups")
-    monkeypatch.setattr(_limits, "_group_limit", _limits._group_limit.__wrapped__)
-    assert _limits.free_memory() == free
+    assert _limits.free_memory() == free * GIB
+    assert _limits.free_memory(enough=free * GIB) == free * GIB
