@@ -51,19 +51,16 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/cpu/softmax.cpp
   csrc/cpu/sort.cpp
   csrc/cpu/task.cpp
+  csrc/cpu/team.cpp
   csrc/cpu/traversal.cpp
   csrc/cpu/walks.cpp)
 compile_for(_mpkernels baseline)
 set(CMAKE_UNITY_BUILD OFF)
 
-# The threads are torch's (see csrc/cpu/team.h), so Clang must not bring LLVM's runtime to Linux.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  target_compile_options(_mpkernels PRIVATE -fopenmp-simd)
-  target_link_libraries(_mpkernels PRIVATE gomp)
-else()
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
-  target_link_libraries(_mpkernels PRIVATE OpenMP::OpenMP_CXX)
-endif()
+# No OpenMP runtime is linked: csrc/cpu/team.cpp finds torch's. The simd pragmas need none.
+find_package(Threads REQUIRED)
+target_compile_options(_mpkernels PRIVATE -fopenmp-simd)
+target_link_libraries(_mpkernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 foreach(isa IN LISTS MPKERNELS_ISAS)
   if(NOT isa IN_LIST all_isas)

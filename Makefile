@@ -13,8 +13,8 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -
 INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build \
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
-.PHONY: demo test test-all test-cuda test-clients sanitize sanitize-quick sanitize-build lint docs \
-	bench sweep scaling clean
+.PHONY: demo test test-all test-cuda test-without-openmp test-clients sanitize sanitize-quick \
+	sanitize-build lint docs bench sweep scaling clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,9 @@ test-all: .venv/has-dev
 
 test-cuda: .venv/has-dev
 	$(PYTEST) -m cuda $(ARGS)
+
+test-without-openmp: .venv/has-dev
+	MPKERNELS_OPENMP=0 $(PYTEST) -m "not cuda" tests/backends tests/ops tests/sampling $(ARGS)
 
 # Real clients under the name dgl, and then what depends on DGL's release, on the older one.
 test-clients: $(CLIENTS)/ready
@@ -66,8 +69,8 @@ clean:
 .venv/has-tools:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed: try make PYTHON=python3.11"; exit 1; }
-	@echo '#include <omp.h>' | $(CXX) -std=c++20 -fopenmp -fsyntax-only -xc++ - || \
-		{ echo "A C++20 compiler with OpenMP is needed: set CXX"; exit 1; }
+	@echo '#include <span>' | $(CXX) -std=c++20 -fsyntax-only -xc++ - || \
+		{ echo "A C++20 compiler is needed: set CXX"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install scikit-build-core nanobind cmake ninja
 	touch $@

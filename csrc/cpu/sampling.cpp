@@ -186,7 +186,7 @@ int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbe
       for (size_t i; (i = next++) < shards.size();) {
         sampler.draw(shards[i], sample, renumbering != nullptr);
         shards[i].drawn = true;
-        if (omp_get_thread_num() == 0) join_drawn();
+        if (thread_number() == 0) join_drawn();
       }
     } catch (const std::bad_alloc&) {  // Scratch grows with a hub.
       out_of_memory = true;

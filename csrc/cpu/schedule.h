@@ -48,7 +48,7 @@ void parallel_for(int64_t count, int threads, Body body) {
 
 // The number of the calling thread, within the body of parallel_for(count, threads, ...).
 inline int thread_among(int64_t count, int threads) {
-  return threads == 1 || count == 1 ? 0 : omp_get_thread_num();
+  return threads == 1 || count == 1 ? 0 : thread_number();
 }
 
 // Calls body(i, scratch), with uninitialised scratch memory for each thread.

@@ -1,31 +1,15 @@
-// Runs work on the threads of torch's own OpenMP runtime, which on Linux is GCC's.
+// Runs work on several threads: torch's where its OpenMP runtime can be found, and else our own.
 #pragma once
 
-#include <cfenv>
-
-// What GCC makes of `#pragma omp parallel`. Clang would call a runtime of its own instead, whose
-// idle threads spin on the cores that torch's need. LLVM's and Intel's runtimes have these too.
-extern "C" {
-void GOMP_parallel(void (*run)(void*), void* data, unsigned threads, unsigned flags);
-int omp_get_thread_num() noexcept;
-}
+#include <functional>
 
 namespace mpk {
 
-// Calls body() on each of at most this many threads, the caller's first. The body must not throw.
-template <class Body>
-void on_team(int threads, Body body) {
-  // torch.set_flush_denormal reaches only the thread that calls it, and results must not vary.
-  std::fenv_t callers;
-  std::fegetenv(&callers);
-  auto run = [&] {
-    std::fenv_t own;
-    std::fegetenv(&own);
-    std::fesetenv(&callers);
-    body();
-    std::fesetenv(&own);
-  };
-  GOMP_parallel([](void* data) { (*static_cast<decltype(run)*>(data))(); }, &run, threads, 0);
-}
+// Calls body() on the caller's thread and on at most threads - 1 others. Any of those may come late
+// or not at all, so each call takes work until none is left. The body must not throw.
+void on_team(int threads, const std::function<void()>& body);
+
+// Within a body, a number below `threads` that no other member has. The caller's is 0.
+int thread_number();
 
 }  // namespace mpk
