@@ -4,7 +4,6 @@ A builtin is a spec, not a computation: ``e_add_u("w", "h", "m")`` records an op
 operands and an output name. ``u`` is an edge's source, ``v`` its destination and ``e`` the edge.
 """
 
-import typing as _typing
 from collections.abc import Callable as _Callable
 from dataclasses import dataclass as _dataclass
 from itertools import permutations as _permutations
@@ -17,7 +16,7 @@ from torch import Tensor as _Tensor
 
 from mpkernels._adjacency.adjacency import Side as _Side
 from mpkernels._errors import DGLError as _DGLError
-from mpkernels._errors import refuse_other_names as _refuse_other_names
+from mpkernels._pickles import publish as _publish
 
 
 class _Rule(_NamedTuple):
@@ -160,5 +159,4 @@ u_dot_v, u_dot_e, v_dot_u, v_dot_e, e_dot_u, e_dot_v = _binary("dot")
 u_lshift_v, u_lshift_e, v_lshift_u, v_lshift_e, e_lshift_u, e_lshift_v = _binary("lshift")
 u_rshift_v, u_rshift_e, v_rshift_u, v_rshift_e, e_rshift_u, e_rshift_v = _binary("rshift")
 
-if not _typing.TYPE_CHECKING:  # mypy knows the flag only by this name.
-    __getattr__ = _refuse_other_names(__name__)
+_publish(__name__)
