@@ -15,7 +15,7 @@ from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.lazy import LazyFields
 from mpkernels._graphs.queries import endpoints
-from mpkernels._graphs.rows import derived, describe, gathered
+from mpkernels._graphs.rows import derived, describe
 from mpkernels._graphs.storage import Fields, FieldView, Relation, Table, missing
 from mpkernels._primitives.compute import compute
 from mpkernels._tensors import check_dense
@@ -26,7 +26,7 @@ class Part(NamedTuple):
     """Some of a relation's edges, and the nodes that receive along them. Both ascend."""
 
     adjacency: Adjacency  # from all the sources to the places in ``receivers``
-    edges: Tensor
+    edges: Tensor | None  # None for all
     receivers: Tensor
 
 
@@ -159,12 +159,12 @@ def reduce_by_degree(
             return {}
         return {name: _tied(initial(name, value), messages) for name, value in sample.items()}
 
-    receivers, edges, shapes = adjacency.cached(_buckets)
+    receivers, order, shapes = adjacency.cached(_buckets)
     # One gather for all buckets: each gather's gradient is as large as all the messages.
     sizes = [count * degree for count, degree in shapes]
     # The parts of a plain split may not be edited in place. These may, as nothing holds the whole.
     mail = {
-        name: gathered(f"message {name!r}", m, edges).unsafe_split_with_sizes(sizes)
+        name: compute(order, "copy", None, ("u", m, name)).unsafe_split_with_sizes(sizes)
         for name, m in messages.items()
     }
     results = [
@@ -191,15 +191,17 @@ def _tied(rows: Tensor, no_messages: Fields) -> Tensor:
     return rows
 
 
-def _buckets(adjacency: Adjacency) -> tuple[Tensor, Tensor, list[tuple[int, int]]]:
-    """Destinations by in-degree, their edges in turn, and each bucket's (nodes, degree)."""
+def _buckets(adjacency: Adjacency) -> tuple[Tensor, Adjacency, list[tuple[int, int]]]:
+    """Destinations by in-degree, an edge from each message to its place, and bucket shapes."""
     degrees, edges = adjacency.degrees("v"), adjacency.csr("v").edge_ids
     receivers = degrees.nonzero().squeeze(1)
     ascending, order = degrees[receivers].sort(stable=True)
     distinct, counts = ascending.unique_consecutive(return_counts=True)
     # A stable sort keeps each node's edges together and in the CSR's order, which is by id.
     edges = edges[degrees[adjacency.dst[edges]].argsort(stable=True)]
-    return receivers[order], edges, list(zip(counts.tolist(), distinct.tolist(), strict=True))
+    count, shapes = len(edges), list(zip(counts.tolist(), distinct.tolist(), strict=True))
+    places = torch.arange(count, dtype=torch.int32, device=edges.device)
+    return receivers[order], Adjacency(edges, places, count, count), shapes
 
 
 def _check_same_fields(results: list[Fields]) -> None:
