@@ -84,7 +84,11 @@ def selected_edges(g: Graph, relation: Relation, edges: Any) -> Tensor:
         return rows_of(relation.edges, edges)
     if len(edges) != 2:
         raise DGLError(f"a tuple of edges must be (sources, destinations), not {len(edges)} items")
-    return edges_between(relation.adjacency, *_pairs(g, relation, *edges))
+    adjacency, (src, dst) = relation.adjacency, _pairs(g, relation, *edges)
+    is_all = src.equal(adjacency.src) and dst.equal(adjacency.dst)
+    if is_all and not adjacency.cached(_has_parallel_edges):  # as g.edges() gave them
+        return torch.arange(adjacency.num_edges, dtype=torch.int32, device=adjacency.device)
+    return edges_between(adjacency, src, dst)
 
 
 def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import Edges
 from mpkernels._arguments import as_iterator
+from mpkernels._backends.contraction import End
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.neighbours import selected_edges
 from mpkernels._graphs.queries import rows_of
@@ -53,7 +54,7 @@ def pull(
     """``update_all``, with its functions, for only the nodes ``v``."""
     relation = g._relation(etype)
     nodes = rows_of(g._nodes[relation.dst], v)
-    ids = Edges.at(relation.adjacency, "v", nodes).ids
+    ids = _edges_at(relation.adjacency, "v", nodes)
     _update(g, relation, ids, nodes, (message_func, reduce_func, apply_node_func))
 
 
@@ -67,7 +68,7 @@ def push(
 ) -> None:
     """``send_and_recv`` along the out-edges of the nodes ``u``."""
     relation = g._relation(etype)
-    ids = Edges.at(relation.adjacency, "u", rows_of(g._nodes[relation.src], u)).ids
+    ids = _edges_at(relation.adjacency, "u", rows_of(g._nodes[relation.src], u))
     _update(g, relation, ids, None, (message_func, reduce_func, apply_node_func))
 
 
@@ -111,16 +112,44 @@ def _in_turn(
         raise
 
 
+def _edges_at(adjacency: Adjacency, end: End, nodes: Tensor) -> Tensor:
+    if _is_range(nodes, adjacency.count(end)):
+        return torch.arange(adjacency.num_edges, dtype=torch.int32, device=adjacency.device)
+    return Edges.at(adjacency, end, nodes).ids
+
+
+def _is_range(ids: Tensor, count: int) -> bool:
+    return len(ids) == count and ids.equal(torch.arange(count, dtype=ids.dtype, device=ids.device))
+
+
 def _update(
     g: Graph, relation: Relation, edges: Tensor, receivers: Tensor | None, functions: Sequence[Any]
 ) -> None:
+    (message, reduce, apply), table, whole = functions, g._nodes[relation.dst], relation.adjacency
+    part: Part | None
+    if not whole.num_edges or not _is_range(edges, whole.num_edges):
+        with outside_inference():
+            part = _part(whole, edges.sort().values, receivers)  # Mailboxes and ties go by edge id.
+    elif receivers is None:
+        part = whole.cached(_all_edges)
+    else:
+        part = None if _is_range(receivers, whole.num_dst) else _part(whole, None, receivers)
+    if part is None or len(part.receivers):
+        ids = None if part is None else part.receivers
+        # What a UDF sets in edges.data is dropped, even if it gets all the edges.
+        fields = received(g, relation._replace(edges=relation.edges.copy()), message, reduce, part)
+        table.write(applied(g, table, fields, apply, ids), ids)
+
+
+def _all_edges(whole: Adjacency) -> Part | None:
+    """``None`` if every node receives, which is ``update_all``."""
+    degrees = whole.degrees("v")
+    return None if degrees.all() else _part(whole, None, degrees.nonzero().squeeze(1).int())
+
+
+def _part(whole: Adjacency, edges: Tensor | None, receivers: Tensor | None) -> Part:
     with outside_inference():
-        edges = edges.sort().values  # mailboxes and ties go by edge id
-        chosen = relation.adjacency.select(edges)
+        chosen = whole if edges is None else whole.select(edges)
         receivers = (chosen.dst if receivers is None else receivers).unique()
         dst = torch.searchsorted(receivers, chosen.dst, out_int32=True)
-    if len(receivers):
-        (message, reduce, apply), table = functions, g._nodes[relation.dst]
-        part = Part(Adjacency(chosen.src, dst, chosen.num_src, len(receivers)), edges, receivers)
-        fields = received(g, relation, message, reduce, part)
-        table.write(applied(g, table, fields, apply, receivers), receivers)
+    return Part(Adjacency(chosen.src, dst, chosen.num_src, len(receivers)), edges, receivers)
