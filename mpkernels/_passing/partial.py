@@ -22,7 +22,7 @@ from mpkernels._passing.messages import (
     applied,
     received,
 )
-from mpkernels._passing.udf import Part
+from mpkernels._passing.udf import Part, lazy_copy
 from mpkernels._tracing import outside_inference
 
 
@@ -136,9 +136,12 @@ def _update(
         part = None if _is_range(receivers, whole.num_dst) else _part(whole, None, receivers)
     if part is None or len(part.receivers):
         ids = None if part is None else part.receivers
-        # What a UDF sets in edges.data is dropped, even if it gets all the edges.
-        fields = received(g, relation._replace(edges=relation.edges.copy()), message, reduce, part)
-        table.write(applied(g, table, fields, apply, ids), ids)
+        # A UDF gets copies of the rows that take part, even if those are all.
+        if callable(message) and (part is None or part.edges is None):
+            relation = relation._replace(edges=lazy_copy(relation.edges))
+        fields = received(g, relation, message, reduce, part)
+        seen = lazy_copy(table) if apply is not None and ids is None else table
+        table.write(applied(g, seen, fields, apply, ids), ids)
 
 
 def _all_edges(whole: Adjacency) -> Part | None:

@@ -30,10 +30,15 @@ class Part(NamedTuple):
     receivers: Tensor
 
 
-def _lazily(table: Table, gather: Callable[..., Tensor], *rows: Any) -> LazyFields:
+def _lazily(table: Table, gather: Callable[..., Tensor], *rows: Any) -> Any:
     """``gather`` for each field that the UDF reads. What it sets never reaches the table."""
     table = table.copy()
     return LazyFields(table.kind, {n: partial(gather, table, n, *rows) for n in table.fields})
+
+
+def lazy_copy(table: Table) -> Table:
+    """A table whose fields are cloned when read, so that even edits in place stay there."""
+    return table.like(table.rows, _lazily(table, Table.derive, table.rows.total, Tensor.clone))
 
 
 def _at_ids(table: Table, name: str, ids: Tensor | None) -> Tensor:

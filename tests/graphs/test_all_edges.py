@@ -66,3 +66,19 @@ def test_what_a_message_function_sets_is_dropped():
     g = triangle_and(0)
     g.send_and_recv(g.edges(), message, fn.sum("m", "out"))
     assert list(g.edata) == ["w"]
+
+
+@pytest.mark.parametrize("lonely", [0, 1])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_what_a_udf_edits_in_place_is_a_copy(spelling, lonely):
+    g = triangle_and(lonely)
+    method, which = SPELLINGS[spelling](g)
+    method(
+        which,
+        lambda edges: {"m": edges.data["w"].zero_()},
+        fn.sum("m", "total"),
+        lambda nodes: {"twice": nodes.data["out"].mul_(2)},
+    )
+    assert g.edata["w"].flatten().tolist() == [1, 10, 100, 1000]
+    assert g.ndata["out"][:3].flatten().tolist() == [-1, -2, -3]
+    assert g.ndata["twice"][:3].flatten().tolist() == [-2, -4, -6]
