@@ -76,6 +76,9 @@ def _move_sage_bias(layer: Any) -> None:
         if not hasattr(layer, "bias"):
             layer.bias, layer.fc_neigh.bias = layer.fc_neigh.bias, None
         return
+    order = [name for name, _ in layer.named_children() if name in ("fc_self", "fc_neigh")]
+    if order != ["fc_self", "fc_neigh"]:  # They swapped in DGL 1.0: another bias is the user's.
+        return
     for old in (layer, layer.fc_neigh):
         if isinstance(bias := getattr(old, "bias", None), nn.Parameter):
             own, old.bias = layer.fc_self.bias, None

@@ -68,6 +68,7 @@ def test_sage_keeps_its_bias(release, aggregator, out_feats):
     g, layer = mp.graph(EDGES), mp.nn.SAGEConv(3, out_feats, aggregator, bias=False)
     want, (first, second) = layer(g, X), torch.randn(2, out_feats)
     vars(layer).pop("bias", None)
+    layer._modules["fc_neigh"] = layer._modules.pop("fc_neigh")  # It came after fc_self.
     if release == "0.9":
         layer.bias = Parameter(first + second)
     elif aggregator == "gcn":
@@ -77,6 +78,12 @@ def test_sage_keeps_its_bias(release, aggregator, out_feats):
     restored = unpickled(layer)
     assert_close(restored(g, X), want + first + second)
     mp.nn.SAGEConv(3, out_feats, aggregator).load_state_dict(restored.state_dict())
+
+
+def test_a_later_sage_keeps_the_biases_that_its_user_added():
+    layer = mp.nn.SAGEConv(3, 2, "mean")
+    layer.bias, layer.fc_neigh = Parameter(torch.ones(2)), Linear(3, 2)
+    assert_close(unpickled(layer).state_dict(), layer.state_dict())
 
 
 @pytest.mark.parametrize(
