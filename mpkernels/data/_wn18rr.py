@@ -67,6 +67,8 @@ def _read(path: Path) -> np.ndarray:
                 columns = list(map(roles.index, range(3)))
             else:
                 triples.append([cells[column] for column in columns])
+        if triples[:1] == [["0", "2", "1"]] and not all(kind.isdigit() for *_, kind in triples):
+            del triples[0]  # pandas numbers the columns that have no names.
         if not triples:
             raise ValueError("there is a header, but no triples")
         first, *others = (head.isdigit() for head, _, _ in triples)

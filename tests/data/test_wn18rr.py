@@ -19,8 +19,9 @@ def facts(dataset):
         tiny.FACTS.replace("\t", " \t "),
         "head\trelation\ttail\n" + tiny.FACTS,
         "sep=,\nSubject,Object,Predicate\n01,1,is\n1,02,has\n",
+        "0\t1\t2\n" + tiny.FACTS,
     ],
-    ids=["plain", "from Windows", "padded", "a header", "a header in another order"],
+    ids=["plain", "from Windows", "padded", "a header", "a header in another order", "from pandas"],
 )
 def test_each_line_is_an_edge(train, root):
     tiny.write_wn18rr(root, train)
