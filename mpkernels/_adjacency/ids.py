@@ -79,7 +79,7 @@ def checked_ids(ids: Any, count: int | None, what: str) -> tuple[Tensor, int]:
         return torch.ops.mpkernels.checked_ids(ids, count, what), count
     lowest, highest = _extremes(ids)
     if count is None:
-        count = min(max(highest + 1, 0), MAX_COUNT)
+        count = MAX_COUNT if lowest < 0 else min(highest + 1, MAX_COUNT)
     elif not 0 <= count <= MAX_COUNT:
         check_count(count, f"the range of {what}")
     if lowest < 0 or highest >= count:

@@ -43,6 +43,7 @@ def test_empty(data):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
+        (([-1], [0]), {}, "source ids .* below 2147483647, but found -1"),
         (([0, 9], [1, 2]), {"num_nodes": 4}, "source ids .* below 4, but found 9"),
         (([0, 1], [1, 4]), {"num_nodes": 4}, "destination ids .* below 4, but found 4"),
         (([0], [-1]), {}, "at least 0 .* found -1"),
