@@ -114,7 +114,10 @@ def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
     writer.raw(_encoded_metagraph(len(nodes), ends))
     writer.numbers(len(ends))
     for adjacency, _, src, dst in g._relations:
-        allowed, at_hand = tuple({*adjacency.formats.allowed, *forms}), created(adjacency)
+        allowed = adjacency.formats.allowed
+        if not set(forms).issubset(allowed):
+            raise DGLError(f"formats asks for {forms}, but a graph allows only {allowed}")
+        at_hand = created(adjacency)
         stored = forms or ("coo" if "coo" in at_hand else at_hand[-1],)
         writer.numbers(Magic.RELATION, _code(stored), _code(allowed))
         is_bipartite = int(src != dst)

@@ -17,8 +17,8 @@ _GROUPED_BY: dict[str, End] = {"csr": "u", "csc": "v"}
 def formats(g: Graph, formats: str | Sequence[str] | None = None) -> Any:
     """Which of ``"coo"``, ``"csr"`` and ``"csc"`` exist; or a clone that allows only those given.
 
-    The restriction decides what is reported and what ``save_graphs`` stores by default. Every
-    operation still works on the clone.
+    The restriction decides what is reported and what ``save_graphs`` may store. Every operation
+    still works on the clone.
     """
     if formats is None:
         reports = [(r.adjacency.formats.allowed, created(r.adjacency)) for r in g._relations]

@@ -5,6 +5,7 @@ import scipy.sparse
 import torch
 
 import mpkernels as mp
+from mpkernels import DGLError
 from tests.graphs.twins import CATALOGUE, assert_same, twins
 
 CSR = [0, 1, 2], [1, 0], []
@@ -44,10 +45,11 @@ def test_reports_in_memory_and_in_files(dgl, make, name, tmp_path):
     assert reports(mp, ours) == reports(dgl, theirs)
 
 
-@pytest.mark.parametrize("allowed", [["coo", "csr", "csc"], "coo"])
-def test_a_file_stores_and_allows_the_formats_asked_for(allowed, tmp_path):
+def test_a_file_reports_what_it_stored_and_stores_only_what_is_allowed(tmp_path):
     g, path = CATALOGUE["hetero"](mp), tmp_path / "graphs.bin"
-    mp.save_graphs(path, g.formats(allowed), formats=["csr", "csc"])
+    mp.save_graphs(path, g, formats=["csr", "csc"])
+    with pytest.raises(DGLError, match=r"asks for \('csr',\), but a graph allows only \('coo',\)"):
+        mp.save_graphs(path, g.formats("coo"), formats="csr")
     assert mp.load_graphs(path)[0][0].formats() == {
         "created": ["csr", "csc"],
         "not created": ["coo"],
