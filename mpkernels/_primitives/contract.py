@@ -99,6 +99,8 @@ class _Contract(Primitive):
         for tensor, slot in ((lhs, spec.lhs), (rhs, spec.rhs)):
             if tensor is not None:
                 check_unchanged(tensor, (ctx.adjacency.count(slot.side), *slot.shape), grads[0])
+        if argmax is not None:  # A hook on saved tensors may have changed it.
+            check_unchanged(argmax, (ctx.adjacency.num_dst, *argmax.shape[1:]), argmax)
         derivatives = Derivatives(contract, spec, ctx.adjacency, {"lhs": lhs, "rhs": rhs}, argmax)
         return *derivatives.gradients(grads[0], wanted), None
 

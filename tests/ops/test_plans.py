@@ -54,3 +54,17 @@ def test_each_call_decides_on_gradients(g):
         assert not ops.copy_u_max(g, x).requires_grad
     ops.copy_u_max(g, x).sum().backward()
     assert x.grad.tolist() == [[0, 0], [1, 1], [2, 2]]
+
+
+def freed(tensor):
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+@pytest.mark.parametrize("change", [lambda x: x[:1], freed])
+def test_an_argmax_that_a_hook_changed(g, change):
+    x = ROWS.to(g.device, copy=True).requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, change):
+        out = ops.copy_u_max(g, x)
+    with pytest.raises(DGLError, match=r"has since become|storage was resized"):
+        out.sum().backward()
