@@ -30,7 +30,7 @@ _FILES = {
     "dgl.dataloading": "base dataloader neighbor_sampler",
     "dgl.function": "base message reducer",
     "dgl.nn": "functional pytorch",
-    "dgl.nn.pytorch": "conv glob hetero linear softmax utils",
+    "dgl.nn.pytorch": "conv factory glob hetero linear softmax utils",
     "dgl.nn.pytorch.conv": """appnpconv atomicconv cfconv chebconv dotgatconv edgeconv egnnconv
         gatconv gatedgcnconv gatedgraphconv gatv2conv ginconv gineconv graphconv hgtconv nnconv
         relgraphconv sageconv sgconv tagconv""",

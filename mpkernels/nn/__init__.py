@@ -22,6 +22,8 @@ from mpkernels.nn._hetero import HeteroEmbedding as HeteroEmbedding
 from mpkernels.nn._hetero import HeteroGraphConv as HeteroGraphConv
 from mpkernels.nn._hetero import HeteroLinear as HeteroLinear
 from mpkernels.nn._hgt_conv import HGTConv as HGTConv
+from mpkernels.nn._knn_graph import KNNGraph as KNNGraph
+from mpkernels.nn._knn_graph import SegmentedKNNGraph as SegmentedKNNGraph
 from mpkernels.nn._nn_conv import NNConv as NNConv
 from mpkernels.nn._pooling import AvgPooling as AvgPooling
 from mpkernels.nn._pooling import GlobalAttentionPooling as GlobalAttentionPooling

@@ -51,10 +51,11 @@ WITHOUT_GRAPH = {
     "TypedLinear": ((3, 2, 2), [H, NODE_TYPES]),
 }
 CASES = LAYERS | WITHOUT_GRAPH
+FROM_POINTS = {"KNNGraph": [X], "SegmentedKNNGraph": [W, [4, 6]]}
 
 
 def test_every_layer_has_a_case():
-    assert {*CASES, "HeteroGraphConv", "Sequential"} == set(mp.nn.__all__)
+    assert {*CASES, *FROM_POINTS, "HeteroGraphConv", "Sequential"} == set(mp.nn.__all__)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -71,6 +72,15 @@ def test_a_whole_layer(dgl, carried, name):
         return layer(*inputs) if name in WITHOUT_GRAPH else layer(g, *inputs)
 
     torch.testing.assert_close(output(ours, mp), output(theirs, dgl))
+
+
+@pytest.mark.parametrize("name", FROM_POINTS)
+def test_a_layer_that_makes_a_graph(dgl, carried, name):
+    theirs = getattr(dgl.nn, name)(2)
+    ours = carried(theirs)
+    assert type(ours) is getattr(mp.nn, name)
+    edges = [layer(*FROM_POINTS[name]).edges(order="srcdst") for layer in (ours, theirs)]
+    torch.testing.assert_close(*edges)
 
 
 def test_layers_in_sequence(dgl, carried):

@@ -31,6 +31,14 @@ def test_knn_graphs_are_dgls(dgl, algorithm, dist, exclude_self):
         assert_same_graph(*[lib.segmented_knn_graph(x, 5, sizes, *options) for lib in (mp, dgl)])
 
 
+@pytest.mark.parametrize("options", [(), ("kd-tree", "cosine", True)])
+def test_knn_layers_are_dgls(dgl, options):
+    x = 100 * cloud(2, 15, 3)
+    assert_same_graph(*[lib.nn.KNNGraph(4)(x, *options) for lib in (mp, dgl)])
+    sets = x.flatten(0, 1), [9, 21]
+    assert_same_graph(*[lib.nn.SegmentedKNNGraph(4)(*sets, *options) for lib in (mp, dgl)])
+
+
 def test_bruteforce_finds_dgls_edges_in_another_order(dgl):
     x = cloud(40, 3)
     ours, theirs = (lib.knn_graph(x, 5, "bruteforce").edges(order="srcdst") for lib in (mp, dgl))
