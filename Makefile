@@ -14,7 +14,7 @@ INSTALL = $(BIN)/pip install --no-build-isolation --config-settings=build-dir=bu
 	--config-settings=cmake.define.MPKERNELS_WERROR=$(WERROR) --editable
 
 .PHONY: demo test test-all test-cuda test-without-openmp test-clients sanitize sanitize-quick \
-	sanitize-build lint docs bench sweep scaling clean
+	sanitize-build lint docs bench bench-models sweep scaling clean
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py
@@ -59,6 +59,9 @@ docs: .venv/has-dev
 bench: .venv/has-dev
 	$(BIN)/python -m benchmarks --device $(DEVICE) $(ARGS)
 
+bench-models: $(CLIENTS)/ready
+	$(CLIENTS)/bin/python -m benchmarks.models $(ARGS)
+
 sweep scaling: .venv/has-dev
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
@@ -87,7 +90,7 @@ clean:
 $(CLIENTS)/ready: tests/clients/requirements.txt | .venv/has-examples
 	$(PYTHON) -m venv $(CLIENTS)
 	$(CLIENTS)/bin/pip install --requirement $<
-	$(CLIENTS)/bin/pip install --no-deps matgl==1.3.0
+	$(CLIENTS)/bin/pip install --no-deps alignn==2025.4.1 matgl==1.3.0
 	$(CLIENTS)/bin/pip install --no-deps --upgrade --target $(CLIENTS)/dgl-1.1.3 dgl==1.1.3
 	$(CLIENTS)/bin/pip install --no-deps --upgrade --target $(CLIENTS)/dgl-2.1.0 dgl==2.1.0
 	ln -sf $(CURDIR)/.venv/lib/*/site-packages/_mpkernels.*.so $(CLIENTS)/lib/*/site-packages

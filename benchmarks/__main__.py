@@ -19,6 +19,7 @@ import torch
 
 from benchmarks import chart, page
 from benchmarks.agreement import DisagreementError
+from benchmarks.arguments import count, seconds
 from benchmarks.gpu import report as gpu_report
 from benchmarks.gpu import run as gpu_run
 from benchmarks.gpu.card import Card
@@ -119,28 +120,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=_CHOICES, default="cpu", help="default: %(default)s")
     add("--ops", nargs="+", choices=ops, metavar="OP", help="any of: %(choices)s")
     add("--graphs", nargs="+", choices=GPU_GRAPHS, metavar="GRAPH", help="any of: %(choices)s")
-    add("--widths", nargs="+", type=_count, help=f"default: {WIDTHS}, or {ALL_WIDTHS}")
+    add("--widths", nargs="+", type=count, help=f"default: {WIDTHS}, or {ALL_WIDTHS}")
     add("--peers", nargs="*", choices=Plan.peers, help="give none to time only mpkernels")
-    add("--threads", type=_count, help=f"default: {Plan.threads}")
+    add("--threads", type=count, help=f"default: {Plan.threads}")
     budgets = f"{Plan.budget}, or {gpu_run.FULL.budget} on a GPU"
-    add("--budget", type=_seconds, help=f"seconds a contender gets in a cell ({budgets})")
-    add("--repeats", type=_count, help="a fixed number of timed calls, in place of the budget")
+    add("--budget", type=seconds, help=f"seconds a contender gets in a cell ({budgets})")
+    add("--repeats", type=count, help="a fixed number of timed calls, in place of the budget")
     add("--out", type=Path, help="the folder for benchmark.md, .svg and .json")
     redraw = "write the page and chart of an earlier run, or join several: later rows win"
     add("--redraw", nargs="+", type=Path, metavar="JSON", help=redraw)
     return parser
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    if not float(text) > 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return float(text)
 
 
 if __name__ == "__main__":

@@ -55,9 +55,10 @@ def memory_table(results: Results, names: Mapping[str, str]) -> str:
     return table(["Op", "Output and gradients", *map(names.get, libraries)], rows)
 
 
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
+def table(header: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> str:
     head, *body = (f"| {' | '.join(line)} |" for line in [header, *rows])
-    return "\n".join([head, "|---|" + "--:|" * (len(header) - 1), *body])
+    rule = "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns)
+    return "\n".join([head, rule, *body])
 
 
 def bullets(lines: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from dgllife.model.model_zoo.gatv2_predictor import GATv2Predictor
 from rdkit import Chem
 from rdkit.Chem import AllChem
 
-from tests.clients.workers import Program
+from benchmarks.models.programs import Program
 
 BATCH_SIZE = 128
 ATOM, BOND = 74, 13  # the widths of the canonical features
@@ -44,7 +44,8 @@ def placed(smiles):
     """A molecule, and where its atoms lie in a drawing of it."""
     mol = Chem.MolFromSmiles(smiles)
     AllChem.Compute2DCoords(mol)
-    return mol, mol.GetConformer().GetPositions()
+    # On a grid, each atom is at exactly 0 from itself, which dgllife counts on.
+    return mol, (mol.GetConformer().GetPositions() * 1024).round() / 1024
 
 
 def spatial(smiles):

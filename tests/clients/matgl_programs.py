@@ -9,7 +9,7 @@ from matgl.ext.pymatgen import Structure2Graph
 from matgl.graph.data import MGLDataset, collate_fn_pes
 from pymatgen.core import Lattice, Structure
 
-from tests.clients.workers import Program
+from benchmarks.models.programs import Program
 
 ELEMENTS = ("Li", "O", "Na", "Mg", "Cl")
 CUTOFF = 5.0

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from benchmarks.models.processes import worker
 from tests.clients import workers
 
 needs_esol = pytest.mark.skipif("MPKERNELS_DATA" not in os.environ, reason="needs MPKERNELS_DATA")
@@ -13,7 +14,7 @@ needs_esol = pytest.mark.skipif("MPKERNELS_DATA" not in os.environ, reason="need
 def runner(library):
     @pytest.fixture(scope="module")
     def fixture(tmp_path_factory):
-        with workers.worker(library, tmp_path_factory.mktemp(library), threads=1) as process:
+        with worker(library, tmp_path_factory.mktemp(library), threads=1) as process:
             yield lambda *call: process.submit(*call).result()
 
     return fixture
