@@ -6,12 +6,12 @@ import operator
 import os
 import secrets
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 from mpkernels._errors import DGLError
+from mpkernels._weak import WeakValues
 
 
 class _Cell(array.array):
@@ -23,7 +23,7 @@ class _Cell(array.array):
     state: dict[str, Any]
 
 
-_cells: WeakValueDictionary[int, _Cell] = WeakValueDictionary()
+_cells = WeakValues[_Cell]()
 
 
 def _start_numbering() -> None:
@@ -71,7 +71,7 @@ class Handled:
     def _new_handle(self, serial: int) -> Tensor:
         cell = _Cell("q", (serial,))
         cell.kind, cell.state = type(self), self.__dict__
-        _cells[serial or cell.buffer_info()[0]] = cell
+        _cells.put(serial or cell.buffer_info()[0], cell)
         with torch.inference_mode(False):
             return torch.frombuffer(cell, dtype=torch.int64)
 

@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from mpkernels._graphs.graph import Graph, checked_idtype
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.storage import Kind, Relation, Table
 from mpkernels._limits import check_count
+from mpkernels._weak import WeakValues
 
 FORMAT = 1
 State = dict[str, Any]
@@ -60,7 +60,7 @@ class _ByValue:
         return pickle.loads, (pickle.dumps(self._tensor),)
 
 
-_wrapped: WeakValueDictionary[int, _ByValue] = WeakValueDictionary()
+_wrapped = WeakValues[_ByValue]()
 
 
 def reduce_for_process(g: Graph) -> tuple[Any, ...]:
@@ -73,7 +73,7 @@ def reduce_for_process(g: Graph) -> tuple[Any, ...]:
     def small_by_value(values: dict[str, Any]) -> dict[str, Any]:
         # One wrapper for each tensor, so that one which many graphs hold is sent once.
         return {
-            name: _wrapped.setdefault(id(x), _ByValue(x)) if _is_copied(x) else x
+            name: (_wrapped.get(id(x)) or _wrapped.put(id(x), _ByValue(x))) if _is_copied(x) else x
             for name, x in values.items()
         }
 

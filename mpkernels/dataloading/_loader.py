@@ -23,6 +23,7 @@ from mpkernels._random import next_key, stream
 from mpkernels._structure.extraction import by_type
 from mpkernels._tensors import check_values
 from mpkernels._torch import count_edits, restart_workers
+from mpkernels._weak import WeakValues
 from mpkernels.dataloading._batch_sampler import (
     IndexSampler,
     KeyedBatchSampler,
@@ -180,9 +181,9 @@ class _Minibatches(torch.utils.data.Dataset[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if not self._token or self._token in _by_token:  # Only a copy in another process keeps it.
-            self._token = secrets.randbits(64)
-        _by_token[self._token] = self
+        if not self._token or _by_token.get(self._token) is not None:
+            self._token = secrets.randbits(64)  # Only a copy in another process keeps it.
+        _by_token.put(self._token, self)
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -201,7 +202,7 @@ class _Minibatches(torch.utils.data.Dataset[Any]):
         return shared if self.is_received else _OpenedOnArrival(shared, self._token)
 
 
-_by_token: weakref.WeakValueDictionary[int, _Minibatches] = weakref.WeakValueDictionary()
+_by_token = WeakValues[_Minibatches]()
 
 
 @dataclass
@@ -214,7 +215,9 @@ class _OpenedOnArrival:
 
 
 def _open(shared: SharedBatch, token: int) -> Any:
-    return shared.open(_by_token[token]._graph)
+    minibatches = _by_token.get(token)
+    assert minibatches is not None  # The loader that receives it holds them.
+    return shared.open(minibatches._graph)
 
 
 def _structure(g: DGLGraph) -> list[object]:

@@ -1,0 +1,22 @@
+"""Weak references whose ends run no Python code, where a signal's exception would be dropped."""
+
+import weakref
+from functools import partial
+from typing import Generic, TypeVar
+
+_Value = TypeVar("_Value")
+
+
+class WeakValues(Generic[_Value]):
+    """A ``WeakValueDictionary`` whose callback is a builtin."""
+
+    def __init__(self) -> None:
+        self._references: dict[int, weakref.ref[_Value]] = {}
+
+    def get(self, key: int) -> _Value | None:
+        reference = self._references.get(key)
+        return None if reference is None else reference()
+
+    def put(self, key: int, value: _Value) -> _Value:
+        self._references[key] = weakref.ref(value, partial(self._references.pop, key))
+        return value
