@@ -37,13 +37,17 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
+  csrc/bindings/pages.cpp
   csrc/bindings/sampling.cpp
-  csrc/bindings/walks.cpp
+  csrc/bindings/structure.cpp
   csrc/cpu/argmax_scatter.cpp
   csrc/cpu/attention.cpp
   csrc/cpu/contraction.cpp
   csrc/cpu/instruction_sets.cpp
+  csrc/cpu/interrupts.cpp
   csrc/cpu/layout.cpp
+  csrc/cpu/packed_csr.cpp
+  csrc/cpu/page_pool.cpp
   csrc/cpu/renumbering.cpp
   csrc/cpu/row_order.cpp
   csrc/cpu/sampling.cpp

@@ -1,37 +1,75 @@
+// Sampling neighbours, renumbering nodes, and random walks.
+
 #include "cpu/sampling.h"
 
-#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
 
-#include "bindings/addresses.h"
+#include "bindings/tensors.h"
+#include "cpu/walks.h"
 
 namespace mpk {
 namespace {
 
-using SpanTuple = std::tuple<Address, size_t>;
 using FanoutTuple = std::tuple<int64_t, bool>;
-using WeightsTuple = std::tuple<Address, int64_t, DType, bool>;
-using SampleTuple = std::tuple<Address, Address, Address, Address>;
+using WeightsTuple = std::tuple<Tensor, int64_t, DType, bool>;
+using SampleTuple = std::tuple<Tensor, Tensor, Tensor, Tensor>;
+using RelationTuple = std::tuple<CsrTuple, int64_t, WeightsTuple>;
+using BiasTuple = std::tuple<std::tuple<double, double, double>, Tensor, Tensor>;
 
-template <class T>
-std::span<const T> span_of(const SpanTuple& span) {
-  const auto [data, size] = span;
-  return {pointer<T>(data), size};
-}
-
-Fanout unpack(const FanoutTuple& fanout) {
+Fanout unpack_fanout(const FanoutTuple& fanout) {
   const auto [number, replace] = fanout;
   return {number, replace};
 }
 
-EdgeWeights unpack(const WeightsTuple& weights) {
-  const auto [data, stride, dtype, are_bytes] = weights;
+EdgeWeights unpack_weights(const WeightsTuple& weights) {
+  const auto& [data, stride, dtype, are_bytes] = weights;
   return {pointer<void>(data), stride, dtype, are_bytes};
 }
 
-Sample unpack(const SampleTuple& sample) {
-  const auto [offsets, rows, neighbours, edge_ids] = sample;
+Sample unpack_sample(const SampleTuple& sample) {
+  const auto& [offsets, rows, neighbours, edge_ids] = sample;
   return {pointer<int64_t>(offsets), pointer<int32_t>(rows), pointer<int32_t>(neighbours),
           pointer<int32_t>(edge_ids)};
+}
+
+int32_t run_sampling(CsrTuple csr, Tensor seeds, FanoutTuple fanout, Rule rule,
+                     WeightsTuple weights, const OptionalTensor& excluded, uint64_t key,
+                     SampleTuple sample, std::optional<Renumbering*> renumbering, int threads) {
+  const auto [offsets, neighbours, edge_ids] = unpack(csr);
+  const SampleRequest request = {offsets,
+                                 neighbours,
+                                 edge_ids,
+                                 span_of<int32_t>(seeds),
+                                 unpack_fanout(fanout),
+                                 rule,
+                                 unpack_weights(weights),
+                                 span_of<int64_t>(excluded),
+                                 key};
+  return without_gil(sample_edges, request, unpack_sample(sample), renumbering.value_or(nullptr),
+                     threads);
+}
+
+std::optional<BadWeights> run_walks(const std::vector<RelationTuple>& relations,
+                                    std::vector<int> metapath, std::vector<double> stops,
+                                    std::optional<BiasTuple> bias, Tensor starts, int64_t count,
+                                    int64_t length, uint64_t key, Tensor nodes,
+                                    const OptionalTensor& edges, bool is_int64, int threads) {
+  Walks walks{
+      {}, std::move(metapath), std::move(stops), {}, pointer<int32_t>(starts), count, length, key};
+  for (const auto& [csr, num_nodes, weights] : relations) {
+    const auto [offsets, neighbours, edge_ids] = unpack(csr);
+    walks.relations.push_back({offsets, neighbours, edge_ids, num_nodes, unpack_weights(weights)});
+  }
+  if (bias) {
+    const auto& [factors, offsets, predecessors] = *bias;
+    const auto [back, near, far] = factors;
+    walks.bias = {back, near, far, pointer<int64_t>(offsets), pointer<int32_t>(predecessors)};
+  }
+  const auto run = [&]<class Id>(Id) {
+    return without_gil(random_walks<Id>, walks, pointer<Id>(nodes), pointer<Id>(edges), threads);
+  };
+  return is_int64 ? run(int64_t{}) : run(int32_t{});
 }
 
 }  // namespace
@@ -43,50 +81,38 @@ void bind_sampling(nb::module_& module) {
       .value("smallest", Rule::smallest);
 
   nb::class_<Renumbering>(module, "Renumbering")
-      .def("__init__",
-           [](Renumbering* self, int64_t num_nodes, int64_t capacity, Address old_ids) {
-             new (self) Renumbering(num_nodes, capacity, pointer<int32_t>(old_ids));
+      .def(
+          "__init__",
+          [](Renumbering* self, int64_t num_nodes, int64_t capacity, Tensor old_ids) {
+            new (self) Renumbering(num_nodes, capacity, pointer<int32_t>(old_ids));
+          },
+          nb::keep_alive<1, 4>())
+      .def("append",
+           [](Renumbering* self, const OptionalTensor& nodes) {
+             const auto ids = span_of<int32_t>(nodes);
+             return without_gil(&Renumbering::append, self, ids.data(), ids.size());
            })
-      .def(
-          "append",
-          [](Renumbering& self, Address nodes, int64_t count) {
-            return self.append(pointer<int32_t>(nodes), count);
-          },
-          WithoutGil())
-      .def(
-          "number",
-          [](Renumbering& self, Address nodes, int64_t count, Address new_ids) {
-            self.number(pointer<int32_t>(nodes), count, pointer<int32_t>(new_ids));
-          },
-          WithoutGil())
+      .def("number",
+           [](Renumbering* self, Tensor nodes, Tensor new_ids) {
+             const auto ids = span_of<int32_t>(nodes);
+             without_gil(&Renumbering::number, self, ids.data(), ids.size(),
+                         pointer<int32_t>(new_ids));
+           })
       .def_prop_ro("size", &Renumbering::size);
 
-  module.def(
-      "reserve_sample",
-      [](Address offsets, SpanTuple seeds, FanoutTuple fanout, Address reserved) {
-        reserve_sample(pointer<int64_t>(offsets), span_of<int32_t>(seeds), unpack(fanout),
-                       pointer<int64_t>(reserved));
-      },
-      WithoutGil());
+  module.def("reserve_sample",
+             [](Tensor offsets, Tensor seeds, FanoutTuple fanout, Tensor reserved) {
+               without_gil(reserve_sample, pointer<int64_t>(offsets), span_of<int32_t>(seeds),
+                           unpack_fanout(fanout), pointer<int64_t>(reserved));
+             });
+  module.def("sample_edges", run_sampling);
 
-  module.def(
-      "sample_edges",
-      [](CsrTuple csr, SpanTuple seeds, FanoutTuple fanout, Rule rule, WeightsTuple weights,
-         SpanTuple excluded, uint64_t key, SampleTuple sample,
-         std::optional<Renumbering*> renumbering, int threads) {
-        const auto [offsets, neighbours, edge_ids] = csr;
-        const SampleRequest request = {pointer<int64_t>(offsets),
-                                       pointer<int32_t>(neighbours),
-                                       pointer<int32_t>(edge_ids),
-                                       span_of<int32_t>(seeds),
-                                       unpack(fanout),
-                                       rule,
-                                       unpack(weights),
-                                       span_of<int64_t>(excluded),
-                                       key};
-        return sample_edges(request, unpack(sample), renumbering.value_or(nullptr), threads);
-      },
-      WithoutGil());
+  module.def("random_walks", run_walks);
+  module.def("most_visited", [](Tensor visits, int64_t num_rows, int64_t width, int64_t most,
+                                Tensor nodes, Tensor counts, int threads) {
+    without_gil(most_visited, pointer<int32_t>(visits), num_rows, width, most,
+                pointer<int32_t>(nodes), pointer<int32_t>(counts), threads);
+  });
 }
 
 }  // namespace mpk

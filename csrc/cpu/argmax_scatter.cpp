@@ -148,7 +148,12 @@ void ArgmaxScatterPlan::run(const EdgeOrder& order, const Operand& a, const Oper
       part.first_row = order.num_rows * i / parts;
       part.end_row = order.num_rows * (i + 1) / parts;
     }
-    kernel_(part);
+    const int64_t end_row = part.end_row, rows_at_once = 1 + (1 << 20) / std::ssize(terms_);
+    for (; part.first_row < end_row; part.first_row = part.end_row) {
+      part.end_row = std::min(part.first_row + rows_at_once, end_row);
+      kernel_(part);
+      check_interrupt();
+    }
   });
 }
 

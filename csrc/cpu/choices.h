@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/interrupts.h"
 #include "cpu/random_stream.h"
 
 namespace mpk {
@@ -62,9 +63,10 @@ class Chooser {
     }
     // An edge that comes up twice is drawn again. Once half of the weight is gone, so that most
     // draws would be, the rest is added up afresh.
-    for (int64_t i = 0; i < count;) {
+    InterruptPoll poll;
+    for (int64_t i = 0; i < count; poll.after(weights.size())) {
       const double scale = add_up(weights), total = sums_.back();
-      for (double gone = 0; i < count && 2 * gone < total;) {
+      for (double gone = 0; i < count && 2 * gone < total; poll.after(1)) {
         const int64_t place = first_above(random.unit() * total);
         if (weights[place] == 0) continue;
         places[i++] = place;

@@ -200,7 +200,9 @@ void ContractionPlan::run_task(const Call& call, const Task& task) const {
   }
   if (op_ == kOperatorNumber<Copy>) pass.b.far = false;  // It is never read.
 
+  InterruptPoll poll;
   for (const auto& [tile, kernel, reduce, _] : tiles_) {
+    poll.after(pass.num_edges * pass.num_shifts);
     pass.tile = tile;
     pass.later_operand =
         row_prefetch(a.row_stride ? a : b, size.stored, a.row_stride ? tile.a : tile.b);

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "cpu/interrupts.h"
+
 namespace mpk {
 
 Renumbering::Renumbering(int64_t num_nodes, int64_t capacity, int32_t* old_ids)
@@ -26,7 +28,8 @@ inline int32_t& Renumbering::id_of(int32_t node) {
 
 int32_t Renumbering::append(const int32_t* nodes, int64_t count) {
   int32_t repeated = kNone;
-  for (int64_t i = 0; i < count; ++i) {
+  InterruptPoll poll;
+  for (int64_t i = 0; i < count; ++i, poll.after(1)) {
     if (int32_t& id = id_of(nodes[i]); id == kNone) {
       id = size_;
     } else {
@@ -40,7 +43,8 @@ int32_t Renumbering::append(const int32_t* nodes, int64_t count) {
 void Renumbering::number(const int32_t* nodes, int64_t count, int32_t* new_ids) {
   constexpr int64_t kAhead = 24;
   int32_t size = size_;
-  for (int64_t i = 0; i < count; ++i) {
+  InterruptPoll poll;
+  for (int64_t i = 0; i < count; ++i, poll.after(1)) {
     if (i + kAhead < count) {
       const int32_t later = nodes[i + kAhead];
       slots_.empty() ? __builtin_prefetch(&by_node_[later], 1)

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
-#include <new>
 
 #include "core/formats.h"
 #include "cpu/schedule.h"
@@ -34,11 +33,13 @@ class RowSampler {
     int32_t* const places = sample.edge_ids;  // A relation's edges number below 2^31.
     int64_t end = shard.begin;
     bad_edge_ = kNoEdge;
+    InterruptPoll poll;
     for (int64_t row = shard.first_row; row < shard.end_row; ++row) {
       if (row + kSeedsAhead < std::ssize(request_.seeds)) {
         __builtin_prefetch(offsets + request_.seeds[row + kSeedsAhead]);
       }
       const int32_t seed = request_.seeds[row], start = offsets[seed];
+      const int64_t begin = end;
       for (const int64_t stop = end + choose(row, places + end); end < stop; ++end) {
         const int32_t place = places[end] += start;
         __builtin_prefetch(neighbours + place, 0, 2);
@@ -46,6 +47,7 @@ class RowSampler {
         sample.rows[end] = counts_rows ? row : seed;
       }
       sample.offsets[row + 1] = end;
+      poll.after(offsets[seed + 1] - start + end - begin);
     }
     for (int64_t i = shard.begin; i < end; ++i) {
       sample.neighbours[i] = neighbours[places[i]];
@@ -155,7 +157,9 @@ void join(const Shard& shard, const Sample& sample, Renumbering* renumbering) {
 void reserve_sample(const int64_t* offsets, std::span<const int32_t> seeds, Fanout fanout,
                     int64_t* reserved) {
   int64_t total = *reserved++ = 0;
+  InterruptPoll poll;
   for (const int32_t seed : seeds) {
+    poll.after(1);
     *reserved++ = total += fanout.out_of(offsets[seed + 1] - offsets[seed]);
   }
 }
@@ -176,23 +180,19 @@ int32_t sample_edges(const SampleRequest& request, const Sample& sample, Renumbe
   size_t joined = 0;
   const auto join_drawn = [&] {
     for (; joined < shards.size() && shards[joined].drawn; ++joined) {
+      check_interrupt();
       join(shards[joined], sample, renumbering);
     }
   };
-  std::atomic<bool> out_of_memory = false;
-  on_team(threads_for(2 * sample.offsets[num_rows], threads), [&] {
-    try {
-      RowSampler sampler(request);
-      for (size_t i; (i = next++) < shards.size();) {
-        sampler.draw(shards[i], sample, renumbering != nullptr);
-        shards[i].drawn = true;
-        if (thread_number() == 0) join_drawn();
-      }
-    } catch (const std::bad_alloc&) {  // Scratch grows with a hub.
-      out_of_memory = true;
+  on_interruptible_team(threads_for(2 * sample.offsets[num_rows], threads), [&] {
+    RowSampler sampler(request);
+    for (size_t i; (i = next++) < shards.size();) {
+      check_interrupt();
+      sampler.draw(shards[i], sample, renumbering != nullptr);
+      shards[i].drawn = true;
+      if (thread_number() == 0) join_drawn();
     }
   });
-  if (out_of_memory) throw std::bad_alloc();
   join_drawn();
 
   const auto bad = std::ranges::find_if(shards, [](auto& c) { return c.bad_edge != kNoEdge; });

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/interrupts.h"
 #include "cpu/task.h"
 #include "cpu/team.h"
 
@@ -29,19 +30,25 @@ inline int threads_for(int64_t work, int threads) {
   return static_cast<int>(std::clamp<int64_t>(work / 8192, 1, threads));
 }
 
-// Calls body(i) for each i below count. The body must not throw.
+// Calls body(i) for each i below count, and checks for an interrupt between the calls.
 template <class Body>
 void parallel_for(int64_t count, int threads, Body body) {
   if (threads == 1 || count == 1) {
-    for (int64_t i = 0; i < count; ++i) body(i);
+    for (int64_t i = 0; i < count; ++i) {
+      if (i > 0) check_interrupt();
+      body(i);
+    }
     return;
   }
   // Long stretches keep two threads from faulting in the same huge page of output.
   const int64_t stretch = std::max<int64_t>(1, count / (8 * threads));
   std::atomic<int64_t> next = 0;
-  on_team(threads, [&] {
+  on_interruptible_team(threads, [&] {
     for (int64_t first; (first = next.fetch_add(stretch)) < count;) {
-      for (int64_t i = first; i < std::min(first + stretch, count); ++i) body(i);
+      for (int64_t i = first; i < std::min(first + stretch, count); ++i) {
+        check_interrupt();
+        body(i);
+      }
     }
   });
 }

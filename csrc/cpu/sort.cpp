@@ -19,10 +19,13 @@ template <class Put>
 void counting_sort(const int32_t* rows, int64_t num_edges, int64_t num_rows, int64_t first,
                    int64_t* offsets, Put put) {
   std::fill_n(offsets, num_rows, 0);
-  for (int64_t edge = 0; edge < num_edges; ++edge) ++offsets[rows[edge]];
+  interruptible_for(num_edges, [=](int64_t edge) { ++offsets[rows[edge]]; });
   std::inclusive_scan(offsets, offsets + num_rows, offsets, std::plus{}, first);
   // Filling each row from its end leaves its offset at its start.
-  for (int64_t edge = num_edges - 1; edge >= 0; --edge) put(edge, --offsets[rows[edge]]);
+  interruptible_for(num_edges, [=](int64_t i) {
+    const int64_t edge = num_edges - 1 - i;
+    put(edge, --offsets[rows[edge]]);
+  });
 }
 
 // Distributes the edges into buckets of 2^shift rows, in order, with each one's row within its
@@ -34,10 +37,9 @@ std::vector<int64_t> distribute(const int32_t* rows, const int32_t* neighbours, 
   const auto for_each_edge = [&](auto visit) {
     parallel_for(threads, threads, [=, &places](int64_t part) {
       int64_t* const own = places.data() + part * buckets;
-      for (int64_t edge = num_edges * part / threads, end = num_edges * (part + 1) / threads;
-           edge < end; ++edge) {
-        visit(edge, own[rows[edge] >> shift]++);
-      }
+      const int64_t first = num_edges * part / threads, end = num_edges * (part + 1) / threads;
+      interruptible_for(end - first,
+                        [=](int64_t i) { visit(first + i, own[rows[first + i] >> shift]++); });
     });
   };
   for_each_edge([](int64_t, int64_t) {});

@@ -1,5 +1,7 @@
 #include "cpu/traversal.h"
 
+#include "cpu/interrupts.h"
+
 namespace mpk {
 
 std::vector<Visit> breadth_first(const Search& search, int32_t* waits) {
@@ -7,10 +9,12 @@ std::vector<Visit> breadth_first(const Search& search, int32_t* waits) {
   for (int64_t i = 0; i < search.num_sources; ++i) {
     visits.push_back({0, search.sources[i], -1, Label::forward});
   }
+  InterruptPoll poll;
   // The visits so far are also the queue.
-  for (std::size_t head = 0; head < visits.size(); ++head) {
+  for (std::size_t head = 0; head < visits.size(); ++head, poll.after(1)) {
     const Visit from = visits[head];
     for (int64_t i = search.offsets[from.node]; i < search.offsets[from.node + 1]; ++i) {
+      poll.after(1);
       const int32_t node = search.neighbours[i];
       if (waits[node] > 0 && --waits[node] == 0) {
         visits.push_back({from.step + 1, node, search.edge_ids[i], Label::forward});
@@ -30,6 +34,7 @@ std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool wit
   std::vector<Untried> path;
   // Marking a node with the search that saw it saves clearing the marks between searches.
   std::vector<int64_t> seen_by(search.num_nodes, -1);
+  InterruptPoll poll;
 
   for (int64_t source = 0; source < search.num_sources && std::ssize(visits) <= max_visits;
        ++source) {
@@ -43,6 +48,7 @@ std::vector<Visit> depth_first(const Search& search, bool with_reverse, bool wit
     };
     enter(search.sources[source]);
     while (!path.empty()) {
+      poll.after(1);
       if (path.back().next == path.back().end) {
         path.pop_back();
         if (with_reverse && !path.empty()) record(path.back().next - 1, Label::reverse);

@@ -121,11 +121,13 @@ struct Step {
 struct BiasedStep {
   const Step& plain;
   const Bias& bias;
+  InterruptPoll& poll;
 
   Walkers draw(Walkers walkers) const {
     walkers = plain.draw(walkers);
     Walkers undecided = rejecting(walkers);
     for (int64_t tries = 1; !undecided.empty(); ++tries) {
+      poll.after(undecided.size());
       // An extreme bias could reject for ever. Give up once that has cost more than a scan.
       undecided = keep(undecided, [&](Walker& walker) {
         const bool gives_up = tries > 8 + plain.degree(walker.node);
@@ -171,7 +173,7 @@ struct BiasedStep {
     const double* cdf = plain.cdfs ? plain.cdfs->find(walker.node) : nullptr;
     const int64_t degree = plain.degree(walker.node);
     double total = 0;
-    for (int64_t k = 0; k < degree; ++k) {
+    for (int64_t k = 0; k < degree; ++k, poll.after(1)) {
       double weight = cdf ? (k + 1 < degree ? cdf[k + 1] : 1) - cdf[k] : 1;
       weight *= row[k] == walker.previous                                ? bias.back
                 : std::ranges::binary_search(near_nodes(walker), row[k]) ? bias.near
@@ -200,13 +202,15 @@ void walk_group(const Walks& walks, const CdfTables& tables, int64_t first, Id* 
   }
 
   Walkers walkers(group, count);
+  InterruptPoll poll;
   for (int64_t step = 0; step < length && !walkers.empty(); ++step) {
+    poll.after(walkers.size());
     if (const double stop = walks.stops[step % walks.stops.size()]; stop > 0) {
       walkers = keep(walkers, [&](Walker& walker) { return walker.random.unit() >= stop; });
     }
     const Step now = step_at(step), next = step_at(std::min(step + 1, length - 1));
     const bool biased = walks.bias && step > 0;
-    walkers = biased ? BiasedStep{now, *walks.bias}.draw(walkers) : now.draw(walkers);
+    walkers = biased ? BiasedStep{now, *walks.bias, poll}.draw(walkers) : now.draw(walkers);
     for (Walker& walker : walkers) {
       walker.previous = std::exchange(walker.node, now.relation.neighbours[walker.edge]);
       next.prefetch(walker.node);
@@ -251,6 +255,7 @@ void most_visited(const int32_t* visits, int64_t num_rows, int64_t width, int64_
   std::vector<uint64_t> tables(parts * size);
   parallel_for(parts, parts, [&](int64_t part) {
     const std::span table(tables.data() + part * size, size);
+    InterruptPoll poll;
     for (int64_t row = num_rows * part / parts; row < num_rows * (part + 1) / parts; ++row) {
       for (const int32_t node : std::span(visits + row * width, width)) {
         if (node < 0) continue;
@@ -272,6 +277,7 @@ void most_visited(const int32_t* visits, int64_t num_rows, int64_t width, int64_
         counts[row * most + k] = static_cast<int32_t>(ranked[k] >> 32);
       }
       std::ranges::fill(ranked, 0);
+      poll.after(width);
     }
   });
 }

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import torch
+from _mpkernels import PackedCsr
 from torch import Tensor
 
 from mpkernels._adjacency.handle import Handled, behind
@@ -66,11 +67,12 @@ class Adjacency(Handled):
         self.num_src, self.num_dst, self.num_edges = counts
         self.device = device
         self.csrs: dict[End, Csr] = {}
+        self.packed_csrs: dict[End, PackedCsr] = {}
         self._orders: dict[End | None, EdgeOrder] = {}
         self._cache: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the caches, some of which hold addresses."""
+        """Without the caches."""
         return Adjacency, (self.src, self.dst, self.num_src, self.num_dst)
 
     def __setstate__(self, state: Any) -> None:
@@ -96,6 +98,12 @@ class Adjacency(Handled):
     def _build_csr(self, end: End) -> Csr:
         rows, neighbours = (self.src, self.dst) if end == "u" else (self.dst, self.src)
         return backend_for(self.device).sort_edges(rows, neighbours, self.count(end))
+
+    def pack_csr(self, end: End) -> PackedCsr:
+        """The CSR in the form that only a batch on the CPU reads, which costs less to make."""
+        ids = (self.src, self.dst) if end == "u" else (self.dst, self.src)
+        packed = PackedCsr(*ids, self.num_edges, self.count(end), self.count(OTHER_END[end]))
+        return self.packed_csrs.setdefault(end, packed)
 
     def cached(self, build: Callable[..., _Cached], *args: Hashable) -> _Cached:
         """``build(self, *args)``, kept. Only the first call waits for a GPU.
@@ -184,7 +192,7 @@ def _count_gathers(adjacency: Adjacency, end: End) -> Iterator[int]:
 def _reordered(adjacency: Adjacency, end: End) -> EdgeOrder | None:
     if adjacency.num_edges <= adjacency.num_src + adjacency.num_dst:  # too few to share much
         return None
-    with suppress(DGLError, MemoryError, RuntimeError):  # Without the memory, the CSR serves.
+    with suppress(MemoryError):  # Without the memory, the CSR serves.
         if found := reorder_rows(adjacency.csr(end), adjacency.count(OTHER_END[end])):
             return EdgeOrder(end, *found)
     return None

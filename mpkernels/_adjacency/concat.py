@@ -8,14 +8,14 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, Deferred
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.segments import Segments
-from mpkernels._backends import backend_for
+from mpkernels._backends import backend_for, cpu
 from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count
 
-_EDGES_WORTH_A_SORT = 4096
-"""Parts with fewer edges, on average, are sorted together: a call costs more than their sort."""
+_EDGES_WORTH_TENSORS = 4096
+"""Parts with fewer edges, on average, keep packed CSRs, or on a GPU are sorted together."""
 
 
 def concat_offsets(offsets: Sequence[Tensor], rows: list[int], entries: list[int]) -> Tensor:
@@ -54,9 +54,12 @@ class Concatenation(Deferred):
         return self._concat_ids(ids, self._nodes[end])
 
     def _build_csr(self, end: End) -> Csr:
-        are_small = self.num_edges < _EDGES_WORTH_A_SORT * len(self._parts)
+        are_small = self.num_edges < _EDGES_WORTH_TENSORS * len(self._parts)
         if are_small and not all(end in part.csrs for part in self._parts):
-            return super()._build_csr(end)
+            if backend_for(self.device) is not cpu:
+                return super()._build_csr(end)
+            packed = [part.packed_csrs.get(end) or part.pack_csr(end) for part in self._parts]
+            return cpu.structure.concat_packed(packed, self.count(end), self.num_edges)
         offsets, neighbours, edge_ids = zip(*[part.csr(end) for part in self._parts], strict=True)
         return Csr(
             concat_offsets(offsets, self._nodes[end].lengths, self._edges.lengths),

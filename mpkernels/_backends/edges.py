@@ -3,17 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from _mpkernels import Held
 from torch import Tensor
 
 from mpkernels._backends.contraction import End, Side
 
-Address = tuple[int, int, int, int, int]
-"""How a kernel finds a tensor's rows: see ``Operand`` in csrc/cpu/operand.h.
-
-The tensor's address, the address of an index or 0, the strides by edge and by row, and its bytes.
-"""
-
-NOWHERE: Address = (0, 0, 0, 0, 0)
+Operand = tuple[Tensor | None, Held | None, int, int, int]
+"""A tensor, an index, the strides by edge and by row, and its bytes: see csrc/cpu/operand.h."""
 
 
 class Csr(NamedTuple):
@@ -31,26 +27,31 @@ class EdgeOrder:
     ``nodes`` gives each row's node, where the rows have been reordered.
     """
 
-    __slots__ = ("_kept_alive", "end", "indices", "rows")
+    __slots__ = ("end", "indices", "rows")
+
+    indices: dict[str, Held | None]
+    rows: tuple[Held | None, int, int, Held | None]
 
     def __init__(
         self, end: End | None, ids: tuple[Tensor, ...], nodes: Tensor | None = None
     ) -> None:
-        self.end, self._kept_alive = end, (ids, nodes)
+        self.end = end
         if end is None:
             src, dst = ids
-            self.rows = 0, 0, src.shape[0], 0
-            self.indices = {"u": src.data_ptr(), "v": dst.data_ptr(), "e": 0}
+            self.rows = None, 0, src.shape[0], None
+            self.indices = {"u": Held(src), "v": Held(dst), "e": None}
         else:
             offsets, neighbours, edge_ids = ids
-            row_nodes, other = 0 if nodes is None else nodes.data_ptr(), neighbours.data_ptr()
-            self.rows = offsets.data_ptr(), offsets.numel() - 1, edge_ids.numel(), row_nodes
-            self.indices = {"u": other, "v": other, "e": edge_ids.data_ptr()}
+            row_nodes, other = None if nodes is None else Held(nodes), Held(neighbours)
+            self.rows = Held(offsets), offsets.numel() - 1, edge_ids.numel(), row_nodes
+            self.indices = {"u": other, "v": other, "e": Held(edge_ids)}
 
-    def address(self, side: str, tensor: Tensor) -> Address:
+    def operand(self, side: str, tensor: Tensor | None) -> Operand:
+        if tensor is None:
+            return None, None, 0, 0, 0
         if side == self.end:
-            return tensor.data_ptr(), self.indices[side], 0, tensor.stride()[0], tensor.nbytes
-        return tensor.data_ptr(), self.indices[side], tensor.stride()[0], 0, tensor.nbytes
+            return tensor, self.indices[side], 0, tensor.stride()[0], tensor.nbytes
+        return tensor, self.indices[side], tensor.stride()[0], 0, tensor.nbytes
 
 
 class Topology(Protocol):

@@ -26,21 +26,18 @@ def batch(graphs: Iterable[DGLGraph], ndata: FieldNames = ALL, edata: FieldNames
     ``ndata`` and ``edata`` list the fields to keep: all by default, none for ``None``. A batch
     among ``graphs`` adds each of its members.
     """
-    members = _checked_members(graphs)
+    members = _listed(graphs)
+    tables, parts = _checked_parts(members)
+    if len(tables) + len(parts) > 2 * len(members):  # Some graph has several types.
+        tables, parts = _checked_parts(_aligned(members))
     first = members[0]
-    all_nodes, all_relations = [g._nodes for g in members], [g._relations for g in members]
-    if max(map(len, all_nodes + all_relations)) > 1:
-        members = _aligned(members)
-        all_nodes, all_relations = [g._nodes for g in members], [g._relations for g in members]
-    nodes = [
-        _concat_tables([tables[place] for tables in all_nodes], ndata)
-        for place in range(len(first._nodes))
-    ]
+    ntypes, etypes = len(first._nodes), len(first._relations)
+    nodes = [_concat_tables(tables[place::ntypes], ndata) for place in range(ntypes)]
     relations = []
     for place, model in enumerate(first._relations):
-        parts = [each[place] for each in all_relations]
-        edges = _concat_tables([part.edges for part in parts], edata)
-        adjacency = concat.Concatenation([part.adjacency for part in parts])
+        own = parts[place::etypes]
+        edges = _concat_tables([part.edges for part in own], edata)
+        adjacency = concat.Concatenation([part.adjacency for part in own])
         relations.append(Relation(adjacency, edges, model.src, model.dst))
     return DGLGraph._assemble(nodes, relations, first.idtype)
 
@@ -92,23 +89,32 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
     return DGLGraph._assemble([*map(member_rows, g._nodes)], relations, g.idtype)
 
 
-def _checked_members(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
+def _listed(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
     if isinstance(graphs, DGLGraph):
         raise DGLError("batch takes a list of graphs, but got a DGLGraph")
     members = list(as_iterator(graphs, "batch takes a list of graphs"))
     if not members:
         raise DGLError("batch needs at least one graph")
+    return members
+
+
+def _checked_parts(members: list[DGLGraph]) -> tuple[list[Table], list[Relation]]:
+    """The node tables and the relations of each member in turn."""
+    tables: list[Table] = []
+    relations: list[Relation] = []
     for position, g in enumerate(members):
         if not isinstance(g, DGLGraph):
             raise DGLError(f"batch takes graphs, but item {position} is a {type(g).__name__}")
+        tables += g._nodes
+        relations += g._relations
         if position == 0:
             idtype, device = g.idtype, g.device
-        elif g._idtype is not idtype or g._nodes[0].rows.device != device:
+        elif g._idtype is not idtype or tables[-1].rows.device != device:
             raise DGLError(
                 f"graph {position} has {g.idtype} ids on {g.device}, "
                 f"but graph 0 has {idtype} ids on {device}"
             )
-    return members
+    return tables, relations
 
 
 def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:

@@ -2,8 +2,10 @@
 
 import multiprocessing
 import pickle
+import resource
 from functools import partial
 
+import _mpkernels as native
 import pytest
 import torch
 from torch.utils.checkpoint import (
@@ -29,13 +31,13 @@ def copied():
 
 def test_freed_pages_serve_the_next_result_until_the_cache_is_emptied(copied):
     address = copied(1.0).data_ptr()
-    assert len(memory._idle) == 1
+    assert memory._pool.idle_bytes == 32 << 20
     second = copied(2.0)
-    assert (second.data_ptr(), memory._idle) == (address, [])
+    assert (second.data_ptr(), memory._pool.idle_bytes) == (address, 0)
     assert (second == 2).all()
     del second
     mpkernels.empty_cache()
-    assert memory._idle == []
+    assert memory._pool.idle_bytes == 0
 
 
 @pytest.mark.parametrize(
@@ -78,17 +80,31 @@ def test_selective_checkpointing_may_save_a_result(copied):
     assert number.grad == 2 * WIDTH
 
 
-def test_nothing_is_kept_where_addresses_are_limited(copied, monkeypatch):
-    monkeypatch.setattr(memory.resource, "getrlimit", lambda _: (2**40, 2**40))
-    assert (copied(1.0) == 1).all()
-    assert memory._idle == []
+@pytest.mark.parametrize("limit", [resource.RLIMIT_AS, resource.RLIMIT_DATA], ids=["-v", "-d"])
+@pytest.mark.parametrize("first", ["freed", "made"])
+def test_nothing_is_kept_under_a_ulimit(copied, limit, first):
+    older, before = [copied(1.0), copied(1.0)], resource.getrlimit(limit)
+    older.pop()
+    assert memory._pool.idle_bytes
+    resource.setrlimit(limit, (2**60, before[1]))
+    try:
+        if first == "freed":
+            older.pop()
+        else:
+            older.append(copied(1.0))
+        assert memory._pool.idle_bytes == 0
+        assert (copied(2.0) == 2).all()
+        older.clear()
+        assert memory._pool.idle_bytes == 0
+    finally:
+        resource.setrlimit(limit, before)
 
 
 def test_idle_pages_are_bounded(copied, monkeypatch):
-    monkeypatch.setattr(memory, "_MOST_IDLE_BYTES", 64 << 20)
+    monkeypatch.setattr(memory, "_pool", native.PagePool(64 << 20))
     results = [copied(1.0) for _ in range(4)]
     del results
-    assert sum(map(len, memory._idle)) == 64 << 20
+    assert memory._pool.idle_bytes == 64 << 20
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

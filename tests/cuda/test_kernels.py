@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mpkernels import ops
-from mpkernels._backends.cuda.launch import CHUNK_EDGES
+from mpkernels._backends.cuda.memory import CHUNK_EDGES
 from tests.cuda.cases import with_degrees
 from tests.ops import cases
 from tests.ops.cases import LAYOUTS, assert_same

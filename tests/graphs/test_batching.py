@@ -1,10 +1,12 @@
+from unittest import mock
+
 import pytest
 import torch
 
 import mpkernels as mp
 from mpkernels import DGLError
 from mpkernels import function as fn
-from mpkernels._backends import backend_for
+from mpkernels._backends import backend_for, cpu
 
 SIZES = (0, 0), (4, 9), (2, 0), (0, 0), (3, 5), (0, 0)
 
@@ -30,9 +32,15 @@ def train_step(g):
     return g.ndata.pop("out"), h.grad
 
 
-def test_small_members_are_sorted_together(members, sorts):
-    train_step(mp.batch(members(*SIZES)))
-    assert sorts == [14, 14]  # one for each direction
+def test_small_members_keep_packed_csrs_or_are_sorted_together(members, sorts, device):
+    graphs, on_cpu = members(*SIZES), backend_for(device) is cpu
+    train_step(mp.batch(graphs))
+    assert sorts == ([] if on_cpu else [14, 14])  # one for each direction
+    packed = [dict(g._adjacency.packed_csrs) for g in graphs]
+    assert all(len(csrs) == 2 * on_cpu for csrs in packed)
+    with mock.patch("mpkernels._adjacency.adjacency.PackedCsr") as pack:
+        train_step(mp.batch(graphs[::-1]))
+    assert not pack.called
 
 
 def test_a_batch_of_sorted_members_sorts_nothing(members, sorts):

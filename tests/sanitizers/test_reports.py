@@ -53,7 +53,7 @@ def test_a_kernel_reads_one_element_past_a_tensor(report_of, instruction_set):
 
 def test_an_index_overflows(report_of):
     offsets, seeds, sums = torch.tensor([0, 1]), torch.zeros(2).int(), torch.zeros(3).long()
-    arguments = offsets.data_ptr(), (seeds.data_ptr(), 2), (2**62, True), sums.data_ptr()
+    arguments = offsets, seeds, (2**62, True), sums
     assert "signed integer overflow" in report_of(lambda: native.reserve_sample(*arguments))
 
 

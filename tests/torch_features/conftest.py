@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 
@@ -12,12 +14,13 @@ def _fresh_compiler():
 
 @pytest.fixture
 def sorts(monkeypatch):
-    """A list that grows by one whenever edges are sorted."""
-    calls, sort_edges = [], cpu.sort_edges
+    """A list that grows by one whenever a CSR is built."""
+    calls = []
 
-    def counted(*args):
+    def counted(sort, *args):
         calls.append(None)
-        return sort_edges(*args)
+        return sort(*args)
 
-    monkeypatch.setattr(cpu, "sort_edges", counted)
+    for owner, name in (cpu, "sort_edges"), (cpu.structure, "concat_packed"):
+        monkeypatch.setattr(owner, name, partial(counted, getattr(owner, name)))
     return calls

@@ -1,6 +1,7 @@
 """Fused attention: one pass over the edges forward, and one in each direction backward."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import _mpkernels as native
@@ -12,7 +13,7 @@ from mpkernels._backends.contraction import computed_type
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
-from mpkernels._backends.edges import NOWHERE, Address, EdgeOrder, Topology
+from mpkernels._backends.edges import EdgeOrder, Operand, Topology
 from mpkernels._tensors import with_dense_rows
 
 
@@ -25,7 +26,7 @@ def attend(
     state = empty((rows, 2, heads), computed_type(dtype))
     order = edges.order("v", _gathered(inputs))
     found = _as_found_by(order, spec, inputs, seed)
-    _plan(spec, dtype).forward(found, order.address("v", out), state.data_ptr(), threads())
+    _plan(spec, dtype).forward(found, order.operand("v", out), state, threads())
     return out, state
 
 
@@ -40,15 +41,9 @@ def attend_backward(
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     (rows, heads, _), dtype = inputs.q.shape, inputs.q.dtype
-    wants_q, wants_k, wants_v, wants_vector, *wants_on_edges = wanted
+    wants_q, wants_k, _, wants_vector, *_ = wanted
     # The vector's gradient comes with those of q and k.
-    needed = (
-        wants_q or wants_vector,
-        wants_k or wants_vector,
-        wants_v,
-        wants_vector,
-        *wants_on_edges,
-    )
+    needed = wants_q or wants_vector, wants_k or wants_vector, *wanted[2:]
     dq, dk, dv, dvector, dbias, dweight = (
         empty(field.shape, dtype) if field is not None and is_needed else None
         for field, is_needed in zip(inputs, needed, strict=True)
@@ -59,26 +54,14 @@ def attend_backward(
     state, statistics = state.contiguous(), empty((rows, 3, heads), state.dtype)
 
     def run(order: EdgeOrder, *gradients: tuple[str, Tensor | None]) -> None:
-        plan.backward(
-            _as_found_by(order, spec, inputs, seed),
-            order.address("v", grad),
-            order.address("v", statistics),
-            *(_optional(order, *gradient) for gradient in gradients),
-            _pointer(vector_sum),
-            threads(),
-        )
+        operands = starmap(order.operand, (("v", grad), ("v", statistics), *gradients))
+        plan.backward(_as_found_by(order, spec, inputs, seed), *operands, vector_sum, threads())
 
     # The vector's gradient is summed over the rows, so its last bits depend on their order.
     gathered = _gathered(inputs) if dvector is None else 0
     order = edges.order("v", gathered)
-    plan.prepare(
-        _as_found_by(order, spec, inputs, seed),
-        order.address("v", out),
-        order.address("v", grad),
-        state.data_ptr(),
-        statistics.data_ptr(),
-        threads(),
-    )
+    results = order.operand("v", out), order.operand("v", grad)
+    plan.prepare(_as_found_by(order, spec, inputs, seed), *results, state, statistics, threads())
     if not (dq is None and dbias is None and dweight is None):
         run(order, ("v", dq), ("u", None), ("e", dbias), ("e", dweight))
     if not (dk is None and dv is None):
@@ -92,7 +75,7 @@ def dropout_scales(
     spec: Attention, seed: Tensor, edges: int, heads: int, dtype: torch.dtype
 ) -> Tensor:
     kept = empty((edges, heads), torch.uint8)
-    native.draw_dropout(int(seed), spec.threshold(), edges, heads, kept.data_ptr(), threads())
+    native.draw_dropout(int(seed), spec.threshold(), edges, heads, kept, threads())
     return kept.to(dtype).mul_(spec.kept_scale())
 
 
@@ -106,19 +89,21 @@ def _plan(spec: Attention, dtype: torch.dtype) -> Any:
 
 
 def _as_found_by(order: EdgeOrder, spec: Attention, inputs: Inputs, seed: Tensor | None) -> Any:
-    def by_head(field: Tensor | None) -> tuple[Address, int]:
-        return _optional(order, "e", field), int(field is not None and field.shape[1] > 1)
+    """The ``Attention`` of attention_call.h."""
 
-    return native.Attention(
+    def by_head(field: Tensor | None) -> tuple[Operand, int]:
+        return order.operand("e", field), int(field is not None and field.shape[1] > 1)
+
+    return (
         order.rows,
         order.indices["e"],
         order.end == "u",
         *inputs.q.shape[1:],
         inputs.v.shape[2],
-        order.address("v", inputs.q),
-        order.address("u", inputs.k),
-        order.address("u", inputs.v),
-        _pointer(inputs.vector),
+        order.operand("v", inputs.q),
+        order.operand("u", inputs.k),
+        order.operand("u", inputs.v),
+        inputs.vector,
         by_head(inputs.bias),
         by_head(inputs.weight),
         spec.scale,
@@ -127,11 +112,3 @@ def _as_found_by(order: EdgeOrder, spec: Attention, inputs: Inputs, seed: Tensor
         0 if seed is None else int(seed),
         spec.threshold(),
     )
-
-
-def _optional(order: EdgeOrder, side: str, field: Tensor | None) -> Address:
-    return NOWHERE if field is None else order.address(side, field)
-
-
-def _pointer(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()

@@ -12,7 +12,7 @@ from mpkernels._backends.contraction import OTHER_END, Contraction, End, Shape, 
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
-from mpkernels._backends.edges import NOWHERE, Kernel, Topology
+from mpkernels._backends.edges import Kernel, Topology
 from mpkernels._limits import check_room
 from mpkernels._tensors import with_dense_rows
 
@@ -38,13 +38,12 @@ def plan(
         out = empty(shape, result_type)
         argmax = empty(shape, torch.int32) if find_argmax else None
         order = edges.order(end, gathered)
-        # What order.address gives, without its calls, which take a tenth of a small launch.
+        # What order.operand gives, without its calls, which take a tenth of a small launch.
         index = order.indices
-        a = b = lhs.data_ptr(), index[lhs_side], lhs_step[0], lhs_step[1], lhs.nbytes
-        if not is_copy:
-            b = rhs.data_ptr(), index[rhs_side], rhs_step[0], rhs_step[1], rhs.nbytes
-        result = out.data_ptr(), index[side], out_step[0], out_step[1], out.nbytes
-        kernel.run(order.rows, a, b, result, 0 if argmax is None else argmax.data_ptr(), threads())
+        a = lhs, index[lhs_side], lhs_step[0], lhs_step[1], lhs.nbytes
+        b = None if is_copy else (rhs, index[rhs_side], rhs_step[0], rhs_step[1], rhs.nbytes)
+        result = out, index[side], out_step[0], out_step[1], out.nbytes
+        kernel.run(order.rows, a, b, result, argmax, threads())
         return out, argmax
 
     return run
@@ -85,7 +84,7 @@ def _shapes(spec: Contraction) -> tuple[Shape, ...]:
 
 @lru_cache(maxsize=256)
 def _scatter_plan(spec: Contraction, dtype: torch.dtype, sums: bool, argmax_row: Shape) -> Any:
-    return native.RoutePlan(DTYPES[dtype], sums, spec.op, _shapes(spec), argmax_row)
+    return native.ArgmaxScatterPlan(DTYPES[dtype], sums, spec.op, _shapes(spec), argmax_row)
 
 
 def scatter_argmax(
@@ -96,15 +95,9 @@ def scatter_argmax(
     dtype = computed_type(lhs.dtype) if sums else lhs.dtype
     out = empty((edges.count(side), *spec.out.shape), dtype).zero_()
     make = _scatter_plan if spec.is_worth_caching else _scatter_plan.__wrapped__
-    make(spec, lhs.dtype, sums, argmax.shape[1:]).run(
-        order.rows,
-        order.address(spec.lhs.side, lhs),
-        order.address(spec.rhs.side, rhs),
-        order.address(side, out),
-        argmax.data_ptr(),
-        side == "u",
-        threads(),
-    )
+    kernel = make(spec, lhs.dtype, sums, argmax.shape[1:])
+    operands = map(order.operand, (spec.lhs.side, spec.rhs.side, side), (lhs, rhs, out))
+    kernel.run(order.rows, *operands, argmax, side == "u", threads())
     return out if dtype is lhs.dtype else empty(out.shape, lhs.dtype).copy_(out)
 
 
@@ -113,14 +106,6 @@ def softmax(edges: Topology, values: Tensor, gradient: Tensor | None) -> Tensor:
     if gradient is not None:
         gradient = with_dense_rows(gradient, keep_broadcast=False)
     out, order = empty(values.shape, values.dtype), edges.order("v")
-    native.softmax(
-        runtime.isa,
-        DTYPES[values.dtype],
-        order.rows,
-        math.prod(values.shape[1:]),
-        order.address("e", values),
-        NOWHERE if gradient is None else order.address("e", gradient),
-        order.address("e", out),
-        threads(),
-    )
+    width, operands = math.prod(out.shape[1:]), map(order.operand, "eee", (values, gradient, out))
+    native.softmax(runtime.isa, DTYPES[out.dtype], order.rows, width, *operands, threads())
     return out

@@ -23,8 +23,7 @@ class Visits(NamedTuple):
 
 def breadth_first(csr: Sequence[Tensor], sources: np.ndarray, waits: np.ndarray) -> Visits:
     """Visits the sources, and then each node once ``waits[node]`` edges have led to it."""
-    remaining = waits.astype(np.int32)
-    return _search(native.breadth_first, csr, sources, remaining.ctypes.data)
+    return _search(native.breadth_first, csr, sources, waits.astype(np.int32))
 
 
 def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontree: bool) -> Visits:
@@ -41,8 +40,5 @@ def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontr
 def _search(
     search: Callable[..., bytes], csr: Sequence[Tensor], sources: np.ndarray, *options: Any
 ) -> Visits:
-    arrays = [ids.cpu() for ids in csr]
-    starts = sources.astype(np.int32)
-    graph = *map(Tensor.data_ptr, arrays), arrays[0].shape[0] - 1
-    packed = search((*graph, starts.ctypes.data, len(starts)), *options)
+    packed = search([ids.cpu() for ids in csr], len(csr[0]) - 1, sources.astype(np.int32), *options)
     return Visits(*np.frombuffer(packed, np.int64).reshape(-1, len(Visits._fields)).T)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import threads
-from mpkernels._backends.cpu.sampling import addressed_weights, readable_weights
+from mpkernels._backends.cpu.sampling import readable_weights
 from mpkernels._errors import DGLError
 
 
@@ -36,26 +36,14 @@ def random_walks(
 
     A relation is its CSR by source, and its weights by edge id.
     """
-    relations = [(csr, readable_weights(weights)) for csr, weights in relations]
+    readable = [(csr, len(csr[0]) - 1, readable_weights(weights)) for csr, weights in relations]
     nodes = empty((len(starts), length + 1), idtype)
     edges = empty((len(starts), length), idtype) if with_edges else None
-    fault = native.random_walks(
-        [(*map(Tensor.data_ptr, c), len(c[0]) - 1, *addressed_weights(w)) for c, w in relations],
-        metapath,
-        stops,
-        bias and (*bias.factors, bias.offsets.data_ptr(), bias.predecessors.data_ptr()),
-        starts.data_ptr(),
-        len(starts),
-        length,
-        key,
-        nodes.data_ptr(),
-        0 if edges is None else edges.data_ptr(),
-        idtype == torch.int64,
-        threads(),
-    )
-    if fault is not None:
+    walks = readable, metapath, stops, bias, starts, len(starts), length, key
+    if fault := native.random_walks(*walks, nodes, edges, idtype == torch.int64, threads()):
         relation, node = fault
-        _refuse_weights(node, *relations[relation])
+        csr, _, (weights, *_) = readable[relation]
+        _refuse_weights(node, csr, weights)
     return (nodes,) if edges is None else (nodes, edges)
 
 
@@ -73,7 +61,5 @@ def most_visited(visits: Tensor, most: int) -> tuple[Tensor, Tensor]:
     visits = visits.contiguous()
     shape = len(visits), min(most, visits.shape[1])
     nodes, counts = empty(shape, torch.int32), empty(shape, torch.int32)
-    native.most_visited(
-        visits.data_ptr(), *visits.shape, shape[1], nodes.data_ptr(), counts.data_ptr(), threads()
-    )
+    native.most_visited(visits, *visits.shape, shape[1], nodes, counts, threads())
     return nodes, counts

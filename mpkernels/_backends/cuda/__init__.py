@@ -1,16 +1,10 @@
 """The CUDA back end: templates in csrc/cuda, compiled by NVRTC for the call and the card."""
 
-from mpkernels._backends.cuda.attention import attend, attend_backward, dropout_scales
-from mpkernels._backends.cuda.kernels import plan, scatter_argmax, softmax
-from mpkernels._backends.cuda.structure import concat_shifted, sort_edges
-
-__all__ = [
-    "attend",
-    "attend_backward",
-    "concat_shifted",
-    "dropout_scales",
-    "plan",
-    "scatter_argmax",
-    "softmax",
-    "sort_edges",
-]
+from mpkernels._backends.cuda.attention import attend as attend
+from mpkernels._backends.cuda.attention import attend_backward as attend_backward
+from mpkernels._backends.cuda.attention import dropout_scales as dropout_scales
+from mpkernels._backends.cuda.kernels import plan as plan
+from mpkernels._backends.cuda.kernels import scatter_argmax as scatter_argmax
+from mpkernels._backends.cuda.kernels import softmax as softmax
+from mpkernels._backends.cuda.structure import concat_shifted as concat_shifted
+from mpkernels._backends.cuda.structure import sort_edges as sort_edges

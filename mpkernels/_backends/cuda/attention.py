@@ -135,7 +135,7 @@ class _Problem:
         spec, order = self._spec, self._edges.order(end)
         _, call.heads, call.key_width = q.shape
         call.value_width, call.vector = v.shape[2], address(vector)
-        call.neighbours = order.indices[end]
+        call.neighbours = address(order.indices[end])
         call.own_keys, call.other_keys, call.other_values, call.out = map(_node_field, nodes)
         if bias is not None:
             call.bias = _edge_field(bias)

@@ -19,9 +19,8 @@ def _wide(dtype: torch.dtype) -> torch.dtype:
 
 
 def _rows(order: EdgeOrder, side: str, tensor: Tensor) -> RowAccessor:
-    stride = tensor.stride()[0]
-    edge_stride, row_stride = (0, stride) if side == order.end else (stride, 0)
-    return RowAccessor(tensor.data_ptr(), order.indices[side], edge_stride, row_stride)
+    _, index, edge_stride, row_stride, _ = order.operand(side, tensor)
+    return RowAccessor(tensor.data_ptr(), memory.address(index), edge_stride, row_stride)
 
 
 def _alignment(rows: RowAccessor, itemsize: int) -> int:

@@ -5,15 +5,11 @@ import torch
 from mpkernels._backends.cuda import driver
 from mpkernels._backends.cuda.arguments import Work
 from mpkernels._backends.cuda.layout import WARP_BITS, Group
+from mpkernels._backends.cuda.memory import address, count_cuts
 from mpkernels._backends.cuda.source import Kernel
 from mpkernels._backends.edges import EdgeOrder
 
-CHUNK_EDGES = 256  # kChunkEdges
 _EDGES_IN_FLIGHT = 4  # kEdgesInFlight
-
-
-def count_cuts(num_edges: int) -> int:
-    return (num_edges - 1) // CHUNK_EDGES
 
 
 def launch(device: torch.device, kernel: Kernel, threads: int, arguments: bytes) -> None:
@@ -34,7 +30,7 @@ def launch_on_chunks(
     If the graph can have hubs, ``merge`` then runs on every cut, and ``finish`` on every chunk.
     """
     offsets, num_rows, num_edges, _ = order.rows
-    call.offsets, call.num_rows, call.num_edges = offsets, num_rows, num_edges
+    call.offsets, call.num_rows, call.num_edges = address(offsets), num_rows, num_edges
     call.column_bits, call.depth_bits, call.columns, call.tiles = group
     cuts, bits = count_cuts(num_edges), group.column_bits + group.depth_bits
     edge_bits = WARP_BITS - bits
@@ -44,7 +40,7 @@ def launch_on_chunks(
         # Lanes that the columns leave free divide a row's edges, if the mean degree is high enough.
         edge_bits = min(edge_bits, (num_edges // (2 * _EDGES_IN_FLIGHT * num_rows)).bit_length())
         items = cuts + num_rows
-    call.edge_ids, call.edge_bits = order.indices["e"], edge_bits
+    call.edge_ids, call.edge_bits = address(order.indices["e"]), edge_bits
 
     threads, arguments = items * group.tiles << (bits + edge_bits), bytes(call)
     launch(device, kernel, threads, arguments)

@@ -4,8 +4,13 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import Shape
-from mpkernels._backends.cuda.launch import count_cuts
 from mpkernels._tensors import check_memory
+
+CHUNK_EDGES = 256  # kChunkEdges
+
+
+def count_cuts(num_edges: int) -> int:
+    return (num_edges - 1) // CHUNK_EDGES
 
 
 def empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:
