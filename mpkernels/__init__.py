@@ -82,9 +82,11 @@ from mpkernels._structure.traversal import (
 from mpkernels._structure.traversal import (
     topological_nodes_generator as topological_nodes_generator,
 )
+from mpkernels._untraced import hide_structure_from_dynamo as _hide_structure_from_dynamo
 from mpkernels.transforms import *  # noqa: F403
 
 _publish(__name__)
+_hide_structure_from_dynamo()
 
 if _typing.TYPE_CHECKING:
     from mpkernels import compat as compat

@@ -6,6 +6,7 @@ spelling, or else costs only the feature that needs it: using that feature then 
 
 import pkgutil
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, NoReturn
 
 import torch
@@ -95,6 +96,11 @@ raw_stream = _optional(
     "torch._C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
 )
 
+_set_strategy = _optional("torch._C._dynamo.eval_frame.set_code_exec_strategy", None)
+_Strategy = _optional("torch._C._dynamo.eval_frame._FrameExecStrategy", None)
+_Action = _optional("torch._C._dynamo.eval_frame._FrameAction", None)
+_skip_code = _optional("torch._C._dynamo.eval_frame.skip_code", lambda code: None)  # torch 2.6
+
 _has_dual_level = _optional("torch.autograd.forward_ad._current_level", None) is not None
 
 
@@ -111,6 +117,16 @@ def with_side_effects(change: Callable[..., Any], *args: object) -> Any:
     if hasattr(torch._dynamo.utils, allow):  # Dynamo takes seconds to import, so not earlier.
         return getattr(torch._dynamo.utils, allow)(change, *args)
     return change(*args)
+
+
+def hide_from_dynamo(function: Any) -> None:
+    """``torch.compiler.disable`` without its wrapper, and without importing Dynamo."""
+    function._torchdynamo_disable = True
+    for code in function.__code__, *function.__code__.co_consts:  # with those of its closures
+        if isinstance(code, CodeType) and _set_strategy and _Strategy and _Action:
+            _set_strategy(code, _Strategy(_Action.SKIP, _Action.SKIP))  # and what it calls
+        elif isinstance(code, CodeType):
+            _skip_code(code)
 
 
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
