@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #ifndef MADV_FREE
@@ -16,7 +17,7 @@ namespace {
 // `ulimit -v` and `ulimit -d` count idle and untouched pages too, and the system never takes those
 // back to make room under them.
 bool mappings_are_limited() {
-  return std::ranges::any_of(std::initializer_list{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
     rlimit limit;
     return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
   });
