@@ -11,10 +11,11 @@ std::vector<Visit> breadth_first(const Search& search, int32_t* waits) {
   }
   InterruptPoll poll;
   // The visits so far are also the queue.
-  for (std::size_t head = 0; head < visits.size(); ++head, poll.after(1)) {
+  for (std::size_t head = 0; head < visits.size(); ++head) {
     const Visit from = visits[head];
-    for (int64_t i = search.offsets[from.node]; i < search.offsets[from.node + 1]; ++i) {
-      poll.after(1);
+    const int64_t begin = search.offsets[from.node], end = search.offsets[from.node + 1];
+    poll.after(1 + end - begin);
+    for (int64_t i = begin; i < end; ++i) {
       const int32_t node = search.neighbours[i];
       if (waits[node] > 0 && --waits[node] == 0) {
         visits.push_back({from.step + 1, node, search.edge_ids[i], Label::forward});
