@@ -29,8 +29,8 @@ Search search_of(const CsrTuple& csr, int64_t num_nodes, const Ids& sources) {
 }
 
 // How many visits a traversal makes is known only afterwards, so the caller cannot allocate them.
-nb::bytes pack(const std::vector<Visit>& visits) {
-  return nb::bytes(visits.data(), visits.size() * sizeof(Visit));
+nb::bytearray pack(const std::vector<Visit>& visits) {
+  return nb::bytearray(visits.data(), visits.size() * sizeof(Visit));
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ def depth_first(csr: Sequence[Tensor], sources: np.ndarray, reverse: bool, nontr
 
 
 def _search(
-    search: Callable[..., bytes], csr: Sequence[Tensor], sources: np.ndarray, *options: Any
+    search: Callable[..., bytearray], csr: Sequence[Tensor], sources: np.ndarray, *options: Any
 ) -> Visits:
     packed = search([ids.cpu() for ids in csr], len(csr[0]) - 1, sources.astype(np.int32), *options)
     return Visits(*np.frombuffer(packed, np.int64).reshape(-1, len(Visits._fields)).T)
