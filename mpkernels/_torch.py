@@ -91,6 +91,9 @@ collate_rules = _needed("torch.utils.data._utils.collate.default_collate_fn_map"
 new_shared_storage = _optional(
     "torch.UntypedStorage._new_shared", lambda size: torch.UntypedStorage(size).share_memory_()
 )
+# A signal's exception can skip the Python exit of the public one. Its guard, freed along with the
+# traceback, then switches gradients off or inference on for good.
+InferenceMode = _optional("torch._C._InferenceMode", torch.inference_mode)
 # The public way builds an object, which takes microseconds.
 raw_stream = _optional(
     "torch._C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream

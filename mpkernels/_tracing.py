@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from mpkernels import _torch
 from mpkernels._errors import DGLError
-from mpkernels._torch import any_dispatch_mode, in_dual_level, in_transform
+from mpkernels._torch import InferenceMode, any_dispatch_mode, in_dual_level, in_transform
 
 _Result = TypeVar("_Result")
 # Inductor's CUDA graphs never read a handle again, so they would replay one graph's edges for all.
@@ -90,7 +90,7 @@ def outside_dispatch_modes() -> AbstractContextManager[object]:
 def outside_inference() -> AbstractContextManager[object]:
     """Ids that are made in here can still be used in training."""
     inference = not is_traced() and torch.is_inference_mode_enabled()
-    return torch.inference_mode(False) if inference else nullcontext()
+    return InferenceMode(False) if inference else nullcontext()
 
 
 def build_for_cache(build: Callable[..., _Result], *args: object) -> _Result:
@@ -102,7 +102,7 @@ def build_for_cache(build: Callable[..., _Result], *args: object) -> _Result:
     # A capture runs nothing, so the cache would keep ids that were never written.
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         raise DGLError("Run the whole step on this graph once before capturing a CUDA graph")
-    with torch.inference_mode(False), outside_transforms():
+    with InferenceMode(False), outside_transforms():
         return build(*args)
 
 

@@ -13,6 +13,7 @@ from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count
+from mpkernels._torch import InferenceMode
 
 _EDGES_WORTH_TENSORS = 4096
 """Parts with fewer edges, on average, keep packed CSRs, or on a GPU are sorted together."""
@@ -78,7 +79,7 @@ def split(
     """The diagonal blocks of an adjacency. An edge outside its block is an error."""
 
     def local(ids: Tensor, nodes: Segments) -> Sequence[Tensor]:
-        with torch.inference_mode(False):
+        with InferenceMode(False):
             shifted = ids - edges.spread(nodes.offsets.int())
             outside = (shifted < 0) | (shifted >= edges.spread(nodes.offsets.diff()))
             if outside.any():

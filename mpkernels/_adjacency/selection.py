@@ -12,6 +12,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
 from mpkernels._backends.cpu.sampling import Renumbering
 from mpkernels._limits import check_count, check_room, check_room_for_ids
+from mpkernels._torch import InferenceMode
 from mpkernels._tracing import build_for_cache, unwrapped
 
 
@@ -47,7 +48,7 @@ class Edges(NamedTuple):
     def between(self, num_src: int, num_dst: int) -> Adjacency:
         ends = self.src, self.dst
         if torch.is_inference_mode_enabled():  # A graph must be usable in training afterwards.
-            with torch.inference_mode(False):
+            with InferenceMode(False):
                 ends = self.src.clone(), self.dst.clone()
         return Adjacency(*ends, num_src, num_dst)
 

@@ -14,7 +14,7 @@ from mpkernels._arguments import checked_name
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, gathered
 from mpkernels._graphs.storage import NID, Fields, Kind, Table, missing
-from mpkernels._torch import in_transform
+from mpkernels._torch import InferenceMode, in_transform
 from mpkernels._tracing import build_for_cache, is_traced, sizes_differ
 
 
@@ -95,7 +95,7 @@ def row_models(table: Table) -> Fields:
 def take_later(table: Table, ids: Tensor, idtype: torch.dtype) -> Table:
     """Some rows of a table, with their old ids as the field ``NID``. No user may hold ``ids``."""
     if not is_traced() and ids.is_inference():  # A learned field's gather saves them for backward.
-        with torch.inference_mode(False):
+        with InferenceMode(False):
             ids = ids.clone()
     pending = {
         name: Pending(x if isinstance(x, Pending) else table.intact(name), ids, ids.device)

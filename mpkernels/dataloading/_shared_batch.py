@@ -18,7 +18,7 @@ from torch import Tensor
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._graphs.lazy import Pending
 from mpkernels._graphs.pickling import WORTH_A_FILE, reduce_as_is
-from mpkernels._torch import new_shared_storage
+from mpkernels._torch import InferenceMode, new_shared_storage
 
 _ALIGNMENT = 64
 
@@ -54,7 +54,7 @@ class SharedBatch:
     def open(self, g: DGLGraph) -> Any:
         # Whoever keeps a tensor of the block keeps all of it, so only large parts stay there.
         large = max(self._memory.nbytes // 8, WORTH_A_FILE)
-        with torch.inference_mode(False):
+        with InferenceMode(False):
             tensors = [self._tensor(*slot, copy_below=large) for slot in self._slots]
             return _Unpickler(io.BytesIO(self._pickle), g, tensors).load()
 

@@ -1,0 +1,43 @@
+"""Wherever Ctrl-C arrives, the thread's modes and random numbers are as before."""
+
+import itertools
+import sys
+
+import torch
+
+import mpkernels as mp
+from mpkernels import ops
+
+
+def interrupted(step, call):
+    """Whether Ctrl-C ended ``call``, at the ``step``-th place where Python would run a handler."""
+    steps = itertools.count()
+
+    def profile(frame, event, _):
+        # A generator that is dropped has a call event too, but runs no handler.
+        is_place = event == "c_return" or (event == "call" and frame.f_code.co_name != "<genexpr>")
+        if is_place and next(steps) == step:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        call()
+        sys.setprofile(None)
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+def cycle():
+    return mp.graph(([0, 1, 2], [1, 2, 0]))
+
+
+def test_gradients_stay_on_after_a_first_backward_pass():
+    x = torch.ones(3, requires_grad=True)
+    ops.copy_u_sum(cycle(), x).sum().backward()
+    with torch.enable_grad():  # for the tests that follow a failure
+        for step in itertools.count():
+            if not interrupted(step, ops.copy_u_sum(cycle(), x).sum().backward):
+                break
+            assert torch.is_grad_enabled()
+    assert step > 10
