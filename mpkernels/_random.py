@@ -72,11 +72,12 @@ def draw_below(limit: int, count: int, source: np.random.Generator, replace: boo
 @contextmanager
 def stream(*keys: int) -> Iterator[None]:
     """Inside the ``with`` block, this thread's random numbers follow from ``keys`` alone."""
-    token = _local.set(np.random.default_rng(keys))
+    before = _local.get()
     try:
+        _local.set(np.random.default_rng(keys))  # in here, as a signal may arrive just after it
         yield
     finally:
-        _local.reset(token)
+        _local.set(before)
 
 
 def next_key() -> int:

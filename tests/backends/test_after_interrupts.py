@@ -7,6 +7,7 @@ import torch
 
 import mpkernels as mp
 from mpkernels import ops
+from mpkernels.dataloading import DataLoader, Sampler
 
 
 def interrupted(step, call):
@@ -40,4 +41,22 @@ def test_gradients_stay_on_after_a_first_backward_pass():
             if not interrupted(step, ops.copy_u_sum(cycle(), x).sum().backward):
                 break
             assert torch.is_grad_enabled()
+    assert step > 10
+
+
+class Seeds(Sampler):
+    def sample(self, g, indices):
+        return indices
+
+
+def test_the_seed_still_counts_after_a_loaders_step():
+    def draw():
+        mp.seed(0)
+        return mp.rand_graph(100, 10).edges()[0].tolist()
+
+    expected, loader = draw(), DataLoader(cycle(), [0], Seeds())
+    for step in itertools.count():
+        if not interrupted(step, lambda: loader.dataset.__getitems__([0])):
+            break
+        assert draw() == expected
     assert step > 10
