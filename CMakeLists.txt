@@ -38,6 +38,7 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bindings/attention.cpp
   csrc/bindings/module.cpp
   csrc/bindings/pages.cpp
+  csrc/bindings/program.cpp
   csrc/bindings/sampling.cpp
   csrc/bindings/structure.cpp
   csrc/cpu/argmax_scatter.cpp
@@ -48,6 +49,7 @@ nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/cpu/layout.cpp
   csrc/cpu/packed_csr.cpp
   csrc/cpu/page_pool.cpp
+  csrc/cpu/program.cpp
   csrc/cpu/renumbering.cpp
   csrc/cpu/row_order.cpp
   csrc/cpu/sampling.cpp
@@ -74,12 +76,17 @@ foreach(isa IN LISTS MPKERNELS_ISAS)
     csrc/cpu/kernels/aggregate.cpp
     csrc/cpu/kernels/attention.cpp
     csrc/cpu/kernels/edgewise.cpp
+    csrc/cpu/kernels/program.cpp
     csrc/cpu/kernels/softmax.cpp)
-  compile_for(${isa} ${isa} ${${isa}_flags} -fno-exceptions)
+  compile_for(${isa} ${isa} ${${isa}_flags} -fno-exceptions -fno-math-errno)
   target_link_libraries(_mpkernels PRIVATE ${isa})
   string(TOUPPER MPK_HAS_${isa} has_isa)
   set_property(SOURCE csrc/cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${has_isa})
 endforeach()
+
+# Interleaves the long chains of several vectors' polynomials, which the processor is slow to do.
+set_property(SOURCE csrc/cpu/kernels/program.cpp PROPERTY COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 if(MPKERNELS_SANITIZE)
   include(tests/sanitizers/flags.cmake)

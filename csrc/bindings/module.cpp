@@ -106,6 +106,7 @@ NB_MODULE(_mpkernels, module) {
 
   bind_attention(module);
   bind_pages(module);
+  bind_program(module);
   bind_sampling(module);
   bind_structure(module);
 }

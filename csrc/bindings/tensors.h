@@ -77,6 +77,7 @@ auto without_gil(Function function, const Arguments&... arguments) {
 
 void bind_attention(nb::module_& module);
 void bind_pages(nb::module_& module);
+void bind_program(nb::module_& module);
 void bind_sampling(nb::module_& module);
 void bind_structure(nb::module_& module);
 

@@ -5,12 +5,13 @@
   KernelChoice pick_aggregate(const KernelRequest&); \
   TileKernel pick_reduce(const KernelRequest&);      \
   SoftmaxKernel pick_softmax(DType, bool backward);  \
-  AttentionKernels pick_attention(DType);
+  AttentionKernels pick_attention(DType);            \
+  Loop pick_loop(const char*, DType);
 
 #define MPK_INSTRUCTION_SET(isa, bytes)                                                        \
   InstructionSet {                                                                             \
     #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_reduce, isa::pick_softmax, \
-        isa::pick_attention                                                                    \
+        isa::pick_attention, isa::pick_loop                                                    \
   }
 
 namespace mpk {

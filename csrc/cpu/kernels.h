@@ -76,6 +76,9 @@ constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + kMaxLanes;
 // Takes scratch memory of three buffers.
 using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);
 
+// One step of an edge program: see instruction.h.
+using Loop = void (*)(const struct Instruction&, const struct EdgeTile&);
+
 struct InstructionSet {
   const char* name;
   int vector_bytes;
@@ -86,6 +89,7 @@ struct InstructionSet {
   TileKernel (*pick_reduce)(const KernelRequest&);
   SoftmaxKernel (*pick_softmax)(DType, bool backward);
   AttentionKernels (*pick_attention)(DType);
+  Loop (*pick_loop)(const char* name, DType);  // null if there is none
 };
 
 }  // namespace mpk

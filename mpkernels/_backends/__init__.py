@@ -10,6 +10,7 @@ from mpkernels._backends import cpu, cuda
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import Contraction
 from mpkernels._backends.edges import Csr, Kernel, Topology
+from mpkernels._backends.program import Pass, PassKernel
 from mpkernels._errors import DGLError
 
 
@@ -23,6 +24,9 @@ class Backend(Protocol):
         self, spec: Contraction, dtype: torch.dtype, strides: tuple[int, int], find_argmax: bool
     ) -> Kernel:
         """SDDMM or SpMM, for operands whose dense rows have ``spec``'s shapes and these strides."""
+
+    def plan_pass(self, spec: Pass) -> PassKernel:
+        """One pass of an edge program, for graphs of any size."""
 
     def scatter_argmax(
         self, spec: Contraction, edges: Topology, lhs: Tensor, rhs: Tensor, argmax: Tensor

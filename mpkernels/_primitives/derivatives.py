@@ -45,7 +45,7 @@ class Derivatives(NamedTuple):
         """The operands' gradients, from the output's."""
         upstream = grad
         if self.spec.reducer == "mean":
-            upstream = grad / self._of_nodes(_divisors, self.spec.out, computed_type(grad.dtype))
+            upstream = grad / self._of_nodes(divisors, self.spec.out, computed_type(grad.dtype))
         results: list[Tensor | None] = [None, None]
         for i, rule in enumerate(_OPERATORS[self.spec.op]):
             if wanted[i]:
@@ -150,7 +150,7 @@ class Derivatives(NamedTuple):
         return self.adjacency.cached(find, *arguments)
 
 
-def _divisors(adjacency: Adjacency, end: End, shape: Shape, dtype: torch.dtype) -> Tensor:
+def divisors(adjacency: Adjacency, end: End, shape: Shape, dtype: torch.dtype) -> Tensor:
     return adjacency.degrees(end).clamp(min=1).to(dtype).view(shape)
 
 

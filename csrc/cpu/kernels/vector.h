@@ -55,10 +55,14 @@ struct ValueTraits<V> {
   }
   template <bool kLargest>
   static MPK_INLINE V unless_beaten(V holder, V rival) {
+    // GCC does not always see for itself that the last expression is one instruction.
 #ifdef __AVX512F__
-    // Here GCC does not see for itself that the expression below is one instruction.
     if constexpr (std::is_same_v<V, Vector<float, 16>>) {
       return kLargest ? _mm512_max_ps(rival, holder) : _mm512_min_ps(rival, holder);
+    }
+#elif defined(__AVX2__)
+    if constexpr (std::is_same_v<V, Vector<float, 8>>) {
+      return kLargest ? _mm256_max_ps(rival, holder) : _mm256_min_ps(rival, holder);
     }
 #endif
     return (kLargest ? rival > holder : rival < holder) ? rival : holder;

@@ -23,7 +23,8 @@ def composed(
     lookups: Sequence[Adjacency] = (),
 ) -> list[Tensor]:
     """What ``run`` gives."""
-    result_type = promoted([x.dtype for x in tensors])
+    nodes = in_order(out.value for out in outputs)
+    result_type = promoted([tensors[x.detail[0]].dtype for x in nodes if x.op == "operand"])
     wide = computed_type(promoted([result_type, *(out.dtype or result_type for out in outputs)]))
     count, device = adjacency.num_edges, adjacency.device
     edge_ids = torch.arange(count, device=device)
@@ -54,7 +55,7 @@ def composed(
         return _rearranged(node, *args)
 
     values: dict[Expr, Tensor] = {}
-    for node in in_order(out.value for out in outputs):
+    for node in nodes:
         values[node] = evaluate(node, *(values[arg] for arg in node.args)).to(wide)
 
     results = []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mpkernels._backends.expression import elementwise
+from mpkernels._backends.expression import as_expr, elementwise
 
 
 class Operation(NamedTuple):
@@ -25,6 +25,10 @@ where, exp, log, sin, cos, sqrt, sign, sigmoid, power = (
     partial(elementwise, op)
     for op in "where exp log sin cos sqrt sign sigmoid pow".split()  # noqa: SIM905
 )
+
+
+def _flat(g: Any, y: Any, x: Any) -> Any:
+    return [as_expr(0).broadcast_to(x.shape)]
 
 
 def _split(g: Any, condition: Any) -> Any:
@@ -48,7 +52,7 @@ def _of_angle(g: Any, a: Any, b: Any) -> Any:
 
 
 def _elu(x: Tensor, alpha: Tensor) -> Tensor:
-    return torch.where(x > 0, x, alpha * x.masked_fill(x > 0, 0).expm1())
+    return torch.where(x <= 0, alpha * x.where(x <= 0, 0).expm1(), x)
 
 
 def _log1p_exp(x: Tensor, threshold: Tensor) -> Tensor:
@@ -71,8 +75,8 @@ OPERATIONS = {
     "div": Operation(torch.div, lambda g, y, a, b: (g / b, -g * (y / b))),
     "neg": Operation(torch.neg, lambda g, y, x: [-g]),
     "abs": Operation(torch.abs, lambda g, y, x: [g * sign(x)]),
-    "sign": Operation(lambda x: x.detach().sign()),
-    "floor": Operation(lambda x: x.detach().floor()),
+    "sign": Operation(torch.sign, _flat),
+    "floor": Operation(torch.floor, _flat),
     "lt": Operation(torch.lt),
     "le": Operation(torch.le),
     "eq": Operation(torch.eq),
@@ -106,7 +110,7 @@ OPERATIONS = {
     "erf": Operation(torch.erf, lambda g, y, x: [g * exp(-(x * x)) * (2 / math.sqrt(math.pi))]),
     "sigmoid": Operation(torch.sigmoid, lambda g, y, x: [elementwise("sigmoid_backward", g, y)]),
     "sigmoid_backward": Operation(
-        lambda a, s: a * (1 - s) * s,
+        torch.ops.aten.sigmoid_backward,
         lambda g, y, a, s: (elementwise("sigmoid_backward", g, s), g * a * (1 - (s + s))),
     ),
     "relu": Operation(torch.relu, lambda g, y, x: [where(x <= 0, 0, g)]),
@@ -117,7 +121,7 @@ OPERATIONS = {
     "elu": Operation(
         _elu,
         lambda g, y, x, alpha: (
-            where(x > 0, g, g * alpha * exp(where(x > 0, 0, x))),
+            where(x <= 0, g * alpha * exp(where(x <= 0, x, 0)), g),
             g * elementwise("expm1", where(x > 0, 0, x)),
         ),
     ),

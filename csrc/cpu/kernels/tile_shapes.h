@@ -1,0 +1,91 @@
+// The steps of an edge program that change a row's shape.
+#pragma once
+
+#include "cpu/instruction.h"
+#include "cpu/kernels/memory.h"
+
+namespace mpk::inline MPK_TARGET {
+
+template <class S>
+MPK_INLINE S* buffer(const EdgeTile& tile, int64_t offset) {
+  return reinterpret_cast<S*>(tile.scratch + offset);
+}
+
+// Slices, pads, permutes or broadcasts. A run copies consecutive columns or repeats one, and is
+// zero if its start is negative. Each run overwrites the excess of the one before.
+template <class S, bool kRepeats>
+void rearrange(const Instruction& step, const EdgeTile& tile) {
+  using V = Register<S>;
+  const int64_t length = step.length, count = step.count, pitch = step.pitch;
+  const int32_t* starts = step.starts;
+  const S* row = buffer<S>(tile, step.args[0]);
+  S* out = buffer<S>(tile, step.out);
+  for (int left = tile.count; left > 0; --left, row += pitch) {
+    for (int64_t run = 0; run < count; ++run, out += length) {
+      const S* from = row + starts[run];
+      if (kRepeats || starts[run] < 0) {
+        const V value = kRepeats ? splat<V>(*from) : V{};
+        for (int64_t i = 0; i < length; i += 2 * kLanes<S>) {
+          store(out + i, value), store(out + i + kLanes<S>, value);
+        }
+      } else {
+        for (int64_t i = 0; i < length; i += kLanes<S>) store(out + i, load(from + i));
+      }
+    }
+  }
+}
+
+// Sums over any dimension but the last.
+template <class S>
+void sum_runs(const Instruction& step, const EdgeTile& tile) {
+  const int64_t length = step.length, count = step.count;
+  const S* from = buffer<S>(tile, step.args[0]);
+  S* out = buffer<S>(tile, step.out);
+  for (S* end = out + tile.count * step.width; out < end; out += length, from += count * length) {
+    for (int64_t i = 0; i < length; i += kLanes<S>) {
+      Register<S> total{};
+      for (int64_t run = 0; run < count; ++run) total += load(from + run * length + i);
+      store(out + i, total);
+    }
+  }
+}
+
+// Lane i is the sum of the lanes of vectors[i]. Each is summed in the same order.
+template <int kCount, class V>
+MPK_INLINE V sum_each(const V* vectors) {
+  if constexpr (kCount == 1) {
+    return *vectors;
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const V low = sum_each<kHalf>(vectors), high = sum_each<kHalf>(vectors + kHalf);
+    return [&]<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
+      constexpr int kHigh = kLanesOf<V>;
+      return __builtin_shufflevector(low, high, (i & kHalf ? kHigh + i : i)...) +
+             __builtin_shufflevector(low, high, (i & kHalf ? kHigh + i - kHalf : i + kHalf)...);
+    }(std::make_integer_sequence<int, kLanesOf<V>>{});
+  }
+}
+
+// Sums over the last dimension, as many runs at a time as a vector has lanes.
+template <class S>
+void sum_columns(const Instruction& step, const EdgeTile& tile) {
+  using V = Register<S>;
+  const int64_t count = step.count, last = (count - 1) / kLanes<S> * kLanes<S>;
+  const int64_t runs = tile.count * step.width;
+  const S* from = buffer<S>(tile, step.args[0]);
+  S* out = buffer<S>(tile, step.out);
+  for (int64_t first = 0; first < runs; first += kLanes<S>) {
+    const S* starts[kLanes<S>];
+    V totals[kLanes<S>];
+    MPK_EACH (k, kLanes<S>) {
+      starts[k] = from + (first + k < runs ? first + k : first) * count;
+      totals[k] = keep_first(count - last, load(starts[k] + last));
+    }
+    for (int64_t i = 0; i < last; i += kLanes<S>) {
+      MPK_EACH (k, kLanes<S>) totals[k] += load(starts[k] + i);
+    }
+    store(out + first, sum_each<kLanes<S>>(totals));
+  }
+}
+
+}  // namespace mpk::inline MPK_TARGET
