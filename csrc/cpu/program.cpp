@@ -10,7 +10,7 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kTileBytes = 16 << 10;  // Gathered rows pass through the same cache.
+constexpr int64_t kTileBytes = 24 << 10;  // Gathered rows pass through the same cache.
 constexpr int kMaxTileSize = 256, kMaxProgramTask = 1024;
 
 Reducer reducer_named(const std::string& name) {

@@ -180,3 +180,17 @@ def in_order(roots: Iterable[Expr]) -> list[Expr]:
         else:
             done[stack.pop()] = None
     return list(done)
+
+
+def replaced(root: Expr, find: Callable[[Expr], Expr | None]) -> Expr:
+    """With the outermost subexpressions for which ``find`` has a substitute replaced by that."""
+    nodes, reached, new = in_order([root]), {root}, {}
+    for node in reversed(nodes):
+        if node in reached and (substitute := find(node)):
+            new[node] = substitute
+        elif node in reached:
+            reached.update(node.args)
+    for node in nodes:
+        if node in reached and node not in new:
+            new[node] = Expr(node.op, node.shape, tuple(new[x] for x in node.args), *node.detail)
+    return new[root]

@@ -1,19 +1,20 @@
 """Splits an edge program into as few passes over the edges as its outputs allow."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import Contraction, Shape, Slot
-from mpkernels._backends.expression import Expr, Place, operand
+from mpkernels._backends.expression import Expr, Place, in_order, operand, replaced
 from mpkernels._backends.program import Edges, Output, Pass
 from mpkernels._primitives.contract import contract
 
 _SIDES = ("u", "v", "e")
 _OPERATORS = ("add", "sub", "mul", "div")
+_CONDENSATION = 8
 
 Results = list[tuple[Tensor, Tensor | None]]
 
@@ -63,36 +64,57 @@ def plan(
     computed: torch.dtype,
 ) -> Callable[[Edges, Sequence[Tensor], Sequence[float]], Results]:
     """One pass for each end that outputs are reduced at. The first also gives all the others."""
-    # A later pass need not compute again what the first one stores, unless that was rounded.
-    stored: dict[Expr, Expr] = {
-        out.value: operand(len(dtypes) + i, "e", out.value.shape)
-        for i, out in enumerate(outputs)
-        if out.place == "e" and out.dtype == computed
-    }
-    dtypes += tuple(out.dtype or computed for out in outputs)
+    outputs, count = list(outputs), len(outputs)
+    stored = {x.value: i for i, x in enumerate(outputs) if x.place == "e" and x.dtype == computed}
     groups: dict[Place | None, list[int]] = {}
     for i, out in enumerate(outputs):
         groups.setdefault(None if out.place in ("e", "shared") else out.place, []).append(i)
     unreduced = groups.pop(None, [])
-    ends = sorted(groups, key=lambda end: all(outputs[i].value in stored for i in groups[end]))
 
+    def work(end: Place | None) -> int:
+        return sum(outputs[i].value not in stored for i in groups[end])
+
+    first, *later = sorted(groups, key=work, reverse=True) or [None]
+    groups[first] = groups.get(first, []) + unreduced
+
+    # Later passes read what the first one stores anyway, and small sums that it hands on.
+    condensed = _condensed([outputs[i].value for i in groups[first]])
+
+    def read_back(node: Expr) -> Expr | None:
+        if node in condensed and node not in stored:
+            stored[node] = len(outputs)
+            groups[first].append(len(outputs))
+            outputs.append(Output(node, "e", "sum", computed))
+        is_read = node in stored and node.args
+        return operand(len(dtypes) + stored[node], "e", node.shape) if is_read else None
+
+    for end in later:
+        for i in groups[end]:
+            outputs[i] = outputs[i]._replace(value=replaced(outputs[i].value, read_back))
+    known_types = *dtypes, *(out.dtype or computed for out in outputs)
     passes = []
-    for end in ends or [None]:
-        numbers = groups.get(end, []) + ([] if passes else unreduced)
-        own = [outputs[i] for i in numbers]
-        if passes:
-            own = [out._replace(value=stored.get(out.value, out.value)) for out in own]
-        passes.append((numbers, _kernel(device, Pass(end, tuple(own), dtypes, computed))))
+    for end in first, *later:
+        spec = Pass(end, tuple(outputs[i] for i in groups[end]), known_types, computed)
+        passes.append((groups[end], _kernel(device, spec)))
 
     def run(edges: Edges, tensors: Sequence[Tensor], constants: Sequence[float]) -> Results:
-        results: list = [None] * len(outputs)
+        results: list[Any] = [None] * len(outputs)
         known = [*tensors, *results]
         for numbers, kernel in passes:
             for i, result in zip(numbers, kernel(edges, known, constants), strict=True):
                 results[i], known[len(tensors) + i] = result, result[0]
-        return results
+        return results[:count]
 
     return run
+
+
+def _condensed(roots: Sequence[Expr]) -> set[Expr]:
+    """The values that are far narrower than a sum which went into them."""
+    summed: dict[Expr, int] = {}
+    for node in in_order(roots):
+        own = node.args[0].width if node.op == "sum" else 0
+        summed[node] = max([own, *(summed[arg] for arg in node.args)])
+    return {node for node, width in summed.items() if width >= _CONDENSATION * node.width}
 
 
 def _kernel(device: torch.device, spec: Pass) -> Callable[..., Results]:
