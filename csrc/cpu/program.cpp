@@ -11,6 +11,7 @@ namespace mpk {
 namespace {
 
 constexpr int64_t kTileBytes = 24 << 10;  // Gathered rows pass through the same cache.
+constexpr int64_t kWideRowBytes = 2 << 10;
 constexpr int kMaxTileSize = 256, kMaxProgramTask = 1024;
 
 Reducer reducer_named(const std::string& name) {
@@ -141,7 +142,8 @@ void ProgramPlan::run(const EdgeOrder& order, const int32_t* edge_ids,
     if (reduction.is_shared) {
       merge(call, reduction, {0, order.num_edges, 0, num_tasks});
     } else {
-      parallel_for(std::ssize(schedule.hubs), schedule.hubs.size() > 8 ? threads : 1,
+      parallel_for(std::ssize(schedule.hubs),
+                   threads_for(schedule.num_chunks * reduction.instruction.width, threads),
                    [&](int64_t i) { merge(call, reduction, schedule.hubs[i]); });
     }
   }
@@ -159,6 +161,10 @@ void ProgramPlan::run_task(const Call& call, int64_t number, Workspace& space) c
     for (int k = 0; lookup && k < count; ++k) found[k] = lookup[edge_ids[k]];
     space.by_edge[i] = rows.row_stride ? operand_by_edge(rows, size, found)
                                        : operand_of(rows, size, call.order, task);
+    // Many such rows would crowd each other out of the cache before their turn.
+    TaskOperand& operand = space.by_edge[i];
+    if (operand.edge_stride > kWideRowBytes)
+      operand.ahead = std::min(operand.ahead, operand.index + 1);
   }
 
   char* scratch = space.scratch[0].bytes;

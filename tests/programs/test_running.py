@@ -149,6 +149,24 @@ def test_one_operator_runs_as_a_contraction(planned):
     assert not planned
 
 
+@pytest.mark.parametrize("op", ["copy", "add", "sub", "mul", "div"])
+@pytest.mark.parametrize("summed", [[], [0], [1], [0, 1]], ids=str)
+@pytest.mark.parametrize("ending", ["e sum", "v mean", "v min", "u sum", "u max"])
+@pytest.mark.parametrize("shape", [(4, 5), (4, 1), (5,)], ids=str)
+def test_each_lone_operator(op, summed, ending, shape):
+    call = Call(cases.small(CPU))
+    x, y = call.operand("e", shape), call.operand("u", (4, 5))
+    value = x.broadcast_to((4, 5)) if op == "copy" else apply(op, y, x)
+    call.check([Output(value.sum(summed), *ending.split())], order=2)
+
+
+def test_a_small_sum_is_handed_to_the_second_pass(planned):
+    call = Call(cases.small(CPU))
+    k, q, v = (call.operand(place, [2, 10]) for place in "uvu")
+    call.check([Output(apply("tanh", (k * q).sum([1], keepdim=True)) * v, "v")])
+    assert [(out.place, out.value.shape) for out in planned[-1].outputs][2:] == [("e", (2, 1))]
+
+
 def test_outputs_may_be_edited_in_place():
     call = Call(cases.small(CPU))
     x, y = call.operand("u", [4]), call.operand("v", [4])

@@ -37,20 +37,20 @@ def composed(
         return edge_ids if place == "e" else torch.zeros_like(edge_ids)
 
     def evaluate(node: Expr, *args: Tensor) -> Tensor:
-        match node.op, *node.detail:
-            case "operand", number, "shared":
+        match node.op, node.detail:
+            case "operand", [number, "shared"]:
                 return tensors[number].to(wide).expand(count, *node.shape)
-            case "operand", number, place:
+            case "operand", [number, place]:
                 return tensors[number].to(wide)[ids(place)]
-            case "is_argmax", number, place:
+            case "is_argmax", [number, place]:
                 return tensors[number][ids(place)] == _column(edge_ids, len(node.shape))
-            case "uniform", number:
+            case "uniform", [number]:
                 return _uniform(tensors[number], edge_ids, node.width).view(count, *node.shape)
-            case "constant", number:
+            case "constant", [number]:
                 return edge_ids.new_full((count,), constants[number], dtype=torch.float64)
-            case "literal", text:
+            case "literal", [text]:
                 return edge_ids.new_full((count,), float(text), dtype=torch.float64)
-            case (op,) if op in OPERATIONS:
+            case op, _ if op in OPERATIONS:
                 return OPERATIONS[op].meaning(*args)
         return _rearranged(node, *args)
 
@@ -78,17 +78,17 @@ def _column(x: Tensor, dims: int) -> Tensor:
 
 def _rearranged(node: Expr, x: Tensor) -> Tensor:
     shape = len(x), *node.shape
-    match node.op, *node.detail:
-        case ("broadcast",):
+    match node.op, node.detail:
+        case "broadcast", _:
             return x.reshape(len(x), *[1] * (len(shape) - x.dim()), *x.shape[1:]).expand(shape)
-        case ("sum",):
+        case "sum", _:
             return x.sum_to_size(shape)
-        case "permute", *dims:
+        case "permute", dims:
             return x.permute(0, *[dim + 1 for dim in dims])
-        case "slice", dim, start, step:
+        case "slice", [dim, start, step]:
             part = torch.arange(node.shape[dim], device=x.device) * step + start
             return x.index_select(dim + 1, part)
-        case "pad", dim, start, step:
+        case "pad", [dim, start, step]:
             part = torch.arange(x.shape[dim + 1], device=x.device) * step + start
             return x.new_zeros(shape).index_add(dim + 1, part, x)
     return x.reshape(shape)

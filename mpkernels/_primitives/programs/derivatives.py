@@ -50,10 +50,10 @@ def gradients(
             for arg, part in zip(node.args, _pulled_back(node, grads[node]), strict=True):
                 add(arg, part)
 
-    found = [(*node.detail, grads[node]) for node in nodes if node in grads and not node.args]
+    found = [(node.detail, grads[node]) for node in nodes if node in grads and not node.args]
     return Gradients(
-        tuple(Output(grad, place, "sum", wanted[number]) for number, place, grad in found),
-        tuple(number for number, *_ in found),
+        tuple(Output(grad, place, "sum", wanted[number]) for (number, place), grad in found),
+        tuple(number for (number, _), _ in found),
     )
 
 
@@ -73,18 +73,18 @@ def differentiable(nodes: Sequence[Expr], wanted: Sequence[bool]) -> set[Expr]:
 
 def _pulled_back(node: Expr, grad: Expr) -> Sequence[Expr | None]:
     shape = node.args[0].shape
-    match node.op, *node.detail:
-        case ("reshape",):
+    match node.op, node.detail:
+        case "reshape", _:
             return [grad.reshape(shape)]
-        case ("broadcast",):
+        case "broadcast", _:
             return [grad.sum_to(shape)]
-        case ("sum",):
+        case "sum", _:
             return [grad.broadcast_to(shape)]
-        case "permute", *dims:
+        case "permute", dims:
             return [grad.permute([dims.index(i) for i in range(len(dims))])]
-        case "slice", dim, start, step:
+        case "slice", [dim, start, step]:
             return [grad.pad(dim, shape[dim], start, step)]
-        case "pad", dim, start, step:
+        case "pad", [dim, start, step]:
             return [grad.slice(dim, start, start + step * shape[dim], step)]
     rule = OPERATIONS[node.op].rule
     assert rule is not None

@@ -50,10 +50,13 @@ def as_builtin(output: Output, dtypes: Sequence[torch.dtype]) -> Builtin | None:
             return None
         slots.append(Slot(leaf.detail[1], row.shape))
         numbers.append(leaf.detail[0])
-    if place not in _SIDES or (output.has_argmax and (place == "u" or summed is not terms)):
+    if summed is not terms and (output.has_argmax or terms.op in ("add", "sub")):
+        return None
+    if place not in _SIDES or (output.has_argmax and place == "u"):
         return None
     out = Slot(place, summed.shape)  # type: ignore[arg-type]
-    spec = Contraction("copy" if is_copy else terms.op, reducer, terms.shape, *slots, out)
+    op, (lhs, rhs) = "copy" if is_copy else terms.op, slots
+    spec = Contraction(op, reducer, terms.shape, lhs, rhs, out)
     return Builtin(spec, (numbers[0], numbers[1]), value.shape)
 
 

@@ -44,6 +44,9 @@ def run(
     """
     if not is_eager():
         return composed(adjacency, outputs, tensors, constants, lookups)
+    for found in lookups:
+        if found.num_edges != adjacency.num_edges or found.device != adjacency.device:
+            raise DGLError(f"A lookup needs an index on {adjacency.device} for each of the edges")
     dtypes = tuple([None if x is None else x.dtype for x in tensors])
     program, edges = _program(adjacency.device, tuple(outputs), dtypes), Edges(adjacency, lookups)
     program.check(edges, tensors, constants)
@@ -71,7 +74,7 @@ class _Program:
         self.device, self.nodes = device, in_order(out.value for out in outputs)
         operands = [node.detail[0] for node in self.nodes if node.op == "operand"]
         result_type = promoted([dtypes[number] for number in operands])
-        given = [out.dtype or result_type for out in outputs]
+        self._result_types = given = [out.dtype or result_type for out in outputs]
         computed = computed_type(promoted([result_type, *given]))
         native = (computed,) if computed is torch.float64 else FLOAT_TYPES
 
@@ -82,7 +85,7 @@ class _Program:
             if node.op in _ID_TYPES:
                 self.read_as[node.detail[0]] = _ID_TYPES[node.op]
             if node.op in ("operand", "is_argmax"):
-                self.rows.append((*node.detail, node.shape))
+                self.rows.append((node.detail[0], node.detail[1], node.shape))
             elif node.op == "uniform":
                 self.rows.append((node.detail[0], "shared", ()))
         self.constants = max((x.detail[0] + 1 for x in self.nodes if x.op == "constant"), default=0)
@@ -105,9 +108,6 @@ class _Program:
                     f"An edge program needs a tensor of shape {shape} on {self.device}, but got "
                     f"one of shape {tuple(tensor.shape)} on {tensor.device}"
                 )
-        for found in edges.lookups:
-            if found.num_edges != edges.graph.num_edges or found.device != self.device:
-                raise DGLError(f"A lookup needs an index on {self.device} for each of the edges")
         if len(constants) < self.constants:
             raise DGLError(f"An edge program needs {self.constants} constants, not {constants}")
 
@@ -120,8 +120,8 @@ class _Program:
                 dense[number] = with_dense_rows(dense[number].contiguous())
             else:
                 dense[number] = with_dense_rows(dense[number], keep_broadcast=False)
-        results = zip(self._passes(edges, dense, constants), self.outputs, strict=True)
-        return [(converted(x, out.dtype, "a result"), argmax) for (x, argmax), out in results]
+        results = zip(self._passes(edges, dense, constants), self._result_types, strict=True)
+        return [(converted(x, dtype, "a result"), argmax) for (x, argmax), dtype in results]
 
 
 _program = lru_cache(maxsize=512)(_Program)
