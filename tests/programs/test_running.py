@@ -160,6 +160,14 @@ def test_each_lone_operator(op, summed, ending, shape):
     call.check([Output(value.sum(summed), *ending.split())], order=2)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64], ids=str)
+@pytest.mark.parametrize("reducer", [None, "sum", "mean", "max"])
+@pytest.mark.parametrize("shapes", [[(1, 65), (17, 1)], [(33, 1), (33, 35)]], ids=str)
+def test_builtins_on_matrices(shapes, reducer, dtype):
+    case = cases.small(CPU)
+    case.check("u_mul_e", reducer, *case.operands("u_mul_e", shapes, dtype))
+
+
 def test_a_small_sum_is_handed_to_the_second_pass(planned):
     call = Call(cases.small(CPU))
     k, q, v = (call.operand(place, [2, 10]) for place in "uvu")

@@ -42,10 +42,12 @@ void sum_runs(const Instruction& step, const EdgeTile& tile) {
   const S* from = buffer<S>(tile, step.args[0]);
   S* out = buffer<S>(tile, step.out);
   for (S* end = out + tile.count * step.width; out < end; out += length, from += count * length) {
-    for (int64_t i = 0; i < length; i += kLanes<S>) {
-      Register<S> total{};
-      for (int64_t run = 0; run < count; ++run) total += load(from + run * length + i);
-      store(out + i, total);
+    for (int64_t i = 0; i < length; i += 2 * kLanes<S>) {
+      Register<S> totals[2] = {};
+      for (int64_t run = 0; run < count; ++run) {
+        MPK_EACH (v, 2) totals[v] += load(from + run * length + i + v * kLanes<S>);
+      }
+      MPK_EACH (v, 2) store(out + i + v * kLanes<S>, totals[v]);
     }
   }
 }

@@ -11,11 +11,13 @@ from torch import Tensor
 from mpkernels._backends.contraction import OTHER_END, Contraction, End, Shape, computed_type
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
+from mpkernels._backends.cpu.programs import plan_product
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.edges import Kernel, Topology
 from mpkernels._limits import check_room
 from mpkernels._tensors import with_dense_rows
 
+_VECTOR_TERMS, _MATRIX_TERMS = 16, 1024
 _PLAN_BYTES = 64  # for each term
 _NEAR_BYTES = 1 << 20  # Gathering from so little costs less than writing results out of order.
 
@@ -23,6 +25,8 @@ _NEAR_BYTES = 1 << 20  # Gathering from so little costs less than writing result
 def plan(
     spec: Contraction, dtype: torch.dtype, strides: tuple[int, int], find_argmax: bool
 ) -> Kernel:
+    if _has_matrices(spec) and dtype.is_floating_point:
+        return plan_product(spec, dtype)
     lhs_side, rhs_side, (side, row) = spec.lhs.side, spec.rhs.side, spec.out
     result_type, pairs_ends, is_copy = spec.result_type(dtype), spec.pairs_ends, spec.op == "copy"
     in_order = cache(partial(_plan_in_order, spec, dtype, strides, find_argmax))
@@ -47,6 +51,16 @@ def plan(
         return out, argmax
 
     return run
+
+
+def _has_matrices(spec: Contraction) -> bool:
+    """Whether it is a large outer product, or a product of a large matrix and a vector.
+
+    The tuned loops take a few columns of many edges at a time, and the interpreter whole rows.
+    """
+    narrower = min(math.prod(spec.lhs.shape), math.prod(spec.rhs.shape))
+    is_product = spec.op == "mul" and spec.reducer in ("sum", "mean")
+    return is_product and _VECTOR_TERMS <= narrower < math.prod(spec.terms) >= _MATRIX_TERMS
 
 
 def _plan_in_order(

@@ -1,5 +1,6 @@
 """Edge programs, on the interpreter."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -8,13 +9,14 @@ import _mpkernels as native
 import torch
 from torch import Tensor
 
+from mpkernels._backends.contraction import Contraction, computed_type
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.lowering import Lowering
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
-from mpkernels._backends.edges import EdgeOrder, Operand
-from mpkernels._backends.expression import Place, in_order
-from mpkernels._backends.program import Edges, Pass, PassKernel
+from mpkernels._backends.edges import EdgeOrder, Kernel, Operand
+from mpkernels._backends.expression import Place, in_order, operand
+from mpkernels._backends.program import Edges, Output, Pass, PassKernel
 
 
 def plan_pass(spec: Pass) -> PassKernel:
@@ -48,6 +50,18 @@ def plan_pass(spec: Pass) -> PassKernel:
         return results
 
     return run
+
+
+def plan_product(spec: Contraction, dtype: torch.dtype) -> Kernel:
+    """A contraction by ``mul`` with a sum or a mean, as a program."""
+    lhs, rhs = operand(0, *spec.lhs), operand(1, *spec.rhs)
+    value = (lhs * rhs).broadcast_to(spec.terms).sum_to(spec.out.shape)
+    # Going by the node that has the wider rows reads each of those once.
+    wider = max(spec.lhs, spec.rhs, key=lambda slot: math.prod(slot.shape))
+    end = next((slot.side for slot in (spec.out, wider) if slot.side != "e"), None)
+    output = Output(value, spec.out.side, spec.reducer, dtype)
+    kernel = plan_pass(Pass(end, (output,), (dtype, dtype), computed_type(dtype)))
+    return lambda edges, *tensors: kernel(Edges(edges, ()), tensors, ())[0]
 
 
 def _find(

@@ -69,7 +69,7 @@ def composed(
 
 def promoted(dtypes: Sequence[torch.dtype]) -> torch.dtype:
     floats = [dtype for dtype in dtypes if dtype.is_floating_point]
-    return reduce(torch.promote_types, floats) if floats else torch.get_default_dtype()
+    return reduce(torch.promote_types, floats) if floats else torch.float32
 
 
 def _column(x: Tensor, dims: int) -> Tensor:
