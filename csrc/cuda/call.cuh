@@ -93,4 +93,31 @@ struct Call : Work {
   Layout layout;
 };
 
+struct ProgramOperand {
+  const void* data;
+  int64 stride;
+
+  template <class T>
+  MPK_INLINE const T* at(int64 row) const {
+    return static_cast<const T*>(data) + row * stride;
+  }
+};
+
+// Its rows have no gaps. The other fields are as in `Call`.
+struct ProgramOutput {
+  void* data;
+  int* argmax;
+  void* chunk_values;
+  int* chunk_argmax;
+};
+
+template <class S, int kOutputs, int kOperands, int kIndices, int kNumbers>
+struct ProgramCall : Work {
+  int64 items;
+  ProgramOutput outputs[kOutputs];
+  ProgramOperand operands[kOperands];
+  const int* indices[kIndices];  // each edge's row, for the places that need an index
+  S numbers[kNumbers];
+};
+
 }  // namespace mpk::inline MPK_TARGET

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import torch
 from _mpkernels import Held
 from torch import Tensor
 
@@ -58,6 +59,9 @@ class Topology(Protocol):
     """The part of an adjacency that a back end may ask about."""
 
     num_edges: int
+
+    @property
+    def device(self) -> torch.device: ...
 
     def count(self, side: Side) -> int: ...
 

@@ -15,8 +15,11 @@ from mpkernels._backends import cuda
 from mpkernels._backends.attention import Attention
 from mpkernels._backends.cuda import compiler, driver
 from mpkernels._backends.cuda.source import Kernel
+from mpkernels._primitives.programs import OPERATIONS, Output, apply, constant, running
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
+from tests.programs.checks import Call, everything
+from tests.programs.test_operations import in_torch
 
 CPU = torch.device("cpu")
 BUILTINS = ["copy_u", *(f"u_{op}_e" for op in cases.OPERATORS)]
@@ -74,6 +77,35 @@ def attention_launches(dtype, score, width):
         both_ways(attending.run, q, k, k if vector else v, *vector)
         cuda.dropout_scales(Attention(score, 1.0, 0.0, 0.5), torch.tensor(1), 1, 1, dtype)
     return launched
+
+
+def program_launches(dtype, write, order=1):
+    """Of the outputs that ``write`` gives for a call. Programs are kept by device."""
+    call = Call(cases.star(600, CPU), dtype)
+    running._program.cache_clear()
+    try:
+        with recording() as launched:
+            call.derivatives(write(call), order)
+    finally:
+        running._program.cache_clear()
+    return launched
+
+
+def gated_sum(call):
+    a, b, c, x = (call.operand(place, [256]) for place in "uveu")
+    return [Output(apply("sigmoid", a + b + c) * x, "v")]
+
+
+def scored_heads(call):
+    k, q, v = (call.operand(place, [8, 10]) for place in "uvu")
+    weight = apply("exp", (k * q).sum([1], keepdim=True) * constant(0))
+    return [Output(weight * v, "v"), Output(weight, "v")]
+
+
+def every_functor(call):
+    x = call.operand("e", ())
+    values = [apply(name, *[x] * in_torch(name)[2], *in_torch(name)[1]) for name in OPERATIONS]
+    return [Output(value, "e") for value in values]
 
 
 @cache
@@ -157,3 +189,43 @@ def test_the_oldest_architecture(calls):
     logs = compile_all(launches(torch.bfloat16, calls), 75)
     assert len(families(logs)) == 5
     assert all("sm_75" in log for log in logs.values())
+
+
+@pytest.mark.parametrize(
+    ("write", "dtype"),
+    [
+        (scored_heads, torch.float16),
+        pytest.param(scored_heads, torch.float32, marks=pytest.mark.slow),
+        pytest.param(gated_sum, torch.float32, marks=pytest.mark.slow),
+    ],
+)
+def test_usual_programs_stay_in_registers(write, dtype):
+    logs = compile_all(program_launches(dtype, write), 90)
+    assert families(logs) >= {"program", "merge_chunks"}
+    assert_in_registers(logs)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "architecture"),
+    [(torch.float32, 90), pytest.param(torch.float64, 75, marks=pytest.mark.slow)],
+)
+def test_every_functor_of_a_program(dtype, architecture):
+    logs = compile_all(program_launches(dtype, every_functor, 0), architecture)
+    assert families(logs) == {"program"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("width", [1, 700, 3000])
+def test_every_kind_of_operand_and_output_of_a_program(width, dtype):
+    logs = compile_all(program_launches(dtype, partial(everything, width=width)), 75)
+    assert families(logs) == {"program", "merge_chunks"}
+
+
+def test_a_programs_source_holds_none_of_its_numbers():
+    def scaled(factor):
+        return lambda call: [Output(apply("exp", call.operand("u", [3]) * factor), "e")]
+
+    launched = [program_launches(torch.float32, scaled(x), 0) for x in (0.5, 7, constant(0))]
+    assert launched[0].keys() == launched[1].keys() == launched[2].keys()
+    assert launched[0]

@@ -9,6 +9,7 @@ import mpkernels
 from mpkernels import DGLError, ops
 from mpkernels._backends import cpu, cuda
 from mpkernels._backends.attention import Attention
+from mpkernels._primitives import programs
 from tests.cuda.cases import assert_same_bits
 from tests.ops import cases
 
@@ -30,6 +31,9 @@ def step(g, x):
         ops.gatv2_attention(g, heads, heads, heads, heads[0]),
     ):
         h = h + attended.flatten(1)
+    product = programs.operand(0, "u", [16]) * programs.operand(1, "shared", [16])
+    gate = programs.Output(programs.apply("tanh", product.sum([0])) * product, "v", "mean")
+    h = h + programs.run(g._adjacency, [gate], [x, x[0] / 16])[0]
     with g.local_scope():
         g.ndata["h"] = h
         loss = mpkernels.mean_nodes(g, "h").square().sum() + h.square().mean()

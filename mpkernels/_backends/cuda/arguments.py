@@ -4,8 +4,11 @@ Fields start as zero, and a nested struct may be given as a tuple. ``__slots__``
 field an error.
 """
 
-from ctypes import Structure, c_double, c_int64, c_uint32, c_void_p
+from ctypes import Structure, c_double, c_float, c_int64, c_uint32, c_void_p
+from functools import cache
 from typing import Any
+
+import torch
 
 MAX_RANK = 6  # Dimensions::kMaxRank
 
@@ -51,6 +54,31 @@ class Call(Work):
         *_of(c_void_p, "chunk_values chunk_argmax"),
         ("layout", Layout),
     )
+
+
+class ProgramOperand(Structure):
+    _fields_ = (("data", c_void_p), ("stride", c_int64))
+
+
+class ProgramOutput(Structure):
+    _fields_ = _of(c_void_p, "data argmax chunk_values chunk_argmax")
+
+
+@cache
+def program_call(computed: torch.dtype, lengths: tuple[int, ...]) -> type[Work]:
+    outputs, operands, indices, numbers = lengths
+
+    class ProgramCall(Work):
+        __slots__ = ()
+        _fields_ = (
+            ("items", c_int64),
+            ("outputs", ProgramOutput * outputs),
+            ("operands", ProgramOperand * operands),
+            ("indices", c_void_p * indices),
+            ("numbers", (c_double if computed is torch.float64 else c_float) * numbers),
+        )
+
+    return ProgramCall
 
 
 class NodeField(Structure):

@@ -55,7 +55,8 @@ def cache_folder() -> Path:
 
 def cubin_for(kernel: Kernel, architecture: int) -> bytes:
     """Code for an architecture, such as 90 for sm_90, from the cache if it is there."""
-    inputs = (source_of(kernel), _headers(), _OPTIONS, nvrtc_version(), architecture)
+    options = _OPTIONS + kernel.options
+    inputs = (source_of(kernel), _headers(), options, nvrtc_version(), architecture)
     entry = cache_folder() / hashlib.sha256(repr(inputs).encode()).hexdigest()
     cubin = _read(entry)
     if cubin is None:
@@ -77,7 +78,7 @@ def compile_kernel(kernel: Kernel, architecture: int) -> Compiled:
     else:
         nearest = max(known for known in supported if known < architecture)
         target, readers = f"compute_{nearest}", (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-    options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture={target}")]
+    options = [x.encode() for x in (*_OPTIONS, *kernel.options, f"--gpu-architecture={target}")]
     if version >= (12, 9):
         options.append(b"--no-cache")  # A hit in NVRTC's own cache would leave the log empty.
     names, texts = list(_headers()), list(_headers().values())

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.contraction import Shape
+from mpkernels._backends.edges import Topology
 from mpkernels._tensors import check_memory
 
 CHUNK_EDGES = 256  # kChunkEdges
@@ -13,14 +14,16 @@ def count_cuts(num_edges: int) -> int:
     return (num_edges - 1) // CHUNK_EDGES
 
 
-def empty(shape: Shape, dtype: torch.dtype, like: Tensor) -> Tensor:
+def empty(shape: Shape, dtype: torch.dtype, like: Tensor | Topology) -> Tensor:
     tensor = torch.empty(size=shape, dtype=dtype, device=like.device)  # by keyword parses faster
     if type(tensor) is not Tensor:  # under a mode that fakes its tensors
         check_memory(tensor)
     return tensor
 
 
-def scratch(num_edges: int, width: int, dtype: torch.dtype, like: Tensor) -> Tensor | None:
+def scratch(
+    num_edges: int, width: int, dtype: torch.dtype, like: Tensor | Topology
+) -> Tensor | None:
     """Two rows for each cut. It may be freed after the launch: torch reuses it in stream order."""
     cuts = count_cuts(num_edges)
     return empty((2 * cuts, width), dtype, like) if cuts else None

@@ -1,7 +1,90 @@
-"""Edge programs."""
+"""Edge programs, each pass as a kernel of its own. Nothing here waits for the device."""
 
-from mpkernels._backends.program import Pass, PassKernel
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mpkernels._backends.cuda import memory, variants
+from mpkernels._backends.cuda.arguments import Call, program_call
+from mpkernels._backends.cuda.launch import describe, divide, launch
+from mpkernels._backends.cuda.layout import WARP_BITS
+from mpkernels._backends.cuda.memory import address
+from mpkernels._backends.cuda.printing import Printing, is_neighbour
+from mpkernels._backends.edges import EdgeOrder
+from mpkernels._backends.expression import Place
+from mpkernels._backends.program import Edges, Output, Pass, PassKernel
+
+_EDGES_IN_RUN = 16  # kEdgesInRun
 
 
 def plan_pass(spec: Pass) -> PassKernel:
-    raise NotImplementedError("Edge programs run only on the CPU")
+    printed, end = Printing(spec), spec.end
+    argument = program_call(spec.computed, printed.lengths)
+
+    def run(
+        edges: Edges, tensors: Sequence[Tensor], constants: Sequence[float]
+    ) -> list[tuple[Tensor, Tensor | None]]:
+        assert end != "e" and end != "shared"
+        order = edges.lookups[end].order("v") if isinstance(end, int) else edges.graph.order(end)
+        call = argument()
+        call.items, threads = divide(call, order, printed.group, _EDGES_IN_RUN)
+        for i, (number, place) in enumerate(printed.reads):
+            stride = 0 if place == "shared" else tensors[number].stride()[0]
+            call.operands[i] = tensors[number].data_ptr(), stride
+        for i, place in enumerate(printed.indexed):
+            call.indices[i] = _index(edges, order, end, place)
+        for i, node in enumerate(printed.numbers):
+            (detail,) = node.detail
+            call.numbers[i] = constants[detail] if node.op == "constant" else float(detail)
+        buffers = [_Buffers(x, spec.computed, edges, call.items) for x in spec.outputs]
+        for i, each in enumerate(buffers):
+            call.outputs[i] = each.addresses()
+        launch(edges.graph.device, printed.kernel, threads, bytes(call))
+        return [each.finished(order) for each in buffers]
+
+    return run
+
+
+def _index(edges: Edges, order: EdgeOrder, end: Place | None, place: Place) -> int:
+    """The address of each edge's row: by position for a neighbour, and otherwise by id."""
+    if isinstance(place, int):
+        return address(edges.lookups[place].order(None).indices["v"])
+    return address((order if is_neighbour(place, end) else edges.graph.order(None)).indices[place])
+
+
+class _Buffers:
+    """What the kernel writes for an output: ``ProgramOutput`` in call.cuh."""
+
+    def __init__(self, output: Output, computed: torch.dtype, edges: Edges, items: int) -> None:
+        value, place, self._reducer, dtype = output
+        like, num_edges = edges.graph, edges.graph.num_edges
+        self._place, self._width, self._dtype = place, value.width, dtype or computed
+        self._argmax = self._chunk_values = self._chunk_argmax = None
+        if place == "shared":
+            self._out = memory.empty((items, *value.shape), computed, like)
+            return
+        self._out = memory.empty(edges.shape(place, value.shape), self._dtype, like)
+        if place != "e":
+            self._chunk_values = memory.scratch(num_edges, value.width, computed, like)
+        if output.has_argmax:
+            self._argmax = memory.empty(self._out.shape, torch.int32, like)
+            self._chunk_argmax = memory.scratch(num_edges, value.width, torch.int32, like)
+
+    def addresses(self) -> tuple[int, ...]:
+        tensors = self._out, self._argmax, self._chunk_values, self._chunk_argmax
+        return tuple(map(address, tensors))
+
+    def finished(self, order: EdgeOrder) -> tuple[Tensor, Tensor | None]:
+        """The output and its argmax, after the work items or the chunks of hubs are merged."""
+        if self._place == "shared":
+            return self._out.sum(0).to(self._dtype), None
+        if self._chunk_values is not None:
+            call = Call()
+            describe(call, order)
+            call.out.data, call.argmax.data, call.chunk_values, call.chunk_argmax = self.addresses()
+            call.layout.width = self._width
+            merge = variants.merge_chunks(self._dtype, self._reducer)
+            threads = memory.count_cuts(call.num_edges) << WARP_BITS
+            launch(self._out.device, merge, threads, bytes(call))
+        return self._out, self._argmax

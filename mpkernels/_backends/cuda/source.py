@@ -15,6 +15,8 @@ class Kernel(NamedTuple):
     function: str
     argument: str = "Call"
     block_threads: int = 256
+    definition: str = ""  # of the function, if the header has none
+    options: tuple[str, ...] = ()  # for NVRTC, beside the usual ones
 
 
 def source_of(kernel: Kernel) -> str:
@@ -24,5 +26,6 @@ def source_of(kernel: Kernel) -> str:
         f'#include "{kernel.header}"\n'
         "using namespace mpk;\n"
         f"using Argument = {kernel.argument};\n"
+        f"{kernel.definition}\n"
         f'extern "C" __global__ void kernel(const Argument call) {{ {kernel.function}(call); }}\n'
     )

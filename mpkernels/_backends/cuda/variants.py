@@ -7,7 +7,7 @@ import torch
 from mpkernels._backends.cuda.heads import Heads
 from mpkernels._backends.cuda.source import Kernel
 
-_TYPES = {
+TYPES = {
     torch.float16: "Float16",
     torch.bfloat16: "BFloat16",
     torch.float32: "float",
@@ -15,10 +15,11 @@ _TYPES = {
     torch.int32: "int",
     torch.int64: "long long",
 }
-_REDUCERS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min"}
+REDUCERS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min"}
 _SCORES = {"dot": "DotScore", "gat": "GatScore", "gatv2": "GatV2Score"}
 # A block holds its many registers until its longest row is done, so attention's blocks are small.
 _ATTENTION_THREADS = 64
+_PROGRAM_THREADS = 128  # kProgramThreads
 
 
 @cache
@@ -27,7 +28,7 @@ def message(
 ) -> str:
     a, b = ("dense" if is_dense else "broadcast" for is_dense in dense)
     return (
-        f"Message<{_TYPES[dtype]}, {op.capitalize()}, {pack:d}, Access::{a}, "
+        f"Message<{TYPES[dtype]}, {op.capitalize()}, {pack:d}, Access::{a}, "
         f"Access::{'absent' if op == 'copy' else b}, Summing::{summing}, {str(masked).lower()}>"
     )
 
@@ -40,20 +41,29 @@ def edgewise(message: str) -> Kernel:
 @cache
 def aggregate(message: str, out: torch.dtype, reducer: str) -> tuple[Kernel, Kernel]:
     """The kernel for every chunk, and the one that merges a hub's chunks."""
-    result = f"{_TYPES[out]}, {_REDUCERS[reducer]}"
-    return (
-        Kernel("cuda/aggregate.cuh", f"aggregate<{message}, {result}>"),
-        Kernel("cuda/aggregate.cuh", f"merge_chunks<{result}>"),
-    )
+    scan = f"aggregate<{message}, {TYPES[out]}, {REDUCERS[reducer]}>"
+    return Kernel("cuda/aggregate.cuh", scan), merge_chunks(out, reducer)
+
+
+@cache
+def merge_chunks(out: torch.dtype, reducer: str) -> Kernel:
+    return Kernel("cuda/aggregate.cuh", f"merge_chunks<{TYPES[out]}, {REDUCERS[reducer]}>")
+
+
+def program(definition: str, computed: torch.dtype, lengths: tuple[int, ...]) -> Kernel:
+    """No multiply-add is fused, so a value that backward computes again has the same bits."""
+    argument = f"ProgramCall<{TYPES[computed]}, {', '.join(map(str, lengths))}>"
+    options = ("--fmad=false",)
+    return Kernel("cuda/program.cuh", "program", argument, _PROGRAM_THREADS, definition, options)
 
 
 @cache
 def softmax(dtype: torch.dtype, pack: int, backward: bool) -> tuple[Kernel, Kernel, Kernel]:
     """The kernel for every chunk, the one that merges a hub's, and the one that normalises them."""
-    common = f"{_TYPES[dtype]}, {pack:d}, {'Backward' if backward else 'Forward'}"
+    common = f"{TYPES[dtype]}, {pack:d}, {'Backward' if backward else 'Forward'}"
     return (
         Kernel("cuda/softmax.cuh", f"softmax<{common}, false>"),
-        Kernel("cuda/softmax.cuh", f"merge_softmax<Wide<{_TYPES[dtype]}>>"),
+        Kernel("cuda/softmax.cuh", f"merge_softmax<Wide<{TYPES[dtype]}>>"),
         Kernel("cuda/softmax.cuh", f"softmax<{common}, true>"),
     )
 
@@ -65,7 +75,7 @@ def attention(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> tuple
     scan = f"attend<{_head(dtype, score, heads, tied)}>"
     return (
         Kernel(header, scan, argument, _ATTENTION_THREADS),
-        Kernel(header, f"merge_attention<{_TYPES[dtype]}>", argument),
+        Kernel(header, f"merge_attention<{TYPES[dtype]}>", argument),
     )
 
 
@@ -78,18 +88,18 @@ def attention_backward(
     scan = f"attend_backward<{_head(dtype, score, heads, tied)}, {str(by_source).lower()}>"
     return (
         Kernel(header, scan, argument, _ATTENTION_THREADS),
-        Kernel(header, f"merge_gradients<{_TYPES[dtype]}>", argument),
+        Kernel(header, f"merge_gradients<{TYPES[dtype]}>", argument),
     )
 
 
 @cache
 def dropout_scales(dtype: torch.dtype) -> Kernel:
-    return Kernel("cuda/dropout.cuh", f"dropout_scales<{_TYPES[dtype]}>", "DropoutCall")
+    return Kernel("cuda/dropout.cuh", f"dropout_scales<{TYPES[dtype]}>", "DropoutCall")
 
 
 def _head(dtype: torch.dtype, score: str, heads: Heads, tied: bool) -> str:
     key, value = (
-        f"Fragment<{_TYPES[dtype]}, {', '.join(f'{number:d}' for number in fragment)}>"
+        f"Fragment<{TYPES[dtype]}, {', '.join(f'{number:d}' for number in fragment)}>"
         for fragment in (heads.key, heads.value)
     )
     return f"Head<{_SCORES[score]}, {key}, {value}, {str(tied).lower()}>"

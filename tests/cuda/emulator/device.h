@@ -4,6 +4,7 @@
 
 #define __global__ __attribute__((visibility("default")))
 #define __launch_bounds__(...)
+#define __shared__ static  // One warp runs at a time.
 
 struct ThreadIndex {
   unsigned x;
@@ -21,6 +22,8 @@ inline float __fadd_rn(float x, float y) { return x + y; }
 inline double __dadd_rn(double x, double y) { return x + y; }
 inline float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double __fma_rn(double x, double y, double z) { return __builtin_fma(x, y, z); }
+
+inline void __syncwarp(unsigned mask) { emulator_shuffle(mask, &mask, sizeof mask, 0); }
 
 #define EMULATOR_SHUFFLE(T)                                        \
   inline T __shfl_xor_sync(unsigned mask, T value, int lane_xor) { \

@@ -12,6 +12,7 @@ from mpkernels import _backends
 from mpkernels._backends import cuda
 from mpkernels._backends.cuda import driver, source
 from mpkernels._primitives import contract, plans
+from mpkernels._primitives.programs import running
 from tests.cuda.emulator import build
 
 
@@ -64,3 +65,4 @@ def _forget_plans():
     """They are kept by device, and the CPU's back end has changed."""
     plans.plan_for.cache_clear()
     contract.kernel_for.cache_clear()
+    running._program.cache_clear()
