@@ -39,6 +39,7 @@ from mpkernels._errors import DGLError as DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._files.api import load_graphs as load_graphs
 from mpkernels._files.api import save_graphs as save_graphs
+from mpkernels._fusion.report import explain as explain
 from mpkernels._graphs.storage import EID as EID
 from mpkernels._graphs.storage import ETYPE as ETYPE
 from mpkernels._graphs.storage import NID as NID

@@ -59,6 +59,7 @@ _MOVED = {
     "dataloading._steps:Steps": _UNUSED,
     "ops._derivatives:_divisors": _UNUSED,
     "ops._derivatives:_without_edges": _UNUSED,
+    "ops._matmul:ByType": "mpkernels._primitives.matmul:ByType",
 }
 """From an old ``module:name`` to its new place, or from an old module to the owner of its names."""
 

@@ -18,6 +18,7 @@ from mpkernels._errors import DGLError
 _TRACING = "torch.compile, torch.export and dispatch modes"
 _TRANSFORMS = "torch.func"
 _FORWARD_MODE = "forward-mode derivatives"
+_FUSING = "fusing message and reduce functions"
 _NESTS = "graphs as inputs of torch.export, and loaders that move minibatches to a device"
 
 LOST: dict[str, str] = {}
@@ -88,6 +89,15 @@ has_pytrees = _works(_NESTS)
 collate = _needed("torch.utils.data._utils.collate.collate", "GraphDataLoader")
 collate_rules = _needed("torch.utils.data._utils.collate.default_collate_fn_map", "GraphDataLoader")
 
+make_wrapper = _needed("torch.Tensor._make_wrapper_subclass", _FUSING)
+forbid_data_ptr = _needed("torch._C._set_throw_on_mutable_data_ptr", _FUSING)
+swap_tensor_impl = _needed("torch._C._swap_tensor_impl", _FUSING)
+DisableTorchFunction = _needed("torch._C.DisableTorchFunction", _FUSING)
+FunctionBase = _needed("torch.autograd.function._SingleLevelFunction", _FUSING)
+_function_modes = _needed("torch.overrides._get_current_function_mode_stack", _FUSING)
+_DefaultDevice = _needed("torch.utils._device.DeviceContext", _FUSING)
+can_fuse = _works(_FUSING)
+
 new_shared_storage = _optional(
     "torch.UntypedStorage._new_shared", lambda size: torch.UntypedStorage(size).share_memory_()
 )
@@ -112,6 +122,11 @@ def in_dual_level() -> bool:
         return forward_ad._current_level >= 0
     probe = torch.empty(0, device="cpu")  # Outside a level, it comes back as it is.
     return forward_ad.unpack_dual(probe).primal is not probe
+
+
+def has_function_modes() -> bool:
+    """Other than the one behind ``torch.set_default_device``."""
+    return any(not isinstance(mode, _DefaultDevice) for mode in _function_modes())
 
 
 def with_side_effects(change: Callable[..., Any], *args: object) -> Any:

@@ -10,6 +10,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from mpkernels._backends import cpu
+from mpkernels._fusion import scope
 from tests import selection
 
 MARKERS = {
@@ -33,9 +34,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--all", "--emulate-all", action="store_true", help="run all cases, not a sample"
     )
+    parser.addoption("--fuse-all", action="store_true", help="record UDFs on small graphs too")
 
 
 def pytest_configure(config):
+    if config.getoption("fuse_all"):
+        scope.THRESHOLD = 0
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     settings.register_profile(

@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.storage import Fields, Relation, Table, missing
+from mpkernels._passing import fused
+from mpkernels._passing.buckets import reduce_by_degree
 from mpkernels._passing.udf import (
     EdgeBatch,
     NodeBatch,
     Part,
     call,
-    reduce_by_degree,
+    operands_of,
 )
-from mpkernels._primitives.compute import Operand, compute
+from mpkernels._primitives.compute import compute
 from mpkernels.function import BuiltinFunction, _Message, _Reduce
 
 EdgeFunction = BuiltinFunction | Callable[[EdgeBatch], Mapping[str, Tensor]]
@@ -24,8 +27,18 @@ ReduceFunction = BuiltinFunction | NodeFunction
 def messages(g: Graph, relation: Relation, func: EdgeFunction, ids: Tensor | None) -> Fields:
     """What ``func`` gives for the edges ``ids``, or for all."""
     adjacency = relation.adjacency if ids is None else relation.adjacency.select(ids)
+    if not isinstance(func, _Message):
+        fields = fused.messages(g, relation, func, adjacency, ids)
+        if fields is not None:
+            return fields
+    return _stored(g, relation, func, adjacency, ids)
+
+
+def _stored(
+    g: Graph, relation: Relation, func: EdgeFunction, adjacency: Adjacency, ids: Tensor | None
+) -> Fields:
     if isinstance(func, _Message):
-        first, second = _operands(g, relation, func, ids, None)
+        first, second = operands_of(g, relation, func, ids, None)
         return {func.out_field: compute(adjacency, func._op, None, first, second)}
     return call(func, "message", EdgeBatch(g, relation, adjacency, ids), relation.edges)
 
@@ -39,16 +52,20 @@ def received(
 ) -> Fields:
     """The reduced messages of each destination, in the whole relation or in a part of it."""
     adjacency, edges, receivers = part or (relation.adjacency, None, None)
-    if not isinstance(reduce, _Reduce):
-        return reduce_by_degree(g, relation, reduce, messages(g, relation, message, edges), part)
-    name = reduce.msg_field
-    if isinstance(message, _Message):
-        if name != message.out_field:
-            raise missing("message", name, [message.out_field])
-        first, second = _operands(g, relation, message, edges, receivers)
+    if isinstance(message, _Message) and isinstance(reduce, _Reduce):
+        if reduce.msg_field != message.out_field:
+            raise missing("message", reduce.msg_field, [message.out_field])
+        first, second = operands_of(g, relation, message, edges, receivers)
         return {reduce.out_field: compute(adjacency, message._op, reduce.name, first, second)}
-    sent = messages(g, relation, message, edges)
-    if name not in sent:
+    if (fields := fused.received(g, relation, message, reduce, part)) is not None:
+        return fields
+
+    # The plain path, which specifies the fused one.
+    chosen = relation.adjacency if edges is None else relation.adjacency.select(edges)
+    sent = _stored(g, relation, message, chosen, edges)
+    if not isinstance(reduce, _Reduce):
+        return reduce_by_degree(g, relation, reduce, sent, part)
+    if (name := reduce.msg_field) not in sent:
         raise missing("message", name, sent)
     return {reduce.out_field: compute(adjacency, "copy", reduce.name, ("e", sent[name], name))}
 
@@ -66,22 +83,3 @@ def applied(
     batch = NodeBatch(table, ids, g.idtype)
     batch.data.update(reduced)
     return call(func, "node", batch, table)
-
-
-def _operands(
-    g: Graph,
-    relation: Relation,
-    message: _Message,
-    edges: Tensor | None,
-    receivers: Tensor | None,
-) -> tuple[Operand, Operand | None]:
-    operands = []
-    for side, name in message._operands:
-        if side == "u":
-            table, ids = g._nodes[relation.src], None
-        elif side == "v":
-            table, ids = g._nodes[relation.dst], receivers
-        else:
-            table, ids = relation.edges, edges
-        operands.append((side, table.read(name) if ids is None else table.gather(name, ids), name))
-    return operands[0], operands[1] if len(operands) > 1 else None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._primitives.matmul import ByType, multiply_segments
 from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
 from mpkernels.nn._features import destination_rows
 from mpkernels.nn._options import check_room_for_modules, check_sizes, checked_dropout
@@ -13,7 +14,7 @@ from mpkernels.nn._shared import is_unmodified, look_up
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention
-from mpkernels.ops._matmul import ByType, checked_types, multiply_segments
+from mpkernels.ops._matmul import checked_types
 
 
 class HGTConv(nn.Module):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._primitives.matmul import multiply_segments
 from mpkernels.nn._checks import check_matrix, check_no_message, check_rows, sole_relation
 from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout
@@ -19,7 +20,7 @@ from mpkernels.nn._shared import (
 )
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
-from mpkernels.ops._matmul import checked_types, multiply_segments
+from mpkernels.ops._matmul import checked_types
 
 
 class RelGraphConv(ChangedInDGL):

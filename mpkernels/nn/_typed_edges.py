@@ -8,8 +8,8 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
+from mpkernels._primitives.matmul import ByType
 from mpkernels._tracing import build_for_cache
-from mpkernels.ops._matmul import ByType
 
 
 class TypedEdges(NamedTuple):

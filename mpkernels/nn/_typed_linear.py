@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from mpkernels._arguments import check_choice
 from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import check_field
+from mpkernels._primitives.matmul import multiply_by_type
 from mpkernels.nn._checks import check_matrix
 from mpkernels.nn._options import check_sizes
-from mpkernels.ops._matmul import checked_types, multiply_by_type
+from mpkernels.ops._matmul import checked_types
 
 
 class TypedLinear(nn.Module):

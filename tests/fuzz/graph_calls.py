@@ -260,7 +260,7 @@ def _public(owner):
 
 
 # Files and real DGL's graphs have tests of their own, and the named ops are gspmm and gsddmm.
-_ELSEWHERE = "load_graphs", "save_graphs", "from_dgl", "to_dgl", "empty_cache"
+_ELSEWHERE = "load_graphs", "save_graphs", "from_dgl", "to_dgl", "empty_cache", "explain"
 _VIEWS = get_field, set_field, set_by_type, set_fields, delete_field, get_rows, set_rows
 _OTHERS = *_VIEWS, relation, merged_relations, properties, pickled, deep_copy
 METHODS = {f"g.{n}": f for n, f in _public(mp.DGLGraph).items() if inspect.isfunction(f)}

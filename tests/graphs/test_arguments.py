@@ -24,7 +24,7 @@ FUNCTIONS = {name: call for name in mp.__all__ if inspect.isfunction(call := get
 OF_A_GRAPH = {
     name: call
     for name, call in FUNCTIONS.items()
-    if name not in ("from_dgl", "empty_cache")
+    if name not in ("from_dgl", "empty_cache", "explain")
     and required(call)[0] in ("g", "G", "graph", "graphs", "block")
 } | {
     name: getattr(mp, name)()

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from mpkernels import DGLError, ops
-from mpkernels.ops import _matmul
+from mpkernels._primitives import matmul
 
 LENGTHS = torch.tensor([3, 0, 5, 1, 0])
 SORTED = torch.repeat_interleave(LENGTHS)
@@ -21,8 +21,8 @@ every_product = pytest.mark.parametrize(("product", "picks"), PRODUCTS.values(),
 @pytest.fixture(autouse=True, params=["kernels", "blas"])
 def _way(request, monkeypatch):
     if request.param == "blas":
-        monkeypatch.setattr(_matmul, "_SMALL_BLOCK", 0)
-        monkeypatch.setattr(_matmul, "_FEW_TERMS", 0)
+        monkeypatch.setattr(matmul, "_SMALL_BLOCK", 0)
+        monkeypatch.setattr(matmul, "_FEW_TERMS", 0)
 
 
 def factors(**options):

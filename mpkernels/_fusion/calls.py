@@ -1,0 +1,119 @@
+"""Kinds of torch call, and how to read their arguments."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mpkernels._fusion import views
+from mpkernels._fusion.deferred import deferred_in, getters
+from mpkernels._fusion.terms import Unknown, require
+from mpkernels._fusion.translations import TRANSLATIONS, spellings
+
+RESIZES = {
+    Tensor.view: views.view,
+    Tensor.reshape: views.reshape,
+    torch.reshape: views.reshape,
+    Tensor.expand: views.expand,
+    Tensor.repeat: views.repeat,
+}
+RESIZES_AS = {
+    Tensor.view_as: Tensor.view,
+    Tensor.reshape_as: Tensor.reshape,
+    Tensor.expand_as: Tensor.expand,
+}
+CONVERSIONS = {getattr(Tensor, name) for name in ("to", "type", "type_as", "float", "double")}
+FACTORIES = set(spellings("new_zeros new_ones new_full new_tensor"))
+LOOKUPS = {
+    F.embedding: lambda table, index: F.embedding(index, table),
+    Tensor.__getitem__: Tensor.__getitem__,
+    **dict.fromkeys(spellings("index_select"), lambda table, index: table.index_select(0, index)),
+}
+WITHOUT_GRADIENT = set(spellings("detach zeros_like ones_like full_like"))
+REPEATABLE = {*TRANSLATIONS, *RESIZES, *CONVERSIONS, *FACTORIES}
+REPEATABLE |= {*getters("T mT data"), *spellings("t item tensor zeros ones full arange eye")}
+"""Calls that give the same each time, and change nothing."""
+
+_IN_PLACE = {
+    func: getattr(Tensor, name[:-1])
+    for name in dir(Tensor)
+    if name.endswith("_") and getattr(Tensor, name[:-1], None) in TRANSLATIONS
+    for func in spellings(name)
+} | {Tensor.__ipow__: Tensor.pow}
+_NOT_IN_PLACE = {"__int__", "__index__", "__invert__", "__iter__"}
+_OTHER_EDITS = {"__setitem__", "__set__", "__delete__", "backward", "grad", "instance_norm"}
+_HAND_OUTS = {"numpy", "__array__", "__dlpack__", "data_ptr", "const_data_ptr"}
+
+
+def name_of(func: Any) -> str:
+    """Or that of the attribute which it reads or sets."""
+    name = getattr(func, "__name__", type(func).__name__)
+    return getattr(func.__self__, "__name__", name) if name in ("__get__", "__set__") else name
+
+
+def hands_out_memory(func: Any) -> bool:
+    """A registered op or a TorchScript method may do anything."""
+    name = getattr(func, "__name__", None)
+    is_op = hasattr(type(func), "overloads") or hasattr(type(func), "redispatch")
+    return is_op or name is None or name in _HAND_OUTS or "storage" in name
+
+
+def may_edit(func: Any, kwargs: dict[str, Any]) -> bool:
+    name = func.__name__
+    if name.endswith("__"):
+        return name in _OTHER_EDITS or (name.startswith("__i") and name not in _NOT_IN_PLACE)
+    return bool(
+        name.endswith("_")
+        or name in _OTHER_EDITS
+        or "batch_norm" in name
+        or kwargs.get("out") is not None
+        or kwargs.get("inplace")
+        or kwargs.get("max_norm")
+    )
+
+
+def out_of_place(func: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    """For a known call that edits its first operand, the one that gives a new tensor."""
+    if kwargs.get("inplace"):
+        return func, kwargs | {"inplace": False}
+    return (_IN_PLACE[func], kwargs) if func in _IN_PLACE else None
+
+
+def plainly(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A call on plain tensors. If it fails, the user's own call will say why."""
+    require(next(deferred_in([args, kwargs]), None) is None)
+    require(all(type(x) in (Tensor, torch.nn.Parameter) for x in args if isinstance(x, Tensor)))
+    try:
+        return func(*args, **kwargs)
+    except (RuntimeError, TypeError, ValueError):
+        raise Unknown from None
+
+
+def sizes_in(args: Sequence[Any]) -> tuple[int, ...]:
+    sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+    require(sizes and all(type(size) is int or isinstance(size, Integral) for size in sizes))
+    return tuple(map(int, sizes))
+
+
+def table_and_index(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The index is ``None`` unless the call picks whole rows by a tensor of ids."""
+    if func is F.embedding:
+        index, table = args
+        is_plain = table.dim() == 2 and kwargs["padding_idx"] is kwargs["max_norm"] is None
+        is_plain &= not (kwargs["sparse"] or kwargs["scale_grad_by_freq"])
+    elif func is Tensor.__getitem__:
+        (table, index), is_plain = args, True
+        if isinstance(index, tuple) and index and all(_is_all(part) for part in index[1:]):
+            index, is_plain = index[0], len(index) <= table.dim()
+    else:
+        table, *rest = *args, *kwargs.values()
+        is_plain, index = len(rest) == 2 and type(rest[0]) is int and rest[0] == 0, rest[-1]
+    has_ids = isinstance(index, Tensor) and index.dtype in (torch.int32, torch.int64)
+    return table, index if is_plain and has_ids else None
+
+
+def _is_all(part: Any) -> bool:
+    return isinstance(part, slice) and part.start is part.stop is part.step is None

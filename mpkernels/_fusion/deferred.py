@@ -1,0 +1,184 @@
+"""Deferred tensors, and the recorded calls that they stand for.
+
+A deferred tensor has a shape and a type, but no memory. When anything needs its values, it becomes
+a plain tensor in place, with its history. That *replays* the user's own calls, as the plain path
+would have made them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NoReturn, Protocol
+
+import torch
+from torch import Tensor
+
+from mpkernels import _torch
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._backends.contraction import Side
+from mpkernels._errors import DGLError
+from mpkernels._fusion.scope import Scope
+from mpkernels._fusion.templates import FLOATS, Template
+from mpkernels._tensors import has_memory, is_cut_short, is_readable
+
+_TYPES = (*FLOATS, torch.bool, torch.int32, torch.int64)
+_SERIALS = itertools.count()
+
+
+def getters(names: str) -> set[Any]:
+    found = [getattr(Tensor, name) for name in names.split()]
+    return {each if callable(each) else each.__get__ for each in found}
+
+
+SIZES = getters("shape size numel nelement __len__")
+METADATA = SIZES | getters(
+    "dim ndim ndimension dtype device layout requires_grad is_cpu is_cuda is_meta is_nested "
+    "is_sparse is_floating_point is_complex element_size itemsize"
+)
+
+
+def can_read(x: Tensor, device: torch.device) -> bool:
+    """Whether a plain tensor can be an operand of an expression."""
+    if type(x) not in (Tensor, torch.nn.Parameter) or x.dtype not in _TYPES or x.device != device:
+        return False
+    if not is_readable(x) and (
+        x.layout != torch.strided or x.is_nested or not has_memory(x) or is_cut_short(x)
+    ):
+        return False
+    return x.numel() > 0
+
+
+class Leaf:
+    """A plain tensor that an expression reads: on a side, shared, or through a lookup."""
+
+    __slots__ = ("_edits", "_tensor", "place", "requires_grad")
+    depth = 0
+
+    def __init__(self, tensor: Tensor, place: Side | str | Adjacency) -> None:
+        self._tensor, self.requires_grad = tensor, tensor.requires_grad
+        self.place: Any = place
+        self._edits = _torch.count_edits(tensor)
+
+    def replayed(self) -> Tensor:
+        if _torch.count_edits(self._tensor) != self._edits:
+            raise DGLError(
+                "A tensor that a message or reduce function had read was edited by native code or "
+                "by another thread while the function ran: edit a copy, or set MPKERNELS_FUSE=0"
+            )
+        return self._tensor
+
+
+class Delivery(partial[Tensor]):
+    """The replay of a bucket's rows, which does not go by its operand: that is for all buckets."""
+
+
+class Value:
+    """One result of a recorded call. ``call`` replays it, from the tensors of ``operands``."""
+
+    deferred: weakref.ref[Deferred] | None = None
+    is_viewed = False
+    result: Any = None
+
+    def __init__(self, template: Template, operands: Sequence[Value | Leaf], call: Any) -> None:
+        self.template, self.operands, self.call = template, operands, call
+        depth, requires_grad, place = 0, False, "shared"
+        for x in operands:
+            depth, requires_grad = max(depth, x.depth), requires_grad or x.requires_grad
+            if x.place != "shared":
+                place = x.place if place in ("shared", x.place) else "e"
+        self.serial = next(_SERIALS)
+        self.depth: int = depth + 1
+        self.place: Any = place
+        self.requires_grad: bool = (
+            requires_grad and template.layout.dtype in FLOATS and torch.is_grad_enabled()
+        )
+
+    def replayed(self) -> Any:
+        if self.result is None:
+            is_mail = isinstance(self.call, Delivery)
+            given = [] if is_mail else [x.replayed() for x in self.operands]
+            result = self.call(*given)
+            self.become(result.view_as(result) if any(result is x for x in given) else result)
+        return self.result
+
+    def become(self, result: Any) -> None:
+        """Takes a result that nothing else holds. A deferred tensor turns into it."""
+        if self.deferred and (tensor := self.deferred()) is not None:
+            result = _turn_into(tensor, result)
+        self.result, self.operands, self.call, self.deferred = result, (), None, None
+
+
+class Recorder(Protocol):
+    scope: Scope
+
+    def compute(self, value: Value, func: Any) -> None: ...
+
+    def stop(self, why: str) -> None: ...
+
+    def note_size(self) -> None: ...
+
+
+class Deferred(Tensor):
+    _value: Value
+    _recorder: Recorder
+
+    @staticmethod
+    def of(value: Value, shape: Sequence[int], recorder: Recorder) -> Deferred:
+        device, dtype = recorder.scope.adjacency.device, value.template.layout.dtype
+        self = _torch.make_wrapper(
+            Deferred, shape, dtype=dtype, device=device, requires_grad=value.requires_grad
+        )
+        _torch.forbid_data_ptr(self)
+        self._value, self._recorder, value.deferred = value, recorder, weakref.ref(self)
+        return self
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """What the recording let through."""
+        kwargs = kwargs or {}
+        waiting = list(deferred_in([args, kwargs]))
+        if func in METADATA or not waiting:
+            with _torch.DisableTorchFunction():
+                if func in SIZES and _counts_rows(func, *args, **kwargs):
+                    args[0]._recorder.note_size()
+                return func(*args, **kwargs)
+        for x in waiting:
+            if isinstance(x, Deferred):  # An earlier one may have needed it.
+                x._recorder.compute(x._value, func)
+        return func(*args, **kwargs)
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> NoReturn:
+        """Only native code gets here, below autograd: it is too late to give it a history."""
+        for x in deferred_in([args, kwargs]):
+            x._recorder.scope.has_escaped = True
+        raise RuntimeError("A deferred tensor reached native code: set MPKERNELS_FUSE=0")
+
+
+def _turn_into(x: Deferred, result: Any) -> Tensor:
+    template, recorder = x._value.template, x._recorder
+    del x._value, x._recorder
+    _torch.swap_tensor_impl(x, result)
+    x.__class__, result.__class__ = Tensor, Deferred  # type: ignore[assignment]
+    # A checkpoint may hold the old, empty tensor from C++. That now stands for a view of this.
+    with _torch.DisableTorchFunction():
+        view = Value(template, [Leaf(x, "e")], lambda x: x)
+    result._value, result._recorder, view.deferred = view, recorder, weakref.ref(result)
+    return x
+
+
+def _counts_rows(func: Any, x: Deferred, dim: Any = None) -> bool:
+    return not isinstance(dim, int) or dim % x.dim() < len(x._value.template.layout.axes)
+
+
+def deferred_in(arg: Any) -> Iterator[Deferred]:
+    if isinstance(arg, Deferred):
+        yield arg
+    elif isinstance(arg, list | tuple | dict):
+        for each in arg.values() if isinstance(arg, dict) else arg:
+            yield from deferred_in(each)

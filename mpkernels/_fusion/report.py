@@ -1,0 +1,80 @@
+"""``explain``: what was fused in each call, and what stood in the way."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(torch.__file__) + os.sep,
+)
+_REPORTS: ContextVar[tuple["Report", ...]] = ContextVar("reports", default=())
+
+
+@dataclass
+class Call:
+    """One pass of messages along one edge type."""
+
+    file: str
+    line: int
+    functions: list[str]
+    fused: list[str] = field(default_factory=list)
+    stopped: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"{self.file}:{self.line}: {', '.join(self.functions)}"]
+        lines += [f"  fused: {what}" for what in dict.fromkeys(self.fused)]
+        lines += [f"  stopped: {why}" for why in dict.fromkeys(self.stopped)]
+        return "\n".join(lines)
+
+
+@dataclass
+class Report:
+    calls: list[Call] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        counts = Counter(map(str, self.calls))
+        texts = [
+            text.replace("\n", f" ({count} times)\n", 1) if count > 1 else text
+            for text, count in counts.items()
+        ]
+        return "\n".join(texts) or "No message or reduce function written in Python ran."
+
+
+@contextmanager
+def explain() -> Iterator[Report]:
+    """Reports how the message and reduce functions that run inside a ``with`` block are fused.
+
+    Print the report, or read its ``calls``. Each has the ``file`` and ``line`` that passed the
+    messages, the ``functions``, what was ``fused``, and what ``stopped`` more from being fused.
+    """
+    report = Report()
+    token = _REPORTS.set((*_REPORTS.get(), report))
+    try:
+        yield report
+    finally:
+        _REPORTS.reset(token)
+
+
+def new_call(functions: tuple[Any, ...]) -> Call | None:
+    """``None`` unless someone is asking."""
+    if not (reports := _REPORTS.get()):
+        return None
+    call = Call(*users_line(), [getattr(f, "__qualname__", None) or repr(f) for f in functions])
+    for report in reports:
+        report.calls.append(call)
+    return call
+
+
+def users_line() -> tuple[str, int]:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
