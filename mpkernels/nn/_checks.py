@@ -90,15 +90,6 @@ def check_input(feat: Tensor, module: object, name: str = "feat") -> None:
         check_width(feat, module.in_features, name)
 
 
-def check_no_message(layer: nn.Module) -> None:
-    """Some of DGL's layers call a method ``message``, which a subclass may have replaced."""
-    if hasattr(type(layer), "message"):
-        raise DGLError(
-            f"{type(layer).__name__} defines message, which the fused forward that it inherits "
-            "never calls. Give it a forward of its own"
-        )
-
-
 def check_in_degrees(graph: DGLGraph) -> None:
     """Refuses nodes without in-edges, whose output would not depend on any input."""
     adjacency = graph._adjacency

@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_matrix, check_no_message, check_node_features, check_shape
+from mpkernels._passing.udf import EdgeBatch
+from mpkernels.nn._checks import check_matrix, check_node_features, check_shape
 from mpkernels.nn._options import check_sizes
-from mpkernels.nn._shared import is_unmodified
+from mpkernels.nn._shared import is_unmodified, overrides_message
 
 
 class EGNNConv(nn.Module):
@@ -43,6 +44,14 @@ class EGNNConv(nn.Module):
         self.node_mlp = mlp(in_size + hidden_size, out_size)
         self.coord_mlp = mlp(hidden_size, 1, bias=False)
 
+    def message(self, edges: EdgeBatch) -> dict[str, Tensor]:
+        """Gives ``"msg_h"`` to sum, and ``"msg_x"``, a multiple of ``"x_diff"``, to average."""
+        parts = [edges.src["h"], edges.dst["h"], edges.data["radial"]]
+        m = self.edge_mlp(torch.cat([*parts, edges.data["a"]] if self.edge_feat_size else parts, 1))
+        return {"msg_h": m, "msg_x": self.coord_mlp(m) * edges.data["x_diff"]}
+
+    _formula = message
+
     def forward(
         self,
         graph: DGLGraph,
@@ -55,7 +64,6 @@ class EGNNConv(nn.Module):
         ``node_feat`` is ``[nodes, in_size]``, ``coord_feat`` is ``[nodes, dimensions]``, and
         ``edge_feat`` is ``[edges, edge_feat_size]``.
         """
-        check_no_message(self)
         check_node_features(graph, coord_feat, "coord_feat")
         check_matrix("coord_feat", coord_feat)
         check_shape("node_feat", node_feat, len(coord_feat), "nodes", self.in_size)
@@ -67,11 +75,21 @@ class EGNNConv(nn.Module):
             check_shape("edge_feat", edge_feat, len(offsets), "edges", self.edge_feat_size)
             on_edges = torch.cat([squares, edge_feat], 1)
 
-        messages = self._messages(graph, node_feat, on_edges)
         # A self-loop has no direction, and the root has no derivative at 0.
-        steps = self.coord_mlp(messages) * squares.masked_fill(squares == 0, 1).rsqrt()
+        inverse_lengths = squares.masked_fill(squares == 0, 1).rsqrt()
+        if overrides_message(self):
+            graph = graph.local_var()
+            graph.ndata.update(h=node_feat, x=coord_feat)
+            graph.edata.update(radial=squares, x_diff=offsets * inverse_lengths)
+            if self.edge_feat_size:
+                graph.edata["a"] = edge_feat
+            graph.apply_edges(self.message)
+            messages, moves = graph.edata["msg_h"], graph.edata["msg_x"]
+        else:
+            messages = self._messages(graph, node_feat, on_edges)
+            moves = self.coord_mlp(messages) * inverse_lengths * offsets
         features = self.node_mlp(torch.cat([node_feat, ops.copy_e_sum(graph, messages)], 1))
-        return features, coord_feat + ops.copy_e_mean(graph, steps * offsets)
+        return features, coord_feat + ops.copy_e_mean(graph, moves)
 
     def _messages(self, graph: DGLGraph, h: Tensor, on_edges: Tensor) -> Tensor:
         mlp = self.edge_mlp

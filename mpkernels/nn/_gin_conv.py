@@ -3,14 +3,22 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels import function as fn
 from mpkernels import ops
 from mpkernels._arguments import as_real, check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_edge_rank, check_input, check_no_message, check_rows
+from mpkernels._passing.udf import EdgeBatch
+from mpkernels.nn._checks import check_edge_rank, check_input, check_rows
 from mpkernels.nn._features import Features, split_features
 from mpkernels.nn._old_pickles import ChangedInDGL
-from mpkernels.nn._shared import Transform, finish, in_dtype_of, reduce_neighbours
+from mpkernels.nn._shared import (
+    Transform,
+    finish,
+    in_dtype_of,
+    overrides_message,
+    reduce_neighbours,
+)
 
 
 class GINConv(ChangedInDGL):
@@ -69,14 +77,25 @@ class GINEConv(nn.Module):
         self.apply_func = apply_func
         self.eps = _eps(init_eps, learn_eps)
 
+    def message(self, edges: EdgeBatch) -> dict[str, Tensor]:
+        """Gives ``"m"`` from the sources' ``"hn"`` and the edges' ``"he"``."""
+        return {"m": (edges.src["hn"] + edges.data["he"]).relu()}
+
+    _formula = message
+
     def forward(self, graph: DGLGraph, node_feat: Features, edge_feat: Tensor) -> Tensor:
         """Maps rows of one width, for the sources and the edges, to a row for each destination."""
-        check_no_message(self)
         src, dst = _alike_features(graph, node_feat)
         check_rows("edge_feat", edge_feat, graph.num_edges(), "edges")
         check_edge_rank("edge_feat", edge_feat, src)
         edge_feat = in_dtype_of(src, edge_feat, "edge_feat")
-        received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
+        if overrides_message(self):
+            graph = graph.local_var()
+            graph.srcdata["hn"], graph.edata["he"] = src, edge_feat
+            graph.update_all(self.message, fn.sum("m", "neigh"))
+            received = graph.dstdata["neigh"]
+        else:
+            received = ops.copy_e_sum(graph, ops.u_add_e(graph, src, edge_feat).relu_())
         return finish(_update(self, received, dst), self.apply_func)
 
 

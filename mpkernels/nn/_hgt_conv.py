@@ -5,12 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
+from mpkernels import ops
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._passing.udf import EdgeBatch
 from mpkernels._primitives.matmul import ByType, multiply_segments
-from mpkernels.nn._checks import check_no_message, check_rows, check_shape, sole_relation
+from mpkernels.nn._checks import check_rows, check_shape, sole_relation
 from mpkernels.nn._features import destination_rows
 from mpkernels.nn._options import check_room_for_modules, check_sizes, checked_dropout
-from mpkernels.nn._shared import is_unmodified, look_up
+from mpkernels.nn._shared import is_unmodified, look_up, overrides_message
 from mpkernels.nn._typed_edges import split_by_type
 from mpkernels.nn._typed_linear import TypedLinear
 from mpkernels.ops._attention import dot_attention
@@ -67,6 +69,18 @@ class HGTConv(nn.Module):
         if in_size != width:
             self.residual_w = nn.Parameter(nn.init.xavier_uniform_(torch.empty(in_size, width)))
 
+    def message(self, edges: EdgeBatch) -> dict[str, Tensor]:
+        """Gives each head's score ``"a"``, before the softmax, and its value ``"m"``."""
+        etype = edges.data["etype"]
+        keys = _each_head(self.relation_att, edges.src["k"].unbind(1), etype)
+        priors = nn.functional.embedding(etype.long(), torch.stack(list(self.relation_pri), 1))
+        return {
+            "a": (keys * edges.dst["q"]).sum(2) * priors / self.sqrt_d,
+            "m": _each_head(self.relation_msg, edges.src["v"].unbind(1), etype),
+        }
+
+    _formula = message
+
     def forward(
         self, g: DGLGraph, x: Tensor, ntype: Tensor, etype: Tensor, *, presorted: bool = False
     ) -> Tensor:
@@ -75,19 +89,31 @@ class HGTConv(nn.Module):
         ``ntype`` has the type of each source, and ``etype`` that of each edge.
         Nodes sorted by type are faster. The layer detects that, and ignores ``presorted``.
         """
-        check_no_message(self)
         check_shape("x", x, sole_relation(g).adjacency.num_src, "source nodes", self.in_size)
         ntype = checked_types(ntype, len(self.skip), x, "ntype")
         own, own_type = destination_rows(g, x), destination_rows(g, ntype)
         check_rows("x", own, g.num_dst_nodes(), "destination nodes")
 
         keys, values = self.linear_k(x, ntype), self.linear_v(x, ntype)
-        received = self._attend(g, etype, self.linear_q(own, own_type), keys, values)
+        attend = self._attend
+        if overrides_message(self):
+            attend, self.presorted = self._attend_by_message, presorted
+        received = attend(g, etype, self.linear_q(own, own_type), keys, values)
         out = self.drop(self.linear_a(received, own_type))
         if own.shape != out.shape:
             own = own @ self.residual_w
         out = own.addcmul(out - own, look_up(self.skip.sigmoid()[:, None], own_type))
         return self.norm(out) if self.use_norm else out
+
+    def _attend_by_message(
+        self, g: DGLGraph, etype: Tensor, q: Tensor, k: Tensor, v: Tensor
+    ) -> Tensor:
+        g = g.local_var()
+        q, k, v = (rows.unflatten(1, (self.num_heads, self.head_size)) for rows in (q, k, v))
+        g.dstdata["q"], g.srcdata["k"], g.srcdata["v"], g.edata["etype"] = q, k, v, etype
+        g.apply_edges(self.message)
+        attention = ops.edge_softmax(g, g.edata["a"])
+        return ops.copy_e_sum(g, g.edata["m"] * attention[..., None]).flatten(1)
 
     def _attend(self, g: DGLGraph, etype: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Computes a key and a value for each source and each of its edge types, not each edge."""
@@ -108,6 +134,9 @@ def _by_head(heads: nn.ModuleList, copies: ByType, rows: Tensor, scales: Tensor)
         # A type's matrices, one for each head, form one block-diagonal matrix.
         blocks = torch.stack(matrices, 1) * scales[:, :, None, None]
         return multiply_segments(rows, blocks, segments)
-    types, parts = segments.owners.long(), rows.chunk(len(heads), 1)
-    out = torch.stack([head(part, types) for head, part in zip(heads, parts, strict=True)], 1)
+    out = _each_head(heads, rows.chunk(len(heads), 1), segments.owners.long())
     return (out * segments.spread(scales)[:, :, None]).flatten(1)
+
+
+def _each_head(heads: nn.ModuleList, parts: tuple[Tensor, ...], types: Tensor) -> Tensor:
+    return torch.stack([head(part, types) for head, part in zip(heads, parts, strict=True)], 1)

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+from mpkernels import function as fn
 from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._passing.udf import EdgeBatch
 from mpkernels._primitives.matmul import multiply_segments
-from mpkernels.nn._checks import check_matrix, check_no_message, check_rows, sole_relation
+from mpkernels.nn._checks import check_matrix, check_rows, sole_relation
 from mpkernels.nn._old_pickles import ChangedInDGL
 from mpkernels.nn._options import check_sizes, checked_dropout
 from mpkernels.nn._shared import (
@@ -16,6 +18,7 @@ from mpkernels.nn._shared import (
     in_dtype_of,
     is_unmodified,
     look_up,
+    overrides_message,
     reduce_neighbours,
 )
 from mpkernels.nn._typed_edges import split_by_type
@@ -74,6 +77,13 @@ class RelGraphConv(ChangedInDGL):
             nn.init.xavier_uniform_(self.loop_weight, nn.init.calculate_gain("relu"))
         self.dropout = checked_dropout(dropout, "dropout")
 
+    def message(self, edges: EdgeBatch) -> dict[str, Tensor]:
+        """Gives ``"m"`` from the sources' ``"h"``, the edges' ``"etype"`` and any ``"norm"``."""
+        m = self.linear_r(edges.src["h"], edges.data["etype"])
+        return {"m": m * edges.data["norm"] if "norm" in edges.data else m}
+
+    _formula = message
+
     def forward(
         self,
         g: DGLGraph,
@@ -88,7 +98,6 @@ class RelGraphConv(ChangedInDGL):
         ``norm`` is ``[edges]``, ``[edges, 1]`` or ``[edges, out_feat]``. The order of the edges
         does not matter, so neither does ``presorted``.
         """
-        check_no_message(self)
         adjacency = sole_relation(g).adjacency
         check_rows("feat", feat, adjacency.num_src, "source nodes")
         check_matrix("feat", feat)
@@ -96,7 +105,14 @@ class RelGraphConv(ChangedInDGL):
             check_rows("norm", norm, adjacency.num_edges, "edges")
             norm = in_dtype_of(feat, norm[:, None] if norm.dim() == 1 else norm, "norm")
 
-        if is_unmodified(self.linear_r, TypedLinear):
+        if overrides_message(self):
+            g, self.presorted = g.local_var(), presorted
+            g.srcdata["h"], g.edata["etype"] = feat, etypes
+            if norm is not None:
+                g.edata["norm"] = norm
+            g.update_all(self.message, fn.sum("m", "h"))
+            out = g.dstdata["h"]
+        elif is_unmodified(self.linear_r, TypedLinear):
             out = self._aggregate(adjacency, feat, etypes, norm)
         else:
             messages = self.linear_r(ops.copy_u(g, feat), etypes, presorted)

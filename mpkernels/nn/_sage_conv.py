@@ -7,6 +7,7 @@ from mpkernels import function as fn
 from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
+from mpkernels._passing.udf import NodeBatch
 from mpkernels.nn._checks import check_edge_rank, check_rows, check_width
 from mpkernels.nn._features import Features, destination_rows, split_features
 from mpkernels.nn._old_pickles import ChangedInDGL
@@ -133,8 +134,12 @@ class SAGEConv(ChangedInDGL):
         if edge_weight is not None:
             graph.edata["w"] = in_dtype_of(src, edge_weight, "edge_weight")
             message = fn.u_mul_e("h", "w", "m")
-        graph.update_all(message, lambda nodes: {"h": self.lstm(nodes.mailbox["m"])[0][:, -1]})
-        return graph.dstdata["h"]
+        graph.update_all(message, self._lstm_reducer)
+        return graph.dstdata["neigh"]
+
+    def _lstm_reducer(self, nodes: NodeBatch) -> dict[str, Tensor]:
+        """Subclasses that were written for DGL override it by this name."""
+        return {"neigh": self.lstm(nodes.mailbox["m"])[0][:, -1]}
 
     def extra_repr(self) -> str:
         return f"aggregator_type={self._aggre_type!r}"

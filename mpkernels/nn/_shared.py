@@ -1,7 +1,7 @@
 """What the convolutions have in common."""
 
 from collections.abc import Callable
-from typing import TypeGuard, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +37,11 @@ def is_unmodified(module: object, kind: type[_Module]) -> TypeGuard[_Module]:
     """Whether ``module`` is exactly a ``kind`` with no hooks, so that a layer need not call it."""
     # Libraries that offload or quantise wrap a module by giving the instance a forward.
     return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__
+
+
+def overrides_message(layer: Any) -> bool:
+    """Whether ``message`` is no longer ``_formula``, the one that the layer computes by hand."""
+    return type(layer).message is not type(layer)._formula or "message" in layer.__dict__
 
 
 def reduce_neighbours(

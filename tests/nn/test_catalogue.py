@@ -219,18 +219,12 @@ def test_nodes_without_in_edges_are_refused_until_allowed(layer, g):
     assert not layer(g, torch.ones(10, 4))[-1].any()
 
 
-class OwnMessage(nn.GINEConv):
-    def message(self, edges):
-        return {"m": edges.src["hn"]}
-
-
 ZEROS, BLOCK = torch.zeros(3, dtype=torch.int64), mp.create_block(([0, 1, 2], [0, 1, 1]))
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda g, x: OwnMessage()(g, x, x), "OwnMessage defines message"),
         (lambda g, x: nn.GINEConv()(g, x, x[:2]), "edge_feat needs a row for each of the 3"),
         (lambda g, x: nn.GINEConv()(g, x[:, 0], x[:, :3]), "more dimensions than the nodes"),
         (lambda g, x: nn.TypedLinear(4, 4, 2, "low", 1), "regularizer must be one of"),

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 import mpkernels
+from mpkernels._fusion import scope
 from tests.nn.catalogue import CASES, make_graph, name_of
 
 # DGL takes the powers of degrees in float32, whatever the type of the features.
@@ -70,7 +71,10 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
 
 @pytest.mark.parametrize(("case", "kind"), list(calls()), ids=name_of)
 def test_outputs_gradients_and_running_statistics(dgl, doubles, case, kind):
-    ours, theirs = case.build(mpkernels).double(), case.build(dgl).double()
+    compare(dgl, case, kind, case.build(mpkernels).double(), case.build(dgl).double())
+
+
+def compare(dgl, case, kind, ours, theirs):
     for parameter in theirs.parameters():
         if parameter.requires_grad and case.name != "AtomicConv":
             torch.nn.init.normal_(parameter, std=0.5)  # or every bias would be 0
@@ -78,6 +82,54 @@ def test_outputs_gradients_and_running_statistics(dgl, doubles, case, kind):
     found = results(ours, case, make_graph(mpkernels, kind))
     with warnings.catch_warnings(action="ignore"):
         assert_close(found, results(theirs, case, make_graph(dgl, kind)), **TOLERANCE)
+
+
+def subclassed(layer):
+    """Bends each result of the inherited method, by all the fields that DGL gives it."""
+
+    class Bent(type(layer)):
+        def message(self, edges):
+            assert "etype" not in edges.data or self.presorted is False
+            return bent(super().message(edges), edges.src, edges.dst, edges.data)
+
+        def _lstm_reducer(self, nodes):
+            return bent(super()._lstm_reducer(nodes), nodes.mailbox)
+
+    layer.__class__ = Bent
+    return layer.double()
+
+
+def bent(fields, *tables):
+    given = [table[name].double() for table in tables for name in table]
+    shift = sum(x.flatten(1).sum(1) if x.dim() > 1 else x for x in given).cos()
+    return {name: (x.movedim(0, -1).sin() + shift).movedim(-1, 0) for name, x in fields.items()}
+
+
+def overridable():
+    """Each layer on each kind of graph, and with each of its sets of inputs."""
+    seen = set()
+    for case in CASES:
+        if hasattr(getattr(mpkernels.nn, case.name), "message") or case.args[2:] == ("lstm",):
+            for kind in case.graphs:
+                if (key := (case.name, kind, case.inputs.__code__)) not in seen or kind == "block":
+                    seen.add(key)
+                    yield case, kind
+
+
+@pytest.mark.parametrize("threshold", [0, scope.THRESHOLD], ids=["recorded", "plain"])
+@pytest.mark.parametrize(("case", "kind"), list(overridable()), ids=name_of)
+def test_a_subclass_overrides_and_calls_a_method(dgl, doubles, monkeypatch, case, kind, threshold):
+    monkeypatch.setattr(scope, "THRESHOLD", threshold)
+    compare(dgl, case, kind, subclassed(case.build(mpkernels)), subclassed(case.build(dgl)))
+
+
+@pytest.mark.parametrize("on_class", [False, True])
+def test_a_message_that_is_assigned_is_called(monkeypatch, on_class):
+    layer, g, x = mpkernels.nn.GINEConv(), mpkernels.graph(([0, 1], [1, 0])), torch.ones(2, 1)
+    owner = type(layer) if on_class else layer
+    monkeypatch.setattr(owner, "message", lambda *args: {"m": 5 * args[-1].data["he"]})
+    assert layer(g, x, x).tolist() == [[6], [6]]
+    assert not g.ndata and not g.edata
 
 
 @pytest.mark.parametrize("name", mpkernels.nn.__all__)
@@ -88,5 +140,7 @@ def test_signatures(dgl, name):
 
     ours, theirs = getattr(mpkernels.nn, name), getattr(importlib.import_module("dgl.nn"), name)
     assert arguments(ours.forward) == arguments(theirs.forward)
+    if hasattr(theirs, "message"):
+        assert arguments(ours.message) == arguments(theirs.message)
     if "__init__" in vars(ours):
         assert arguments(ours.__init__) == arguments(theirs.__init__)
