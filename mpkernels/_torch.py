@@ -129,6 +129,10 @@ def has_function_modes() -> bool:
     return any(not isinstance(mode, _DefaultDevice) for mode in _function_modes())
 
 
+def is_dynamos(error: Exception) -> bool:
+    return type(error).__module__.startswith("torch._dynamo")
+
+
 def with_side_effects(change: Callable[..., Any], *args: object) -> Any:
     """``change(*args)`` while Dynamo traces, which would refuse it inside a checkpoint."""
     allow = "_disable_side_effect_safety_checks_for_current_subtracer"

@@ -18,6 +18,7 @@ from mpkernels import _torch
 from mpkernels._backends.contraction import Shape
 from mpkernels._fusion import calls, gates, sources, views
 from mpkernels._fusion.deferred import METADATA, Deferred, Leaf, Value, can_read
+from mpkernels._fusion.lowering import settle
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.templates import FLOATS, Layout, called, frozen, layout_of, outcome
 from mpkernels._fusion.terms import Axes, Unknown, require
@@ -70,9 +71,13 @@ class Recording(TorchFunctionMode):
         return [x._value for ref in self._made if isinstance(x := ref(), Deferred)]
 
     def compute(self, value: Value, func: Any) -> None:
+        """With gradients, what came before is replayed: the user may yet differentiate by it."""
         self.scope.note_stop(calls.name_of(func))
         with self.scope.own_modes():
-            value.replayed()
+            if torch.is_grad_enabled():
+                value.replayed()
+            else:
+                settle(self.scope, [value], self.reachable())
 
     def compute_all(self, why: str) -> None:
         if waiting := self.reachable():

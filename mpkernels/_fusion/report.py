@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import torch
@@ -74,7 +75,20 @@ def new_call(functions: tuple[Any, ...]) -> Call | None:
 
 
 def users_line() -> tuple[str, int]:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
+    frame, _ = _users_frame()
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def our_op() -> str | None:
+    """The name of the op of ours that the user is calling, if any."""
+    _, callee = _users_frame()
+    is_op = callee.f_globals["__name__"].startswith("mpkernels.ops")
+    return callee.f_code.co_name if is_op else None
+
+
+def _users_frame() -> tuple[FrameType, FrameType]:
+    """The innermost one outside mpkernels and torch, and the one that it called."""
+    frame = callee = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame, callee = frame.f_back, frame
+    return frame, callee

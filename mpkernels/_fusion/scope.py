@@ -13,7 +13,7 @@ import torch
 
 from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._fusion.report import Call, new_call, users_line
+from mpkernels._fusion.report import Call, new_call, our_op, users_line
 from mpkernels._fusion.templates import FLOATS
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.storage import Table
@@ -56,8 +56,7 @@ class Scope:
 
     def gives_up_after(self, error: Exception) -> bool:
         """Whether native code met a deferred tensor. The functions are then not recorded again."""
-        is_dynamos = type(error).__module__.startswith("torch._dynamo")
-        if not (self.has_escaped or is_dynamos or _NO_MEMORY.search(str(error))):
+        if not (self.has_escaped or _torch.is_dynamos(error) or _NO_MEMORY.search(str(error))):
             return False
         _UNRECORDABLE.update(_code_of(func) for func in self._functions if callable(func))
         self.note_stop(_NATIVE)
@@ -91,7 +90,7 @@ class Scope:
 
     def note_stop(self, why: str) -> None:
         if self.call:
-            self.call.stopped.append("{}, at {}:{}".format(why, *users_line()))
+            self.call.stopped.append("{}, at {}:{}".format(our_op() or why, *users_line()))
 
 
 def _code_of(func: Any) -> Any:

@@ -38,7 +38,7 @@ EFFECTS = [
     "{new} = {a}; {a}.add_(0.5)",
     "{new} = {a}; p.y.data.mul_(0.9)",
     "{new} = {a}; kept.append({b})",
-    "{new} = {a} + p.b; {new}.register_hook(lambda grad: None if grad is None else grad * 2)",
+    "{new} = {a} + p.b; {new}.register_hook(doubled) if {new}.requires_grad else 0",
     "with torch.no_grad(): {new} = {a} * {b}",
 ]
 ON_EDGES = [
@@ -75,8 +75,9 @@ def bodies(draw, names, own, results):
     bodies("uve", ON_EDGES, ["return dict(m={a}, n={b})"]),
     bodies("mn", IN_MAILBOXES, [f"return dict(out={each})" for each in REDUCTIONS]),
     st.sampled_from(["receive", "sum", "mean", "max", "apply_edges"]),
+    st.sampled_from([True, True, False]),
 )
-def test_fused_and_plain_agree(message, reducer, how):
+def test_fused_and_plain_agree(message, reducer, how, has_gradients):
     source = f"""
 def send(edges):
     u, v, e = edges.src['x'], edges.dst['y'], edges.data['e']
@@ -86,8 +87,10 @@ def receive(nodes):
     {reducer}
 """
 
+    @torch.set_grad_enabled(has_gradients)
     def program(g, p):
         names = {"torch": torch, "F": F, "Cube": Cube, "D": WIDTH, "p": p, "kept": []}
+        names["doubled"] = lambda grad: None if grad is None else grad * 2
         exec(source, names)
         if how == "apply_edges":
             g.apply_edges(names["send"])

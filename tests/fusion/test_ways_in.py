@@ -133,6 +133,12 @@ def test_explain_names_the_call_and_the_line_that_stopped_it():
     assert str(report).startswith(f"{__file__}:{line}: {flipped.__qualname__}, sum('m', 'y') (2 ")
 
 
+def test_explain_names_an_op_of_ours():
+    assert "stopped: segment_reduce, at" in agree(
+        reduced(lambda u, v, p: u * mp.ops.segment_reduce([len(v)], v))
+    )
+
+
 def test_what_turns_fusing_off(monkeypatch):
     program = on_edges(lambda u, v, p: u * v)
     with monkeypatch.context() as patch:

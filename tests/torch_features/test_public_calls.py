@@ -25,7 +25,7 @@ from tests.torch_features.public_calls import CALLS, LARGE
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 NO_PART_OF_A_STEP = "compat", "data", "distributed", "plugin"
-NOT_CALLED = {"BaseTransform", "BuiltinFunction", "DGLError", "DGLGraph", "Sampler"}
+NOT_CALLED = {"BaseTransform", "BuiltinFunction", "DGLError", "DGLGraph", "Sampler", "explain"}
 NEED_DGL_OR_A_GPU = {"from_dgl", "to_dgl", "pin_memory_", "record_stream"}
 UNDER_ANOTHER_NAME = {"load_graphs", "__getitem__"}
 
