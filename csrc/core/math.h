@@ -99,9 +99,15 @@ template <Floating V>
 MPK_INLINE V sigmoid(V x) {
   using S = ScalarOf<V>;
   constexpr int kBias = LimitsOf<V>::kExponentBias;
-  x = clamp(-x, S(-kBias * kLn2), S((kBias + 1) * kLn2));  // There the power is 0, and infinite.
+  x = clamp(x, S(-(kBias + 1) * kLn2), S(kBias * kLn2));  // There the power is infinite, and 0.
   const V n = nearest_integer(x * S(1 / kLn2));
-  return 1 / (exp_near_zero(less_ln2_times(x, n)) * power_of_two(n) + 1);
+  // Pade's e^r = p(r) / p(-r) has half the terms of Taylor's series, and we divide anyway.
+  const V r = less_ln2_times(x, n), q = r * r;
+  const V even =
+      1 + q * (kIsSingle<V> ? splat<V>(0.1) : S(5. / 44) + q * (S(1. / 792) + q * S(1. / 665280)));
+  const V odd = S(0.5) + q * (kIsSingle<V> ? splat<V>(1. / 120) : S(1. / 66) + q * S(1. / 15840));
+  const V above = even + r * odd, below = even - r * odd;
+  return above / (below * power_of_two(-n) + above);
 }
 
 template <Floating V>

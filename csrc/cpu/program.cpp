@@ -15,7 +15,7 @@ constexpr int64_t kWideRowBytes = 2 << 10;
 constexpr int kMaxTileSize = 256, kMaxProgramTask = 1024;
 
 Reducer reducer_named(const std::string& name) {
-  if (name == "sum" || name == "shared") return Reducer::sum;
+  if (name == "sum" || name == "shared" || name == "sum_product") return Reducer::sum;
   if (name == "mean") return Reducer::mean;
   return name == "max" ? Reducer::max : name == "min" ? Reducer::min : Reducer::none;
 }

@@ -84,4 +84,5 @@ def everything(call, width):
         Output(gate.permute([1, 0]), "u", "mean"),
         Output((gate * a).sum([1]), "e"),
         Output(message, 0, "mean"),
+        Output((gate - 1) * a, "v"),
     ]

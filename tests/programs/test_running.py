@@ -9,6 +9,8 @@ import torch
 
 from mpkernels import DGLError
 from mpkernels._backends import cpu
+from mpkernels._backends.cpu.lowering import Lowering
+from mpkernels._backends.program import Pass
 from mpkernels._primitives.programs import (
     Output,
     apply,
@@ -36,6 +38,13 @@ def test_widths_and_types(instruction_set, width, dtype):
 def test_hubs(dtype):
     call = Call(cases.hubs(1500, CPU), dtype)
     call.check(everything(call, 5))
+
+
+def test_an_output_that_is_too_large_to_cache(instruction_set):
+    call = Call(cases.uniform(30, 1100, CPU), torch.float32)
+    x = call.operand("u", [4096])
+    (stored,) = call.evaluate([Output(-x, "e")])
+    assert torch.equal(stored, -call.tensors[0][call.case.src])
 
 
 def test_no_edges():
@@ -173,6 +182,14 @@ def test_a_small_sum_is_handed_to_the_second_pass(planned):
     k, q, v = (call.operand(place, [2, 10]) for place in "uvu")
     call.check([Output(apply("tanh", (k * q).sum([1], keepdim=True)) * v, "v")])
     assert [(out.place, out.value.shape) for out in planned[-1].outputs][2:] == [("e", (2, 1))]
+
+
+@pytest.mark.parametrize("places", ["v", "ve", "ev"])
+def test_a_product_shares_the_loop_of_its_sum_unless_another_reads_it(places):
+    product = apply("exp", operand(0, "e", [8])) * operand(1, "u", [8])
+    outputs = tuple(Output(product, place, "sum", torch.float32) for place in places)
+    steps = Lowering(Pass("v", outputs, (torch.float32,) * 2, torch.float32)).steps
+    assert any(step.name == "sum_product" for step in steps) == (places == "v")
 
 
 def test_outputs_may_be_edited_in_place():

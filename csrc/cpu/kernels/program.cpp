@@ -79,6 +79,7 @@ Loop find_loop(const char* name, List<Functor...>) {
                                          {"sum_columns", sum_columns<S>},
                                          {"store", store_rows<T>},
                                          {"sum", reduce_rows<T, Sum>},
+                                         {"sum_product", reduce_rows<S, Sum, true>},
                                          {"mean", reduce_rows<T, Sum>},
                                          {"max", reduce_rows<T, Max>},
                                          {"min", reduce_rows<T, Min>},

@@ -63,16 +63,18 @@ void combine_rows(const Instruction& step, const EdgeTile& tile) {
   const RowsOf<S> lhs(tile, step.number), rhs(tile, kBoth ? step.count : step.number);
   const int64_t width = step.width, count = tile.count;
   S *out = buffer<S>(tile, step.out), *held = buffer<S>(tile, step.args[0]);
-  for (int k = 0; k < count; ++k, out += width, held += width) {
-    const S *a = lhs.now(k), *b = kBoth ? rhs.now(k) : held;
-    const auto combine = [=](int64_t i, auto get)
-                             MPK_LAMBDA { store(out + i, Op::apply(get(a + i), get(b + i))); };
-    if constexpr (kBoth) {
-      each_vector<S>(width, combine, lhs.later(k), rhs.later(k));
-    } else {
-      each_vector<S>(width, combine, lhs.later(k));
+  for_width<S>(width, [&]() MPK_LAMBDA {
+    for (int k = 0; k < count; ++k, out += width, held += width) {
+      const S *a = lhs.now(k), *b = kBoth ? rhs.now(k) : held;
+      const auto combine = [=](int64_t i, auto get)
+                               MPK_LAMBDA { store(out + i, Op::apply(get(a + i), get(b + i))); };
+      if constexpr (kBoth) {
+        each_vector<S>(width, combine, lhs.later(k), rhs.later(k));
+      } else {
+        each_vector<S>(width, combine, lhs.later(k));
+      }
     }
-  }
+  });
 }
 
 template <class T>
@@ -80,6 +82,13 @@ void store_rows(const Instruction& step, const EdgeTile& tile) {
   const RowsOf<T> rows(tile, step.number);
   const int64_t width = step.width, count = tile.count;
   const auto* from = buffer<Wide<T>>(tile, step.args[0]);
+  if (rows.rows.stream_alignment >= kCacheLine) {
+    for (int k = 0; k < count; ++k, from += width) {
+      T* row = rows.now(k);
+      for (int64_t i = 0; i < width; i += kLanes<T>) stream(row + i, load(from + i));
+    }
+    return finish_streaming();
+  }
   for (int k = 0; k < count; ++k, from += width) {
     T* row = rows.now(k);
     const auto copy = [=](int64_t i, auto) MPK_LAMBDA { store(row + i, load(from + i)); };
@@ -111,8 +120,9 @@ void load_is_argmax(const Instruction& step, const EdgeTile& tile) {
 }
 
 // Reduces some vectors of the rows of one part. Between a row's parts, its running values wait in
-// the step's own buffer, and the argmax in the second half of that.
-template <class T, template <class> class State, int kVectors>
+// the step's own buffer, and the argmax in the second half of that. A product reads its other
+// factor where it lies, in the operand `step.length`.
+template <class T, template <class> class State, bool kProduct, int kVectors>
 MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, RowPart part, int k,
                                int64_t column) {
   using S = Wide<T>;
@@ -134,8 +144,19 @@ MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, Ro
       if constexpr (kHasArgmax) states[v].argmax = read<Edges>(waiting_argmax + v * kLanes<T>);
     }
   }
+  const int lanes = kVectors > 1 || width - column > kLanes<T> ? kLanes<T> : width - column;
+  const RowsOf<S> factors(tile, step.length);
   for (int i = 0; i < part.count; ++i, from += width) {
-    MPK_EACH (v, kVectors) states[v].take(load(from + v * kLanes<T>), splat<Edges>(edge_ids[i]));
+    V values[kVectors];
+    MPK_EACH (v, kVectors) values[v] = load(from + v * kLanes<T>);
+    if constexpr (kProduct) {
+      prefetch_lines<kLinesOf<S, kVectors>>(factors.later(k + i) + column, kVectors * lanes);
+      const S* row = factors.now(k + i) + column;
+      MPK_EACH (v, kVectors) {
+        values[v] *= kVectors > 1 ? load(row + v * kLanes<T>) : load_first(row, lanes);
+      }
+    }
+    MPK_EACH (v, kVectors) states[v].take(values[v], splat<Edges>(edge_ids[i]));
   }
   if (part.degree < 0) {
     MPK_EACH (v, kVectors) {
@@ -151,7 +172,6 @@ MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, Ro
   T* out = static_cast<T*>(result.rows.data) + start;
   const bool divides = step.count && part.degree > 1;  // A mean has a count.
   MPK_EACH (v, kVectors) {
-    const int lanes = kVectors > 1 || width - column > kLanes<T> ? kLanes<T> : width - column;
     const V value = divides ? states[v].value / S(part.degree) : states[v].value;
     store_first(out + v * kLanes<T>, value, lanes);
     if constexpr (kHasArgmax) {
@@ -160,22 +180,27 @@ MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, Ro
   }
 }
 
-template <class T, template <class> class State>
+template <class T, template <class> class State, bool kProduct = false>
 [[gnu::noinline]] void reduce_rows(const Instruction& instruction, const EdgeTile& edges) {
   const Instruction step = instruction;  // Stores cannot alias the copies.
   const EdgeTile tile = edges;
   for (int p = 0, k = 0; p < tile.num_parts; k += tile.parts[p++].count) {
     const RowPart part = tile.parts[p];
     int64_t column = 0;
+    if constexpr (kProduct) {  // It looks its rows up again for each block.
+      for (; column + 8 * kLanes<T> <= step.width; column += 8 * kLanes<T>) {
+        reduce_vectors<T, State, kProduct, 8>(step, tile, part, k, column);
+      }
+    }
     for (; column + 4 * kLanes<T> <= step.width; column += 4 * kLanes<T>) {
-      reduce_vectors<T, State, 4>(step, tile, part, k, column);
+      reduce_vectors<T, State, kProduct, 4>(step, tile, part, k, column);
     }
     if (column + 2 * kLanes<T> <= step.width) {
-      reduce_vectors<T, State, 2>(step, tile, part, k, column);
+      reduce_vectors<T, State, kProduct, 2>(step, tile, part, k, column);
       column += 2 * kLanes<T>;
     }
     for (; column < step.width; column += kLanes<T>) {
-      reduce_vectors<T, State, 1>(step, tile, part, k, column);
+      reduce_vectors<T, State, kProduct, 1>(step, tile, part, k, column);
     }
   }
 }

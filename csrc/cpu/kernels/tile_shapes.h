@@ -11,6 +11,14 @@ MPK_INLINE S* buffer(const EdgeTile& tile, int64_t offset) {
   return reinterpret_cast<S*>(tile.scratch + offset);
 }
 
+// Runs a loop, which is compiled once more for widths of up to two vectors. Their branches would
+// otherwise cost as much as their work.
+template <class S, class Loop>
+MPK_INLINE void for_width(int64_t width, Loop loop) {
+  if (width > 0 && width <= 2 * kLanes<S>) return loop();
+  loop();
+}
+
 // Slices, pads, permutes or broadcasts. A run copies consecutive columns or repeats one, and is
 // zero if its start is negative. Each run overwrites the excess of the one before.
 template <class S, bool kRepeats>
@@ -20,19 +28,21 @@ void rearrange(const Instruction& step, const EdgeTile& tile) {
   const int32_t* starts = step.starts;
   const S* row = buffer<S>(tile, step.args[0]);
   S* out = buffer<S>(tile, step.out);
-  for (int left = tile.count; left > 0; --left, row += pitch) {
-    for (int64_t run = 0; run < count; ++run, out += length) {
-      const S* from = row + starts[run];
-      if (kRepeats || starts[run] < 0) {
-        const V value = kRepeats ? splat<V>(*from) : V{};
-        for (int64_t i = 0; i < length; i += 2 * kLanes<S>) {
-          store(out + i, value), store(out + i + kLanes<S>, value);
+  for_width<S>(length, [&]() MPK_LAMBDA {
+    for (int left = tile.count; left > 0; --left, row += pitch) {
+      for (int64_t run = 0; run < count; ++run, out += length) {
+        const S* from = row + starts[run];
+        if (kRepeats || starts[run] < 0) {
+          const V value = kRepeats ? splat<V>(*from) : V{};
+          for (int64_t i = 0; i < length; i += 2 * kLanes<S>) {
+            store(out + i, value), store(out + i + kLanes<S>, value);
+          }
+        } else {
+          for (int64_t i = 0; i < length; i += kLanes<S>) store(out + i, load(from + i));
         }
-      } else {
-        for (int64_t i = 0; i < length; i += kLanes<S>) store(out + i, load(from + i));
       }
     }
-  }
+  });
 }
 
 // Sums over any dimension but the last.

@@ -1,7 +1,7 @@
 """Turns a pass of an edge program into steps for the interpreter in csrc/cpu/program.h."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -53,7 +53,7 @@ class Lowering:
             for number, output in enumerate(spec.outputs):
                 if output.value is node:  # At once, so that its buffer can be used again.
                     self._write(number, output)
-        self.steps, self.widths = _allocated(self._steps, self._widths)
+        self.steps, self.widths = _allocated(_chained(self._steps), self._widths)
 
     def _add(self, name: str, width: int, args: Sequence[int] = (), **more: Any) -> int:
         step = Step(name, self._spec.computed, max(width, 1), len(self._widths), args)
@@ -160,6 +160,24 @@ def _source_columns(node: Expr) -> np.ndarray:
     padded = np.full(node.shape, -1)
     np.moveaxis(padded, dim, 0)[part] = np.moveaxis(columns, dim, 0)
     return padded.ravel()
+
+
+def _chained(steps: list[Step]) -> list[Step]:
+    """The steps, with one loop for a product and its sum at a node, if nothing else reads it."""
+    readers = Counter(value for step in steps for value in step.args)
+    chained = steps[:1]
+    for step in steps[1:]:
+        last = chained[-1]
+        is_only_reader = step.args == [last.out] and readers[last.out] == 1
+        if (last.name, step.name, step.dtype) == (
+            "mul_operand",
+            "sum",
+            last.dtype,
+        ) and is_only_reader:
+            chained[-1] = step._replace(name="sum_product", args=last.args, length=last.number)
+        else:
+            chained.append(step)
+    return chained
 
 
 def _allocated(steps: list[Step], widths: list[int]) -> tuple[list[Step], list[int]]:
