@@ -133,6 +133,10 @@ def is_dynamos(error: Exception) -> bool:
     return type(error).__module__.startswith("torch._dynamo")
 
 
+def is_innermost_mode(mode: object) -> bool:
+    return _function_modes()[-1:] == [mode]
+
+
 def with_side_effects(change: Callable[..., Any], *args: object) -> Any:
     """``change(*args)`` while Dynamo traces, which would refuse it inside a checkpoint."""
     allow = "_disable_side_effect_safety_checks_for_current_subtracer"

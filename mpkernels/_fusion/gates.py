@@ -56,7 +56,8 @@ def enter(recorder: Recorder) -> None:
 
 def leave() -> None:
     with _LOCK:
-        if RECORDERS.pop(threading.get_ident(), None) and not RECORDERS:
-            del _torch.FunctionBase.apply
+        RECORDERS.pop(threading.get_ident(), None)
+        if not RECORDERS and "apply" in vars(_torch.FunctionBase):
             for owner, name, original, _ in _ORIGINALS:
                 setattr(owner, name, original)
+            del _torch.FunctionBase.apply

@@ -79,12 +79,12 @@ def _with_gathers(x: Expr) -> Expr:
 
 
 def _own(x: Expr, side: Side, readers: Counter[Expr], number: int) -> Expr:
-    """The user may edit a result, so it is no operand, and on nodes nothing else keeps it."""
+    """The user may edit a result, so it is no operand, and no backward pass keeps it."""
     if side == "e" and home(x) != "e":
         return stored(x)
     base = x.inside("reshape")
     is_free = base.op == "reduce" and readers[base] == readers[x] == 1
-    if is_free or (side == "e" and _base(x).op != "operand"):
+    if is_free or (side == "e" and _base(x).op not in ("operand", "rowwise")):
         return x
     return Expr("copy", x.shape, (x,), number)
 

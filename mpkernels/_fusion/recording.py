@@ -19,7 +19,7 @@ from mpkernels._backends.contraction import Shape
 from mpkernels._fusion import calls, gates, sources, views
 from mpkernels._fusion.deferred import METADATA, Deferred, Leaf, Value, can_read
 from mpkernels._fusion.lowering import settle
-from mpkernels._fusion.scope import Scope
+from mpkernels._fusion.scope import Scope, outnumber
 from mpkernels._fusion.templates import FLOATS, Layout, called, frozen, layout_of, outcome
 from mpkernels._fusion.terms import Axes, Unknown, require
 from mpkernels._fusion.translations import COMPARISONS, TRANSLATIONS
@@ -40,10 +40,17 @@ class Recording(TorchFunctionMode):
         self.is_open = True
         return super().__enter__()
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: Any, *error: Any) -> None:
+        self.close()
+        if self.scope.has_escaped and kind is None:
+            raise RuntimeError("The function caught the error that should have started it again")
+
+    def close(self) -> None:
+        """Safe to repeat, since Ctrl-C can cut entering or leaving short."""
         self.is_open = False
         gates.leave()
-        super().__exit__(*error)
+        if _torch.is_innermost_mode(self):
+            super().__exit__(None, None, None)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -122,6 +129,7 @@ class Recording(TorchFunctionMode):
         if (found := outcome(func, key, tuple(kwargs), torch.get_default_dtype())) is None:
             raise Unknown
         if not found.templates:
+            require(not is_plain)  # Unlike its sample, it may have gaps for `contiguous` to close.
             return args[0]
         require(not (is_plain and found.templates[0].is_view))  # It costs nothing now.
         require(found.dtype is None or self.scope.adopts(found.dtype))
@@ -226,6 +234,7 @@ class Recording(TorchFunctionMode):
             return self._known(func, args, kwargs)
         require(index.shape == self.leads.get("e") and table.dtype in FLOATS)
         require(can_read(table, self.scope.adjacency.device) and table.dim())
+        require(not outnumber(len(table), len(index)))
         if isinstance(index, Deferred):  # Its range is checked now.
             index._value.replayed()
         return self.defer(sources.looked_up(self.scope, table, index, calls.LOOKUPS[func]))

@@ -73,10 +73,10 @@ class Scope:
     @contextmanager
     def own_modes(self) -> Iterator[None]:
         """In which to compute what was recorded, unwatched."""
-        with ExitStack() as modes:
+        self.has_escaped |= _torch.in_transform()  # It may have wrapped a deferred tensor.
+        with _torch.DisableTorchFunction(), ExitStack() as modes:
             modes.callback(setattr, self, "is_computing", self.is_computing)
             self.is_computing = True
-            modes.enter_context(_torch.DisableTorchFunction())
             if not self.is_in_own_modes():
                 modes.enter_context(torch.inference_mode(self._modes[1]))
                 modes.enter_context(torch.set_grad_enabled(self._modes[0]))
@@ -126,6 +126,11 @@ def _size(adjacency: Adjacency, tables: Sequence[Table], has_mailbox: bool) -> i
     return size if size * (_MAILBOX if has_mailbox else 1) >= THRESHOLD else 0
 
 
+def outnumber(rows: int, edges: int) -> bool:
+    """Whether work on all the nodes, or on a whole table, costs more than gathering from it."""
+    return rows > 2 * edges + 1000
+
+
 def _obstacle(adjacency: Adjacency, functions: tuple[Any, ...]) -> str:
     if os.environ.get("MPKERNELS_FUSE") == "0":
         return "MPKERNELS_FUSE=0"
@@ -135,6 +140,8 @@ def _obstacle(adjacency: Adjacency, functions: tuple[Any, ...]) -> str:
         return "a tracer, a transform or another mode is watching"
     if torch.is_autocast_enabled(adjacency.device.type):
         return "autocast is on"
+    if outnumber(max(adjacency.num_src, adjacency.num_dst), adjacency.num_edges):
+        return "the nodes far outnumber the edges"
     if _UNRECORDABLE and any(_code_of(func) in _UNRECORDABLE for func in functions):
         return _NATIVE
     return ""

@@ -83,10 +83,13 @@ def _attempt(scope: Scope, relation: Relation) -> Iterator[None]:
 
 @contextmanager
 def _closing(recording: Recording) -> Iterator[None]:
-    """An error leaves no deferred tensor behind."""
+    """An error leaves no mode and no deferred tensor behind. Ctrl-C does not wait for those."""
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
+        recording.close()
+        if not isinstance(error, Exception):
+            raise
         # A checkpoint raises once it has all that it saved, and would count whatever came after.
         if recording.reachable() and type(error).__module__ != "torch.utils.checkpoint":
             with suppress(Exception):
