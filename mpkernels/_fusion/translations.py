@@ -41,6 +41,8 @@ def _reflected(op: str) -> Callable[..., Term]:
 
 
 def _power(x: Any, exponent: Any) -> Term:
+    if not isinstance(exponent, Term) and exponent == 0:  # All its derivatives are 0, at 0 too.
+        return pointwise("where", 0, x, 1)
     if not isinstance(exponent, Term) and exponent in EXACT_POWERS:
         return x.like(apply("pow", x.expr, exponent))
     return pointwise("pow", x, exponent)

@@ -31,6 +31,10 @@ def test_a_clone_of_a_softmax_may_be_edited():
     agree(lambda g, p: on_edges(lambda u, v, p: (u * v).softmax(1).clone())(g, p).mul_(2))
 
 
+def test_a_polynomial_has_second_derivatives_at_zero():
+    agree(reduced(lambda u, v, p: sum(v * (u - u.detach()) ** k for k in range(9))))
+
+
 def test_a_transform_inside_a_function():
     agree(reduced(lambda u, v, p: torch.func.grad(lambda x: x.sin().sum())(u * v)))
 
