@@ -235,6 +235,7 @@ class Recording(TorchFunctionMode):
         require(index.shape == self.leads.get("e") and table.dtype in FLOATS)
         require(can_read(table, self.scope.adjacency.device) and table.dim())
         require(not outnumber(len(table), len(index)))
+        require(index.is_cpu)  # To check the ids, we would wait for a GPU, which no capture may.
         if isinstance(index, Deferred):  # Its range is checked now.
             index._value.replayed()
         return self.defer(sources.looked_up(self.scope, table, index, calls.LOOKUPS[func]))

@@ -51,8 +51,9 @@ class Scope:
         return dtype is self.dtype
 
     def pays_for(self, buckets: int) -> bool:
-        """Whether to record each of so many buckets."""
-        return self._size * _BUCKET >= THRESHOLD * buckets
+        """Whether to record each of so many buckets. A CUDA graph cannot capture their numbers."""
+        is_capturable = buckets == 1 or self.adjacency.device.type == "cpu"
+        return is_capturable and self._size * _BUCKET >= THRESHOLD * buckets
 
     def gives_up_after(self, error: Exception) -> bool:
         """Whether native code met a deferred tensor. The functions are then not recorded again."""
