@@ -25,14 +25,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, Literal
-from weakref import WeakValueDictionary
 
 from mpkernels._backends.contraction import Shape, Side
+from mpkernels._weak import WeakValues
 
 Place = Side | Literal["shared"] | int
 """Where rows live: on a side, as one for all edges, or in a table that this lookup indexes."""
 
-_EXPRESSIONS: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+_EXPRESSIONS: WeakValues[Expr] = WeakValues()
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[[Expr, Expr | float], Expr]:
@@ -57,7 +57,7 @@ class Expr:
         if (self := _EXPRESSIONS.get(key)) is None:
             self = super().__new__(cls)
             self.op, self.shape, self.args, self.detail = key
-            self = _EXPRESSIONS.setdefault(key, self)
+            _EXPRESSIONS.put(key, self)
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

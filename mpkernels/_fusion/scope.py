@@ -4,7 +4,6 @@ import math
 import os
 import re
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -31,7 +30,7 @@ RECORDERS: dict[int, Any] = {}
 
 _NATIVE = "the function hands its tensors straight to native code"
 _NO_MEMORY = re.compile("Cannot access data pointer|its data is not allocated")
-_UNRECORDABLE: weakref.WeakSet[Any] = weakref.WeakSet()
+_UNRECORDABLE: set[Any] = set()
 
 
 class Scope:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import mpkernels.function as fn
 from tests.fusion.both import WIDTH, agree, outcome, plain
-from tests.fusion.test_unchanged import Cube
+from tests.fusion.test_side_effects import Cube
 
 # Each makes or edits rows of one width. {a}, {b} and {c} are earlier ones, and {new} is the next.
 KNOWN = [

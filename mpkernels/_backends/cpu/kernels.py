@@ -26,6 +26,7 @@ def plan(
     spec: Contraction, dtype: torch.dtype, strides: tuple[int, int], find_argmax: bool
 ) -> Kernel:
     if _has_matrices(spec) and dtype.is_floating_point:
+        _check_room_for(spec)
         return plan_product(spec, dtype)
     lhs_side, rhs_side, (side, row) = spec.lhs.side, spec.rhs.side, spec.out
     result_type, pairs_ends, is_copy = spec.result_type(dtype), spec.pairs_ends, spec.op == "copy"
@@ -91,8 +92,12 @@ def _gathered(spec: Contraction, end: End) -> int:
     return widths[OTHER_END[end]] - widths["e"]
 
 
-def _shapes(spec: Contraction) -> tuple[Shape, ...]:
+def _check_room_for(spec: Contraction) -> None:
     check_room(_PLAN_BYTES * math.prod(spec.terms), f"a kernel for rows of shape {spec.terms}")
+
+
+def _shapes(spec: Contraction) -> tuple[Shape, ...]:
+    _check_room_for(spec)
     return spec.terms, spec.lhs.shape, spec.rhs.shape, spec.out.shape
 
 
