@@ -17,6 +17,9 @@ from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.edges import EdgeOrder, Kernel, Operand
 from mpkernels._backends.expression import Place, in_order, operand
 from mpkernels._backends.program import Edges, Output, Pass, PassKernel
+from mpkernels._limits import check_room
+
+_COLUMN_BYTES = 16  # for each column of a buffer, with the tables that index it
 
 
 def plan_pass(spec: Pass) -> PassKernel:
@@ -24,6 +27,7 @@ def plan_pass(spec: Pass) -> PassKernel:
 
     @cache
     def kernel(isa: Any) -> Any:
+        check_room(_COLUMN_BYTES * sum(lowered.widths), "a kernel for rows this wide")
         steps = [step._replace(dtype=DTYPES[step.dtype]) for step in lowered.steps]
         return native.ProgramPlan(isa, DTYPES[spec.computed], steps, lowered.widths)
 
