@@ -34,32 +34,8 @@ endfunction()
 # These files, and nanobind's own, are small beside the standard headers that each would parse.
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  csrc/bindings/attention.cpp
-  csrc/bindings/module.cpp
-  csrc/bindings/pages.cpp
-  csrc/bindings/program.cpp
-  csrc/bindings/sampling.cpp
-  csrc/bindings/structure.cpp
-  csrc/cpu/argmax_scatter.cpp
-  csrc/cpu/attention.cpp
-  csrc/cpu/contraction.cpp
-  csrc/cpu/instruction_sets.cpp
-  csrc/cpu/interrupts.cpp
-  csrc/cpu/layout.cpp
-  csrc/cpu/packed_csr.cpp
-  csrc/cpu/page_pool.cpp
-  csrc/cpu/program.cpp
-  csrc/cpu/renumbering.cpp
-  csrc/cpu/row_order.cpp
-  csrc/cpu/sampling.cpp
-  csrc/cpu/schedule.cpp
-  csrc/cpu/softmax.cpp
-  csrc/cpu/sort.cpp
-  csrc/cpu/task.cpp
-  csrc/cpu/team.cpp
-  csrc/cpu/traversal.cpp
-  csrc/cpu/walks.cpp)
+file(GLOB built_once CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/cpu/*.cpp)
+nanobind_add_module(_mpkernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${built_once})
 compile_for(_mpkernels baseline)
 set(CMAKE_UNITY_BUILD OFF)
 
@@ -68,16 +44,12 @@ find_package(Threads REQUIRED)
 target_compile_options(_mpkernels PRIVATE -fopenmp-simd)
 target_link_libraries(_mpkernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB kernels CONFIGURE_DEPENDS csrc/cpu/kernels/*.cpp)
 foreach(isa IN LISTS MPKERNELS_ISAS)
   if(NOT isa IN_LIST all_isas)
     message(FATAL_ERROR "MPKERNELS_ISAS takes any of \"${all_isas}\" here, not \"${isa}\"")
   endif()
-  add_library(${isa} OBJECT
-    csrc/cpu/kernels/aggregate.cpp
-    csrc/cpu/kernels/attention.cpp
-    csrc/cpu/kernels/edgewise.cpp
-    csrc/cpu/kernels/program.cpp
-    csrc/cpu/kernels/softmax.cpp)
+  add_library(${isa} OBJECT ${kernels})
   compile_for(${isa} ${isa} ${${isa}_flags} -fno-exceptions -fno-math-errno)
   target_link_libraries(_mpkernels PRIVATE ${isa})
   string(TOUPPER MPK_HAS_${isa} has_isa)
