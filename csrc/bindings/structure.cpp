@@ -1,6 +1,5 @@
 // Sorting, joining, reordering and searching edges.
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/tensors.h"
@@ -13,7 +12,6 @@ namespace mpk {
 namespace {
 
 using Counts = std::vector<int64_t>;
-using Ids = nb::ndarray<int32_t, nb::ndim<1>, nb::c_contig>;
 
 template <class T>
 void concat_tensors(const nb::tuple& parts, const Counts& lengths, const Counts& steps,
@@ -23,14 +21,19 @@ void concat_tensors(const nb::tuple& parts, const Counts& lengths, const Counts&
   without_gil(concat_shifted<T>, ids, lengths, steps, pointer<T>(out));
 }
 
-Search search_of(const CsrTuple& csr, int64_t num_nodes, const Ids& sources) {
-  const auto [offsets, neighbours, edge_ids] = unpack(csr);
-  return {offsets, neighbours, edge_ids, num_nodes, sources.data(), int64_t(sources.size())};
+Nodes nodes_of(Tensor ids) {
+  const auto nodes = span_of<int32_t>(ids);
+  return {nodes.begin(), nodes.end()};
 }
 
-// How many visits a traversal makes is known only afterwards, so the caller cannot allocate them.
-nb::bytearray pack(const std::vector<Visit>& visits) {
-  return nb::bytearray(visits.data(), visits.size() * sizeof(Visit));
+// For results whose length is known only afterwards, so that the caller cannot allocate them.
+template <class T>
+nb::bytearray bytes_of(const std::vector<T>& values) {
+  return nb::bytearray(values.data(), values.size() * sizeof(T));
+}
+
+nb::tuple pack(const Frontiers& found) {
+  return nb::make_tuple(found.sizes, bytes_of(found.ids), bytes_of(found.labels));
 }
 
 }  // namespace
@@ -63,14 +66,22 @@ void bind_structure(nb::module_& module) {
                        pointer<int32_t>(nodes), threads);
   });
 
-  module.def("breadth_first", [](CsrTuple csr, int64_t num_nodes, Ids sources, Ids waits) {
-    return pack(without_gil(breadth_first, search_of(csr, num_nodes, sources), waits.data()));
+  module.def("breadth_first", [](CsrTuple csr, int64_t num_nodes, Tensor sources, bool as_edges) {
+    const Rows graph{unpack(csr), num_nodes};
+    return pack(without_gil(breadth_first, graph, nodes_of(sources), as_edges));
   });
-
-  module.def("depth_first", [](CsrTuple csr, int64_t num_nodes, Ids sources, bool with_reverse,
+  module.def("topological", [](CsrTuple csr, int64_t num_nodes) {
+    return pack(without_gil(topological, Rows{unpack(csr), num_nodes}));
+  });
+  module.def("depth_first", [](CsrTuple csr, int64_t num_nodes, Tensor sources, bool with_reverse,
                                bool with_nontree, int64_t max_visits) {
-    return pack(without_gil(depth_first, search_of(csr, num_nodes, sources), with_reverse,
-                            with_nontree, max_visits));
+    return pack(without_gil(depth_first, Rows{unpack(csr), num_nodes}, nodes_of(sources),
+                            with_reverse, with_nontree, max_visits));
+  });
+  module.def("shortest_paths", [](CsrTuple csr, int64_t num_nodes, Tensor sources, Tensor distances,
+                                  Tensor paths, int64_t width) {
+    return without_gil(shortest_paths, Rows{unpack(csr), num_nodes}, nodes_of(sources),
+                       pointer<int64_t>(distances), pointer<int64_t>(paths), width);
   });
 }
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpkernels._backends.cpu.traversal import Visits, breadth_first, depth_first
+from mpkernels._backends.cpu.traversal import breadth_first, depth_first, topological
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import rows_of
 from mpkernels._limits import check_room_for_ids
 from mpkernels._structure.rewiring import only_relation
-from mpkernels._tracing import outside_transforms, unwrapped
+from mpkernels._tracing import build_for_cache, unwrapped
 
 Frontiers = tuple[Tensor, ...]
 
@@ -27,14 +27,14 @@ def bfs_nodes_generator(graph: Graph, source: Any, reverse: bool = False) -> Fro
 
     With ``reverse``, this and every other traversal go against the edges.
     """
-    visits = _breadth_first(graph, source, reverse)
-    return _frontiers(visits.steps, visits.nodes, graph.device, graph.idtype)
+    sizes, nodes, _ = breadth_first(_csr(graph, reverse), host_nodes(graph, source), as_edges=False)
+    return _frontiers(sizes, nodes, graph.device, graph.idtype)
 
 
 def bfs_edges_generator(graph: Graph, source: Any, reverse: bool = False) -> Frontiers:
     """The edges by which ``bfs_nodes_generator`` reaches each frontier after the first."""
-    visits = _breadth_first(graph, source, reverse)
-    return _frontiers(visits.steps, visits.edges, graph.device, graph.idtype)[1:]
+    sizes, edges, _ = breadth_first(_csr(graph, reverse), host_nodes(graph, source), as_edges=True)
+    return _frontiers(sizes, edges, graph.device, graph.idtype)
 
 
 def topological_nodes_generator(graph: Graph, reverse: bool = False) -> Frontiers:
@@ -42,12 +42,10 @@ def topological_nodes_generator(graph: Graph, reverse: bool = False) -> Frontier
 
     With ``reverse``, each comes after its successors.
     """
-    csr = _csr(graph, reverse)
-    waits = np.bincount(_on_host(csr.neighbours), minlength=graph.num_nodes())
-    visits = breadth_first(csr, np.flatnonzero(waits == 0), waits)
-    if stuck := graph.num_nodes() - len(visits.nodes):
+    sizes, nodes, _ = topological(_csr(graph, reverse))
+    if stuck := graph.num_nodes() - sum(sizes):
         raise DGLError(f"there is no topological order: {stuck} nodes are on or behind a cycle")
-    return _frontiers(visits.steps, visits.nodes, graph.device, graph.idtype)
+    return _frontiers(sizes, nodes, graph.device, graph.idtype)
 
 
 def dfs_edges_generator(graph: Graph, source: Any, reverse: bool = False) -> Frontiers:
@@ -71,12 +69,10 @@ def dfs_labeled_edges_generator(
     A tree edge has label 0. ``has_reverse_edge`` lists it again on the way back, with label 1.
     ``has_nontree_edge`` adds the edges to nodes already seen, with label 2.
     """
-    csr, sources = _csr(graph, reverse), _on_host(rows_of(graph._nodes[0], source))
-    visits = depth_first(csr, sources, has_reverse_edge, has_nontree_edge)
-    edges = _frontiers(visits.steps, visits.edges, graph.device, graph.idtype)
-    if not return_labels:
-        return edges
-    return edges, _frontiers(visits.steps, visits.labels, graph.device, torch.int64)
+    csr, sources = _csr(graph, reverse), host_nodes(graph, source)
+    sizes, ids, labels = depth_first(csr, sources, has_reverse_edge, has_nontree_edge)
+    edges = _frontiers(sizes, ids, graph.device, graph.idtype)
+    return (edges, _frontiers(sizes, labels, graph.device, torch.int64)) if return_labels else edges
 
 
 def _csr(g: Graph, reverse: bool) -> Csr:
@@ -85,22 +81,13 @@ def _csr(g: Graph, reverse: bool) -> Csr:
     return adjacency.csr("v" if reverse else "u")
 
 
-def _on_host(ids: Tensor) -> np.ndarray:
-    ids = unwrapped(ids)
-    with outside_transforms():
-        return ids.numpy(force=True)
-
-
-def _breadth_first(g: Graph, source: Any, reverse: bool) -> Visits:
-    csr, sources = _csr(g, reverse), _on_host(rows_of(g._nodes[0], source))
-    waits = np.ones(g.num_nodes(), np.int8)
-    waits[sources] = 0
-    return breadth_first(csr, sources, waits)
+def host_nodes(g: Graph, nodes: Any) -> Tensor:
+    """A user's nodes, checked and where native code can read them."""
+    ids = unwrapped(rows_of(g._nodes[0], nodes))
+    return ids if ids.is_cpu else build_for_cache(ids.cpu)
 
 
 def _frontiers(
-    steps: np.ndarray, values: np.ndarray, device: torch.device, dtype: torch.dtype
+    sizes: list[int], ids: bytearray, device: torch.device, dtype: torch.dtype
 ) -> Frontiers:
-    in_order = (steps[1:] >= steps[:-1]).all()  # as all are but several depth-first searches
-    by_step = values.copy() if in_order else values[steps.argsort(kind="stable")]
-    return torch.from_numpy(by_step).to(device, dtype).split_with_sizes(np.bincount(steps).tolist())
+    return torch.from_numpy(np.frombuffer(ids, np.int64)).to(device, dtype).split_with_sizes(sizes)

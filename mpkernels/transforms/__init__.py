@@ -22,9 +22,14 @@ from mpkernels.transforms._classes import DropNode as DropNode
 from mpkernels.transforms._classes import RemoveSelfLoop as RemoveSelfLoop
 from mpkernels.transforms._classes import RowFeatNormalizer as RowFeatNormalizer
 from mpkernels.transforms._classes import ToSimple as ToSimple
+from mpkernels.transforms._distances import (
+    double_radius_node_labeling as double_radius_node_labeling,
+)
+from mpkernels.transforms._distances import shortest_dist as shortest_dist
 from mpkernels.transforms._encodings import lap_pe as lap_pe
 from mpkernels.transforms._encodings import laplacian_pe as laplacian_pe
 from mpkernels.transforms._encodings import random_walk_pe as random_walk_pe
+from mpkernels.transforms._encodings import svd_pe as svd_pe
 from mpkernels.transforms._fields import norm_by_dst as norm_by_dst
 from mpkernels.transforms._fields import to_bfloat16 as to_bfloat16
 from mpkernels.transforms._fields import to_double as to_double
@@ -32,6 +37,7 @@ from mpkernels.transforms._fields import to_float as to_float
 from mpkernels.transforms._fields import to_half as to_half
 from mpkernels.transforms._knn import knn_graph as knn_graph
 from mpkernels.transforms._knn import segmented_knn_graph as segmented_knn_graph
+from mpkernels.transforms._paths import khop_adj as khop_adj
 from mpkernels.transforms._paths import khop_graph as khop_graph
 from mpkernels.transforms._paths import metapath_reachable_graph as metapath_reachable_graph
 from mpkernels.transforms._radius import radius_graph as radius_graph

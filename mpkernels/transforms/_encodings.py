@@ -14,10 +14,7 @@ from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import edge_weights
 from mpkernels._limits import check_count, check_room
 from mpkernels._structure.rewiring import only_relation
-from mpkernels.transforms._matrices import as_matrix, product
-
-_SMALL = 128
-"""Up to this many nodes, dense products cost less than SciPy's overhead for sparse ones."""
+from mpkernels.transforms._matrices import SMALL, as_dense, as_field, as_matrix, dense, product
 
 _DENSE_SOLVER = 512
 """Up to this many nodes, a dense eigensolver is the faster."""
@@ -39,7 +36,7 @@ def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tens
         step.data[:] = edge_weights(edges, eweight_name).double().numpy(force=True)
     totals = np.bincount(step.row, step.data, count)
     step.data /= np.where(totals == 0, np.inf, totals)[step.row]
-    step = step.toarray() if count <= _SMALL else step.tocsr()
+    step = step.toarray() if count <= SMALL else step.tocsr()
 
     # The diagonal of a product is cheaper than the product, so powers up to k / 2 are enough.
     encoding, lower, upper = np.empty((count, k)), step, step
@@ -50,17 +47,12 @@ def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tens
         else:
             lower = upper
         encoding[:, steps - 1] = (lower * upper.T).sum(axis=1)
-    return _as_field(encoding, g)
+    return as_field(encoding, g)
 
 
 def _in_cheaper_form(matrix: Any) -> Any:
     filled = not isinstance(matrix, np.ndarray) and 16 * matrix.nnz > matrix.shape[0] ** 2
-    return _dense(matrix, copies=3) if filled else matrix  # two powers, and their product
-
-
-def _dense(matrix: Any, copies: int) -> np.ndarray:
-    check_room(copies * matrix.shape[0] ** 2 * matrix.dtype.itemsize, "a dense adjacency matrix")
-    return matrix.toarray()
+    return dense(matrix, copies=3) if filled else matrix  # two powers, and their product
 
 
 def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = False) -> Any:
@@ -83,16 +75,40 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
     values, vectors = _top_eigenpairs(matrix, k + 1)
     order = np.argsort(-values.real, kind="stable")[1 : k + 1]
     encoding, eigenvalues = np.zeros((count, k)), np.full(k, np.nan)
-    signs = np.where(np.random.rand(len(order)) > 0.5, 1, -1)
-    encoding[:, : len(order)] = vectors.real[:, order] * signs
+    encoding[:, : len(order)] = vectors.real[:, order] * _random_signs(len(order))
     eigenvalues[: len(order)] = 1 - values.real[order]
-    field = _as_field(encoding, g)
-    return (field, _as_field(eigenvalues, g)) if return_eigval else field
+    field = as_field(encoding, g)
+    return (field, as_field(eigenvalues, g)) if return_eigval else field
 
 
 def laplacian_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = False) -> Any:
     """DGL's older name for ``lap_pe``."""
     return lap_pe(g, k, padding, return_eigval)
+
+
+def svd_pe(g: DGLGraph, k: int, padding: bool = False, random_flip: bool = True) -> Tensor:
+    """The adjacency matrix's ``k`` leading left singular vectors, and then the right ones.
+
+    Each is a float32 column, times the root of its singular value. With ``random_flip``, each
+    node's row gets a sign from ``numpy.random``. Fewer than ``k`` nodes are an error, unless
+    ``padding`` asks for zeros in the last columns.
+    """
+    from scipy.linalg import svd  # slow to import, and few programs need it
+
+    adjacency = only_relation(g, "svd_pe").adjacency
+    k, count = _checked_width(k, g), adjacency.num_src
+    if k > count and not padding:
+        raise DGLError(f"{count} nodes are too few for k={k}: see padding")
+    encoding = np.zeros((count, 2 * k))
+    if found := min(k, count):
+        left, values, right = svd(as_dense(adjacency, copies=8))  # with LAPACK's workspace
+        vectors = np.hstack([left[:, :found], right[:found].T])
+        encoding[:, : 2 * found] = vectors * np.tile(np.sqrt(values[:found]), 2)
+    return as_field(encoding * _random_signs(count)[:, None] if random_flip else encoding, g)
+
+
+def _random_signs(count: int) -> np.ndarray:
+    return np.where(np.random.rand(count) > 0.5, 1, -1)
 
 
 def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -113,8 +129,8 @@ def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
                 raise DGLError(
                     "lap_pe did not converge on a graph with one-way edges: see to_bidirected"
                 ) from None
-    dense = _dense(matrix, copies=6)  # itself, LAPACK's copy, workspace (2), complex vectors (2)
-    return np.linalg.eigh(dense) if (dense == dense.T).all() else np.linalg.eig(dense)
+    full = dense(matrix, copies=6)  # itself, LAPACK's copy, workspace (2), complex vectors (2)
+    return np.linalg.eigh(full) if (full == full.T).all() else np.linalg.eig(full)
 
 
 def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -166,7 +182,3 @@ def _checked_width(k: int, g: DGLGraph) -> int:
     numbers = k * (g.num_nodes() + 1)  # One more row holds the eigenvalues.
     check_room(numbers * (torch.float64.itemsize + torch.float32.itemsize), "the encoding")
     return k
-
-
-def _as_field(array: np.ndarray, g: DGLGraph) -> Tensor:
-    return torch.from_numpy(array).to(g.device, torch.float32)

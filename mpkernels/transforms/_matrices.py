@@ -1,13 +1,18 @@
-"""Edges as SciPy matrices, and back."""
+"""Edges as NumPy and SciPy matrices, and back."""
 
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._dglgraph import DGLGraph
 from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._structure.rewiring import connect
+
+SMALL = 128
+"""Up to this many nodes, dense algebra costs less than SciPy's overhead for sparse matrices."""
 
 _SAMPLED_ROWS = 32
 
@@ -20,6 +25,27 @@ def as_matrix(adjacency: Adjacency, dtype: type = np.float64) -> Any:
     values: np.ndarray = np.ones(adjacency.num_edges, dtype)
     ends = adjacency.src.cpu().numpy(), adjacency.dst.cpu().numpy()
     return scipy.sparse.coo_array((values, ends), (adjacency.num_src, adjacency.num_dst), copy=True)
+
+
+def as_dense(adjacency: Adjacency, copies: int) -> np.ndarray:
+    """How many edges lead from each node to each, in float64, if there is memory for ``copies``."""
+    count = adjacency.num_src
+    _check_dense_room(count, copies)
+    places = adjacency.src.cpu().numpy().astype(np.int64) * count + adjacency.dst.cpu().numpy()
+    return np.bincount(places, minlength=count**2).reshape(count, count).astype(np.float64)
+
+
+def dense(matrix: Any, copies: int) -> np.ndarray:
+    _check_dense_room(matrix.shape[0], copies)
+    return matrix.toarray()
+
+
+def _check_dense_room(count: int, copies: int) -> None:
+    check_room(copies * count**2 * torch.float64.itemsize, "a dense adjacency matrix")
+
+
+def as_field(array: np.ndarray, g: DGLGraph) -> Tensor:
+    return torch.from_numpy(array).to(g.device, torch.float32)
 
 
 def product(left: Any, right: Any) -> Any:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from mpkernels._arguments import as_names, at_least
 from mpkernels._dglgraph import DGLGraph
@@ -19,7 +20,15 @@ from mpkernels._structure.rewiring import (
     refuse_block,
     unbatched,
 )
-from mpkernels.transforms._matrices import as_adjacency, as_matrix, product
+from mpkernels.transforms._matrices import (
+    SMALL,
+    as_adjacency,
+    as_dense,
+    as_field,
+    as_matrix,
+    dense,
+    product,
+)
 
 
 def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
@@ -35,6 +44,15 @@ def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
     hops = as_adjacency(walks, g.device, walks.data.astype(np.int64))
     ndata = dict(g._nodes[0].fields) if copy_ndata else {}
     return g._assemble(*homogeneous_parts(hops, ndata), g.idtype)
+
+
+def khop_adj(g: DGLGraph, k: int) -> Tensor:
+    """How many walks of ``k`` edges lead from each node to each, as a dense float32 matrix."""
+    adjacency = only_relation(g, "khop_adj").adjacency
+    check_count(k := at_least(0, k, "k"), "the edges of a walk")
+    if adjacency.num_src <= SMALL:
+        return as_field(np.linalg.matrix_power(as_dense(adjacency, copies=3), k), g)
+    return as_field(dense(_power(as_matrix(adjacency), k), copies=2), g)
 
 
 def _power(matrix: Any, k: int) -> Any:

@@ -71,6 +71,7 @@ CASES = {
     ),
     "line_graph": (HOMOGENEOUS, lambda lib, g: [g.line_graph(), lib.line_graph(g, False, True)]),
     "khop_graph": (HOMOGENEOUS, lambda lib, g: [lib.khop_graph(g, k, k % 2) for k in range(5)]),
+    "khop_adj": (HOMOGENEOUS, lambda lib, g: [lib.khop_adj(g, k) for k in range(5)]),
     "metapath_within_a_type": (
         HOMOGENEOUS,
         lambda lib, g: [lib.metapath_reachable_graph(g, ["_E"] * k) for k in (1, 2, 3)],
@@ -141,6 +142,7 @@ def test_results_are_dgls_and_the_argument_is_left_alone(dgl, case, name):
         lambda lib, g: lib.line_graph(g),
         lambda lib, g: lib.line_graph(g, backtracking=False),
         lambda lib, g: lib.khop_graph(g, 3),
+        lambda lib, g: [lib.khop_adj(g, k) for k in (0, 1, 3)],
         lambda lib, g: lib.to_simple(g, writeback_mapping=True, copy_edata=True),
         lambda lib, g: lib.to_bidirected(g),
         lambda lib, g: lib.metapath_reachable_graph(g, ["_E", "_E"]),

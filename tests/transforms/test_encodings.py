@@ -114,3 +114,19 @@ def test_bad_walks():
         mp.random_walk_pe(g, 2, "w")
     with pytest.raises(mp.DGLError, match="at least 1"):
         mp.random_walk_pe(g, 0)
+
+
+@pytest.mark.parametrize("name", HOMOGENEOUS[:4])
+@pytest.mark.parametrize("options", [(2, False, False), (3,), (10, True)])
+def test_singular_vectors_are_dgls(dgl, name, options):
+    def encoding(lib, g):
+        np.random.seed(0)
+        return lib.svd_pe(g, *options)
+
+    torch.testing.assert_close(*map(encoding, (mp, dgl), twins(name, dgl)))
+
+
+def test_singular_vectors_are_padded_only_on_request():
+    with pytest.raises(mp.DGLError, match="3 nodes are too few for k=4"):
+        mp.svd_pe(ring(mp, 3), 4)
+    assert mp.svd_pe(mp.graph(([], [])), 2, padding=True).shape == (0, 4)
