@@ -76,6 +76,42 @@ class Chooser {
     return count;
   }
 
+  // As by_weight, where the places from bounds[i] up to bounds[i + 1] all weigh biases[i]. It first
+  // draws how many each tag gives, so the cost does not grow with the row.
+  int64_t by_tag(const int32_t* bounds, std::span<const double> biases, Fanout fanout,
+                 RandomStream random, int32_t* places) {
+    const auto size_of = [&](size_t tag) {
+      return biases[tag] > 0 ? bounds[tag + 1] - bounds[tag] : 0;
+    };
+    int64_t positive = 0;
+    for (size_t tag = 0; tag < biases.size(); ++tag) positive += size_of(tag);
+    const int64_t count = fanout.out_of(positive);
+    const bool takes_all = count == positive && !fanout.repeats();
+    draws_.assign(biases.size(), 0);
+    masses_.resize(biases.size());
+    InterruptPoll poll;
+    for (int64_t i = 0; i < count && !takes_all; poll.after(biases.size())) {
+      const auto mass_of = [&](size_t tag) {
+        return biases[tag] * (size_of(tag) - (fanout.replace ? 0 : draws_[tag]));
+      };
+      for (size_t tag = 0; tag < biases.size(); ++tag) masses_[tag] = mass_of(tag);
+      const double scale = add_up(masses_), total = sums_.back();
+      for (double gone = 0; i < count && 2 * gone < total; poll.after(1)) {
+        const int64_t tag = first_above(random.unit() * total);
+        if (random.unit() * masses_[tag] >= mass_of(tag)) continue;  // an edge that is taken
+        ++draws_[tag], ++i;
+        if (!fanout.replace) gone += biases[tag] * scale;
+      }
+    }
+    for (size_t tag = 0; tag < biases.size(); ++tag) {
+      if (!takes_all && draws_[tag] == 0) continue;
+      const Fanout own = {takes_all ? -1 : draws_[tag], fanout.replace};
+      int32_t* const end = places + evenly(size_of(tag), own, {random.bits(), 0}, places);
+      for (; places < end; ++places) *places += bounds[tag];
+    }
+    return count;
+  }
+
   // The largest weights or the smallest, best first. Ties go to the earlier place.
   template <class T>
   int64_t best(std::span<T> weights, Fanout fanout, bool ascending, int32_t* places) {
@@ -110,8 +146,8 @@ class Chooser {
   }
 
   std::vector<uint64_t> taken_;  // a bit for each place, all clear between rows
-  std::vector<double> sums_;
-  std::vector<int32_t> order_;
+  std::vector<double> sums_, masses_;
+  std::vector<int32_t> order_, draws_;
 };
 
 }  // namespace mpk

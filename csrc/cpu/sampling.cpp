@@ -2,16 +2,13 @@
 
 #include <atomic>
 #include <cmath>
-#include <limits>
 
-#include "core/formats.h"
 #include "cpu/schedule.h"
 
 namespace mpk {
 namespace {
 
-constexpr int64_t kRowsPerShard = 128, kSeedsAhead = 8;
-constexpr int32_t kNoEdge = -1;
+constexpr int64_t kSeedsAhead = 8;
 
 // Some seeds, whose edges one thread packs at the start of the room that is reserved for them.
 struct Shard {
@@ -38,16 +35,17 @@ class RowSampler {
       if (row + kSeedsAhead < std::ssize(request_.seeds)) {
         __builtin_prefetch(offsets + request_.seeds[row + kSeedsAhead]);
       }
-      const int32_t seed = request_.seeds[row], start = offsets[seed];
-      const int64_t begin = end;
-      for (const int64_t stop = end + choose(row, places + end); end < stop; ++end) {
+      const int32_t seed = request_.seeds[row];
+      const Edges edges = within_range(request_.edges_of(seed));
+      const int64_t start = edges.data() - edge_ids, begin = end;
+      for (const int64_t stop = end + choose(row, edges, places + end); end < stop; ++end) {
         const int32_t place = places[end] += start;
         __builtin_prefetch(neighbours + place, 0, 2);
         __builtin_prefetch(edge_ids + place, 0, 2);
         sample.rows[end] = counts_rows ? row : seed;
       }
       sample.offsets[row + 1] = end;
-      poll.after(offsets[seed + 1] - start + end - begin);
+      poll.after(edges.size() + request_.tags.biases.size() + end - begin);
     }
     for (int64_t i = shard.begin; i < end; ++i) {
       sample.neighbours[i] = neighbours[places[i]];
@@ -58,20 +56,27 @@ class RowSampler {
   }
 
  private:
-  using Edges = std::span<const int32_t>;
+  using Edges = SampleRequest::Edges;
 
-  int64_t choose(int64_t row, int32_t* places) {
-    const int32_t seed = request_.seeds[row];
-    const Edges edges(request_.edge_ids + request_.offsets[seed],
-                      request_.edge_ids + request_.offsets[seed + 1]);
+  Edges within_range(Edges edges) const {
+    if (request_.first_edge == 0 && request_.end_edge == INT32_MAX) return edges;
+    return {std::ranges::lower_bound(edges, request_.first_edge),
+            std::ranges::lower_bound(edges, request_.end_edge)};
+  }
+
+  int64_t choose(int64_t row, Edges edges, int32_t* places) {
     if (request_.fanout.out_of(edges.size()) == 0 || bad_edge_ != kNoEdge) return 0;
     if (request_.rule != Rule::random) {
       const bool wide = request_.weights.dtype == DType::int64;  // A double would round these.
       return wide ? best(edges, integers_, places) : best(edges, reals_, places);
     }
-    find_gaps(seed, edges);
     // Counting by row rather than by node gives a repeated seed independent draws.
     const RandomStream random(request_.key, row);
+    if (const auto [bounds, biases] = request_.tags; bounds) {
+      const int32_t* const own = bounds + row * (biases.size() + 1);
+      return chooser_.by_tag(own, biases, request_.fanout, random, places);
+    }
+    request_.find_gaps(request_.seeds[row], edges, gaps_);
     return request_.weights.data ? by_weight(edges, random, places) : evenly(edges, random, places);
   }
 
@@ -88,10 +93,7 @@ class RowSampler {
   }
 
   int64_t by_weight(Edges edges, RandomStream random, int32_t* places) {
-    const auto is_valid = [](double w) {
-      return w >= 0 && w <= std::numeric_limits<double>::max();
-    };
-    if (!load(edges, reals_, is_valid)) return 0;
+    if (!load(edges, reals_, [](double w) { return is_valid_weight(w); })) return 0;
     for (const int32_t gap : gaps_) reals_[gap] = 0;
     return chooser_.by_weight(reals_, request_.fanout, random, places);
   }
@@ -103,28 +105,11 @@ class RowSampler {
     return chooser_.best(std::span(weights), request_.fanout, ascending, places);
   }
 
-  // The places of a row's excluded edges. Both lists are in edge-id order.
-  void find_gaps(int32_t seed, Edges edges) {
-    gaps_.clear();
-    auto key = std::ranges::lower_bound(request_.excluded, int64_t{seed} << 32);
-    for (; key != request_.excluded.end() && *key >> 32 == seed; ++key) {
-      gaps_.push_back(std::ranges::lower_bound(edges, static_cast<int32_t>(*key)) - edges.begin());
-    }
-  }
-
   // Copies a row's weights, and tells whether all are valid. Rows that are not sampled go
   // unchecked.
   template <class T, class Test>
   bool load(Edges edges, std::vector<T>& weights, Test is_valid) {
-    weights.resize(edges.size());
-    const auto gather = [&]<class Stored>() {
-      const auto* stored = static_cast<const Stored*>(request_.weights.data);
-      const int64_t stride = request_.weights.stride;
-      std::ranges::transform(edges, weights.begin(),
-                             [=](int32_t edge) -> T { return widen(stored[edge * stride]); });
-    };
-    request_.weights.are_bytes ? gather.template operator()<uint8_t>()
-                               : with_type(request_.weights.dtype, gather);
+    request_.gather_weights(edges, weights);
     const auto invalid = std::ranges::find_if_not(weights, is_valid);
     if (invalid != weights.end()) bad_edge_ = edges[invalid - weights.begin()];
     return invalid == weights.end();

@@ -1,6 +1,6 @@
 """Neighbour sampling, into a graph or a block. It runs on the host for every device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -52,6 +52,40 @@ def sample_neighbors(
     return _frontier(g, end, nodes, options, copy_ndata, copy_edata).to(output_device)
 
 
+def sample_neighbors_fused(
+    g: G,
+    nodes: Any,
+    fanout: Any,
+    edge_dir: str = "in",
+    prob: str | None = None,
+    replace: bool = False,
+    copy_ndata: bool = True,
+    copy_edata: bool = True,
+    exclude_edges: Any = None,
+    mapping: Any = None,
+) -> G:
+    """``sample_neighbors`` and ``to_block`` in one step. ``mapping`` has no effect.
+
+    Out-edges keep their direction, so their block has all the nodes found on both of its sides,
+    starting with ``nodes``.
+    """
+    refuse_block(g, "sample_neighbors_fused")
+    end = seed_end(edge_dir)
+    options = with_fanout(g, random_options(g, end, prob, replace, exclude_edges), fanout)
+    block, found = sample_block(g, end, chosen_nodes(g, nodes), options)
+    if end == "u":
+        relations = []
+        for r, turned in zip(g._relations, block._relations, strict=True):
+            ends = turned.adjacency.dst, turned.adjacency.src
+            adjacency = Adjacency(*ends, len(found[r.src]), len(found[r.dst]))
+            relations.append(r._replace(adjacency=adjacency, edges=turned.edges))
+        block = block_of(g, found, found, relations)
+    for table in block._tables():
+        if not (copy_ndata if table.kind == "node" else copy_edata):
+            table.fields = {}
+    return block
+
+
 def select_topk(
     g: G,
     k: Any,
@@ -85,8 +119,7 @@ def sample_block(
 
     Out-edges are reversed. The edges come grouped by seed, so their CSR needs no sort.
     """
-    relations = [r if end == "v" else r._replace(src=r.dst, dst=r.src) for r in g._relations]
-    rows = [ids.cpu() for ids in seeds]
+    relations, rows = toward_seeds(g, end), [ids.cpu() for ids in seeds]
     plans = [(host_csr(r.adjacency, end), rows[r.dst], options[i]) for i, r in enumerate(relations)]
     with outside_inference():
         reserved, most = [reserve(*plan) for plan in plans], [0] * len(seeds)
@@ -98,14 +131,42 @@ def sample_block(
             sample(*plan, offsets, next_key(), renumberings[r.src])
             for r, plan, offsets in zip(relations, plans, reserved, strict=True)
         ]
-        sources = [renumbering.old_ids().to(g.device) for renumbering in renumberings]
-        sampled = []
-        for r, (offsets, dst, src, edge_ids) in zip(relations, samples, strict=True):
-            adjacency = Adjacency(src, dst, len(sources[r.src]), len(seeds[r.dst]))
-            in_order = torch.arange(len(src), dtype=torch.int32, device=src.device)
-            adjacency.csrs["v"] = Csr(offsets, src, in_order)
-            sampled.append(_sampled_relation(g, r, adjacency, edge_ids))
-        return block_of(g, sources, seeds, sampled), sources
+        return as_block(g, relations, seeds, renumberings, samples)
+
+
+def as_block(
+    g: G,
+    relations: list[Relation],
+    seeds: list[Tensor],
+    renumberings: list[Renumbering],
+    samples: Sequence[Sequence[Tensor]],
+) -> tuple[G, list[Tensor]]:
+    """The block of each relation's renumbered sample, and its sources' old ids."""
+    sources = [renumbering.old_ids().to(g.device) for renumbering in renumberings]
+    sampled = []
+    for r, (offsets, dst, src, edge_ids) in zip(relations, samples, strict=True):
+        adjacency = Adjacency(src, dst, len(sources[r.src]), len(seeds[r.dst]))
+        in_order = torch.arange(len(src), dtype=torch.int32, device=src.device)
+        adjacency.csrs["v"] = Csr(offsets, src, in_order)
+        sampled.append(_sampled_relation(g, r, adjacency, edge_ids))
+    return block_of(g, sources, seeds, sampled), sources
+
+
+def as_frontier(
+    g: G, end: End, samples: Sequence[Sequence[Tensor]], copy_ndata: bool, copy_edata: bool
+) -> G:
+    """All the nodes, and for each relation the edges with the given seeds, neighbours and ids."""
+    relations = []
+    for r, (near, far, edge_ids) in zip(g._relations, samples, strict=True):
+        src, dst = (far, near) if end == "v" else (near, far)
+        adjacency = Adjacency(src, dst, r.adjacency.num_src, r.adjacency.num_dst)
+        relations.append(_sampled_relation(g, r, adjacency, edge_ids, copy_edata))
+    return g._assemble([unbatched(table, copy_ndata) for table in g._nodes], relations, g.idtype)
+
+
+def toward_seeds(g: Graph, end: End) -> list[Relation]:
+    """The relations with the seeds' node type as ``dst``. Their adjacencies are not turned."""
+    return [r if end == "v" else r._replace(src=r.dst, dst=r.src) for r in g._relations]
 
 
 def seed_end(edge_dir: str) -> End:
@@ -138,9 +199,9 @@ def with_fanout(
         by_id = {g.get_etype_id(etype): number for etype, number in fanout.items()}
         if lacking := [etype for i, etype in enumerate(g.canonical_etypes) if i not in by_id]:
             raise DGLError(f"{what} must be given for every edge type, but {lacking} got none")
-        numbers = [_checked_fanout(by_id[i], what) for i in range(len(options))]
+        numbers = [checked_fanout(by_id[i], what) for i in range(len(options))]
     else:
-        numbers = [_checked_fanout(fanout, what)] * len(options)
+        numbers = [checked_fanout(fanout, what)] * len(options)
     return [one._replace(fanout=n) for one, n in zip(options, numbers, strict=True)]
 
 
@@ -152,7 +213,7 @@ def _host_copy(adjacency: Adjacency) -> Adjacency:
     return adjacency.to(torch.device("cpu"))
 
 
-def _checked_fanout(value: Any, what: str) -> int:
+def checked_fanout(value: Any, what: str = "fanout") -> int:
     if (number := as_integer(value, what)) < -1:
         raise DGLError(f"{what} must be at least 0, or -1 for all edges, but got {number}")
     return min(number, MAX_COUNT + 1)
@@ -161,15 +222,12 @@ def _checked_fanout(value: Any, what: str) -> int:
 def _frontier(
     g: G, end: End, nodes: Any, options: list[SampleOptions], copy_ndata: bool, copy_edata: bool
 ) -> G:
-    seeds, relations = chosen_nodes(g, nodes), []
+    seeds, samples = chosen_nodes(g, nodes), []
     with outside_inference():
-        for r, one in zip(g._relations, options, strict=True):
-            plan = host_csr(r.adjacency, end), seeds[r.dst if end == "v" else r.src].cpu(), one
-            _, near, far, edge_ids = sample(*plan, reserve(*plan), next_key())
-            src, dst = (far, near) if end == "v" else (near, far)
-            adjacency = Adjacency(src, dst, r.adjacency.num_src, r.adjacency.num_dst)
-            relations.append(_sampled_relation(g, r, adjacency, edge_ids, copy_edata))
-    return g._assemble([unbatched(table, copy_ndata) for table in g._nodes], relations, g.idtype)
+        for r, one in zip(toward_seeds(g, end), options, strict=True):
+            plan = host_csr(r.adjacency, end), seeds[r.dst].cpu(), one
+            samples.append(sample(*plan, reserve(*plan), next_key())[1:])
+        return as_frontier(g, end, samples, copy_ndata, copy_edata)
 
 
 def _sampled_relation(

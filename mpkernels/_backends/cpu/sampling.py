@@ -1,7 +1,7 @@
 """Sampling neighbours and renumbering nodes. All ids here are contiguous int32 on the host."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import _mpkernels as native
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._errors import DGLError
-from mpkernels._limits import check_count, check_room_for_ids
+from mpkernels._limits import MAX_COUNT, check_count, check_room_for_ids
 from mpkernels._tensors import with_dense_rows
 
 
@@ -37,6 +37,13 @@ class Renumbering:
         return self._old_ids[: self.native.size].clone()
 
 
+class Tags(NamedTuple):
+    """For each seed, the checked int32 bounds of the tags in its row; and their float64 biases."""
+
+    bounds: Tensor
+    biases: Tensor
+
+
 class SampleOptions(NamedTuple):
     """How to sample each seed's edges: see sampling.h."""
 
@@ -45,6 +52,8 @@ class SampleOptions(NamedTuple):
     weights: Tensor | None = None
     rule: str = "random"
     excluded: Tensor | None = None
+    edge_range: tuple[int, int] = 0, MAX_COUNT
+    tags: Tags | None = None
 
 
 def reserve(csr: Sequence[Tensor], seeds: Tensor, options: SampleOptions) -> Tensor:
@@ -67,28 +76,45 @@ def sample(
 
     With a renumbering, neighbours get their new ids, and rows are positions among the seeds.
     """
-    room, weights = int(reserved[-1]), readable_weights(options.weights)
+    room = int(reserved[-1])
     check_room_for_ids(room, f"a sample of {room} edges")
     columns = [empty((room,), torch.int32) for _ in range(3)]
     bad_edge = native.sample_edges(
-        csr,
-        seeds,
-        (options.fanout, options.replace),
-        native.Rule[options.rule],
-        weights,
-        options.excluded,
-        key,
+        request(csr, seeds, options, key),
+        options.edge_range,
+        options.tags,
         (reserved, *columns),
         None if renumbering is None else renumbering.native,
         threads(),
     )
     if bad_edge >= 0:
-        demand = "be finite and at least 0" if options.rule == "random" else "not be NaN"
-        found = weights[0][bad_edge].item()
-        raise DGLError(f"weights must {demand}, but edge {bad_edge} has {found}")
+        refuse_weight(options, bad_edge)
     if (count := int(reserved[-1])) < room:
         columns = [column[:count].clone() for column in columns]
     return reserved, *columns
+
+
+def induced_edges(
+    csr: Sequence[Tensor], rows: Tensor, columns: Tensor, num_columns: int
+) -> list[Tensor]:
+    """The edges from ``rows`` to the distinct ``columns``: their places in each, and their ids."""
+    room = int(reserve(csr, rows, SampleOptions())[-1])
+    out = [empty((room,), torch.int32) for _ in range(3)]
+    count = native.induced_edges(csr, rows, columns, num_columns, (None, *out))
+    return [column[:count].clone() for column in out]
+
+
+def request(csr: Sequence[Tensor], seeds: Tensor, options: SampleOptions, key: int) -> object:
+    """The ``SampleRequest`` of sampling.h."""
+    fanout, weights = (options.fanout, options.replace), readable_weights(options.weights)
+    return csr, seeds, fanout, native.Rule[options.rule], weights, options.excluded, key
+
+
+def refuse_weight(options: SampleOptions, edge: int) -> NoReturn:
+    assert options.weights is not None
+    demand = "be finite and at least 0" if options.rule == "random" else "not be NaN"
+    found = options.weights[edge - options.edge_range[0]].item()
+    raise DGLError(f"weights must {demand}, but edge {edge} has {found}")
 
 
 def readable_weights(weights: Tensor | None) -> tuple[Any, int, object, bool]:

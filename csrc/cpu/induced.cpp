@@ -1,0 +1,47 @@
+#include "cpu/induced.h"
+
+#include <bit>
+#include <vector>
+
+namespace mpk {
+
+int64_t induced_edges(const Csr& csr, std::span<const int32_t> rows,
+                      std::span<const int32_t> columns, int64_t num_columns, const Sample& out) {
+  // Most edges lead elsewhere. A bit for each id's low part rules out nearly all of those.
+  const uint64_t mask = std::bit_ceil(32 * columns.size() + 64) - 1;
+  std::vector<uint64_t> filter(mask / 64 + 1);
+  for (const int32_t node : columns) filter[(node & mask) / 64] |= uint64_t{1} << node % 64;
+
+  constexpr size_t kAhead = 8;
+  int64_t found = 0;
+  InterruptPoll poll;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (row + 2 * kAhead < rows.size()) {
+      __builtin_prefetch(csr.offsets + rows[row + 2 * kAhead]);
+      __builtin_prefetch(csr.neighbours + csr.offsets[rows[row + kAhead]]);
+    }
+    const int64_t first = csr.offsets[rows[row]], end = csr.offsets[rows[row] + 1];
+    for (int64_t place = first; place < end; ++place) {
+      const uint32_t node = out.neighbours[found] = csr.neighbours[place];
+      out.rows[found] = row;
+      out.edge_ids[found] = place;
+      found += filter[(node & mask) / 64] >> node % 64 & 1;
+    }
+    poll.after(end - first + 1);
+  }
+
+  std::vector<int32_t> old_ids(std::min(std::ssize(columns) + found, num_columns) + 1);
+  Renumbering renumbering(num_columns, old_ids.size() - 1, old_ids.data());
+  renumbering.append(columns.data(), columns.size());
+  renumbering.number(out.neighbours, found, out.neighbours);
+  int64_t kept = 0;
+  interruptible_for(found, [&](int64_t i) {
+    out.rows[kept] = out.rows[i];
+    out.edge_ids[kept] = csr.edge_ids[out.edge_ids[i]];
+    out.neighbours[kept] = out.neighbours[i];
+    kept += out.neighbours[i] < std::ssize(columns);
+  });
+  return kept;
+}
+
+}  // namespace mpk
