@@ -1,18 +1,16 @@
 """From a sampler for nodes to one for edges."""
 
 from collections.abc import Callable, Iterable, Mapping
+from inspect import signature
 from itertools import islice
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from mpkernels._adjacency.ids import as_integers
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._graphs.graph import checked_graph
 from mpkernels._graphs.lazy import take_later
-from mpkernels._graphs.queries import rows_of
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import NID, Canonical
 from mpkernels._structure.extraction import no_ids
@@ -20,10 +18,15 @@ from mpkernels._structure.negative_sampling import index_free_pairs
 from mpkernels._structure.renumbering import compact_graphs
 from mpkernels._structure.rewiring import connect, rewired, single_graph
 from mpkernels.dataloading import _samplers
+from mpkernels.dataloading._exclusion import (
+    Exclusion,
+    as_given,
+    check_exclusion,
+    checked_edges,
+    excluded_edges,
+)
 from mpkernels.dataloading._negative import GlobalUniform, by_edge_type
 from mpkernels.dataloading._samplers import Names, Sampler
-
-Exclusion = str | Callable[[Any], Any] | None
 
 
 class EdgePredictionSampler(Sampler):
@@ -39,16 +42,14 @@ class EdgePredictionSampler(Sampler):
         prefetch_labels: Names | None = None,
     ) -> None:
         _samplers.check_sampler(sampler, "sampler")
-        is_name = isinstance(exclude, str) and exclude in ("self", "reverse_id", "reverse_types")
-        if not (exclude is None or is_name or callable(exclude)):
+        try:
+            signature(sampler.sample).bind("g", "seed_nodes", "exclude_eids")
+        except TypeError:
             raise DGLError(
-                "exclude must be None, 'self', 'reverse_id', 'reverse_types' or a function, "
-                f"but got {shown(exclude)}"
-            )
-        if exclude == "reverse_id" and reverse_eids is None:
-            raise DGLError("exclude='reverse_id' needs reverse_eids")
-        if exclude == "reverse_types" and reverse_etypes is None:
-            raise DGLError("exclude='reverse_types' needs reverse_etypes")
+                f"{type(sampler).__name__} cannot sample around edges: its method sample must "
+                "take a graph, the seed nodes and the edges to exclude"
+            ) from None
+        check_exclusion(exclude, reverse_eids, reverse_etypes)
         is_instance = callable(negative_sampler) and not isinstance(negative_sampler, type)
         if not (negative_sampler is None or is_instance):
             raise DGLError(
@@ -62,34 +63,23 @@ class EdgePredictionSampler(Sampler):
 
     def sample(self, g: DGLGraph, seed_edges: Any) -> tuple[Any, ...]:
         """The input nodes, the graph of the edges, perhaps that of the negatives, and blocks."""
-        edges = {
-            etype: rows_of(g._relation(etype).edges, ids).to(g.idtype)
-            for etype, ids in by_edge_type(checked_graph(g), seed_edges).items()
-        }
-        as_given = edges if isinstance(seed_edges, Mapping) else edges[g.canonical_etypes[0]]
+        edges = checked_edges(g, seed_edges)
         pairs = [_graph_of(g, {etype: g.find_edges(ids, etype) for etype, ids in edges.items()})]
         if self.negative_sampler is not None:
-            pairs.append(_graph_of(g, self.negative_sampler(g, as_given)))
+            pairs.append(_graph_of(g, self.negative_sampler(g, as_given(g, edges, seed_edges))))
         pairs = compact_graphs(pairs)
         _add_lazy_fields(g, pairs[0], edges)
         _samplers.prefetch_edges(g, pairs[0], self.prefetch_labels)
-        excluded = self._excluded(g, edges, as_given)
+        rule = self.exclude, self.reverse_eids, self.reverse_etypes
+        excluded = excluded_edges(g, edges, seed_edges, *rule)
         inputs, _, blocks = self.sampler.sample(g, pairs[0].ndata[NID], excluded)
         return inputs, *_samplers.to_device(pairs, self.output_device), blocks
 
-    def _excluded(self, g: DGLGraph, edges: dict[Canonical, Tensor], as_given: Any) -> Any:
-        if callable(self.exclude):
-            return self.exclude(as_given)
-        if self.exclude in (None, "self"):
-            return self.exclude and as_given
-        if self.exclude == "reverse_id":
-            reverses = _reverses_by_id(g, edges, by_edge_type(g, self.reverse_eids))
-        else:
-            reverses = _reverses_by_type(g, edges, by_edge_type(g, self.reverse_etypes))
-        excluded = dict(edges)
-        for etype, ids in reverses:
-            excluded[etype] = torch.cat([excluded[etype], ids]) if etype in excluded else ids
-        return excluded if isinstance(as_given, Mapping) else excluded[g.canonical_etypes[0]]
+    def assign_lazy_features(self, result: Any) -> Any:
+        """For a subclass's own ``sample``: in a loader, prefetches the labels of its ``result``."""
+        if step := _samplers.current_step.get():
+            _samplers.prefetch_edges(step.graph, result[1], self.prefetch_labels)
+        return result
 
     def _build_indexes(self, g: DGLGraph) -> None:
         _samplers.build_indexes(self.sampler, g)
@@ -113,7 +103,7 @@ def as_edge_prediction_sampler(
 
     ``exclude`` keeps edges out of the blocks: the minibatch's (``"self"``), those and their
     ``reverse_eids`` (``"reverse_id"``), those and the same ids in their ``reverse_etypes``
-    (``"reverse_types"``), or what a function makes of the minibatch.
+    (``"reverse_types"``), what a function makes of the minibatch, or a tensor's ids.
     ``prefetch_labels`` names the fields of the graph of the edges that are gathered at once.
     """
     return EdgePredictionSampler(
@@ -142,34 +132,3 @@ def _add_lazy_fields(g: DGLGraph, compacted: DGLGraph, edges: dict[Canonical, Te
     ids += [edges.get(etype, no_ids(g)) for etype in g.canonical_etypes]
     for whole, own, rows in zip(g._tables(), compacted._tables(), ids, strict=True):
         own.fields = take_later(whole, rows.clone(), g.idtype).fields
-
-
-def _reverses_by_id(
-    g: DGLGraph, edges: dict[Canonical, Tensor], maps: dict[Canonical, Any]
-) -> list[tuple[Canonical, Tensor]]:
-    reverses = []
-    for etype, ids in edges.items():
-        reverse = as_integers(maps.get(etype, ()), "reverse_eids")
-        if len(reverse) != g.num_edges(etype):
-            raise DGLError(
-                f"reverse_eids needs an id for each of the {g.num_edges(etype)} edges of {etype}, "
-                f"but has {len(reverse)}"
-            )
-        found = reverse.index_select(0, ids.to(reverse.device))
-        reverses.append((etype, rows_of(g._relation(etype).edges, found).to(ids)))
-    return reverses
-
-
-def _reverses_by_type(
-    g: DGLGraph, edges: dict[Canonical, Tensor], partners: dict[Canonical, Any]
-) -> list[tuple[Canonical, Tensor]]:
-    """A pair of types counts in both directions. A type that is in none has no reverses."""
-    pairs = [(etype, g._canonical(g._relation(partner))) for etype, partner in partners.items()]
-    for etype, partner in pairs:
-        if (etype[::2], g.num_edges(etype)) != (partner[::-2], g.num_edges(partner)):
-            raise DGLError(
-                f"reverse_etypes pairs {etype} with {partner}, but a reverse must join the same "
-                "node types the other way round, with as many edges"
-            )
-    both_ways = dict.fromkeys(pairs + [(b, a) for a, b in pairs])
-    return [(partner, edges[etype]) for etype, partner in both_ways if etype in edges]

@@ -54,6 +54,14 @@ class GraphDataLoader(DataLoader[Any]):
         self.dist_sampler.set_epoch(epoch)
 
 
+class GraphCollator:
+    """Has ``GraphDataLoader``'s way of joining items, for another loader's ``collate_fn``."""
+
+    def collate(self, items: list[Any]) -> Any:
+        """Batches the graphs among ``items``, and collates all else as torch does."""
+        return _collate(items)
+
+
 def _collate(items: list[Any]) -> Any:
     rules = collate_rules.copy() | {DGLGraph: lambda graphs, collate_fn_map: batch(graphs)}
     return collate(items, collate_fn_map=rules)

@@ -3,6 +3,7 @@
 import secrets
 import weakref
 from collections.abc import Iterator, Mapping
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,7 +32,13 @@ from mpkernels.dataloading._batch_sampler import (
     Ranks,
     require_process_group,
 )
-from mpkernels.dataloading._samplers import build_indexes, check_sampler, to_device
+from mpkernels.dataloading._samplers import (
+    Step,
+    build_indexes,
+    check_sampler,
+    current_step,
+    to_device,
+)
 from mpkernels.dataloading._shared_batch import FieldKeys, SharedBatch, field_keys
 
 
@@ -194,12 +201,16 @@ class _Minibatches(torch.utils.data.Dataset[Any]):
         worker = torch.utils.data.get_worker_info()
         if worker and worker.dataset is self and self._fields is None:
             self._fields = field_keys(self._graph)  # before a sampler can set fields in this copy
-        with stream(*positions.keys):
-            minibatch = self._sampler.sample(self._graph, self._indices.at(positions.array))
+        minibatch = copy_context().run(self._sample, positions)
         if self._fields is None:
             return minibatch
         shared = SharedBatch(minibatch, self._fields)
         return shared if self.is_received else _OpenedOnArrival(shared, self._token)
+
+    def _sample(self, positions: Positions) -> Any:
+        current_step.set(Step(self._graph, *positions.keys))
+        with stream(*positions.keys):
+            return self._sampler.sample(self._graph, self._indices.at(positions.array))
 
 
 _by_token = WeakValues[_Minibatches]()

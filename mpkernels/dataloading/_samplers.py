@@ -1,13 +1,15 @@
 """What turns a minibatch of nodes into blocks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from mpkernels._arguments import as_names, at_least
+from mpkernels._backends.contraction import End
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, resolve_device
@@ -28,6 +30,17 @@ from mpkernels._torch import tree_iter, tree_map
 
 Names = Sequence[str] | Mapping[Any, Sequence[str]]
 """Names of fields, alone or by type."""
+
+
+class Step(NamedTuple):
+    """The minibatch that a loader is sampling: its graph, its epoch's key and its place there."""
+
+    graph: DGLGraph
+    key: int
+    number: int = 0
+
+
+current_step: ContextVar[Step | None] = ContextVar("step", default=None)
 
 
 class Sampler:
@@ -52,6 +65,12 @@ def build_indexes(sampler: object, g: DGLGraph) -> None:
         sampler._build_indexes(g)
     else:
         g.create_formats_()
+
+
+def build_csrs(g: DGLGraph, *ends: End) -> None:
+    for relation in g._relations:
+        for end in ends:
+            host_csr(relation.adjacency, end)
 
 
 class BlockSampler(Sampler):
@@ -90,13 +109,22 @@ class BlockSampler(Sampler):
     def sample(self, g: DGLGraph, seed_nodes: Any, exclude_eids: Any = None) -> Any:
         """The result of ``sample_blocks``, with its fields prefetched, on ``output_device``."""
         inputs, outputs, blocks = self.sample_blocks(g, seed_nodes, exclude_eids=exclude_eids)
-        for ntype, name in _each(self.prefetch_node_feats):
-            _prefetch(g._node_table(ntype), blocks[0]._node_table(ntype, "u"), name)
-        for ntype, name in _each(self.prefetch_labels):
-            _prefetch(g._node_table(ntype), blocks[-1]._node_table(ntype, "v"), name)
+        self._prefetch_fields(g, blocks)
+        return to_device((inputs, outputs, blocks), self.output_device)
+
+    def assign_lazy_features(self, result: Any) -> Any:
+        """For a subclass's own ``sample``: in a loader, prefetches the fields of its ``result``."""
+        if step := current_step.get():
+            self._prefetch_fields(step.graph, result[2])
+        return result
+
+    def _prefetch_fields(self, g: DGLGraph, blocks: Sequence[DGLGraph]) -> None:
+        if self.prefetch_node_feats:
+            prefetch_nodes(g, blocks[0], self.prefetch_node_feats, "u")
+        if self.prefetch_labels:
+            prefetch_nodes(g, blocks[-1], self.prefetch_labels, "v")
         for block in blocks:
             prefetch_edges(g, block, self.prefetch_edge_feats)
-        return to_device((inputs, outputs, blocks), self.output_device)
 
 
 class NeighborSampler(BlockSampler):
@@ -122,16 +150,11 @@ class NeighborSampler(BlockSampler):
         fused: bool = True,
     ) -> None:
         super().__init__(prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device)
-        is_array = isinstance(fanouts, Tensor | np.ndarray) and fanouts.ndim
-        is_list = isinstance(fanouts, Sequence) and not isinstance(fanouts, str | bytes)
-        if not ((is_array or is_list) and len(fanouts)):
-            raise DGLError(
-                f"fanouts must be a list with an item for each layer, not {shown(fanouts)}"
-            )
+        self.fanouts = checked_fanouts(fanouts)
         if prob is not None and mask is not None:
             raise DGLError("give prob or mask, not both: a weight of 0 masks an edge")
         seed_end(edge_dir)
-        self.fanouts, self.edge_dir, self.replace, self.fused = fanouts, edge_dir, replace, fused
+        self.edge_dir, self.replace, self.fused = edge_dir, replace, fused
         self.prob = mask if prob is None else prob
 
     def sample_blocks(
@@ -143,15 +166,11 @@ class NeighborSampler(BlockSampler):
         blocks: list[DGLGraph] = []
         for fanout in reversed(self.fanouts):
             block, nodes = sample_block(g, end, nodes, with_fanout(g, options, fanout))
-            blocks.append(block)
-        blocks.reverse()
-        if not isinstance(seed_nodes, Mapping | Tensor):
-            seed_nodes = blocks[-1].dstdata[NID]
-        return blocks[0].srcdata[NID], seed_nodes, blocks
+            blocks.insert(0, block)
+        return with_end_nodes(blocks, seed_nodes)
 
     def _build_indexes(self, g: DGLGraph) -> None:
-        for relation in g._relations:
-            host_csr(relation.adjacency, seed_end(self.edge_dir))
+        build_csrs(g, seed_end(self.edge_dir))
 
 
 class MultiLayerFullNeighborSampler(NeighborSampler):
@@ -166,12 +185,32 @@ class MultiLayerFullNeighborSampler(NeighborSampler):
 MultiLayerNeighborSampler = NeighborSampler
 
 
+def with_end_nodes(blocks: list[DGLGraph], seed_nodes: Any) -> tuple[Any, Any, list[DGLGraph]]:
+    """The input nodes, the output nodes and the blocks."""
+    if not isinstance(seed_nodes, Mapping | Tensor):
+        seed_nodes = blocks[-1].dstdata[NID]
+    return blocks[0].srcdata[NID], seed_nodes, blocks
+
+
+def checked_fanouts(fanouts: Any) -> Sequence[Any]:
+    is_array = isinstance(fanouts, Tensor | np.ndarray) and fanouts.ndim
+    is_list = isinstance(fanouts, Sequence) and not isinstance(fanouts, str | bytes)
+    if not ((is_array or is_list) and len(fanouts)):
+        raise DGLError(f"fanouts must be a list with an item for each layer, not {shown(fanouts)}")
+    return fanouts
+
+
 def checked_names(names: Any) -> Any:
     if isinstance(names, Mapping):
         return {key: checked_names(of_type) for key, of_type in names.items()}
     if isinstance(names, str):
         raise DGLError(f"the fields to prefetch must be a list of names, but got {names!r}")
     return as_names(names, "the fields to prefetch")
+
+
+def prefetch_nodes(g: DGLGraph, subgraph: DGLGraph, names: Names, end: End | None = None) -> None:
+    for ntype, name in _each(names):
+        _prefetch(g._node_table(ntype), subgraph._node_table(ntype, end), name)
 
 
 def prefetch_edges(g: DGLGraph, subgraph: DGLGraph, names: Names) -> None:

@@ -23,6 +23,7 @@ from mpkernels import ops, sampling
 from mpkernels._adjacency import adjacency
 from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.cpu import memory
+from mpkernels.geometry import farthest_point_sampler, neighbor_matching
 
 NODES, EDGES = 2**17, 2**19
 
@@ -88,10 +89,14 @@ LONG_CALLS = {
     "Renumbering.number": lambda g: renumber([g._adjacency.src], NODES),
     "breadth_first": lambda g: mp.bfs_nodes_generator(g, [0, 1, 2]),
     "depth_first": lambda g: mp.dfs_edges_generator(g, 0)[-1],
+    "farthest_points_float32": lambda g: farthest_point_sampler(ones(1).cumsum(0)[None], 9),
+    "induced_edges": lambda g: mp.dataloading.SAINTSampler("node", NODES).sample(g, ()).edges(),
+    "match_neighbours": neighbor_matching,
     "most_visited": visited,
     "random_walks": lambda g: sampling.random_walk(g, g.nodes(), length=2),
     "reorder_rows": reordered,
     "sample_edges": lambda g: g.sample_neighbors(g.nodes(), 2).edges(),
+    "sample_labors": lambda g: sampling.sample_labors(g, g.nodes(), 2, "in", None, 1)[1],
     "softmax": lambda g: ops.edge_softmax(g, torch.ones(EDGES)),
     "sort_edges": lambda g: g.in_degrees(),
 }
