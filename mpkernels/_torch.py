@@ -145,6 +145,32 @@ def with_side_effects(change: Callable[..., Any], *args: object) -> Any:
     return change(*args)
 
 
+def sizes_may_be_0_or_1() -> Any:
+    """A context in which ``torch.export`` does not assume that each symbolic size is at least 2."""
+    config = _optional("torch.fx.experimental._config", None)  # slow to import, so not earlier
+    if not hasattr(config, "backed_size_oblivious"):
+        raise DGLError(describe_loss("backed_size_oblivious", "portable models"))
+    return config.patch(backed_size_oblivious=True)
+
+
+def expression_of(size: Any) -> Any:
+    """A size in SymPy, or as an integer if the tracer has fixed it."""
+    return size if isinstance(size, int) else int(x) if (x := size.node.expr).is_number else x
+
+
+def filter_guards(size: Any, keeps: Callable[[Any, set[Any], Any], bool]) -> None:
+    """Goes through the conditions on sizes that the tracer of ``size`` has assumed.
+
+    ``keeps`` gets each one, the symbols in it that are still free, and the frame that tested it.
+    """
+    env = size.node.shape_env
+    env.guards[:] = [
+        guard
+        for guard in env.guards
+        if keeps(guard.expr, env.replace(guard.expr).free_symbols, guard.sloc.framework_loc)
+    ]
+
+
 def hide_from_dynamo(function: Any) -> None:
     """``torch.compiler.disable`` without its wrapper, and without importing Dynamo."""
     function._torchdynamo_disable = True

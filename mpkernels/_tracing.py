@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import SymInt, Tensor
 from torch.compiler import is_dynamo_compiling
 
 from mpkernels import _torch
@@ -49,6 +49,11 @@ def is_traced() -> bool:
     )
 
 
+def is_exported() -> bool:
+    """Whether this call is traced for good, with no graph break to fall back on."""
+    return is_traced() and not is_dynamo_compiling()
+
+
 def is_recorded() -> bool:
     if is_dynamo_compiling():
         return True
@@ -68,7 +73,10 @@ def sizes_differ(a: int, b: int) -> bool:
     """``a != b``, for a size that no op of a traced program need take.
 
     An equality would make the two one symbol, which Inductor leaves undefined if it picks that one.
+    An exported program needs it, to keep its inputs' sizes together.
     """
+    if type(a) is SymInt and is_exported():
+        return a != b
     return a < b or a > b
 
 

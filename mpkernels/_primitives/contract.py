@@ -19,7 +19,7 @@ from mpkernels._torch import in_transform
 from mpkernels._tracing import (
     ADJACENCY,
     in_forward_mode,
-    is_traced,
+    is_exported,
     registered,
 )
 from mpkernels.function import _OPERATORS
@@ -42,8 +42,7 @@ def _may_be_differentiated(lhs: Tensor, rhs: Tensor) -> bool:
     if torch.is_grad_enabled() and (lhs.requires_grad or rhs.requires_grad):
         return True
     # Unlike a compiled function, an exported program is not traced again when gradients are wanted.
-    exported = is_traced() and not torch.compiler.is_dynamo_compiling()
-    return lhs.is_floating_point() and (exported or in_transform() or in_forward_mode())
+    return lhs.is_floating_point() and (is_exported() or in_transform() or in_forward_mode())
 
 
 @lru_cache(maxsize=512)
