@@ -39,6 +39,8 @@ from mpkernels._errors import DGLError as DGLError
 from mpkernels._errors import not_offered as _not_offered
 from mpkernels._files.api import load_graphs as load_graphs
 from mpkernels._files.api import save_graphs as save_graphs
+from mpkernels._fusion.api import fuse as fuse
+from mpkernels._fusion.api import fuse_modules_if_asked as _fuse_modules_if_asked
 from mpkernels._fusion.report import explain as explain
 from mpkernels._graphs.storage import EID as EID
 from mpkernels._graphs.storage import ETYPE as ETYPE
@@ -88,6 +90,7 @@ from mpkernels.transforms import *  # noqa: F403
 
 _publish(__name__)
 _hide_structure_from_dynamo()
+_fuse_modules_if_asked()
 
 if _typing.TYPE_CHECKING:
     from mpkernels import compat as compat

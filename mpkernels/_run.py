@@ -8,6 +8,7 @@ import argparse
 import os
 import re
 import sys
+from itertools import takewhile
 from typing import NoReturn
 
 ALIAS = os.path.join(os.path.dirname(__file__), "compat", "_path")
@@ -27,18 +28,23 @@ def run(arguments: list[str]) -> NoReturn:
     It may thus set ``OMP_NUM_THREADS`` and the like before torch is imported.
     """
     parser = argparse.ArgumentParser(
-        "python -m mpkernels run", "%(prog)s [--plugin] (script.py | -m module) [ARGS ...]"
+        "python -m mpkernels run", "%(prog)s [--plugin | --fuse] (script.py | -m module) [ARGS ...]"
     )
     parser.add_argument("--plugin", action="store_true", help="keep real DGL, on our kernels")
-    is_plugin = arguments[:1] == ["--plugin"]
-    program = arguments[is_plugin:]
+    parser.add_argument("--fuse", action="store_true", help="fuse each outermost module call")
+    flags = list(takewhile(lambda word: word in ("--plugin", "--fuse"), arguments))
+    program = arguments[len(flags) :]
     if program in (["-h"], ["--help"]):
         parser.parse_args(program)
     if not program:
         parser.error("name a script, or a module after -m")
     if sys.flags.ignore_environment:
         parser.error("the name is handed down in PYTHONPATH, which Python's -E and -I ignore")
-    put_first_for_children(PLUGIN if is_plugin else ALIAS)
+    if "--fuse" in flags and "--plugin" in flags:
+        parser.error("--fuse needs our own graphs, and --plugin keeps DGL's")
+    if "--fuse" in flags and os.environ.get("MPKERNELS_FUSE") != "0":
+        os.environ["MPKERNELS_FUSE"] = "modules"
+    put_first_for_children(PLUGIN if "--plugin" in flags else ALIAS)
     os.execv(sys.executable, [sys.executable, *_python_options(), *program])
 
 

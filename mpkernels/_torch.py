@@ -5,7 +5,7 @@ spelling, or else costs only the feature that needs it: using that feature then 
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any, NoReturn
 
@@ -96,7 +96,20 @@ DisableTorchFunction = _needed("torch._C.DisableTorchFunction", _FUSING)
 FunctionBase = _needed("torch.autograd.function._SingleLevelFunction", _FUSING)
 _function_modes = _needed("torch.overrides._get_current_function_mode_stack", _FUSING)
 _DefaultDevice = _needed("torch.utils._device.DeviceContext", _FUSING)
+has_live_modes = _needed("torch._C._is_torch_function_mode_enabled", _FUSING)
 can_fuse = _works(_FUSING)
+# Without it, every backward pass counts as one that names its inputs.
+will_run = _optional("torch._C._will_engine_execute_node", lambda node: False)
+
+
+def _nestings(change: str) -> list[tuple[Any, str]]:
+    """The calls with which the transforms of ``torch.func`` begin or end, by their modules."""
+    modules = [_optional(f"torch._functorch.{name}", None) for name in ("vmap", "eager_transforms")]
+    names = [f"_{kind}_{change}_nesting" for kind in ("vmap", "grad", "jvp", "func")]
+    return [(module, name) for module in modules for name in names if hasattr(module, name)]
+
+
+TRANSFORM_ENTRIES, TRANSFORM_EXITS = _nestings("increment"), _nestings("decrement")
 
 new_shared_storage = _optional(
     "torch.UntypedStorage._new_shared", lambda size: torch.UntypedStorage(size).share_memory_()
@@ -124,9 +137,14 @@ def in_dual_level() -> bool:
     return forward_ad.unpack_dual(probe).primal is not probe
 
 
-def has_function_modes() -> bool:
+def has_function_modes(besides: Collection[object] = ()) -> bool:
     """Other than the one behind ``torch.set_default_device``."""
-    return any(not isinstance(mode, _DefaultDevice) for mode in _function_modes())
+    return not all(isinstance(x, _DefaultDevice) or x in besides for x in _function_modes())
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor that it is a view of, or itself."""
+    return tensor if (base := getattr(tensor, "_base", None)) is None else base
 
 
 def is_dynamos(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """Kinds of torch call, and how to read their arguments."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mpkernels._fusion import views
-from mpkernels._fusion.deferred import deferred_in, getters
+from mpkernels._fusion.deferred import deferred_in, getters, tensors_in
 from mpkernels._fusion.terms import Unknown, require
 from mpkernels._fusion.translations import TRANSLATIONS, spellings
 
@@ -37,54 +38,61 @@ REPEATABLE = {*TRANSLATIONS, *RESIZES, *CONVERSIONS, *FACTORIES}
 REPEATABLE |= {*getters("T mT data"), *spellings("t item tensor zeros ones full arange eye")}
 """Calls that give the same each time, and change nothing."""
 
-_IN_PLACE = {
+IN_PLACE = {
     func: getattr(Tensor, name[:-1])
     for name in dir(Tensor)
     if name.endswith("_") and getattr(Tensor, name[:-1], None) in TRANSLATIONS
     for func in spellings(name)
 } | {Tensor.__ipow__: Tensor.pow}
 _NOT_IN_PLACE = {"__int__", "__index__", "__invert__", "__iter__"}
-_OTHER_EDITS = {"__setitem__", "__set__", "__delete__", "backward", "grad", "instance_norm"}
+_SETTERS = {"__setitem__", "__set__", "__delete__"}
 _HAND_OUTS = {"numpy", "__array__", "__dlpack__", "data_ptr", "const_data_ptr"}
 
 
-def name_of(func: Any) -> str:
-    """Or that of the attribute which it reads or sets."""
-    name = getattr(func, "__name__", type(func).__name__)
-    return getattr(func.__self__, "__name__", name) if name in ("__get__", "__set__") else name
+def is_op(func: Any) -> bool:
+    """A registered op or a TorchScript method, which may do anything to its arguments."""
+    is_registered = hasattr(type(func), "overloads") or hasattr(type(func), "redispatch")
+    return is_registered or not hasattr(func, "__name__")
 
 
 def hands_out_memory(func: Any) -> bool:
-    """A registered op or a TorchScript method may do anything."""
-    name = getattr(func, "__name__", None)
-    is_op = hasattr(type(func), "overloads") or hasattr(type(func), "redispatch")
-    return is_op or name is None or name in _HAND_OUTS or "storage" in name
+    return is_op(func) or func.__name__ in _HAND_OUTS or "storage" in func.__name__
 
 
-def may_edit(func: Any, kwargs: dict[str, Any]) -> bool:
-    name = func.__name__
+def edited(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+    """The tensors that a call may change in place."""
+    found = [kwargs.get("out")]
+    if "batch_norm" in func.__name__ or func.__name__ == "instance_norm":
+        found += [x for x in tensors_in([args[1:], kwargs]) if not x.requires_grad]
+    elif kwargs.get("max_norm") or (func.__name__.startswith("_") and _is_in_place(func.__name__)):
+        found += [args[:1] if func.__name__.endswith("__") else args, kwargs]
+    elif kwargs.get("inplace") or _is_in_place(func.__name__):
+        found.append(args[0] if args else kwargs)
+    return [*tensors_in(found)]
+
+
+def _is_in_place(name: str) -> bool:
     if name.endswith("__"):
-        return name in _OTHER_EDITS or (name.startswith("__i") and name not in _NOT_IN_PLACE)
-    return bool(
-        name.endswith("_")
-        or name in _OTHER_EDITS
-        or "batch_norm" in name
-        or kwargs.get("out") is not None
-        or kwargs.get("inplace")
-        or kwargs.get("max_norm")
-    )
+        return name in _SETTERS or (name.startswith("__i") and name not in _NOT_IN_PLACE)
+    return name.endswith("_")
+
+
+@lru_cache(maxsize=4096)
+def is_harmless(func: Any) -> bool:
+    """Whether it edits nothing and hands nothing out, if it has no keyword arguments."""
+    return not (hands_out_memory(func) or _is_in_place(func.__name__) or "_norm" in func.__name__)
 
 
 def out_of_place(func: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
     """For a known call that edits its first operand, the one that gives a new tensor."""
     if kwargs.get("inplace"):
         return func, kwargs | {"inplace": False}
-    return (_IN_PLACE[func], kwargs) if func in _IN_PLACE else None
+    return (IN_PLACE[func], kwargs) if func in IN_PLACE else None
 
 
 def plainly(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A call on plain tensors. If it fails, the user's own call will say why."""
-    require(next(deferred_in([args, kwargs]), None) is None)
+    require(not deferred_in([args, kwargs]))
     require(all(type(x) in (Tensor, torch.nn.Parameter) for x in args if isinstance(x, Tensor)))
     try:
         return func(*args, **kwargs)

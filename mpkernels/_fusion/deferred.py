@@ -1,15 +1,15 @@
 """Deferred tensors, and the recorded calls that they stand for.
 
 A deferred tensor has a shape and a type, but no memory. When anything needs its values, it becomes
-a plain tensor in place, with its history. That *replays* the user's own calls, as the plain path
-would have made them.
+a plain tensor in place, with its history. Kernels compute it, or else we *replay* the user's own
+calls, as the plain path would have made them.
 """
 
 from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn, Protocol
 
@@ -19,7 +19,9 @@ from torch import Tensor
 from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Side
+from mpkernels._deferring import Unstored
 from mpkernels._errors import DGLError
+from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.templates import FLOATS, Template
 from mpkernels._tensors import has_memory, is_cut_short, is_readable
@@ -40,9 +42,11 @@ METADATA = SIZES | getters(
 )
 
 
-def can_read(x: Tensor, device: torch.device) -> bool:
+def can_read(x: Tensor, scope: Scope) -> bool:
     """Whether a plain tensor can be an operand of an expression."""
-    if type(x) not in (Tensor, torch.nn.Parameter) or x.dtype not in _TYPES or x.device != device:
+    if type(x) not in (Tensor, torch.nn.Parameter) or x.dtype not in _TYPES:
+        return False
+    if x.device != scope.adjacency.device or storage_of(x) in scope.handed_out:
         return False
     if not is_readable(x) and (
         x.layout != torch.strided or x.is_nested or not has_memory(x) or is_cut_short(x)
@@ -51,24 +55,34 @@ def can_read(x: Tensor, device: torch.device) -> bool:
     return x.numel() > 0
 
 
-class Leaf:
-    """A plain tensor that an expression reads: on a side, shared, or through a lookup."""
+def _check_unedited(tensor: Tensor, edits: int) -> None:
+    if _torch.count_edits(tensor) != edits:
+        raise DGLError(
+            "A tensor that fused work had read was edited by native code or by another thread "
+            "before that work was done: edit a copy, or set MPKERNELS_FUSE=0"
+        )
 
-    __slots__ = ("_edits", "_tensor", "place", "requires_grad")
+
+class Leaf:
+    """A plain tensor that an expression reads: on a side of ``graph``, shared, or by a lookup."""
+
+    __slots__ = ("_edits", "_tensor", "graph", "place", "requires_grad")
     depth = 0
 
-    def __init__(self, tensor: Tensor, place: Side | str | Adjacency) -> None:
-        self._tensor, self.requires_grad = tensor, tensor.requires_grad
+    def __init__(
+        self, tensor: Tensor, place: Side | str | Adjacency, graph: Adjacency | None = None
+    ) -> None:
+        self._tensor, self.requires_grad, self.graph = tensor, tensor.requires_grad, graph
         self.place: Any = place
         self._edits = _torch.count_edits(tensor)
 
-    def replayed(self) -> Tensor:
-        if _torch.count_edits(self._tensor) != self._edits:
-            raise DGLError(
-                "A tensor that a message or reduce function had read was edited by native code or "
-                "by another thread while the function ran: edit a copy, or set MPKERNELS_FUSE=0"
-            )
+    def read(self) -> Tensor:
+        _check_unedited(self._tensor, self._edits)
         return self._tensor
+
+    @property
+    def storage(self) -> int | None:
+        return storage_of(self._tensor)
 
 
 class Delivery(partial[Tensor]):
@@ -79,8 +93,12 @@ class Value:
     """One result of a recorded call. ``call`` replays it, from the tensors of ``operands``."""
 
     deferred: weakref.ref[Deferred] | None = None
-    is_viewed = False
+    graph: Adjacency | None = None  # whose edges it is a reduction or a softmax over
     result: Any = None
+    views = 0  # how many were taken of it
+    piece: tuple[Value, int] | None = None  # of a call that has several results
+    socket: Tensor | None = None  # see bypass.py
+    interest: Any = None
 
     def __init__(self, template: Template, operands: Sequence[Value | Leaf], call: Any) -> None:
         self.template, self.operands, self.call = template, operands, call
@@ -96,32 +114,61 @@ class Value:
             requires_grad and template.layout.dtype in FLOATS and torch.is_grad_enabled()
         )
 
+    def read(self) -> Tensor:
+        """Its tensor, for a call that was recorded while it was deferred."""
+        _check_unedited(self.replayed(), self._edits)
+        return self.result
+
+    @property
+    def storage(self) -> int | None:
+        return storage_of(self.result)
+
     def replayed(self) -> Any:
-        if self.result is None:
-            is_mail = isinstance(self.call, Delivery)
-            given = [] if is_mail else [x.replayed() for x in self.operands]
+        if self.result is None and self.piece:
+            self.become(self.piece[0].replayed()[self.piece[1]])
+        elif self.result is None:
+            given = [] if isinstance(self.call, Delivery) else [x.read() for x in self.operands]
             result = self.call(*given)
             self.become(result.view_as(result) if any(result is x for x in given) else result)
         return self.result
 
     def become(self, result: Any) -> None:
         """Takes a result that nothing else holds. A deferred tensor turns into it."""
-        if self.deferred and (tensor := self.deferred()) is not None:
+        if (tensor := tensor_of(self)) is not None:
             result = _turn_into(tensor, result)
-        self.result, self.operands, self.call, self.deferred = result, (), None, None
+        self.result, self.operands, self.depth, self.place = result, (), 0, "e"
+        self.call = self.deferred = self.piece = self.socket = None
+        self._edits = _torch.count_edits(result) if isinstance(result, Tensor) else 0
+
+
+def tensor_of(value: Value) -> Deferred | None:
+    """Its deferred tensor, if anything still holds that."""
+    return None if value.deferred is None else value.deferred()
+
+
+def waiting_operands(value: Value) -> list[Value]:
+    return [x for x in value.operands if isinstance(x, Value) and x.result is None]
+
+
+def waiting(values: Iterable[Value]) -> list[Value]:
+    """Those without a result, and all such that they need, in the order of their recording."""
+    found, stack = set(), [value for value in values if value.result is None]
+    while stack:
+        if (value := stack.pop()) not in found:
+            found.add(value)
+            stack += waiting_operands(value)
+    return sorted(found, key=lambda value: value.serial)
 
 
 class Recorder(Protocol):
     scope: Scope
 
-    def compute(self, value: Value, func: Any) -> None: ...
-
-    def stop(self, why: str) -> None: ...
+    def compute(self, values: Sequence[Value], why: str | None) -> None: ...
 
     def note_size(self) -> None: ...
 
 
-class Deferred(Tensor):
+class Deferred(Unstored):
     _value: Value
     _recorder: Recorder
 
@@ -139,15 +186,11 @@ class Deferred(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """What the recording let through."""
         kwargs = kwargs or {}
-        waiting = list(deferred_in([args, kwargs]))
-        if func in METADATA or not waiting:
+        if func in METADATA or not compute_deferred([args, kwargs], func):
             with _torch.DisableTorchFunction():
                 if func in SIZES and _counts_rows(func, *args, **kwargs):
                     args[0]._recorder.note_size()
                 return func(*args, **kwargs)
-        for x in waiting:
-            if isinstance(x, Deferred):  # An earlier one may have needed it.
-                x._recorder.compute(x._value, func)
         return func(*args, **kwargs)
 
     @classmethod
@@ -157,7 +200,7 @@ class Deferred(Tensor):
         """Only native code gets here, below autograd: it is too late to give it a history."""
         for x in deferred_in([args, kwargs]):
             x._recorder.scope.has_escaped = True
-        raise RuntimeError("A deferred tensor reached native code: set MPKERNELS_FUSE=0")
+        raise RuntimeError("A deferred tensor has no memory, but native code was given one")
 
 
 def _turn_into(x: Deferred, result: Any) -> Tensor:
@@ -176,9 +219,29 @@ def _counts_rows(func: Any, x: Deferred, dim: Any = None) -> bool:
     return not isinstance(dim, int) or dim % x.dim() < len(x._value.template.layout.axes)
 
 
-def deferred_in(arg: Any) -> Iterator[Deferred]:
-    if isinstance(arg, Deferred):
+def tensors_in(arg: Any) -> Iterator[Tensor]:
+    if isinstance(arg, Tensor):
         yield arg
     elif isinstance(arg, list | tuple | dict):
         for each in arg.values() if isinstance(arg, dict) else arg:
-            yield from deferred_in(each)
+            yield from tensors_in(each)
+
+
+def deferred_in(arg: Any) -> list[Deferred]:
+    return [x for x in tensors_in(arg) if isinstance(x, Deferred)]
+
+
+def compute_deferred(arg: Any, cause: Any) -> bool:
+    """Makes plain tensors of those in ``arg``, for a function or a reason. Were there any?"""
+    found = deferred_in(arg)
+    why = cause if isinstance(cause, str) or not found else name_of(cause)
+    for recorder in dict.fromkeys([x._recorder for x in found]):
+        own = [x._value for x in found if isinstance(x, Deferred) and x._recorder is recorder]
+        recorder.compute(own, why)
+    return bool(found)
+
+
+def name_of(func: Any) -> str:
+    """Or that of the attribute which it reads or sets."""
+    name = getattr(func, "__name__", type(func).__name__)
+    return getattr(func.__self__, "__name__", name) if name in ("__get__", "__set__") else name

@@ -9,7 +9,7 @@
 ``cat``      a negative dimension  The arguments, end to end
 ``rowwise``  a function, settings  What that torch function gives for the arguments
 ``reduce``   a reducer             The reduction over each destination's edges
-``softmax``                        The softmax over each destination's edges
+``softmax``  whose it is           The softmax over each destination's edges
 ``gat``      a constant's number   GAT's attention of ``q``, ``k`` and ``v``, with that slope
 ``degree``                         The destination's in-degree
 ``noise``                          The scaled mask of a dropout, from a seed and a rate

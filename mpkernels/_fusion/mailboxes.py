@@ -5,7 +5,7 @@ may differ from call to call. Then each bucket is recorded, and they must differ
 soon as any tensor has to be computed, the function goes on bucket by bucket on the plain path.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -13,10 +13,11 @@ from torch import Tensor
 from mpkernels._backends.contraction import Shape
 from mpkernels._fusion import calls, sources
 from mpkernels._fusion.deferred import Deferred, Delivery, Leaf, Value
-from mpkernels._fusion.lowering import Lowering, settle
+from mpkernels._fusion.lowering import Lowering
 from mpkernels._fusion.recording import Recording
 from mpkernels._fusion.running import evaluate
 from mpkernels._fusion.scope import Scope
+from mpkernels._fusion.storing import settle
 from mpkernels._fusion.terms import Axes, Unknown
 
 Messages = Mapping[str, Value | Tensor]
@@ -75,7 +76,7 @@ class MailboxRecording(Recording):
                 if sources.fits(self.scope, ("v", x := rows(), "")):
                     leaf = Leaf(x, "v")
                     return self.defer(sources.copy_of(leaf, "n", x.shape[1:], x.dtype, gather))
-        self.stop("a field that cannot be recorded")
+        self.pause("a field that cannot be recorded")
         return gather()
 
     def mask(self, axes: Axes, row: Shape, rate: float) -> Deferred:
@@ -89,14 +90,18 @@ class MailboxRecording(Recording):
     def note_size(self) -> None:
         self.serves_all &= not self.is_open
 
-    def before_running(self, func: Any, kwargs: dict[str, Any]) -> None:
+    def before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
         self.serves_all &= func in calls.REPEATABLE
-        super().before_running(func, kwargs)
+        super().before_running(func, args, kwargs)
 
-    def compute(self, value: Value, func: Any) -> None:
-        self.compute_all(calls.name_of(func))
+    def before_editing(self, tensors: list[Tensor], why: str) -> None:
+        self.compute_all(why)
+
+    def compute(self, values: Sequence[Value], why: str | None) -> None:
+        self.compute_all(why or "")
         with self.scope.own_modes():
-            value.replayed()
+            for value in values:
+                value.replayed()
 
     def compute_all(self, why: str) -> None:
         if self.is_whole:
@@ -126,7 +131,7 @@ class MailboxRecording(Recording):
     def for_all_nodes(self, buckets: Callable[[], Tensor]) -> dict[str, Tensor] | None:
         """The results, unless the buckets' recordings differ. ``buckets`` gives each node's."""
         first, *others = self.results
-        lowering = Lowering(self.scope, buckets() if others else None)
+        lowering = Lowering(self.scope, self.scope.adjacency, buckets() if others else None)
         try:
             if any(fields.keys() != first.keys() for fields in others):
                 raise Unknown

@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     busy: set[Place]  # where work was moved to, which must skip the rows that no edge reads
     kept: set[Expr]  # the operands that the plain path keeps for its backward pass
     seeds: set[Expr]  # the only operands that stay integers
+    tracked: set[Expr]  # the operands that a gradient can reach
+    computes: set[Expr]  # the parts of the roots that the rewrites have not taken apart
     notes: list[str]
 
 
@@ -45,7 +47,7 @@ def plan_for(
     roots: tuple[Expr, ...], side: Side, dtype: torch.dtype, degrees: tuple[tuple[Place, int], ...]
 ) -> Plan:
     """Each result is a tensor of its own, with a row for each edge or each destination."""
-    better, notes = rewritten(roots, dict(degrees))
+    better, computes, notes = rewritten(roots, dict(degrees))
     better = transformed(better, lambda _, x: _with_gathers(x))
     readers = Counter([*better, *(arg for node in in_order(better) for arg in node.args)])
     results = [_own(x, side, readers, i) for i, x in enumerate(better)]
@@ -62,7 +64,16 @@ def plan_for(
     kept = {_base(arg) for x in in_order(roots) if x.op in _KEEP_OPERANDS for arg in x.args}
     seeds = {x.args[0] for x in in_order(roots) if x.op == "noise"}
     notes += ["work on nodes, not on edges"] * bool(busy) + planner.notes
-    return Plan(planner.steps, results, spent, busy, kept, seeds, notes)
+    tracked = _tracked(results)
+    return Plan(planner.steps, results, spent, busy, kept, seeds, tracked, computes, notes)
+
+
+def _tracked(results: Sequence[Expr]) -> set[Expr]:
+    found = set(results)
+    for x in reversed(in_order(results)):
+        if x in found and (x.op not in OPERATIONS or OPERATIONS[x.op].rule):
+            found.update(x.args)
+    return found
 
 
 def _base(x: Expr) -> Expr:

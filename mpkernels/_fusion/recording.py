@@ -6,111 +6,134 @@ Nothing else is deferred: Python runs as written, on every call.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from mpkernels import _torch
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Shape
-from mpkernels._fusion import calls, gates, sources, views
-from mpkernels._fusion.deferred import METADATA, Deferred, Leaf, Value, can_read
-from mpkernels._fusion.lowering import settle
+from mpkernels._fusion import calls, norms, sources, views
+from mpkernels._fusion.deferred import (
+    METADATA,
+    Deferred,
+    Leaf,
+    Value,
+    can_read,
+    compute_deferred,
+    name_of,
+    tensors_in,
+    waiting,
+)
+from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope, outnumber
+from mpkernels._fusion.storing import settle
 from mpkernels._fusion.templates import FLOATS, Layout, called, frozen, layout_of, outcome
 from mpkernels._fusion.terms import Axes, Unknown, require
 from mpkernels._fusion.translations import COMPARISONS, TRANSLATIONS
+from mpkernels._fusion.watching import Watcher
+from mpkernels._primitives.compute import Operand
 
 _MAX_DEPTH = 40  # Replaying and rewriting recurse.
 
 
-class Recording(TorchFunctionMode):
+class Recording(Watcher):
     """That of a message function. It watches inside a ``with`` block."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self.is_open = scope, False
+        self.scope = scope
         self.leads: dict[Axes, Shape] = {"e": (scope.adjacency.num_edges,)}
         self._made: list[weakref.ref[Tensor]] = []
 
-    def __enter__(self) -> Recording:
-        gates.enter(self)
-        self.is_open = True
-        return super().__enter__()
-
-    def __exit__(self, kind: Any, *error: Any) -> None:
+    def __exit__(self, *error: Any) -> None:
         self.close()
-        if self.scope.has_escaped and kind is None:
+        if self.scope.has_escaped and error[0] is None:
             raise RuntimeError("The function caught the error that should have started it again")
-
-    def close(self) -> None:
-        """Safe to repeat, since Ctrl-C can cut entering or leaving short."""
-        self.is_open = False
-        gates.leave()
-        if _torch.is_innermost_mode(self):
-            super().__exit__(None, None, None)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_dynamo_compiling():
             return func(*args, **kwargs)
         if self.is_open and func not in METADATA:
-            try:
-                with _torch.DisableTorchFunction():
-                    return self._record(func, args, kwargs)
-            except Unknown:
-                pass
-            self.before_running(func, kwargs)
+            with _torch.DisableTorchFunction():
+                try:
+                    return self.record(func, args, kwargs)
+                except Unknown:
+                    pass
+                self.before_running(func, args, kwargs)
         return func(*args, **kwargs)
 
     # What has to be computed, and when.
 
     def defer(self, value: Value) -> Deferred:
         axes, row, *_ = value.template.layout
-        tensor = Deferred.of(value, views.full_shape(self.leads, axes, row), self)
+        leads = self.leads if value.graph is None else {**self.leads, "n": (value.graph.num_dst,)}
+        tensor = Deferred.of(value, views.full_shape(leads, axes, row), self)
         self._made.append(weakref.ref(tensor))
         return tensor
 
     def reachable(self) -> list[Value]:
         """The values whose deferred tensors something still holds."""
-        return [x._value for ref in self._made if isinstance(x := ref(), Deferred)]
+        tensors = [x for ref in self._made if isinstance(x := ref(), Deferred)]
+        self._made = [*map(weakref.ref, tensors)]
+        return [x._value for x in tensors]
 
-    def compute(self, value: Value, func: Any) -> None:
-        """With gradients, what came before is replayed: the user may yet differentiate by it."""
-        self.scope.note_stop(calls.name_of(func))
-        with self.scope.own_modes():
-            if torch.is_grad_enabled():
-                value.replayed()
-            else:
-                settle(self.scope, [value], self.reachable())
+    def readers(self, storages: set[int | None]) -> list[Value]:
+        """Those reachable values that depend on this memory."""
+        found: set[Value | Leaf] = set()
+        values = waiting(reachable := self.reachable())
+        deferred = set(values)
+        for value in values:
+            if any(x in found if x in deferred else x.storage in storages for x in value.operands):
+                found.add(value)
+        return [value for value in reachable if value in found]
+
+    def compute(self, values: Sequence[Value], why: str | None) -> None:
+        if why and any(value.template.layout.axes != "n" for value in values):
+            self.scope.note_stop(why)
+        if values:
+            settle(self.scope, values, self.reachable())
 
     def compute_all(self, why: str) -> None:
-        if waiting := self.reachable():
-            self.scope.note_stop(why)
-            with self.scope.own_modes():
-                for value in waiting:
-                    value.replayed()
-        self._made.clear()
+        self.compute(self.reachable(), why)
 
-    def stop(self, why: str) -> None:
-        """For when edits could no longer be seen."""
+    def pause(self, why: str) -> None:
+        """For good: edits could no longer be seen."""
         self.is_open = False
         self.compute_all(why)
+        self.finish()
 
-    def before_running(self, func: Any, kwargs: dict[str, Any]) -> None:
+    def finish(self, needed: Sequence[Value] = (), later: Sequence[Value] = ()) -> None:
+        settle(self.scope, [*self.reachable(), *needed], later)
+        with _torch.DisableTorchFunction():
+            self.scope.saved.release()
+
+    def before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
         if calls.hands_out_memory(func):
-            self.stop(calls.name_of(func))
-        elif calls.may_edit(func, kwargs):
-            self.compute_all(calls.name_of(func))
+            self.pause(name_of(func))
+        elif edited := calls.edited(func, args, kwargs):
+            self.before_editing(edited, name_of(func))
+
+    def before_editing(self, tensors: list[Tensor], why: str) -> None:
+        compute_deferred(tensors, why)
+        storages = set(map(storage_of, tensors))
+        self.compute(self.readers(storages), why)
+        self.scope.saved.before_editing(storages)
+
+    def graphs(self) -> list[Adjacency]:
+        """Those whose ends an index may be."""
+        return [self.scope.adjacency]
 
     def note_size(self) -> None:
         """The function read how many edges or nodes it has."""
 
     # Recording one call.
 
-    def _record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if handler := _HANDLERS.get(func):
             require(args and self.scope.is_in_own_modes())
             return handler(self, func, args, kwargs)
@@ -137,37 +160,53 @@ class Recording(TorchFunctionMode):
         has_gradient = func not in calls.WITHOUT_GRADIENT
         if found.container is None:
             return self._result(Value(found.templates[0], operands, call), has_gradient)
-        whole = Value(found.templates[0], operands, call)
-        return found.container(
-            [
-                self._result(Value(each, operands, partial(_piece, whole, i)), has_gradient)
-                for i, each in enumerate(found.templates)
-            ]
-        )
+        whole, results = Value(found.templates[0], operands, call), []
+        for i, template in enumerate(found.templates):
+            value = Value(template, operands, partial(_piece, call, i))
+            value.piece = whole, i
+            results.append(self._result(value, has_gradient))
+        return found.container(results)
+
+    def _own_value(self, x: Tensor) -> Value | None:
+        """Of a deferred tensor that an expression here can extend. Any other is computed."""
+        if isinstance(x, Deferred):
+            expr, layout, *_ = (value := x._value).template
+            is_own = x._recorder is self and layout.axes.lower() in self.leads
+            if is_own and expr and value.depth < _MAX_DEPTH:
+                return value
+            compute_deferred(x, "an operand that is not recorded with the others")
+            require(self.is_open)
+        return None
 
     def _layout(self, operands: list[Value | Leaf], x: Tensor) -> Layout:
-        if isinstance(x, Deferred):
-            value = x._value
-            require(x._recorder is self and value.template.expr and value.depth < _MAX_DEPTH)
+        if value := self._own_value(x):
             operands.append(value)
             return value.template.layout
-        require(can_read(x, self.scope.adjacency.device))
+        require(can_read(x, self.scope))
         on_edges = x.shape[:1] == self.leads.get("e")
         operands.append(Leaf(x, "e" if on_edges else "shared"))
         return layout_of(x, "e" if on_edges else "")
 
+    def read(self, graph: Adjacency, operand: Operand) -> Value | Leaf:
+        """An operand of a builtin."""
+        if value := self._own_value(operand[1]):
+            require(value.template.layout.axes == "e")
+            return value
+        return sources.leaf(self.scope, graph, operand)
+
     def _result(self, value: Value, has_gradient: bool) -> Deferred:
         value.requires_grad &= has_gradient
         if value.template.is_view and isinstance(base := value.operands[0], Value):
-            base.is_viewed = True
+            base.views += 1
         return self.defer(value)
 
     def _in_place(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
         """An edit of a tensor that shares its memory with no other only gives it a new value."""
         require(args and isinstance(args[0], Deferred) and func not in COMPARISONS)
         target, old = args[0], args[0]._value
-        require(not old.template.is_view and not old.is_viewed)
-        result = self._record(func, args, kwargs)
+        require(not old.template.is_view and not old.views and old.socket is None)
+        result = self.record(func, args, kwargs)
+        require(isinstance(target, Deferred))  # Another operand may have needed it.
         if result is not target:
             new = result._value
             require(new.template.layout == old.template.layout and not new.template.is_view)
@@ -179,7 +218,7 @@ class Recording(TorchFunctionMode):
 
     def _resize(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
         x, simpler = args[0], calls.RESIZES[func]
-        require(isinstance(x, Deferred) and not kwargs)
+        require(self._own_value(x) and not kwargs)
         sizes = calls.sizes_in(args[1:])
         axes, row = views.resized(
             simpler, x._value.template.layout.axes, tuple(x.shape), sizes, self.leads
@@ -216,7 +255,7 @@ class Recording(TorchFunctionMode):
     def _dropout(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
         """A product with a mask, which follows from a seed that is drawn now."""
         x, rate = args[0], kwargs["p"]
-        require(isinstance(x, Deferred) and isinstance(rate, int | float) and 0 <= rate < 1)
+        require(self._own_value(x) and isinstance(rate, int | float) and 0 <= rate < 1)
         if not (kwargs["training"] and rate):
             return x
         axes, row, dtype, _ = x._value.template.layout
@@ -233,20 +272,51 @@ class Recording(TorchFunctionMode):
             require(func in TRANSLATIONS)
             return self._known(func, args, kwargs)
         require(index.shape == self.leads.get("e") and table.dtype in FLOATS)
-        require(can_read(table, self.scope.adjacency.device) and table.dim())
+        compute_deferred([table, index], "a look-up")  # The ids' range is checked now.
+        require(can_read(table, self.scope) and can_read(index, self.scope) and table.dim())
         require(not outnumber(len(table), len(index)))
-        require(index.is_cpu)  # To check the ids, we would wait for a GPU, which no capture may.
-        if isinstance(index, Deferred):  # Its range is checked now.
-            index._value.replayed()
+        # To read the ids is to wait for a GPU, which no capture may.
+        require(index.is_cpu or not torch.cuda.is_current_stream_capturing())
+        if value := sources.at_end(self.scope, self.graphs(), table, index):
+            return self.defer(value)
+        require(index.is_cpu)
         return self.defer(sources.looked_up(self.scope, table, index, calls.LOOKUPS[func]))
+
+    def _batch_norm(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
+        (x, *running), weight, bias = args, kwargs["weight"], kwargs["bias"]
+        momentum, eps, given = kwargs["momentum"], kwargs["eps"], [*running, weight, bias]
+        require(x.dim() == 2 and x.shape[:1] == self.leads.get("e") and self.scope.adopts(x.dtype))
+        require(isinstance(momentum, int | float) and isinstance(eps, float) and eps > 0)
+        for each in tensors_in(given):
+            require(can_read(each, self.scope))
+            require((each.shape, each.dtype) == (x.shape[1:], x.dtype))
+        is_tracked = [each is not None and not each.requires_grad for each in running]
+        if not kwargs["training"]:
+            require(all(is_tracked))
+            require(self._own_value(x) or can_read(x, self.scope))
+            mean, variance = running[0].clone(), running[1]
+        else:
+            require(all(is_tracked) or running[0] is running[1] is None)
+            compute_deferred(x, "the statistics of a batch norm")
+            require(can_read(x, self.scope))
+            self.before_editing([*tensors_in(running)], "batch_norm")
+            with self.scope.saved.boxing([]):
+                x, mean, variance = norms.moments(self.scope.adjacency, x)
+            norms.track(running[0], mean, momentum)
+            norms.track(running[1], variance.detach() * (len(x) / (len(x) - 1)), momentum)
+        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+        shift = torch.zeros_like(mean) if bias is None else bias
+        return self.defer(
+            sources.standardised(self._own_value(x) or Leaf(x, "e"), mean, scale, shift)
+        )
 
 
 def _empty_like(x: Tensor) -> Tensor:
     return torch.empty(0, dtype=x.dtype, device=x.device)
 
 
-def _piece(whole: Value, number: int, *operands: Tensor) -> Tensor:
-    return whole.replayed()[number]
+def _piece(call: Any, number: int, *operands: Tensor) -> Tensor:
+    return call(*operands)[number]
 
 
 _HANDLERS = {
@@ -255,4 +325,6 @@ _HANDLERS = {
     **dict.fromkeys(calls.CONVERSIONS | calls.FACTORIES, Recording._convert),
     **dict.fromkeys(calls.LOOKUPS, Recording._look_up),
     F.dropout: Recording._dropout,
+    F.batch_norm: Recording._batch_norm,
 }
+RECORDED = {*TRANSLATIONS, *calls.IN_PLACE, *_HANDLERS}

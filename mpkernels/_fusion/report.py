@@ -16,12 +16,14 @@ _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(torch.__file__) + os.sep,
 )
+_GO_BETWEENS = os.path.dirname(__file__) + os.sep, _LIBRARIES[1]
+_LAYERS = _LIBRARIES[0] + "nn" + os.sep
 _REPORTS: ContextVar[tuple["Report", ...]] = ContextVar("reports", default=())
 
 
 @dataclass
 class Call:
-    """One pass of messages along one edge type."""
+    """One pass of messages along one edge type, or one call of what ``fuse`` gave."""
 
     file: str
     line: int
@@ -84,6 +86,15 @@ def our_op() -> str | None:
     _, callee = _users_frame()
     is_op = callee.f_globals["__name__"].startswith("mpkernels.ops")
     return callee.f_code.co_name if is_op else None
+
+
+def is_our_call() -> bool:
+    """Whether the call that a watcher sees comes from inside mpkernels. Layers count as users."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(_GO_BETWEENS):
+        frame = frame.f_back
+    file = frame.f_code.co_filename if frame else ""
+    return file.startswith(_LIBRARIES[0]) and not file.startswith(_LAYERS)
 
 
 def _users_frame() -> tuple[FrameType, FrameType]:

@@ -1,6 +1,7 @@
 """Runs expressions on a graph, by their cached plan."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -11,12 +12,14 @@ from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place
 from mpkernels._fusion.planning import Plan, plan_for
+from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.steps import Run
 from mpkernels._primitives.compute import compute
 
 
 class Inputs(NamedTuple):
+    graph: Adjacency
     operands: list[Expr]
     tensors: list[Tensor]
     constants: list[float]
@@ -29,12 +32,16 @@ def evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) ->
         return _evaluate(scope, roots, side, inputs)
 
 
-def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -> list[Tensor]:
-    graph = scope.adjacency
+def planned(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -> Plan:
+    graph = inputs.graph
     counts = {"u": graph.num_src, "v": graph.num_dst}
     counts |= {i: lookup.num_dst for i, lookup in enumerate(inputs.lookups)}  # type: ignore[misc]
     degrees = tuple((place, _rounded(graph.num_edges // n)) for place, n in counts.items())
-    plan = plan_for(tuple(roots), side, scope.dtype, degrees)
+    return plan_for(tuple(roots), side, scope.dtype, degrees)
+
+
+def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -> list[Tensor]:
+    graph, plan = inputs.graph, planned(scope, roots, side, inputs)
     scope.note_fused(*plan.notes)
 
     # A row that no edge reads must affect nothing, even if it is infinite, so work skips it.
@@ -45,20 +52,24 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
         if (found := lookups[i].cached(_without_unread, True, True))[0]:
             lookups[i], picks[i] = found[0], found[1]["v"]
 
-    values, editable = {}, set()
-    for x, tensor in zip(inputs.operands, inputs.tensors, strict=True):
+    values, editable = {}, []
+    for x, given in zip(inputs.operands, inputs.tensors, strict=True):
+        tensor = given if x in plan.tracked else given.detach()  # Its history may be spent.
         if pick := picks.get(x.detail[1]):
             tensor = compute(pick, "copy", None, ("v", tensor, "rows"))
         elif torch.is_grad_enabled() and _may_be_edited(x, tensor, plan):
-            editable.add(tensor.untyped_storage().data_ptr())
+            editable.append(given)
         is_ready = tensor.dtype is scope.dtype or x in plan.seeds
         values[x] = tensor if is_ready else tensor.to(scope.dtype)
-    run = Run(graph, lookups, inputs.constants, scope.dtype, editable, {})
-    for step, spent in zip(plan.steps, plan.spent, strict=True):
-        outputs = step.run(run, *[values[x] for x in step.inputs])
-        values.update(zip(step.outputs, outputs, strict=True))
-        for x in spent:
-            del values[x]
+    # A single call copies what it saves at once, which leaves a checkpoint around it its say.
+    copied = set() if scope.outlasts_call else set(map(storage_of, editable))
+    run = Run(graph, lookups, inputs.constants, scope.dtype, copied, {})
+    with scope.saved.boxing(editable) if scope.outlasts_call else nullcontext():
+        for step, spent in zip(plan.steps, plan.spent, strict=True):
+            outputs = step.run(run, *[values[x] for x in step.inputs])
+            values.update(zip(step.outputs, outputs, strict=True))
+            for x in spent:
+                del values[x]
     results = [values[x].contiguous() for x in plan.results]
     if side == "v" and "v" in picks:
         return [compute(picks["v"], "copy", "sum", ("e", x, "results")) for x in results]

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,7 +12,9 @@ import torch
 
 from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._deferring import WATCHERS
 from mpkernels._fusion.report import Call, new_call, our_op, users_line
+from mpkernels._fusion.saved import Saved
 from mpkernels._fusion.templates import FLOATS
 from mpkernels._graphs.lazy import row_models
 from mpkernels._graphs.storage import Table
@@ -25,21 +27,26 @@ _EDGE = 8  # What an edge costs on the plain path besides its row, in columns.
 _MAILBOX = 4  # Buckets cost more, so a reducer pays at this part of the size,
 _BUCKET = 16  # and to record one more bucket, it needs this part.
 
-RECORDERS: dict[int, Any] = {}
-"""The recording of each thread that is inside a function."""
-
+TOO_SMALL = "the graph is too small for recording to pay"
 _NATIVE = "the function hands its tensors straight to native code"
-_NO_MEMORY = re.compile("Cannot access data pointer|its data is not allocated")
+NO_MEMORY = re.compile("Cannot access data pointer|its data is not allocated|deferred tensor has")
 _UNRECORDABLE: set[Any] = set()
 
 
 class Scope:
     def __init__(
-        self, adjacency: Adjacency, functions: tuple[Any, ...], size: int, call: Call | None
+        self,
+        adjacency: Adjacency,
+        functions: tuple[Any, ...],
+        size: int,
+        call: Call | None,
+        saved: Saved | None = None,
+        handed_out: Collection[int | None] = (),
     ) -> None:
+        """Inside ``fuse``, scopes share what is ``saved``, and the storages that NumPy may edit."""
+        self.saved, self.handed_out, self.outlasts_call = saved or Saved(), handed_out, bool(saved)
         self.adjacency, self._functions, self._size, self.call = adjacency, functions, size, call
         self.dtype: Any = None  # of all that is recorded
-        self.is_computing = False  # whether it is we who call torch, and not the user
         self.has_escaped = False  # whether native code met a deferred tensor
         self._modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
 
@@ -56,7 +63,7 @@ class Scope:
 
     def gives_up_after(self, error: Exception) -> bool:
         """Whether native code met a deferred tensor. The functions are then not recorded again."""
-        if not (self.has_escaped or _torch.is_dynamos(error) or _NO_MEMORY.search(str(error))):
+        if not (self.has_escaped or _torch.is_dynamos(error) or NO_MEMORY.search(str(error))):
             return False
         _UNRECORDABLE.update(_code_of(func) for func in self._functions if callable(func))
         self.note_stop(_NATIVE)
@@ -75,8 +82,6 @@ class Scope:
         """In which to compute what was recorded, unwatched."""
         self.has_escaped |= _torch.in_transform()  # It may have wrapped a deferred tensor.
         with _torch.DisableTorchFunction(), ExitStack() as modes:
-            modes.callback(setattr, self, "is_computing", self.is_computing)
-            self.is_computing = True
             if not self.is_in_own_modes():
                 modes.enter_context(torch.inference_mode(self._modes[1]))
                 modes.enter_context(torch.set_grad_enabled(self._modes[0]))
@@ -107,7 +112,7 @@ def scope_for(
         return None
     call, size = new_call(functions), _size(adjacency, tables, has_mailbox) if is_eager() else None
     if size == 0:
-        why = "the graph is too small for recording to pay"
+        why = TOO_SMALL
     elif not (why := _obstacle(adjacency, functions)) and size:
         return Scope(adjacency, functions, size, call)
     if call:
@@ -118,7 +123,7 @@ def scope_for(
 def _size(adjacency: Adjacency, tables: Sequence[Table], has_mailbox: bool) -> int:
     """0 if recording would not pay."""
     edges = adjacency.num_edges
-    if edges < max(THRESHOLD >> 10, 2):  # no need to look at the fields
+    if not pays(edges, math.inf):  # no need to look at the fields
         return 0
     fields = [x for table in tables for x in row_models(table).values() if torch.is_tensor(x)]
     width = max([math.prod(x.shape[1:]) for x in fields if not x.is_nested], default=1)
@@ -126,18 +131,31 @@ def _size(adjacency: Adjacency, tables: Sequence[Table], has_mailbox: bool) -> i
     return size if size * (_MAILBOX if has_mailbox else 1) >= THRESHOLD else 0
 
 
+def pays(edges: int, width: float) -> bool:
+    return edges >= max(THRESHOLD >> 10, 2) and edges * (width + _EDGE) >= THRESHOLD
+
+
 def outnumber(rows: int, edges: int) -> bool:
     """Whether work on all the nodes, or on a whole table, costs more than gathering from it."""
     return rows > 2 * edges + 1000
 
 
-def _obstacle(adjacency: Adjacency, functions: tuple[Any, ...]) -> str:
+def obstacle() -> str:
+    """Why nothing can be recorded now, if so."""
     if os.environ.get("MPKERNELS_FUSE") == "0":
         return "MPKERNELS_FUSE=0"
     if not _torch.can_fuse:
         return f"torch {torch.__version__} lacks a name that recording needs"
-    if not is_eager() or _torch.has_function_modes() or threading.get_ident() in RECORDERS:
+    watchers = WATCHERS.get(threading.get_ident(), [])
+    is_in_function = not all(watcher.spans_calls for watcher in watchers)
+    if not is_eager() or is_in_function or _torch.has_function_modes(besides=watchers):
         return "a tracer, a transform or another mode is watching"
+    return ""
+
+
+def _obstacle(adjacency: Adjacency, functions: tuple[Any, ...]) -> str:
+    if why := obstacle():
+        return why
     if torch.is_autocast_enabled(adjacency.device.type):
         return "autocast is on"
     if outnumber(max(adjacency.num_src, adjacency.num_dst), adjacency.num_edges):

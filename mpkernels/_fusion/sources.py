@@ -1,22 +1,24 @@
 """The values that a recording starts from."""
 
 from functools import lru_cache, partial
+from itertools import starmap
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._backends.contraction import Shape
+from mpkernels._backends.contraction import Shape, Side
 from mpkernels._backends.expression import Expr, as_expr, constant, elementwise
 from mpkernels._errors import DGLError
-from mpkernels._fusion.deferred import Leaf, Value, can_read
-from mpkernels._fusion.expressions import slot
+from mpkernels._fusion.deferred import Leaf, Value, can_read, compute_deferred
+from mpkernels._fusion.expressions import reduce, slot
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.templates import Layout, Template
 from mpkernels._fusion.terms import Axes, Unknown, require
 from mpkernels._primitives import programs
 from mpkernels._primitives.compute import Operand, compute
+from mpkernels._primitives.softmax import softmax
 from mpkernels._tracing import build_for_cache
 
 _KEPT_LOOKUPS = 2
@@ -32,44 +34,88 @@ def _identity(axes: Axes, row: Shape, dtype: torch.dtype) -> Template:
     return Template(slot(0, row), Layout(axes, row, dtype))
 
 
-def fits(scope: Scope, operand: Operand) -> bool:
+def rest_on(value: Value, stored: Tensor) -> None:
+    """Makes a value a copy of what was computed for it."""
+    axes, row, dtype, _ = value.template.layout
+    value.template, value.operands = _identity(axes, row, dtype), [Leaf(stored, "e")]
+    value.call, value.depth, value.place = Tensor.clone, 1, "e"
+    value.graph = value.piece = None
+
+
+def fits(scope: Scope, operand: Operand, graph: Adjacency | None = None) -> bool:
     side, x, _ = operand
-    return can_read(x, scope.adjacency.device) and x.shape[:1] == (scope.adjacency.count(side),)
+    compute_deferred(x, "another recording")
+    return can_read(x, scope) and x.shape[:1] == ((graph or scope.adjacency).count(side),)
 
 
-def gathered(scope: Scope, operand: Operand) -> Value:
-    """A field, for each edge."""
-    require(fits(scope, operand))
-    side, x, _ = operand
-    call = partial(_builtin, scope.adjacency, "copy", side)
-    return copy_of(Leaf(x, side), "e", x.shape[1:], x.dtype, call)
+def leaf(scope: Scope, graph: Adjacency, operand: Operand) -> Leaf:
+    require(fits(scope, operand, graph))
+    return Leaf(operand[1], operand[0], graph)
 
 
-def builtin(scope: Scope, op: str, first: Operand, second: Operand | None) -> Value:
-    """A builtin's messages."""
-    if second is None:
-        return gathered(scope, first)
-    operands, dtype = (first, second), first[1].dtype
-    require(op in ("add", "sub", "mul", "div", "dot") and all(fits(scope, x) for x in operands))
-    require(second[1].dtype is dtype and scope.adopts(dtype))
-    slots = [slot(i, x.shape[1:]) for i, (_, x, _) in enumerate(operands)]
+def builtin(scope: Scope, graph: Adjacency, op: str, *operands: Operand, read: Any = None) -> Value:
+    """A builtin's messages. ``read`` may give values for operands, in place of leaves."""
+    tensors, dtype = [x for _, x, _ in operands], operands[0][1].dtype
+    require(op in ("copy", "add", "sub", "mul", "div", "dot") and all(x.dim() for x in tensors))
+    require(op == "copy" or (tensors[1].dtype is dtype and scope.adopts(dtype)))
+    given = [(read or partial(leaf, scope))(graph, each) for each in operands]
+    template = _message(op, dtype, *[tuple(x.shape[1:]) for x in tensors])
+    return Value(template, given, partial(_builtin, graph, op, [side for side, _, _ in operands]))
+
+
+@lru_cache(maxsize=512)
+def _message(op: str, dtype: torch.dtype, *rows: Shape) -> Template:
+    if op == "copy":
+        return _identity("e", rows[0], dtype)
     try:
-        expr = elementwise("mul" if op == "dot" else op, *slots)
+        expr = elementwise("mul" if op == "dot" else op, *starmap(slot, enumerate(rows)))
     except ValueError:
         raise Unknown from None
     expr = expr.sum([-1], keepdim=True) if op == "dot" and expr.shape else expr
-    leaves = [Leaf(x, side) for side, x, _ in operands]
-    call = partial(_builtin, scope.adjacency, op, first[0] + second[0])
-    return Value(Template(expr, Layout("e", expr.shape, dtype)), leaves, call)
+    return Template(expr, Layout("e", expr.shape, dtype))
+
+
+def reduction(graph: Adjacency, messages: Value, reducer: str) -> Value:
+    _, row, dtype, _ = messages.template.layout
+    template = Template(reduce(slot(0, row), reducer), Layout("n", row, dtype))
+    value = Value(template, [messages], lambda x: compute(graph, "copy", reducer, ("e", x, "")))
+    value.graph = graph
+    return value
+
+
+def normalised(graph: Adjacency, scores: Value) -> Value:
+    _, row, dtype, _ = scores.template.layout
+    expr = Expr("softmax", row, (slot(0, row),), "edge_softmax")
+    value = Value(Template(expr, Layout("e", row, dtype)), [scores], partial(softmax, graph))
+    value.graph, value.place = graph, "e"
+    return value
+
+
+def standardised(x: Value | Leaf, mean: Tensor, scale: Tensor, shift: Tensor) -> Value:
+    rows = [slot(i, mean.shape) for i in range(4)]
+    layout = Layout("e", tuple(mean.shape), mean.dtype)
+    template = Template((rows[0] - rows[1]) * rows[2] + rows[3], layout)
+    operands = [x, *(Leaf(each, "shared") for each in (mean, scale, shift))]
+    return Value(template, operands, lambda x, mean, scale, shift: shift.addcmul(x - mean, scale))
 
 
 def _builtin(adjacency: Adjacency, op: str, sides: Any, *tensors: Tensor) -> Tensor:
     return compute(adjacency, op, None, *zip(sides, tensors, ("lhs", "rhs"), strict=False))
 
 
+def at_end(scope: Scope, graphs: list[Adjacency], table: Tensor, index: Tensor) -> Value | None:
+    """``table[index]`` as a gather, if the ids equal the sources or destinations of a graph."""
+    for graph in reversed(graphs):
+        ends: dict[Side, Tensor] = {"u": graph.src, "v": graph.dst}
+        for end, ids in ends.items():
+            fits = graph.device == index.device and graph.count(end) == len(table)
+            if fits and ids.to(index.dtype).equal(index):
+                return builtin(scope, graph, "copy", (end, table, "rows"))
+    return None
+
+
 def looked_up(scope: Scope, table: Tensor, index: Tensor, call: Any) -> Value:
     """The row of ``table`` that each edge picks."""
-    require(can_read(index, scope.adjacency.device))
     leaves = [Leaf(table, _lookup(scope.adjacency, index, len(table))), Leaf(index, "shared")]
     return Value(_identity("e", tuple(table.shape[1:]), table.dtype), leaves, call)
 

@@ -31,7 +31,7 @@ class Run(NamedTuple):
     lookups: list[Adjacency]
     constants: list[float]
     dtype: Any
-    editable: set[int]  # the storages that the user may edit before the backward pass
+    editable: set[int | None]  # the storages that the user may edit before the backward pass
     copies: dict[Tensor, Tensor]
 
     def safe(self, x: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ def _typed(x: Expr, run: Run, rows: Tensor, table: Tensor) -> Tensor:
 def _softmax(x: Expr, run: Run, scores: Tensor) -> Tensor:
     """Where a node's scores are all ``-inf``, our kernel gives 0 and torch NaN."""
     weights = softmax(run.adjacency, scores)
-    if _has_no_mask(scores):
+    if x.detail[-1] == "edge_softmax" or _has_no_mask(scores):
         return weights
     sums = compute(run.adjacency, "copy", "sum", ("e", weights.detach(), "weights"))
     return compute(run.adjacency, "mul", None, ("e", weights, "weights"), ("v", sums / sums, "1"))
@@ -137,7 +137,7 @@ def _softmax(x: Expr, run: Run, scores: Tensor) -> Tensor:
 
 def _gat(x: Expr, run: Run, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     graph, slope = run.adjacency, run.constants[x.detail[0]]
-    if _has_no_mask(q) and _has_no_mask(k):
+    if x.detail[-1] == "edge_softmax" or (_has_no_mask(q) and _has_no_mask(k)):
         spec = Attention("gat", 1.0, slope, 0.0)
         return attend(spec, graph, Inputs(q, k, v, None, None, None), None)
     scores = F.leaky_relu(compute(graph, "add", None, ("v", q, "q"), ("u", k, "k")), slope)

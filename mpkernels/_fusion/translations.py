@@ -128,7 +128,7 @@ def _deviation(*args: Any, **kwargs: Any) -> Term:
 def _softmax(x: Term, dim: int, dtype: None = None, *, _stacklevel: int = 0) -> Term:
     require(dtype is None)
     if x.dims(dim)[1]:
-        return x.like(Expr("softmax", x.row, (x.expr,)))
+        return x.like(Expr("softmax", x.row, (x.expr,), "mailbox"))
     return rowwise(x, x.row, [x.expr], torch.softmax, x.in_row(dim) - len(x.row))
 
 

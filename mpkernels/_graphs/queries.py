@@ -12,6 +12,7 @@ from mpkernels._adjacency.ids import ALL, checked_ids, is_all
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import check_choice
 from mpkernels._backends.contraction import End
+from mpkernels._deferring import fused_call
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.schema import EdgeType
@@ -125,6 +126,8 @@ def in_form(adjacency: Adjacency, ids: Tensor, form: str, idtype: torch.dtype) -
 
 
 def endpoints(adjacency: Adjacency, idtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    if call := fused_call():
+        call.meet(adjacency)
     return adjacency.src.to(idtype, copy=True), adjacency.dst.to(idtype, copy=True)
 
 

@@ -16,6 +16,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import checked_name
 from mpkernels._backends.contraction import End
+from mpkernels._deferring import Unstored
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, describe, gathered, with_rows
 from mpkernels._limits import check_room
@@ -140,7 +141,7 @@ class Table:
     def check(self, name: str, value: Tensor, count: int) -> None:
         """Raises unless ``value`` can be read as ``count`` rows of a field."""
         self.check_fits(name, value, count)
-        if is_cut_short(value):
+        if not isinstance(value, Unstored) and is_cut_short(value):
             raise DGLError(
                 f"{self.label(name)} is {describe(value)}, but its storage was resized to less"
             )

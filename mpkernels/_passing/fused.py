@@ -1,7 +1,7 @@
 """Runs message and reduce functions under a recording. ``None`` asks for the plain path."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -10,12 +10,13 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
+from mpkernels._deferring import fused_call
 from mpkernels._fusion import sources
 from mpkernels._fusion.deferred import Deferred, Delivery, Value
-from mpkernels._fusion.lowering import reduced, settle
 from mpkernels._fusion.mailboxes import Mail, MailboxRecording, Messages
 from mpkernels._fusion.recording import Recording
 from mpkernels._fusion.scope import Scope, scope_for
+from mpkernels._fusion.storing import reduced
 from mpkernels._fusion.terms import Unknown
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.lazy import LazyFields
@@ -38,12 +39,14 @@ def messages(
     g: Graph, relation: Relation, func: Any, adjacency: Adjacency, ids: Tensor | None
 ) -> Fields | None:
     """What ``func`` gives for the edges ``ids``, which make up ``adjacency``."""
+    if _is_deferred_anyway(adjacency):
+        return None
     if scope := scope_for(adjacency, _tables(g, relation), (func,), has_mailbox=False):
         recording = Recording(scope)
         with _attempt(scope, relation), _closing(recording):
             batch = partial(_RecordedEdges, recording, g, relation, adjacency, ids, None)
             fields = call(func, "message", batch(), relation.edges, recording)
-            settle(scope, recording.reachable())
+            recording.finish()
             return fields
     return None
 
@@ -53,8 +56,11 @@ def received(
 ) -> Fields | None:
     is_builtin = isinstance(reduce, _Reduce)
     adjacency, tables = (part or relation).adjacency, _tables(g, relation)
+    if is_builtin and _is_deferred_anyway(adjacency):
+        return None
     if scope := scope_for(adjacency, tables, (message, reduce), has_mailbox=not is_builtin):
-        with _attempt(scope, relation):
+        whole = fused_call()
+        with _attempt(scope, relation), whole.paused() if whole else nullcontext():
             sent = _sent(scope, g, relation, message, part)
             if not is_builtin:
                 return _reduced(scope, g, relation, reduce, sent, part)
@@ -62,6 +68,13 @@ def received(
                 raise missing("message", name, sent)
             return {reduce.out_field: reduced(scope, sent[name], reduce.name, name)}
     return None
+
+
+def _is_deferred_anyway(adjacency: Adjacency) -> bool:
+    """Inside ``fuse``, the plain path is recorded like the rest of the model."""
+    if whole := fused_call():
+        whole.meet(adjacency)
+    return bool(whole)
 
 
 def _tables(g: Graph, relation: Relation) -> tuple[Table, ...]:
@@ -107,7 +120,9 @@ def _sent(scope: Scope, g: Graph, relation: Relation, func: Any, part: Part | No
     if isinstance(func, _Message):
         operands = operands_of(g, relation, func, ids, receivers)
         try:
-            return {func.out_field: sources.builtin(scope, func._op, *operands)}
+            with DisableTorchFunction():
+                given = filter(None, operands)
+                return {func.out_field: sources.builtin(scope, scope.adjacency, func._op, *given)}
         except Unknown:
             return {func.out_field: compute(scope.adjacency, func._op, None, *operands)}
     adjacency = relation.adjacency if ids is None else relation.adjacency.select(ids)
@@ -116,7 +131,7 @@ def _sent(scope: Scope, g: Graph, relation: Relation, func: Any, part: Part | No
         sent = _values(call(func, "message", batch(), relation.edges, recording))
         waiting = [x for x in sent.values() if isinstance(x, Value)]
         opaque = [x for x in waiting if not x.template.expr]
-        settle(scope, recording.reachable() + opaque, waiting)
+        recording.finish(opaque, waiting)
     return sent
 
 
@@ -171,7 +186,7 @@ def _at_end(table: Table, name: str, recording: Recording, end: End, rows: Tenso
     scope = recording.scope
     operand = end, table.read(name) if rows is None else table.gather(name, rows), name
     if recording.is_open and scope.is_in_own_modes() and sources.fits(scope, operand):
-        return recording.defer(sources.gathered(scope, operand))
+        return recording.defer(sources.builtin(scope, scope.adjacency, "copy", operand))
     return compute(scope.adjacency, "copy", None, operand)
 
 

@@ -12,7 +12,6 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import id_range
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
-from mpkernels._fusion.deferred import Deferred
 from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.lazy import LazyFields
 from mpkernels._graphs.queries import endpoints
@@ -148,6 +147,5 @@ def call(
             f"a {role} function must return a dict of tensors, but got {type(fields).__name__}"
         )
     for name, value in fields.items():
-        check = table.check_fits if isinstance(value, Deferred) else table.check
-        check(name, value, batch.batch_size())
+        table.check(name, value, batch.batch_size())
     return dict(fields)

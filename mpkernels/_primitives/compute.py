@@ -14,6 +14,7 @@ from mpkernels._backends.contraction import (
     Side,
     Slot,
 )
+from mpkernels._deferring import fused_call
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._primitives.contract import contract
@@ -72,6 +73,8 @@ def compute(
     second: Operand | None = None,
 ) -> Tensor:
     """Each edge's message ``op(first, second)``, or their reduction at each destination."""
+    if call := fused_call():
+        return call.contraction(adjacency, op, reducer, *filter(None, (first, second)))
     lhs_side, lhs, lhs_name = first
     rhs_side, rhs, rhs_name = second or first
     if is_eager() and adjacency.num_edges and (left := signature(adjacency, lhs_side, lhs)):

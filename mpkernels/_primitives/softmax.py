@@ -9,6 +9,7 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import FLOAT_TYPES
+from mpkernels._deferring import fused_call
 from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import check_operand, compute
 from mpkernels._primitives.primitive import Primitive, Tensors, adjacency_for, check_unchanged
@@ -16,6 +17,8 @@ from mpkernels._tracing import ADJACENCY, in_forward_mode, registered
 
 
 def softmax(adjacency: Adjacency, scores: Tensor, name: str = "scores") -> Tensor:
+    if call := fused_call():
+        return call.softmax(adjacency, scores, name)
     check_operand(adjacency, "e", scores, name)
     if scores.dtype not in FLOAT_TYPES:
         raise DGLError(f"A softmax takes one of {FLOAT_TYPES}, but {name!r} is {scores.dtype}")

@@ -11,7 +11,8 @@ from torch.utils.checkpoint import checkpoint
 import mpkernels as mp
 import mpkernels.function as fn
 from mpkernels import _torch
-from mpkernels._fusion import gates, scope
+from mpkernels._deferring import WATCHERS
+from mpkernels._fusion import watching
 from mpkernels._fusion.recording import Recording
 from tests.fusion.both import EDGES, NODES, WIDTH, agree, graph, on_edges, reduced
 
@@ -67,7 +68,7 @@ def test_a_reentrant_checkpoint_draws_the_same_mask_again():
 
 @pytest.mark.parametrize("event", ["call", "return"])
 @pytest.mark.parametrize(
-    "where", [gates.enter, gates.leave, Recording.__enter__, Recording.__exit__]
+    "where", [watching.enter, watching.leave, Recording.__enter__, Recording.__exit__]
 )
 def test_ctrl_c_leaves_no_recording_behind(where, event):
     g = graph()
@@ -81,7 +82,7 @@ def test_ctrl_c_leaves_no_recording_behind(where, event):
     with pytest.raises(KeyboardInterrupt):
         g.update_all(lambda edges: {"m": edges.src["x"] * 2}, fn.sum("m", "y"))
     assert not _torch.has_function_modes()
-    assert not scope.RECORDERS
+    assert not WATCHERS
     assert "apply" not in vars(_torch.FunctionBase)
 
 

@@ -35,8 +35,8 @@ RULES: dict[str, dict[str, Callable[[Expr, Degrees], Expr | None]]] = {
 }
 
 
-def rewritten(roots: Sequence[Expr], degrees: Degrees) -> tuple[list[Expr], list[str]]:
-    """The expressions once no rule applies, and the names of those that did."""
+def rewritten(roots: Sequence[Expr], degrees: Degrees) -> tuple[list[Expr], set[Expr], list[str]]:
+    """The expressions once no rule applies, their old parts that remain, and the rules' names."""
     fired: list[str] = []
     best: dict[Expr, Expr] = {}
 
@@ -55,9 +55,13 @@ def rewritten(roots: Sequence[Expr], degrees: Degrees) -> tuple[list[Expr], list
     # such as mean(x * x) - mean(x) ** 2 depends on that. A cat has no bits of its own.
     readers = Counter([*roots, *(arg for node in in_order(roots) for arg in node.args)])
 
+    marked: dict[Expr, Expr] = {}
+
     def fence_if_reused(old: Expr, x: Expr) -> Expr:
         is_reused = readers[old] > 1 and home(x) == "e" and x.op not in ("cat", "operand")
-        return fenced(x) if is_reused else x
+        return marked.setdefault(old, fenced(x) if is_reused else x)
 
     results = [improved(root) for root in transformed(roots, fence_if_reused)]
-    return transformed(results, lambda _, x: x.inside("fence")), fired
+    nodes = set(in_order(results))
+    remain = {old for old, x in marked.items() if best.get(x) in nodes}
+    return transformed(results, lambda _, x: x.inside("fence")), remain, fired

@@ -122,4 +122,4 @@ def gat_attention(factors: list[Expr], degrees: Degrees) -> Expr | None:
     ends = {home(x): x.reshape((heads, 1)) for x in total.args if total.op == "add"}
     if ends.keys() != {"u", "v"} or slope.op != "constant":
         return None
-    return Expr("gat", values.shape, (ends["v"], ends["u"], values), *slope.detail)
+    return Expr("gat", values.shape, (ends["v"], ends["u"], values), *slope.detail, *softmax.detail)

@@ -1,0 +1,216 @@
+"""Watches a whole call of ``fuse``, in which builtins, ops and ``x[src]`` are deferred too.
+
+There is a recording for each number of edges, type and gradient mode. What one of them has
+deferred is computed before another reads it.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mpkernels import _torch
+from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._fusion import calls, sources
+from mpkernels._fusion.deferred import (
+    METADATA,
+    Deferred,
+    Value,
+    compute_deferred,
+    name_of,
+    tensors_in,
+)
+from mpkernels._fusion.recording import RECORDED, Recording
+from mpkernels._fusion.report import Call, is_our_call
+from mpkernels._fusion.saved import Saved, storage_of
+from mpkernels._fusion.scope import Scope, outnumber, pays
+from mpkernels._fusion.templates import FLOATS
+from mpkernels._fusion.terms import Unknown, require
+from mpkernels._fusion.watching import Watcher
+from mpkernels._primitives.compute import Operand, compute
+from mpkernels._primitives.softmax import softmax
+from mpkernels._tracing import is_eager
+
+_KNOWN_TYPES = (Tensor, torch.nn.Parameter, Deferred)
+
+
+class _Part(Recording):
+    """One of the recordings. It is never entered: the whole call's watcher serves them all."""
+
+    def __init__(self, scope: Scope, whole: "FusedCall") -> None:
+        super().__init__(scope)
+        self._whole, self.is_open = whole, True
+
+    def before_editing(self, tensors: list[Tensor], why: str) -> None:
+        self._whole.before_editing(tensors, why)
+
+    def graphs(self) -> list[Adjacency]:
+        return self._whole.graphs.get(self.scope.adjacency.num_edges, [])
+
+
+class FusedCall(Watcher):
+    spans_calls = True
+
+    def __init__(self, call: Call | None) -> None:
+        self.graphs: dict[int, list[Adjacency]] = {}  # by their number of edges
+        self._call, self._saved, self._pauses = call, Saved(), 0
+        self._handed_out: set[int | None] = set()
+        self._parts: dict[Any, _Part] = {}
+        self._widest: dict[int, int] = {}
+
+    def meet(self, graph: Adjacency) -> None:
+        """From now on, tensors with a row for each of its edges are taken for those."""
+        if pays(graph.num_edges, math.inf) and not _is_sparse(graph):
+            known = self.graphs.setdefault(graph.num_edges, [])
+            known += [graph] * (graph not in known)
+
+    def finish(self) -> None:
+        """What the user can still reach becomes plain, and the rest is never computed."""
+        try:
+            with _torch.DisableTorchFunction():
+                for part in self._parts.values():
+                    part.compute(part.reachable(), None)
+                self._saved.release()
+        finally:
+            self._parts.clear()
+            self.graphs.clear()
+
+    def _part(self, graph: Adjacency, dtype: torch.dtype) -> _Part:
+        modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        if (key := (graph.num_edges, graph.device, dtype, modes)) not in self._parts:
+            scope = Scope(graph, (), 0, self._call, self._saved, self._handed_out)
+            scope.adopts(dtype)
+            self._parts[key] = _Part(scope, self)
+        require(self._parts[key].scope.is_in_own_modes())
+        return self._parts[key]
+
+    # torch's calls.
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling() or func in METADATA:
+            return func(*args, **kwargs)
+        if func in RECORDED and self.is_open and not self._pauses:
+            with _torch.DisableTorchFunction(), suppress(Unknown):
+                if part := self._part_for(func, args, kwargs, Deferred in types):
+                    return part.record(func, args, kwargs)
+        if kwargs or not calls.is_harmless(func):
+            self._before_running(func, args, kwargs)
+        return func(*args, **kwargs)
+
+    def _part_for(self, func: Any, args: Any, kwargs: Any, has_deferred: bool) -> _Part | None:
+        if has_deferred:
+            for x in tensors_in([args, kwargs]):
+                if isinstance(x, Deferred) and x._recorder in self._parts.values():
+                    return x._recorder  # type: ignore[return-value]
+            return None
+        tensors = args[0] if args and type(args[0]) in (list, tuple) else args
+        for x in tensors:
+            if type(x) is Tensor and not x.is_nested and x.dim() and len(x) in self.graphs:
+                return self._part_for_plain(func, x, tensors)
+        return None
+
+    def _part_for_plain(self, func: Any, rows: Tensor, operands: Any) -> _Part | None:
+        floats = [x for x in operands if isinstance(x, Tensor) and x.dtype in FLOATS]
+        if not floats or any(x.is_nested for x in floats):
+            return None
+        width = max(math.prod(x.shape[1:]) for x in floats)
+        is_lookup = func in calls.LOOKUPS and rows.dtype not in FLOATS
+        if not (self._pays(len(rows), width) if is_lookup else pays(len(rows), width)):
+            return None
+        return None if is_our_call() else self._part(self.graphs[len(rows)][-1], floats[0].dtype)
+
+    def _pays(self, edges: int, width: int) -> bool:
+        """For a gather. A narrow one is worth deferring among wide ones."""
+        self._widest[edges] = max(self._widest.get(edges, 0), width)
+        return pays(edges, self._widest[edges])
+
+    # Edits, and code that we cannot see into.
+
+    def _before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        if not calls.hands_out_memory(func):
+            self.before_editing(calls.edited(func, args, kwargs), name_of(func))
+        elif not is_our_call():
+            self.before_editing(tensors := [*tensors_in([args, kwargs])], name_of(func))
+            if not calls.is_op(func):
+                self._handed_out.update(map(storage_of, tensors))
+
+    def before_editing(self, tensors: list[Tensor], why: str) -> None:
+        if tensors and self._parts:
+            with _torch.DisableTorchFunction():
+                compute_deferred(tensors, why)
+                storages = set(map(storage_of, tensors))
+                for part in self._parts.values():
+                    part.compute(part.readers(storages), why)
+                self._saved.before_editing(storages)
+
+    @contextmanager
+    def around_unseen(self, why: str, args: Any) -> Iterator[None]:
+        self.before_editing([*tensors_in(args)], why)
+        with self.paused():
+            yield
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Edits are still seen."""
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self.resume()
+
+    def pause(self, why: str) -> None:
+        for part in self._parts.values():
+            part.compute_all(why)
+        self._pauses += 1
+
+    def resume(self) -> None:
+        self._pauses = max(self._pauses - 1, 0)
+
+    # Our own kernels.
+
+    def takes_builtins(self) -> bool:
+        is_watching = _torch.is_innermost_mode(self) and _torch.has_live_modes()
+        return self.is_open and not self._pauses and is_watching and is_eager()
+
+    def contraction(
+        self, graph: Adjacency, op: str, reducer: str | None, *operands: Operand
+    ) -> Tensor:
+        """``compute``, deferred if that may gain anything."""
+        tensors = [x for _, x, _ in operands]
+        if any(type(x) not in _KNOWN_TYPES for x in tensors):
+            with self.paused():
+                return compute(graph, op, reducer, *operands)
+        with _torch.DisableTorchFunction():
+            compute_deferred([x for side, x, _ in operands if side != "e"], "its use on nodes")
+            with suppress(Unknown):
+                return self._contraction(graph, op, reducer, operands)
+            compute_deferred(tensors, "a builtin that is not recorded")
+            return compute(graph, op, reducer, *operands)
+
+    def _contraction(self, graph: Adjacency, op: str, reducer: str | None, operands: Any) -> Tensor:
+        dtype = operands[0][1].dtype
+        require(dtype in FLOATS and not _is_sparse(graph))
+        if not any(isinstance(x, Deferred) for _, x, _ in operands):
+            require(not reducer and not any(x.is_nested for _, x, _ in operands))
+            width = max(math.prod(x.shape[1:]) for _, x, _ in operands)
+            require(self._pays(graph.num_edges, width))
+        part = self._part(graph, dtype)
+        value = sources.builtin(part.scope, graph, op, *operands, read=part.read)
+        return part.defer(sources.reduction(graph, value, reducer) if reducer else value)
+
+    def softmax(self, graph: Adjacency, scores: Tensor, name: str) -> Tensor:
+        if isinstance(scores, Deferred) and scores.dtype in FLOATS:
+            with _torch.DisableTorchFunction(), suppress(Unknown):
+                part = self._part(graph, scores.dtype)
+                if isinstance(value := part.read(graph, ("e", scores, name)), Value):
+                    return part.defer(sources.normalised(graph, value))
+        with self.paused():
+            return softmax(graph, scores, name)
+
+
+def _is_sparse(graph: Adjacency) -> bool:
+    return outnumber(max(graph.num_src, graph.num_dst), graph.num_edges)

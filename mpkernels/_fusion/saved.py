@@ -1,0 +1,71 @@
+"""Copy on write, for the tensors that fused steps save for the backward pass.
+
+A kernel saves its operands, where the plain path would have saved gathered copies, or nothing. So
+the user may edit them. They are copied before an edit that we see, and when we stop watching, if
+the user can still reach them.
+"""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from mpkernels._errors import DGLError
+from mpkernels._torch import base_of, count_edits
+
+
+def storage_of(x: Tensor) -> int | None:
+    try:
+        return x.untyped_storage().data_ptr()
+    except RuntimeError:  # sparse, or without memory
+        return None
+
+
+class _Box:
+    __slots__ = ("__weakref__", "_edits", "_tensor")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._edits = tensor.detach(), count_edits(tensor)
+
+    def opened(self) -> Tensor:
+        if count_edits(self._tensor) != self._edits:
+            raise DGLError(
+                "A tensor that fused work needs for its backward pass was edited in place, in a "
+                "way that fusing cannot see: edit a copy, or set MPKERNELS_FUSE=0"
+            )
+        return self._tensor
+
+    def copy(self) -> None:
+        if count_edits(self._tensor) == self._edits:
+            with torch.inference_mode(False):
+                self._tensor = self._tensor.clone()
+            self._edits = count_edits(self._tensor)
+
+
+class Saved:
+    def __init__(self) -> None:
+        self._boxes: defaultdict[int | None, list[weakref.ref[_Box]]] = defaultdict(list)
+        self._editable: list[weakref.ref[Tensor]] = []
+
+    def boxing(self, editable: Iterable[Tensor]) -> torch.autograd.graph.saved_tensors_hooks:
+        """Takes what is saved inside a ``with`` block."""
+        self._editable += [weakref.ref(base_of(x)) for x in editable]
+        return torch.autograd.graph.saved_tensors_hooks(self._box, _Box.opened)
+
+    def _box(self, tensor: Tensor) -> _Box:
+        box = _Box(tensor)
+        self._boxes[storage_of(tensor)].append(weakref.ref(box))
+        return box
+
+    def before_editing(self, storages: Iterable[int | None]) -> None:
+        for storage in storages:
+            for reference in self._boxes.pop(storage, ()):
+                if box := reference():
+                    box.copy()
+
+    def release(self) -> None:
+        self.before_editing({storage_of(x) for ref in self._editable if (x := ref()) is not None})
+        self._boxes.clear()
+        self._editable.clear()
