@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mpkernels._arguments import check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.nn._checks import check_width
+from mpkernels.nn._checks import check_dense_or_sparse, check_width
 from mpkernels.nn._features import Features, source_features
 from mpkernels.nn._options import check_sizes
 from mpkernels.nn._shared import (
@@ -82,6 +82,9 @@ class GraphConv(NeedsInEdges):
                 "a weight was passed to a layer that owns one: build it with weight=False"
             )
         if weight is not None:
+            check_dense_or_sparse("weight", weight)
+            if not weight.dim():
+                raise DGLError("weight must be a matrix, but is a single number")
             check_width(src, weight.shape[-2] if weight.dim() > 1 else weight.shape[0])
         self._check_in_degrees(graph)
 

@@ -72,10 +72,9 @@ class NNConv(nn.Module):
 
     def _aggregate(self, graph: DGLGraph, src: Tensor, efeat: Tensor) -> Tensor:
         shape, edges = (self._in_src_feats, self._out_feats), graph.num_edges()
-        *first, last = (
-            self.edge_func if is_unmodified(self.edge_func, nn.Sequential) else [self.edge_func]
-        )
-        check_input(efeat, self.edge_func, "efeat")
+        func = self.edge_func
+        *first, last = func if is_unmodified(func, nn.Sequential) and len(func) else [func]
+        check_input(efeat, func, "efeat")
         for step in first:
             efeat = step(efeat)
         if is_unmodified(last, nn.Linear) and self._projects_last(graph, last, efeat):
