@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from mpkernels._arguments import as_real
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._errors import DGLError
 from mpkernels._primitives.unfused_attention import unfused_attention
-from mpkernels.nn._checks import check_width
+from mpkernels.nn._checks import check_rows, check_width
 from mpkernels.nn._features import Features, destination_rows, split_features
 from mpkernels.nn._options import check_sizes, checked_dropout, width_pair
-from mpkernels.nn._shared import NeedsInEdges, Transform, is_unmodified
+from mpkernels.nn._shared import NeedsInEdges, Transform, in_dtype_of, is_unmodified
 
 
 class AttentionLayer(NeedsInEdges):
@@ -104,3 +106,20 @@ def fused(
     if get_attention:
         return result[0].unflatten(1, heads), result[1].unflatten(1, heads)
     return result.unflatten(1, heads), None
+
+
+def score_terms(z: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+    """``(z * vector).sum(-1, keepdim=True)`` for each vector, with no temporary as large as z."""
+    diagonal = torch.eye(z.shape[-2], dtype=vectors[0].dtype, device=z.device).unsqueeze(2)
+    matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
+    products = nn.functional.linear(z.flatten(-2), matrix)
+    return products.unflatten(-1, (len(vectors), -1, 1)).unbind(-3)
+
+
+def one_for_each_edge(graph: DGLGraph, edge_weight: Tensor, like: Tensor) -> Tensor:
+    check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
+    if any(size != 1 for size in edge_weight.shape[1:]):
+        raise DGLError(
+            f"edge_weight needs one number an edge, but has shape {tuple(edge_weight.shape)}"
+        )
+    return in_dtype_of(like, edge_weight, "edge_weight")

@@ -1,9 +1,13 @@
 """Checks on the graphs and tensors that the layers are called with."""
 
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+
 import torch
 from torch import Tensor, nn
 
 from mpkernels._adjacency.adjacency import Adjacency, adjacency_behind
+from mpkernels._adjacency.ids import checked_ids
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import checked_graph
@@ -82,6 +86,31 @@ def check_matrix(name: str, tensor: Tensor, width: int | None = None) -> None:
         raise DGLError(f"{name} needs rows of {wanted}, but has shape {tuple(tensor.shape)}")
 
 
+def check_dims(name: str, tensor: Tensor, *dims: int | str) -> None:
+    """The shape must be ``dims``, in which a word stands for any size."""
+    check_dense(tensor, name)
+    if tensor.dim() != len(dims) or any(
+        not isinstance(wanted, str) and sizes_differ(size, wanted)
+        for size, wanted in zip(tensor.shape, dims, strict=True)
+    ):
+        raise DGLError(
+            f"{name} must be [{', '.join(map(str, dims))}], but has shape {tuple(tensor.shape)}"
+        )
+
+
+def check_broadcast(**shapes: Sequence[int]) -> None:
+    for sizes in zip_longest(*map(reversed, shapes.values()), fillvalue=1):
+        if any(a != b for a, b in pairwise(size for size in sizes if size != 1)):
+            found = " and ".join(f"{name} {tuple(shape)}" for name, shape in shapes.items())
+            raise DGLError(f"these shapes do not broadcast: {found}")
+
+
+def checked_indices(name: str, ids: Tensor, count: int) -> Tensor:
+    """``ids`` of any shape, as int32. Each must be in ``range(count)``."""
+    check_dense(ids, name)
+    return checked_ids(ids.flatten(), count, name)[0].view(ids.shape)
+
+
 def check_input(feat: Tensor, module: object, name: str = "feat") -> None:
     """Checks the width of ``module``'s input, if it starts with an ``nn.Linear``."""
     if type(module) is nn.Sequential and len(module):
@@ -115,7 +144,7 @@ def _check_in_degrees(adjacency: Adjacency) -> None:
     if node is not None:
         raise DGLError(
             f"the graph has 0-in-degree nodes, such as node {node}, which get no "
-            "messages. Call add_self_loop on it, or build the layer with allow_zero_in_degree=True"
+            "messages. Call add_self_loop on it, or set_allow_zero_in_degree(True) on the layer"
         )
 
 

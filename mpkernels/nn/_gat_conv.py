@@ -6,11 +6,9 @@ from torch import Tensor, nn
 from mpkernels import ops
 from mpkernels._backends.attention import Inputs
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
-from mpkernels.nn._attention import AttentionLayer
-from mpkernels.nn._checks import check_rows
+from mpkernels.nn._attention import AttentionLayer, one_for_each_edge, score_terms
 from mpkernels.nn._features import Features
-from mpkernels.nn._shared import Transform, finish, in_dtype_of, init_glorot, zero_biases
+from mpkernels.nn._shared import Transform, finish, init_glorot, zero_biases
 
 
 class GATConv(AttentionLayer):
@@ -77,18 +75,12 @@ class GATConv(AttentionLayer):
         """
         dst, z_src, z_dst = self._project(graph, feat, self.feat_drop)
         if edge_weight is not None:
-            check_rows("edge_weight", edge_weight, graph.num_edges(), "edges")
-            if any(size != 1 for size in edge_weight.shape[1:]):
-                raise DGLError(
-                    "edge_weight needs one number an edge, "
-                    f"but has shape {tuple(edge_weight.shape)}"
-                )
-            edge_weight = in_dtype_of(z_src, edge_weight, "edge_weight")
+            edge_weight = one_for_each_edge(graph, edge_weight, z_src)
         # A score is the sum of a term from each end, so these are computed once for each node.
         if z_dst is z_src:
-            q, k = _score_terms(z_src, self.attn_r, self.attn_l)
+            q, k = score_terms(z_src, self.attn_r, self.attn_l)
         else:
-            (q,), (k,) = _score_terms(z_dst, self.attn_r), _score_terms(z_src, self.attn_l)
+            (q,), (k,) = score_terms(z_dst, self.attn_r), score_terms(z_src, self.attn_l)
         inputs = Inputs(q, k, z_src, None, None, edge_weight)
         out, attention = self._attend(ops.gat_attention, graph, inputs, get_attention)
         if self.res_fc is not None:
@@ -99,11 +91,3 @@ class GATConv(AttentionLayer):
             out = out.clone()  # The op saved its result for backward, and the caller may edit this.
         out = finish(out, self.activation)
         return out if attention is None else (out, attention)
-
-
-def _score_terms(z: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
-    """``(z * vector).sum(-1, keepdim=True)`` for each vector, with no temporary as large as z."""
-    diagonal = torch.eye(z.shape[-2], dtype=vectors[0].dtype, device=z.device).unsqueeze(2)
-    matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
-    products = nn.functional.linear(z.flatten(-2), matrix)
-    return products.unflatten(-1, (len(vectors), -1, 1)).unbind(-3)

@@ -20,6 +20,12 @@ def check_sizes(least: int = 0, /, **sizes: Any) -> None:
             raise DGLError(f"{name} must be at least {least} and at most {MAX_COUNT}, not {size}")
 
 
+def check_divides(name: str, count: int, **widths: int) -> None:
+    for what, width in widths.items():
+        if width % count:
+            raise DGLError(f"{name} must divide {what}, but they are {count} and {width}")
+
+
 def width_pair(in_feats: int | tuple[int, int]) -> tuple[int, int]:
     """The sources' width and the destinations'."""
     is_pair = isinstance(in_feats, tuple) and len(in_feats) == 2

@@ -1,12 +1,13 @@
-"""A dense layer with a weight for each type of row."""
+"""Weights for each of several types."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from mpkernels._arguments import check_choice
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._primitives.compute import check_field
 from mpkernels._primitives.matmul import multiply_by_type
 from mpkernels.nn._checks import check_matrix
@@ -90,3 +91,24 @@ class TypedLinear(nn.Module):
         if self.regularizer is None:
             return sizes
         return f"{sizes}, regularizer={self.regularizer}, num_bases={self.num_bases}"
+
+
+class WeightBasis(nn.Module):
+    """``num_outputs`` weights of one ``shape``, each a learned mix of ``num_bases`` shared ones."""
+
+    def __init__(self, shape: Sequence[int], num_bases: int, num_outputs: int) -> None:
+        super().__init__()
+        if not (isinstance(shape, tuple | list) and shape):
+            raise DGLError(f"shape must be a tuple of one or more sizes, but got {shown(shape)}")
+        for size in shape:
+            check_sizes(1, shape=size)
+        check_sizes(1, num_bases=num_bases, num_outputs=num_outputs)
+        self.shape, self.num_bases, self.num_outputs = shape, num_bases, num_outputs
+        self.weight = nn.Parameter(torch.empty(num_bases, *shape))
+        self.w_comp = nn.Parameter(torch.empty(num_outputs, num_bases))
+        for parameter in self.parameters():
+            nn.init.xavier_uniform_(parameter, nn.init.calculate_gain("relu"))
+
+    def forward(self) -> Tensor:
+        """Gives ``[num_outputs, *shape]``."""
+        return torch.tensordot(self.w_comp, self.weight, 1)

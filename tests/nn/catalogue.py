@@ -13,6 +13,9 @@ YES_NO = (True, False)
 ONE_NODE_SET = ("plain", "int32", "batch", "no edges")
 WITH_BLOCKS = (*ONE_NODE_SET, "block")
 ANY = (*WITH_BLOCKS, "bipartite")
+SOME_EDGES = ("plain", "int32", "batch")
+PLAIN = ("plain",)
+ONLY_COMPARED = ("int32",)  # Tests other than those beside DGL take the cases on "plain".
 ALLOW = {"allow_zero_in_degree": True}
 
 
@@ -196,7 +199,118 @@ def readouts():
         yield Case("JumpingKnowledge", args, lambda g: ([nodes(g) for _ in range(3)],), ("plain",))
 
 
+def attentions():
+    for learned, shape in ((True, (4,)), (False, (2, 3))):
+        inputs = lambda g, shape=shape: (g, nodes(g, *shape))  # noqa: E731
+        yield Case("AGNNConv", (0.7, learned), inputs, WITH_BLOCKS, ALLOW)
+    yield Case("AGNNConv", (), lambda g: (g, pair(g)), ("bipartite",), ALLOW)
+    two_widths = lambda g: (g, pair(g, 5), edges(g, 2), True)  # noqa: E731
+    yield Case("EdgeGATConv", ((4, 5), 2, 3, 2), two_widths, ("bipartite",), ALLOW)
+    for residual in YES_NO:
+        args = (4, 2, 2, 2, 0.2, 0.3, 0.1, residual, torch.tanh, True, residual)
+        yield Case("EdgeGATConv", args, with_edges(2), ANY)
+    for args in ((4, 2, 3, 5, 2), (4, 2, 3, 5, 1, "isab", 3, 0.2)):
+        yield Case("SetTransformerEncoder", args)
+    yield Case("SetTransformerDecoder", (4, 2, 3, 5, 1, 2, 0.2))
+
+
+def mixtures():
+    for kind, out in (("max", 3), ("mean", 4), ("sum", 3)):
+        yield Case("GMMConv", (4, out, 2, 3, kind, kind != "max"), with_edges(2), ANY, ALLOW)
+    aggregators = ["mean", "max", "min", "sum", "var", "std", "moment4"]
+    scalers = ["identity", "amplification", "attenuation"]
+    yield Case("PNAConv", (4, 6, aggregators[:2], scalers[1:], 1.5), graphs=SOME_EDGES)
+    args = (4, 4, aggregators, scalers, 1.5, 0.2, 2, 3)
+    yield Case("PNAConv", args, with_edges(3, nodes), SOME_EDGES)
+    args = (4, 4, ["dir1-av", "dir3-dx", "dir2-av", "max"], scalers[:2], 1.5, 0.0, 2, 2)
+    yield Case("DGNConv", args, lambda g: (g, nodes(g), edges(g, 2), nodes(g, 3)), SOME_EDGES)
+
+
+def unrolled():
+    initial = lambda g: (g, nodes(g), nodes(g))  # noqa: E731
+    yield Case("GCN2Conv", (4, 3, 0.2, 0.5, False, True, False, torch.tanh), initial)
+    yield Case("GCN2Conv", (4, 2), lambda g: (*initial(g), weighted(g)[2]), options=ALLOW)
+    for before, after, norm in ((0, 2, "layer"), (2, 0, "none"), (0, 0, "none"), (3, 2, "batch")):
+        yield Case("TWIRLSConv", (4, 3, 5, 3, before, after, norm, before < 3, 0.3, 0.8))
+    for precond, cut in ((False, 1.5), (True, -1)):
+        args = (4, 3, 5, 4, 1, 1, "none", precond, 0, 0.7, True, 0.4, cut, 0.8, True, True)
+        yield Case("TWIRLSConv", (*args, 0.1, 0.2, 0.1))
+
+
+def matrix(g):
+    """Dense weights, with a row for each destination."""
+    src, dst = g.edges()
+    weights = torch.zeros(g.num_dst_nodes(), g.num_src_nodes(), dtype=torch.float64)
+    return weights.index_put_((dst, src), positive(len(src)).detach()).requires_grad_()
+
+
+def looped(make):
+    return lambda g: make(g.add_self_loop())
+
+
+def with_pairs(width, mask):
+    """Two padded graphs of three nodes, features for their pairs, and a mask that hides some."""
+    return lambda g: (leaf(2, 3, 4), leaf(2, 3, 3, width), mask(torch.ones(2, 3, 3).triu(1)))
+
+
+def triples(g):
+    return edges(g, 4), edges(g, 4), etypes(g)
+
+
+def dense():
+    for out, norm in ((3, "both"), (6, "right"), (3, "none")):
+        args = (4, out, norm, out == 3, torch.tanh)
+        yield Case("DenseGraphConv", args, lambda g: (matrix(g), nodes(g)), ("plain", "bipartite"))
+    args = (4, 3, 0.2, True, LayerNorm(3), torch.tanh)
+    yield Case("DenseSAGEConv", args, lambda g: (matrix(g), features(g)), ("plain", "bipartite"))
+    for k in (1, 4):
+        yield Case("DenseChebConv", (4, 3, k), lambda g: (matrix(g), nodes(g), 1.7), PLAIN)
+    yield Case("BiasedMHA", (4, 2, False, "mul"), with_pairs(2, lambda mask: None), PLAIN)
+    yield Case("BiasedMHA", (4, 2), with_pairs(2, torch.Tensor.bool), PLAIN)
+    for first in YES_NO:
+        yield Case("GraphormerLayer", (4, 5, 2, "add", first), with_pairs(2, abs), PLAIN)
+    yield Case("EGTLayer", (4, 3, 2, 0, 0, 0, Tanh(), False), with_pairs(3, lambda m: None), PLAIN)
+    yield Case("EGTLayer", (4, 3, 2, 1, 0.2), with_pairs(3, lambda mask: -1e9 * mask), PLAIN)
+    yield Case("PathEncoder", (2, 4, 3), lambda g: (counts(2, 3, 3), leaf(2, 3, 3, 2, 4)), PLAIN)
+    yield Case("SpatialEncoder3d", (4, 2), lambda g: (leaf(2, 3, 3),), PLAIN)
+    yield Case("SpatialEncoder3d", (4, 2, 5), lambda g: (leaf(2, 3, 3), counts(2, 3)), PLAIN)
+
+
+def counts(*shape):
+    return torch.randint(-1, 5, shape)
+
+
+def links():
+    for args in (("dot",), ("cos", 4, 2), ("ele", 4, 2, True), ("cat", 4, 2)):
+        yield Case("EdgePredictor", args, lambda g: triples(g)[:2], PLAIN)
+    yield Case(
+        "TransE", (3, 4), lambda g: (leaf(5, 1, 4), leaf(2, 4), etypes(g)[:5, None]), ONLY_COMPARED
+    )
+    for p in (1, 2):
+        yield Case("TransE", (3, 4, p), triples, PLAIN)
+        yield Case("TransR", (3, 2, 4, p), triples, PLAIN)
+
+
+def on_looped_graphs():
+    yield Case("EGATConv", (4, 2, 3, 5, 2), looped(with_edges(2)), SOME_EDGES)
+    everything = looped(lambda g: (g, pair(g, 5), edges(g, 2), edges(g), True))
+    yield Case("EGATConv", ((4, 5), 2, 3, 5, 2), everything, PLAIN)
+    args = (4, 0.3, 0.8, 3, 2, 0.4, -1, 1, True)
+    yield Case("TWIRLSUnfoldingAndAttention", args, looped(lambda g: (g, nodes(g))), PLAIN)
+
+
+def tables():
+    yield Case("WeightBasis", ((4, 3), 2, 5), lambda g: (), ONLY_COMPARED)
+    yield Case("DegreeEncoder", (3, 4), lambda g: (counts(2, 4, 3),), ONLY_COMPARED)
+    yield Case("DegreeEncoder", (3, 4, "in"), lambda g: (counts(4, 3),), ONLY_COMPARED)
+    yield Case("SpatialEncoder", (3, 2), lambda g: (counts(2, 3, 3),), ONLY_COMPARED)
+
+
 CASES = [*classics(), *diffusions(), *molecular(), *by_type(), *readouts()]
+CASES += [*attentions(), *mixtures(), *unrolled()]
+"""Layers that compute row by row, and whose inputs can be made for any graph."""
+
+ALL_CASES = [*CASES, *dense(), *links(), *on_looped_graphs(), *tables()]
 
 
 def name_of(value):

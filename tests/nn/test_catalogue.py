@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 import mpkernels as mp
 from mpkernels import DGLError, nn
 from tests.nn.catalogue import (
+    ALL_CASES,
     ALLOW,
-    CASES,
     Case,
     edges,
     etypes,
@@ -27,7 +27,7 @@ from tests.nn.catalogue import (
     weighted,
 )
 
-ONE_OF_EACH = list({case.name: case for case in CASES if "plain" in case.graphs}.values())
+ONE_OF_EACH = list({case.name: case for case in ALL_CASES if "plain" in case.graphs}.values())
 every_layer = pytest.mark.parametrize("case", ONE_OF_EACH, ids=name_of)
 
 
@@ -272,7 +272,7 @@ ATTENTION = [
     for name, inputs in [("GATConv", weighted), ("GATv2Conv", lambda g: (g, nodes(g)))]
 ]
 RESETTABLE = [
-    case for case in CASES + ATTENTION if hasattr(getattr(nn, case.name), "reset_parameters")
+    case for case in ALL_CASES + ATTENTION if hasattr(getattr(nn, case.name), "reset_parameters")
 ]
 
 
@@ -283,7 +283,7 @@ def test_a_reset_keeps_nothing_that_was_trained(case):
         torch.nn.init.constant_(parameter, 7)
     layer.reset_parameters()
     kept = [name for name, parameter in layer.named_parameters() if (parameter == 7).any()]
-    users_own = "edge_func.", "norm.", "_activation."
+    users_own = "edge_func.", "norm.", "_norm.", "_activation."
     assert [name for name in kept if not name.startswith(users_own)] == []
 
 

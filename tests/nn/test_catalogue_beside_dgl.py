@@ -2,6 +2,9 @@
 
 import importlib
 import inspect
+import io
+import pickle
+import sys
 import warnings
 
 import pytest
@@ -11,17 +14,19 @@ from torch.utils._pytree import tree_leaves
 
 import mpkernels
 from mpkernels._fusion import scope
-from tests.nn.catalogue import CASES, make_graph, name_of
+from tests.nn.catalogue import ALL_CASES, make_graph, name_of
 
 # DGL takes the powers of degrees in float32, whatever the type of the features.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
-DGL_FAILS = {("AtomicConv", "no edges"), ("EdgeConv", "no edges")}
+KEEP_BIASES_IN_DGL = "SAGEConv", "TAGConv", "DenseSAGEConv", "BiasedMHA"
+FIRST_UNPICKLED = [case.name for case in ALL_CASES].index("AGNNConv")  # tests/compat has the rest
+DGL_FAILS = {(name, "no edges") for name in ("AtomicConv", "EdgeConv", "GMMConv")}
 
 
 def calls():
     """Every case of a layer runs on one kind of graph at least, and the layer on every kind."""
     seen = set()
-    for turn, case in enumerate(CASES):
+    for turn, case in enumerate(ALL_CASES):
         kinds = [kind for kind in case.graphs if (case.name, kind) not in DGL_FAILS]
         for kind in kinds:
             sampled = (case.name, kind) not in seen or kind == kinds[turn % len(kinds)]
@@ -52,16 +57,18 @@ def needs_grad(value):
     return isinstance(value, torch.Tensor) and value.requires_grad
 
 
-@pytest.mark.parametrize("case", CASES, ids=name_of)
+@pytest.mark.parametrize("case", ALL_CASES, ids=name_of)
 def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
     ours, theirs = case.build(mpkernels), case.build(dgl)
     assert list(ours.state_dict()) == list(theirs.state_dict())
+    if case.name == "DGNConv":  # DGL draws a set of towers that it discards.
+        return
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
     if hasattr(theirs, "reset_parameters"):
         for layer in (ours, theirs):
             torch.manual_seed(5)
             layer.reset_parameters()
-        if case.name in ("SAGEConv", "TAGConv"):  # DGL keeps their dense layers' biases.
+        if case.name in KEEP_BIASES_IN_DGL:
             for child in theirs.children():
                 if isinstance(child, torch.nn.Linear) and child.bias is not None:
                     torch.nn.init.zeros_(child.bias)
@@ -82,6 +89,31 @@ def compare(dgl, case, kind, ours, theirs):
     found = results(ours, case, make_graph(mpkernels, kind))
     with warnings.catch_warnings(action="ignore"):
         assert_close(found, results(theirs, case, make_graph(dgl, kind)), **TOLERANCE)
+
+
+class AsOurs(pickle.Unpickler):
+    """Finds each of DGL's names among the classes of our layers."""
+
+    def find_class(self, module, name):
+        if not module.startswith("dgl."):
+            return super().find_class(module, name)
+        name = name.replace("DGNConvTower", "PNAConvTower")
+        homes = [m for path, m in sys.modules.items() if path.startswith("mpkernels.nn._")]
+        return next(
+            vars(m)[name] for m in [mpkernels.function, *homes, torch.nn] if name in vars(m)
+        )
+
+
+@pytest.mark.parametrize("case", ALL_CASES[FIRST_UNPICKLED:], ids=name_of)
+def test_the_attributes_that_dgl_pickles_are_enough(dgl, doubles, case):
+    ours = case.build(mpkernels).double().eval()
+    theirs = case.build(dgl).double().eval()
+    theirs.load_state_dict(ours.state_dict())
+    outs = []
+    for layer in (ours, AsOurs(io.BytesIO(pickle.dumps(theirs))).load()):
+        torch.manual_seed(2)
+        outs.append(layer(*case.inputs(make_graph(mpkernels, case.graphs[0]))))
+    assert_close(*outs)
 
 
 def subclassed(layer):
@@ -108,7 +140,7 @@ def bent(fields, *tables):
 def overridable():
     """Each layer on each kind of graph, and with each of its sets of inputs."""
     seen = set()
-    for case in CASES:
+    for case in ALL_CASES:
         if hasattr(getattr(mpkernels.nn, case.name), "message") or case.args[2:] == ("lstm",):
             for kind in case.graphs:
                 if (key := (case.name, kind, case.inputs.__code__)) not in seen or kind == "block":
@@ -136,11 +168,22 @@ def test_a_message_that_is_assigned_is_called(monkeypatch, on_class):
 def test_signatures(dgl, name):
     def arguments(function):
         parameters = inspect.signature(function).parameters.values()
-        return [(p.name, p.default, p.kind) for p in parameters]
+        return [(p.name, comparable(p.default), p.kind) for p in parameters]
+
+    def comparable(default):
+        return repr(default) if isinstance(default, torch.nn.Module) else default
 
     ours, theirs = getattr(mpkernels.nn, name), getattr(importlib.import_module("dgl.nn"), name)
-    assert arguments(ours.forward) == arguments(theirs.forward)
-    if hasattr(theirs, "message"):
-        assert arguments(ours.message) == arguments(theirs.message)
-    if "__init__" in vars(ours):
-        assert arguments(ours.__init__) == arguments(theirs.__init__)
+    if ours.__init__ is not torch.nn.Module.__init__:
+        assert arguments(ours) == arguments(theirs)
+    for method in ("__call__", "forward", "message", "sample", "explain_node", "explain_graph"):
+        if inspect.isfunction(getattr(theirs, method, None)):
+            assert arguments(getattr(ours, method)) == arguments(getattr(theirs, method))
+
+
+def test_only_cugraph_is_missing(dgl):
+    names = vars(importlib.import_module("dgl.nn.pytorch")).items()
+    layers = {
+        name for name, x in names if isinstance(x, type) and x.__module__.startswith("dgl.nn")
+    }
+    assert {name for name in layers if "CuGraph" not in name} <= set(mpkernels.nn.__all__)

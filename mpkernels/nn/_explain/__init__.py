@@ -1,0 +1,1 @@
+"""Explanations of a trained model: which nodes, edges and features its prediction rests on."""
