@@ -156,6 +156,10 @@ def _degrees(handle: Tensor, counts: Counts, device: torch.device, end: str) -> 
     return _sum(torch.ones_like(ids), ids, counts["uv".index(end)])
 
 
+def _have_in_edges(handle: Tensor, counts: Counts, device: torch.device) -> Tensor:
+    return (_degrees(handle, counts, device, "v") > 0).all()
+
+
 def segments(lengths: Tensor, total: int, device: torch.device) -> Tensor:
     """An edge from each row to its segment. In ONNX, ``repeat_interleave`` takes quadratic room."""
     lengths = lengths.to(device, torch.int64)
@@ -180,7 +184,7 @@ def check_equal(size: int, other: int) -> None:
 _PLAIN: dict[str, Callable[..., Any]] = {
     "adjacency": lambda src, dst, *counts: torch.stack([src, dst]).long(),
     "attend": _attend,
-    "check_in_degrees": lambda *adjacency: (_degrees(*adjacency, "v") > 0).all(),
+    "check_in_degrees": _have_in_edges,
     "checked_ids": checked_ids,
     "contract": _contract,
     "degrees": _degrees,
