@@ -1,4 +1,4 @@
-// Sorting, joining, reordering and searching edges.
+// Building, sorting, joining, reordering and searching edges.
 
 #include <nanobind/stl/vector.h>
 
@@ -6,6 +6,7 @@
 #include "cpu/concat.h"
 #include "cpu/packed_csr.h"
 #include "cpu/row_order.h"
+#include "cpu/small_graphs.h"
 #include "cpu/traversal.h"
 
 namespace mpk {
@@ -34,6 +35,23 @@ nb::bytearray bytes_of(const std::vector<T>& values) {
 
 nb::tuple pack(const Frontiers& found) {
   return nb::make_tuple(found.sizes, bytes_of(found.ids), bytes_of(found.labels));
+}
+
+nb::tuple pack(const EdgeList& edges) {
+  return nb::make_tuple(bytes_of(edges.src), bytes_of(edges.dst));
+}
+
+template <class T>
+nb::tuple knn_edges(Tensor points, int64_t count, int64_t dims, const Counts& set_sizes, int64_t k,
+                    bool exclude_self) {
+  const Points<T> rows{pointer<T>(points), count, dims};
+  return pack(without_gil(knn_graph<T>, rows, set_sizes, k, exclude_self));
+}
+
+template <class T>
+nb::tuple radius_edges(Tensor points, int64_t count, int64_t dims, double radius, bool self_loops) {
+  const Points<T> rows{pointer<T>(points), count, dims};
+  return pack(without_gil(radius_graph<T>, rows, T(radius), self_loops));
 }
 
 }  // namespace
@@ -65,6 +83,29 @@ void bind_structure(nb::module_& module) {
     return without_gil(reorder_rows, unpack(csr), num_rows, num_neighbours, unpack(reordered),
                        pointer<int32_t>(nodes), threads);
   });
+
+  // For writing to a file. The view does not keep its tensor alive.
+  module.def("memory_of", [](Tensor tensor, int64_t size) {
+    PyObject* view = PyMemoryView_FromMemory(pointer<char>(tensor), size, PyBUF_READ);
+    return view ? nb::steal(view) : throw nb::python_error();
+  });
+  module.def("widened_bytes", [](Tensor ids, int64_t count) {
+    const int32_t* narrow = pointer<int32_t>(ids);
+    nb::bytearray wide;
+    wide.resize(count * sizeof(int64_t));
+    std::copy_n(narrow, count, static_cast<int64_t*>(wide.data()));
+    return wide;
+  });
+
+  module.def("line_graph",
+             [](Tensor src, Tensor dst, int64_t num_edges, int64_t num_nodes, bool backtracking) {
+               return pack(without_gil(line_graph, pointer<int32_t>(src), pointer<int32_t>(dst),
+                                       num_edges, num_nodes, backtracking));
+             });
+  module.def("knn_graph_float32", knn_edges<float>);
+  module.def("knn_graph_float64", knn_edges<double>);
+  module.def("radius_graph_float32", radius_edges<float>);
+  module.def("radius_graph_float64", radius_edges<double>);
 
   module.def("breadth_first", [](CsrTuple csr, int64_t num_nodes, Tensor sources, bool as_edges) {
     const Rows graph{unpack(csr), num_nodes};

@@ -6,10 +6,12 @@ import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import BufferedRandom
 from pathlib import Path
 
 Filename = str | os.PathLike[str]
+_BUFFER_SIZE = 2**18
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def replacing(filename: Filename) -> Iterator[BufferedRandom]:
     temporary = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.tmp")
     mode = 0o666 if old is None else 0o600  # the old file may be private
     try:
-        with open(temporary, "xb+", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb+", _BUFFER_SIZE, opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             if old is not None:

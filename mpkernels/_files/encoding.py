@@ -11,6 +11,7 @@ from io import BufferedIOBase
 from struct import Struct, pack, unpack
 from typing import Any, TypeVar
 
+import _mpkernels as native
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._graphs.storage import Fields
 from mpkernels._limits import check_room
-from mpkernels._tensors import check_values, has_memory
+from mpkernels._tensors import check_values, has_memory, is_readable
 
 _Value = TypeVar("_Value")
 
@@ -201,8 +202,7 @@ class Writer:
         self.raw(pack(f"<{len(values)}Q", *values))
 
     def string(self, value: str) -> None:
-        data = value.encode()
-        self.raw(pack("<Q", len(data)) + data)
+        self.raw(encoded(value))
 
     def many(self, write: Callable[[_Value], None], values: Collection[_Value]) -> None:
         self.numbers(len(values))
@@ -210,40 +210,61 @@ class Writer:
             write(value)
 
     def tensor(self, value: Tensor) -> None:
-        dtype = value.dtype
-        if not value.is_contiguous():
-            check_room(value.nbytes, "a dense copy of a tensor")
-        if not has_memory(value):  # torch 2.6 turns its lazy zeros into garbage in NumPy.
-            value = value.clone()
-        if value.dtype is not (bits := getattr(torch, _TYPES[dtype][1])):
-            value = value.resolve_conj().resolve_neg().view(bits)
-        self._typed_array(dtype, np.asarray(value.numpy(force=True), order="C"))
+        self.raw(tensor_start(value.dtype, value.shape))
+        self._values(_readable(value))
 
     def ids(self, ids: Tensor, idtype: torch.dtype) -> None:
-        self._typed_array(idtype, ids.cpu().numpy().astype(_TYPES[idtype][1], copy=False))
-
-    def _typed_array(self, dtype: torch.dtype, array: np.ndarray) -> None:
-        self.raw(_tensor_start(dtype, array.shape))
-        self.raw(array.data)
+        """``ids`` are an adjacency's, so they are contiguous."""
+        self.raw(tensor_start(idtype, ids.shape))
+        if ids.is_cpu and ids.dtype is torch.int32 and idtype is torch.int64:
+            self.raw(native.widened_bytes(ids, ids.numel()))
+        else:
+            self._values(ids.to("cpu", idtype))
 
     def fields(self, fields: Mapping[str, Tensor]) -> None:
         self.numbers(len(fields))
         for name, value in fields.items():
-            _check_field(name, value)
-            self.string(name)
-            self.tensor(value)
+            if not (is_readable(value) and value.is_cpu) or value.is_conj():
+                check_values(value, f"{name!r} cannot be stored: it")
+                value = _readable(value)
+            self.raw(_field_start(name, value.dtype, value.shape))
+            self._values(value)
+
+    def _values(self, value: Tensor) -> None:
+        """Read in place. NumPy's view would cost more than the rest of saving a small tensor."""
+        if size := value.nbytes:
+            self.raw(native.memory_of(value, size))
+
+
+def _readable(value: Tensor) -> Tensor:
+    if not value.is_contiguous():
+        check_room(value.nbytes, "a dense copy of a tensor")
+    value = value.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    return value if has_memory(value) else value.clone()  # torch's lazy zeros
 
 
 @lru_cache(maxsize=4096)
-def _tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
+def encoded(*values: int | str) -> bytes:
+    """Numbers and strings. Cached, since small graphs repeat each other's."""
+    return b"".join(
+        pack("<Q", len(data := value.encode())) + data
+        if isinstance(value, str)
+        else pack("<Q", value)
+        for value in values
+    )
+
+
+@lru_cache(maxsize=4096)
+def tensor_start(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
     mark, code = _BOOL if dtype is torch.bool else 0, _TYPES[dtype][0]
     header = _TENSOR.pack(Magic.TENSOR, mark, _CPU, len(shape), code, 8 * dtype.itemsize, 1)
     return header + pack(f"<{len(shape) + 1}Q", *shape, math.prod(shape) * dtype.itemsize)
 
 
-def _check_field(name: object, value: Tensor) -> None:
+@lru_cache(maxsize=4096)
+def _field_start(name: object, dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
     if not isinstance(name, str):
         raise DGLError(f"{name!r} cannot be stored, since its name is not a string")
-    check_values(value, f"{name!r} cannot be stored: it")
-    if value.dtype not in _TYPES:
-        raise DGLError(f"{name!r} cannot be stored, since the format has no {value.dtype}")
+    if dtype not in _TYPES:
+        raise DGLError(f"{name!r} cannot be stored, since the format has no {dtype}")
+    return encoded(name) + tensor_start(dtype, shape)

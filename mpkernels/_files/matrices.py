@@ -6,11 +6,11 @@ import torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
 from mpkernels._errors import DGLError
-from mpkernels._files.encoding import Magic, Reader, Writer
+from mpkernels._files.encoding import Magic, Reader, Writer, tensor_start
 from mpkernels._limits import MAX_COUNT, check_count
 from mpkernels._tracing import outside_inference
 
-_NO_EDGE_IDS = torch.empty(0, dtype=torch.int64, device="cpu")
+_NO_EDGE_IDS = tensor_start(torch.int64, (0,))
 
 
 def read_matrix(reader: Reader, form: str) -> tuple[Adjacency, torch.dtype]:
@@ -88,9 +88,9 @@ def write_matrix(writer: Writer, adjacency: Adjacency, form: str, idtype: torch.
         writer.numbers(Magic.COO, *shape)
         writer.ids(adjacency.src, idtype)
         writer.ids(adjacency.dst, idtype)
-        writer.ids(_NO_EDGE_IDS, torch.int64)
+        writer.raw(_NO_EDGE_IDS + bytes(2))  # no claim to be sorted
     else:
         writer.numbers(Magic.CSR, *shape)
         for ids in adjacency.csr("v" if form == "csc" else "u"):
             writer.ids(ids, idtype)
-    writer.raw(bytes(2 if form == "coo" else 1))  # no claim to be sorted
+        writer.raw(bytes(1))

@@ -10,7 +10,7 @@ from mpkernels._adjacency.adjacency import FORMATS, Adjacency, Formats
 from mpkernels._adjacency.segments import Segments
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels._files.encoding import Magic, Reader, Writer
+from mpkernels._files.encoding import Magic, Reader, Writer, encoded
 from mpkernels._files.matrices import from_compressed, read_matrix, write_matrix
 from mpkernels._graphs.formats import created
 from mpkernels._graphs.storage import Fields, Kind, Relation, Table
@@ -110,16 +110,13 @@ def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
     """Writes version 2. Each relation is stored in ``forms``, or else in one format that it has."""
     nodes, edges = g._nodes, [relation.edges for relation in g._relations]
     ends = tuple([(relation.src, relation.dst) for relation in g._relations])
-    writer.numbers(Magic.GRAPH)
-    writer.raw(_encoded_metagraph(len(nodes), ends))
-    writer.numbers(len(ends))
+    writer.raw(encoded(Magic.GRAPH) + _encoded_metagraph(len(nodes), ends) + encoded(len(ends)))
     for adjacency, _, src, dst in g._relations:
-        allowed = adjacency.formats.allowed
-        if not set(forms).issubset(allowed):
+        allowed, given = adjacency.formats
+        if forms and not set(forms).issubset(allowed):
             raise DGLError(f"formats asks for {forms}, but a graph allows only {allowed}")
-        at_hand = created(adjacency)
-        stored = forms or ("coo" if "coo" in at_hand else at_hand[-1],)
-        writer.numbers(Magic.RELATION, _code(stored), _code(allowed))
+        stored = forms or (("coo",) if "coo" in given else created(adjacency)[-1:])
+        writer.raw(encoded(Magic.RELATION, _code(stored), _code(allowed)))
         is_bipartite = int(src != dst)
         for form in stored:
             writer.raw(_encoded_metagraph(1 + is_bipartite, ((0, is_bipartite),)))
@@ -129,14 +126,14 @@ def write_graph(writer: Writer, g: DGLGraph, forms: tuple[str, ...]) -> None:
         writer.numbers(len(tables))
         for table in tables:
             write_fields(writer, table)
-    for tables in (nodes, edges):
-        writer.many(writer.string, [table.name for table in tables])
+    ntypes, etypes = [table.name for table in nodes], [table.name for table in edges]
+    writer.raw(encoded(len(ntypes), *ntypes, len(etypes), *etypes))
 
 
 def write_fields(writer: Writer, table: Table) -> None:
     writer.fields(table.fields)
     for name, value in table.fields.items():
-        if value.shape[:1] != (table.rows.total,):  # It was resized in place, and would not load.
+        if not (shape := value.shape) or shape[0] != table.rows.total:  # It was resized in place.
             table.intact(name)
 
 

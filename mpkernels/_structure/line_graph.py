@@ -4,9 +4,13 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import csr_entries
+from mpkernels._backends.cpu import small_graphs
 from mpkernels._graphs.graph import G
 from mpkernels._structure.rewiring import homogeneous_parts, only_relation
-from mpkernels._tracing import outside_inference
+from mpkernels._tracing import is_eager, outside_inference
+
+_SMALL = 1024
+"""Up to this many nodes and edges, the result is small whatever the degrees are."""
 
 
 def line_graph(g: G, backtracking: bool = True, shared: bool = False) -> G:
@@ -16,9 +20,13 @@ def line_graph(g: G, backtracking: bool = True, shared: bool = False) -> G:
     fields become node fields. Edges are sorted by source and destination. It is not a batch.
     """
     adjacency, edges, _, _ = only_relation(g, "line_graph")
-    count = adjacency.num_edges
-    with outside_inference():
-        lines = Adjacency(*_successive_edges(adjacency, backtracking), count, count)
+    count, num_nodes = adjacency.num_edges, adjacency.num_src
+    if max(count, num_nodes) <= _SMALL and adjacency.src.is_cpu and is_eager():
+        src, dst = small_graphs.line_graph(adjacency.src, adjacency.dst, num_nodes, backtracking)
+    else:
+        with outside_inference():
+            src, dst = _successive_edges(adjacency, backtracking)
+    lines = Adjacency(src, dst, count, count)
     return g._assemble(*homogeneous_parts(lines, dict(edges.fields) if shared else {}), g.idtype)
 
 

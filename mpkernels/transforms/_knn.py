@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
+from mpkernels._backends.cpu import small_graphs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._structure.rewiring import connect, homogeneous_parts
-from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
+from mpkernels.transforms._points import block_size, checked_points, is_small, kd_tree, suits_tree
 
 _ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")
 
@@ -71,10 +73,15 @@ def _knn_graph(
     points = points.detach() if algorithm == "bruteforce-blas" else points.detach().double()
     if dist == "cosine":
         points = functional.normalize(points, dim=1)
-    search = _search_tree if suits_tree(points, max(sets.lengths)) else _search_all_pairs
-    src = search(points, sets, k + skipped)[:, skipped:].flatten()
-    dst = torch.arange(count, dtype=torch.int32, device=points.device)[:, None].expand(count, k)
-    nodes, relations = homogeneous_parts(connect(src, dst.flatten(), count, count), {})
+    if is_small(points, longest := max(sets.lengths)):
+        src, dst = small_graphs.knn_graph(points, sets.lengths, k, exclude_self)
+        adjacency = Adjacency(src, dst, count, count)
+    else:
+        search = _search_tree if suits_tree(points, longest) else _search_all_pairs
+        src = search(points, sets, k + skipped)[:, skipped:].flatten()
+        dst = torch.arange(count, dtype=torch.int32, device=points.device)[:, None].expand(count, k)
+        adjacency = connect(src, dst.flatten(), count, count)
+    nodes, relations = homogeneous_parts(adjacency, {})
     nodes[0].rows = sets
     relations[0].edges.rows = Segments([size * k for size in sets.lengths], sets.device)
     return DGLGraph._assemble(nodes, relations, torch.int64)

@@ -8,7 +8,7 @@ from torch import Tensor
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_count, check_room
 from mpkernels._tensors import check_values
-from mpkernels._tracing import in_transform
+from mpkernels._tracing import in_transform, is_eager
 
 
 def block_size(points: Tensor) -> int:
@@ -34,6 +34,11 @@ def checked_points(x: Any, dims: tuple[int, ...]) -> Tensor:
     if not (largest := float(points.detach().abs().max())) < limit:
         raise DGLError(f"coordinates must be finite and below {limit:.1g}, but found {largest:g}")
     return points
+
+
+def is_small(points: Tensor, set_size: int) -> bool:
+    """Whether trying all pairs takes so little that one native call beats torch's several."""
+    return points.is_cpu and is_eager() and points.numel() * set_size <= 2**19
 
 
 def suits_tree(points: Tensor, set_size: int) -> bool:

@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._arguments import as_real, check_choice
+from mpkernels._backends.cpu import small_graphs
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.queries import key_pairs, pair_keys
 from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._structure.rewiring import connect, homogeneous_parts
-from mpkernels.transforms._points import block_size, checked_points, kd_tree, suits_tree
+from mpkernels.transforms._points import block_size, checked_points, is_small, kd_tree, suits_tree
 
 _COMPUTE_MODES = (
     "donot_use_mm_for_euclid_dist",
@@ -34,7 +37,7 @@ def radius_graph(
 ) -> Any:
     """The graph with edges both ways between the rows of ``x`` that are at most ``r`` apart.
 
-    Distance is the ``p``-norm, and ``compute_mode`` goes to ``torch.cdist`` where no k-d tree is
+    Distance is the ``p``-norm, and ``compute_mode`` goes to ``torch.cdist`` where that is
     used. With ``self_loop``, each point has an edge to itself. Edges are sorted by source and
     destination. With ``get_distances``, their lengths come back too, with shape ``(num_edges, 1)``
     and a gradient to ``x``.
@@ -44,15 +47,18 @@ def radius_graph(
     r, p = as_real(r, "r"), as_real(p, "p")
     if not (r > 0 and p >= 0):
         raise DGLError(f"r must be above 0 and p at least 0, but got r={r} and p={p}")
+    count, fixed = x.shape[0], points.detach()
+    if p == 2 and is_small(fixed, count):
+        adjacency = Adjacency(*small_graphs.radius_graph(fixed, r, self_loop), count, count)
     # The tree raises distances to the power p, which would overflow.
-    if (1 <= p <= 4 or p == math.inf) and suits_tree(points, len(points)):
-        src, dst = _search_tree(points.detach(), r, p, self_loop)
+    elif (1 <= p <= 4 or p == math.inf) and suits_tree(fixed, count):
+        adjacency = connect(*_search_tree(fixed, r, p, self_loop), count, count)
     else:
-        src, dst = _search_all_pairs(points.detach(), r, p, self_loop, compute_mode)
-    g = DGLGraph._assemble(*homogeneous_parts(connect(src, dst, len(x), len(x)), {}), torch.int64)
+        adjacency = connect(*_search_all_pairs(fixed, r, p, self_loop, compute_mode), count, count)
+    g = DGLGraph._assemble(*homogeneous_parts(adjacency, {}), torch.int64)
     if not get_distances:
         return g
-    lengths = _distances(points, src, dst, p).unsqueeze(1)
+    lengths = _distances(points, adjacency.src, adjacency.dst, p).unsqueeze(1)
     return g, lengths.to(x.dtype) if x.is_floating_point() else lengths
 
 
@@ -66,9 +72,9 @@ def _distances(points: Tensor, src: Tensor, dst: Tensor, p: float) -> Tensor:
     check_room(3 * nbytes, "the distances", points.device)  # both ends, and their difference
     offsets = points.index_select(0, src) - points.index_select(0, dst)
     if not offsets.requires_grad:
-        return offsets.norm(p, dim=1)
+        return vector_norm(offsets, p, 1)
     apart = offsets.any(1)  # a norm's second derivative at 0 is NaN, which would spread
-    return offsets.where(apart[:, None], 1).norm(p, dim=1) * apart
+    return vector_norm(offsets.where(apart[:, None], 1), p, 1) * apart
 
 
 def _search_tree(points: Tensor, r: float, p: float, self_loop: bool) -> tuple[Tensor, Tensor]:

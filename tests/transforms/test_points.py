@@ -11,6 +11,13 @@ from tests.graphs.twins import assert_same_graph
 pytestmark = pytest.mark.filterwarnings("ignore:.*'k' should be")
 
 
+@pytest.fixture(params=["native", "torch"])
+def search(request, monkeypatch):
+    """Small sets are searched natively, and otherwise as a GPU searches them."""
+    for module in ("_knn", "_radius") if request.param == "torch" else ():
+        monkeypatch.setattr(f"mpkernels.transforms.{module}.is_small", lambda *_: False)
+
+
 def cloud(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
@@ -22,7 +29,7 @@ def all_distances(x, p=2):
 @pytest.mark.parametrize("exclude_self", [False, True])
 @pytest.mark.parametrize("dist", ["euclidean", "cosine"])
 @pytest.mark.parametrize("algorithm", ["bruteforce-blas", "kd-tree"])
-def test_knn_graphs_are_dgls(dgl, algorithm, dist, exclude_self):
+def test_knn_graphs_are_dgls(dgl, algorithm, dist, exclude_self, search):
     options = algorithm, dist, exclude_self
     for x in 100 * cloud(30, 3), 100 * cloud(3, 101, 6), 100 * cloud(1, 9, 3):
         assert_same_graph(*[lib.knn_graph(x, 4, *options) for lib in (mp, dgl)])
@@ -53,17 +60,19 @@ def test_k_shrinks_to_fit_the_smallest_set(dgl, exclude_self):
     assert_same_graph(ours, dgl.segmented_knn_graph(x, 4, [6, 3], exclude_self=exclude_self))
 
 
-def test_empty_sets_keep_their_place():
+def test_empty_sets_keep_their_place(search):
     g = mp.segmented_knn_graph(cloud(5, 2), 2, torch.tensor([0, 2, 0, 3]))
     assert g.batch_num_nodes().tolist() == [0, 2, 0, 3]
     assert g.batch_num_edges().tolist() == [0, 4, 0, 6]
 
 
 @pytest.mark.parametrize("exclude_self", [False, True])
-@pytest.mark.parametrize(("shape", "k"), [((1103, 8), 7), ((700, 2), 6), ((700, 2), 1)])
+@pytest.mark.parametrize(
+    ("shape", "k"), [((1103, 8), 7), ((700, 2), 6), ((700, 2), 1), ((99, 3), 5)]
+)
 @pytest.mark.parametrize("kind", ["spread", "repeated", "far from the origin"])
 def test_each_search_finds_the_nearest(shape, k, kind, exclude_self):
-    """The first shape takes several blocks of all pairs, and the second a tree."""
+    """The first shape takes several blocks of all pairs, the next a tree, the last one call."""
     x = torch.randn(shape)
     x = x[torch.randint(90, shape[:1])] if kind == "repeated" else x
     x = x + 1000 if kind == "far from the origin" else x
@@ -75,19 +84,19 @@ def test_each_search_finds_the_nearest(shape, k, kind, exclude_self):
     torch.testing.assert_close(distances[dst, src], least, atol=1e-4, rtol=0)
 
 
-def test_low_precision_and_autocast_do_not_blur_the_search():
+def test_low_precision_and_autocast_do_not_blur_the_search(search):
     x = torch.randn(200, 5).bfloat16()
     want = mp.knn_graph(x.float(), 9)
     with torch.autocast("cpu"):
         assert_same_graph(mp.knn_graph(x.requires_grad_(), 9), want)
 
 
-def test_other_algorithms_tell_near_ties_apart():
+def test_other_algorithms_tell_near_ties_apart(search):
     x = torch.cat([torch.randn(30, 6), torch.randn(30, 6) + 1e4])
     assert_same_graph(mp.knn_graph(x, 5, "bruteforce"), mp.knn_graph(x.double(), 5))
 
 
-def test_integer_coordinates():
+def test_integer_coordinates(search):
     x = torch.tensor([[0], [1], [3]]) + 2**40
     assert mp.knn_graph(x, 1, exclude_self=True).edges()[0].tolist() == [1, 0, 1]
     assert mp.radius_graph(x, 2, get_distances=True)[1].flatten().tolist() == [1, 1, 2, 2]
@@ -105,7 +114,7 @@ def test_radius_graphs_are_dgls(dgl, shape, p, self_loop):
 
 
 @pytest.mark.parametrize("side", [5, 20])
-def test_points_at_exactly_the_radius_are_joined(side):
+def test_points_at_exactly_the_radius_are_joined(side, search):
     grid = torch.cartesian_prod(*[torch.arange(float(side))] * 2)
     assert mp.radius_graph(grid, 1).num_edges() == 4 * side * (side - 1)
     assert mp.radius_graph(grid, 1 - 1e-6).num_edges() == 0
