@@ -15,6 +15,7 @@ from mpkernels import nn as nn
 from mpkernels import ops as ops
 from mpkernels import sampling as sampling
 from mpkernels import transforms as transforms
+from mpkernels._adjacency.ids import ALL as ALL
 from mpkernels._backends.cpu.memory import empty_cache as empty_cache
 from mpkernels._conversion import pytree as _pytree  # noqa: F401  registers graphs for torch.export
 from mpkernels._conversion.batching import batch as batch
@@ -30,10 +31,13 @@ from mpkernels._conversion.importing import from_networkx as from_networkx
 from mpkernels._conversion.importing import from_scipy as from_scipy
 from mpkernels._conversion.merging import to_heterogeneous as to_heterogeneous
 from mpkernels._conversion.merging import to_homogeneous as to_homogeneous
+from mpkernels._conversion.pyg import from_pyg as from_pyg
+from mpkernels._conversion.pyg import to_pyg as to_pyg
 from mpkernels._conversion.random_graphs import rand_bipartite as rand_bipartite
 from mpkernels._conversion.random_graphs import rand_graph as rand_graph
 from mpkernels._conversion.real_dgl import from_dgl as from_dgl
 from mpkernels._conversion.real_dgl import to_dgl as to_dgl
+from mpkernels._conversion.union import merge as merge
 from mpkernels._dglgraph import DGLGraph as DGLGraph
 from mpkernels._errors import DGLError as DGLError
 from mpkernels._errors import not_offered as _not_offered
@@ -86,7 +90,21 @@ from mpkernels._structure.traversal import (
     topological_nodes_generator as topological_nodes_generator,
 )
 from mpkernels._untraced import hide_structure_from_dynamo as _hide_structure_from_dynamo
+from mpkernels.ops._edgewise import copy_u as copy_u
+from mpkernels.ops._edgewise import copy_v as copy_v
+from mpkernels.ops._edgewise import u_add_v as u_add_v
+from mpkernels.ops._edgewise import u_div_v as u_div_v
+from mpkernels.ops._edgewise import u_dot_v as u_dot_v
+from mpkernels.ops._edgewise import u_mul_v as u_mul_v
+from mpkernels.ops._edgewise import u_sub_v as u_sub_v
 from mpkernels.transforms import *  # noqa: F403
+from mpkernels.transforms._fields import apply_each as apply_each
+from mpkernels.transforms._homophily import adjusted_homophily as adjusted_homophily
+from mpkernels.transforms._homophily import edge_homophily as edge_homophily
+from mpkernels.transforms._homophily import edge_label_informativeness as edge_label_informativeness
+from mpkernels.transforms._homophily import linkx_homophily as linkx_homophily
+from mpkernels.transforms._homophily import node_homophily as node_homophily
+from mpkernels.transforms._homophily import node_label_informativeness as node_label_informativeness
 
 _publish(__name__)
 _hide_structure_from_dynamo()
@@ -95,12 +113,16 @@ _fuse_modules_if_asked()
 if _typing.TYPE_CHECKING:
     from mpkernels import compat as compat
     from mpkernels import data as data
+    from mpkernels import deploy as deploy
     from mpkernels import distributed as distributed
+    from mpkernels import geometry as geometry
+    from mpkernels import optim as optim
     from mpkernels import plugin as plugin
 
     __version__: str
 else:  # hidden from type checkers, which would then accept any name
-    _LAZY = ("compat", "data", "distributed", "plugin")  # imported on first use: seldom needed
+    # These are imported on first use, since most programs need none of them.
+    _LAZY = ("compat", "data", "deploy", "distributed", "geometry", "optim", "plugin")
     __all__.extend(_LAZY)  # noqa: F405  publish made the list
 
     def __getattr__(name: str) -> object:

@@ -26,10 +26,10 @@ def batch(graphs: Iterable[DGLGraph], ndata: FieldNames = ALL, edata: FieldNames
     ``ndata`` and ``edata`` list the fields to keep: all by default, none for ``None``. A batch
     among ``graphs`` adds each of its members.
     """
-    members = _listed(graphs)
+    members = listed(graphs, "batch")
     tables, parts = _checked_parts(members)
     if len(tables) + len(parts) > 2 * len(members):  # Some graph has several types.
-        tables, parts = _checked_parts(_aligned(members))
+        tables, parts = _checked_parts(aligned(members))
     first = members[0]
     ntypes, etypes = len(first._nodes), len(first._relations)
     nodes = [_concat_tables(tables[place::ntypes], ndata) for place in range(ntypes)]
@@ -89,12 +89,12 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
     return DGLGraph._assemble([*map(member_rows, g._nodes)], relations, g.idtype)
 
 
-def _listed(graphs: Iterable[DGLGraph]) -> list[DGLGraph]:
+def listed(graphs: Iterable[DGLGraph], caller: str) -> list[DGLGraph]:
     if isinstance(graphs, DGLGraph):
-        raise DGLError("batch takes a list of graphs, but got a DGLGraph")
-    members = list(as_iterator(graphs, "batch takes a list of graphs"))
+        raise DGLError(f"{caller} takes a list of graphs, but got a DGLGraph")
+    members = list(as_iterator(graphs, f"{caller} takes a list of graphs"))
     if not members:
-        raise DGLError("batch needs at least one graph")
+        raise DGLError(f"{caller} needs at least one graph")
     return members
 
 
@@ -117,11 +117,11 @@ def _checked_parts(members: list[DGLGraph]) -> tuple[list[Table], list[Relation]
     return tables, relations
 
 
-def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:
+def aligned(members: list[DGLGraph]) -> list[DGLGraph]:
     """The graphs with their types in the order of the first."""
     first = members[0]
     ntypes, etypes = first.ntypes, first.canonical_etypes
-    aligned = []
+    results = []
     for position, g in enumerate(members):
         if g.is_block:
             raise DGLError(f"blocks cannot be batched, but graph {position} is one")
@@ -136,8 +136,8 @@ def _aligned(members: list[DGLGraph]) -> list[DGLGraph]:
                 for etype, model in zip(etypes, first._relations, strict=True)
             ]
             g = g._with([g._node_table(ntype) for ntype in ntypes], relations)
-        aligned.append(g)
-    return aligned
+        results.append(g)
+    return results
 
 
 def _check_member_counts(segments: list[Segments]) -> None:

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from io import BufferedRandom
+from io import BufferedRandom, FileIO
 from pathlib import Path
 
 Filename = str | os.PathLike[str]
@@ -26,7 +26,8 @@ def replacing(filename: Filename) -> Iterator[BufferedRandom]:
     temporary = path.with_name(f".{path.name[:40]}.{secrets.token_hex(8)}.tmp")
     mode = 0o666 if old is None else 0o600  # the old file may be private
     try:
-        with open(temporary, "xb+", _BUFFER_SIZE, opener=partial(os.open, mode=mode)) as file:
+        raw = FileIO(temporary, "x+", opener=partial(os.open, mode=mode))
+        with BufferedRandom(raw, _BUFFER_SIZE) as file:
             yield file
             file.flush()
             if old is not None:

@@ -57,6 +57,11 @@ def to_simple(
     return simple, mappings.popitem()[1] if len(mappings) == 1 else mappings
 
 
+def to_simple_graph(g: Graph) -> Any:
+    """DGL's older name for ``to_simple``."""
+    return to_simple(g)
+
+
 def _parallel_runs(adjacency: Adjacency) -> tuple[Tensor, Tensor, Tensor]:
     """The edge ids sorted by their ends, the run of equal ends of each, and the runs' lengths."""
     keys, order = pair_keys(adjacency.src, adjacency.dst).sort(stable=True)

@@ -1,6 +1,5 @@
 """Positional encodings: features that say where in its graph a node is."""
 
-import inspect
 import warnings
 from typing import Any
 
@@ -15,12 +14,7 @@ from mpkernels._graphs.fields import edge_weights
 from mpkernels._limits import check_count, check_room
 from mpkernels._structure.rewiring import only_relation
 from mpkernels.transforms._matrices import SMALL, as_dense, as_field, as_matrix, dense, product
-
-_DENSE_SOLVER = 512
-"""Up to this many nodes, a dense eigensolver is the faster."""
-
-_DENSE_LIMIT = 4096
-"""Up to this many nodes, it is the fallback when the sparse solver does not converge."""
+from mpkernels.transforms._spectra import least_eigenpairs
 
 
 def random_walk_pe(g: DGLGraph, k: int, eweight_name: str | None = None) -> Tensor:
@@ -67,16 +61,10 @@ def lap_pe(g: DGLGraph, k: int, padding: bool = False, return_eigval: bool = Fal
     k, count = _checked_width(k, g), adjacency.num_src
     if k >= count and not padding:
         warnings.warn(f"{count} nodes are too few for k={k}, so the rest is padding", stacklevel=2)
-    matrix = as_matrix(adjacency)
-    scale = np.bincount(matrix.col, minlength=count).clip(min=1) ** -0.5
-    matrix.data *= scale[matrix.row] * scale[matrix.col]
-
-    # The Laplacian is the identity minus this matrix.
-    values, vectors = _top_eigenpairs(matrix, k + 1)
-    order = np.argsort(-values.real, kind="stable")[1 : k + 1]
+    values, vectors = least_eigenpairs(adjacency, k + 1)
+    found = len(values[1:])
     encoding, eigenvalues = np.zeros((count, k)), np.full(k, np.nan)
-    encoding[:, : len(order)] = vectors.real[:, order] * _random_signs(len(order))
-    eigenvalues[: len(order)] = 1 - values.real[order]
+    encoding[:, :found], eigenvalues[:found] = vectors[:, 1:] * _random_signs(found), values[1:]
     field = as_field(encoding, g)
     return (field, as_field(eigenvalues, g)) if return_eigval else field
 
@@ -109,72 +97,6 @@ def svd_pe(g: DGLGraph, k: int, padding: bool = False, random_flip: bool = True)
 
 def _random_signs(count: int) -> np.ndarray:
     return np.where(np.random.rand(count) > 0.5, 1, -1)
-
-
-def _top_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """At least the ``count`` greatest eigenvalues, with their vectors, in any order."""
-    size = matrix.shape[0]
-    if size > max(_DENSE_SOLVER, 4 * count):
-        from scipy.sparse import linalg  # slow to import, and few programs need it
-
-        basis = size * _basis_size(count) * matrix.dtype.itemsize
-        check_room(3 * basis, "the eigensolver")  # ARPACK's basis, Ritz vectors and results
-        matrix = matrix.tocsr()
-        if not (matrix != matrix.T).nnz:
-            return _top_symmetric_eigenpairs(matrix, count)
-        try:
-            return _solve(linalg.eigs, matrix, count, np.random.default_rng(0), "LR", maxiter=300)
-        except linalg.ArpackNoConvergence:  # as on a long one-way path or cycle
-            if size > _DENSE_LIMIT:
-                raise DGLError(
-                    "lap_pe did not converge on a graph with one-way edges: see to_bidirected"
-                ) from None
-    full = dense(matrix, copies=6)  # itself, LAPACK's copy, workspace (2), complex vectors (2)
-    return np.linalg.eigh(full) if (full == full.T).all() else np.linalg.eig(full)
-
-
-def _top_symmetric_eigenpairs(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lanczos iteration, for a sparse matrix whose eigenvalues lie between -1 and 1.
-
-    One run can miss copies of a repeated eigenvalue, such as the one that each connected
-    component adds. So it deflates the matrix and searches again, until nothing greater turns up.
-    """
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    size, generator = matrix.shape[0], np.random.default_rng(0)
-    values, vectors = np.empty(0), np.empty((size, 0))
-
-    def shifted_remainder(x: np.ndarray) -> np.ndarray:
-        """Deflation: eigenvalues that are already found become 0, and the others rise by 2."""
-        return matrix @ x + 2 * x - vectors @ ((values + 2) * (x @ vectors))
-
-    remainder = LinearOperator(matrix.shape, shifted_remainder, dtype=np.float64)
-
-    def search(wanted: int) -> tuple[np.ndarray, np.ndarray]:
-        found, directions = _solve(eigsh, remainder, wanted, generator, "LA")
-        return found - 2, directions
-
-    values, vectors = search(count)
-    while True:
-        (value,), vector = search(1)
-        least = values.argmin()
-        if value < values[least] + 1e-7:
-            return values, vectors
-        values[least], vectors[:, least] = value, vector[:, 0]
-
-
-def _solve(
-    solver: Any, matrix: Any, count: int, rng: np.random.Generator, which: str, **options: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """ARPACK draws a new start whenever it runs out of directions. Older SciPy takes no seed."""
-    if "rng" in inspect.signature(solver).parameters:
-        options["rng"] = rng
-    start, room = rng.standard_normal(matrix.shape[0]), _basis_size(count)
-    return solver(matrix, count, which=which, v0=start, ncv=room, tol=1e-8, **options)
-
-
-def _basis_size(count: int) -> int:
-    return max(4 * count, 40)
 
 
 def _checked_width(k: int, g: DGLGraph) -> int:

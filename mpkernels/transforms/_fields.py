@@ -1,4 +1,7 @@
-"""Fields in other number types, and weights for edges."""
+"""Fields in other number types, functions of fields by type, and weights for edges."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +15,15 @@ def norm_by_dst(g: DGLGraph, etype: EdgeType = None) -> Tensor:
     """For each edge, one over the in-degree of its destination, as float32."""
     adjacency = checked_graph(g)._relation(etype).adjacency
     return adjacency.degrees("v").float().reciprocal().index_select(0, adjacency.dst)
+
+
+def apply_each(data: Any, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """``fn(x, *args, **kwargs)`` for each value of a dict or list ``data``, or else for itself."""
+    if isinstance(data, Mapping):
+        return {key: fn(x, *args, **kwargs) for key, x in data.items()}
+    if isinstance(data, Sequence) and not isinstance(data, str):
+        return [fn(x, *args, **kwargs) for x in data]
+    return fn(data, *args, **kwargs)
 
 
 def to_float(g: DGLGraph) -> DGLGraph:

@@ -10,11 +10,18 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._structure.rewiring import connect
+from mpkernels._tracing import outside_transforms
 
 SMALL = 128
 """Up to this many nodes, dense algebra costs less than SciPy's overhead for sparse matrices."""
 
 _SAMPLED_ROWS = 32
+
+
+def host_ends(adjacency: Adjacency) -> tuple[np.ndarray, np.ndarray]:
+    """The sources and the destinations, which must not be edited."""
+    with outside_transforms():
+        return adjacency.src.cpu().numpy(), adjacency.dst.cpu().numpy()
 
 
 def as_matrix(adjacency: Adjacency, dtype: type = np.float64) -> Any:
@@ -23,7 +30,7 @@ def as_matrix(adjacency: Adjacency, dtype: type = np.float64) -> Any:
 
     check_room_for_ids(max(adjacency.num_src, adjacency.num_dst), "the adjacency matrix")
     values: np.ndarray = np.ones(adjacency.num_edges, dtype)
-    ends = adjacency.src.cpu().numpy(), adjacency.dst.cpu().numpy()
+    ends = host_ends(adjacency)
     return scipy.sparse.coo_array((values, ends), (adjacency.num_src, adjacency.num_dst), copy=True)
 
 
@@ -31,7 +38,8 @@ def as_dense(adjacency: Adjacency, copies: int) -> np.ndarray:
     """How many edges lead from each node to each, in float64, if there is memory for ``copies``."""
     count = adjacency.num_src
     _check_dense_room(count, copies)
-    places = adjacency.src.cpu().numpy().astype(np.int64) * count + adjacency.dst.cpu().numpy()
+    src, dst = host_ends(adjacency)
+    places = src.astype(np.int64) * count + dst
     return np.bincount(places, minlength=count**2).reshape(count, count).astype(np.float64)
 
 

@@ -186,6 +186,20 @@ GOOD = {
     "algorithm": _one_of("bruteforce-blas", "kd-tree"),
     "dist": _one_of("euclidean", "cosine"),
     "compute_mode": lambda w: "use_mm_for_euclid_dist",
+    "root labeling.src": lambda w: 0,
+    "labeling.dst extra_cached_hops avg_degree": _one_of(1, 2),
+    "y tag node_part balance_ntypes": lambda w: torch.arange(w.counts["u"]) % 2,
+    "x_node": lambda w: w.floats("u", 2),
+    "y_node copy_v.x_node": lambda w: w.floats("v", 2),
+    "tag_type": lambda w: "node",
+    "tag_offset_name feat_name eigval_name out_feat_name": _one_of("a", "h"),
+    "in_feat_name": lambda w: "h",
+    "alpha t eps ratio": _one_of(0.1, 0.5),
+    "coefs": lambda w: [0.5, 0.3, 0.2],
+    "diffuse_op": _one_of("raw", "rw", "gcn", "ppr"),
+    "metapaths": lambda w: {"new": [w.etype]},
+    "mode": _one_of("k-way", "recursive"),
+    "objtype": lambda w: "cut",
     "transforms": lambda w: [mp.AddReverse(), mp.ToSimple()],
     "rows": lambda w: w.floats(len(w.ids("u")), 2),
     "fields": lambda w: {"h": w.floats("u", 2), "new": w.floats("u")},
@@ -259,8 +273,9 @@ def _public(owner):
     return {name: value for name, value in vars(owner).items() if not name.startswith("_")}
 
 
-# Files and real DGL's graphs have tests of their own, and the named ops are gspmm and gsddmm.
+# Files and other libraries' graphs have tests of their own. The named ops are gspmm and gsddmm.
 _ELSEWHERE = "load_graphs", "save_graphs", "from_dgl", "to_dgl", "empty_cache", "explain"
+_ELSEWHERE += "from_pyg", "to_pyg", "apply_each", "fuse"
 _VIEWS = get_field, set_field, set_by_type, set_fields, delete_field, get_rows, set_rows
 _OTHERS = *_VIEWS, relation, merged_relations, properties, pickled, deep_copy
 METHODS = {f"g.{n}": f for n, f in _public(mp.DGLGraph).items() if inspect.isfunction(f)}

@@ -29,6 +29,16 @@ def with_integer_ids(g):
     return g
 
 
+def with_positive_weights(g):
+    g = g.clone()
+    for etype in g.canonical_etypes:
+        g.edges[etype].data["w"] = g.edges[etype].data["w"].abs()
+    return g
+
+
+FOLLOWS, PLAYS = ("user", "follows", "user"), ("user", "plays", "game")
+METAPATHS = {"sees": [FOLLOWS, PLAYS], "hears of": [FOLLOWS, FOLLOWS]}
+
 CASES = {
     "add_self_loop": (
         SQUARE + HETERO,
@@ -114,6 +124,29 @@ CASES = {
             lib.RowFeatNormalizer(subtract, ["h"], ["w"])(lib.to_float(g)) for subtract in (0, 1)
         ],
     ),
+    "FeatMask": (
+        GRAPHS,
+        lambda lib, g: [
+            seeded(lib.FeatMask(p, ["h"], ["w"]), lib.to_float(g)) for p in (0, 0.5, 1)
+        ],
+    ),
+    "AddEdge": (
+        [name for name in GRAPHS if name != "empty"],
+        lambda lib, g: [seeded(lib.AddEdge(ratio), g) for ratio in (0, 0.1, 1.5)],
+    ),
+    "NodeShuffle": (GRAPHS, lambda lib, g: seeded(lib.NodeShuffle(), g)),
+    "GCNNorm": (
+        [name for name in GRAPHS if name not in ("empty", "no_edges")],
+        lambda lib, g: [lib.GCNNorm(name)(with_positive_weights(g)) for name in ("w", "new")],
+    ),
+    "LineGraph": (HOMOGENEOUS, lambda lib, g: [lib.LineGraph()(g), lib.LineGraph(False)(g)]),
+    "KHopGraph": (HOMOGENEOUS, lambda lib, g: lib.KHopGraph(2)(g)),
+    "AddMetaPaths": (
+        HETERO,
+        lambda lib, g: [lib.AddMetaPaths(METAPATHS, keep)(g) for keep in (True, False)],
+    ),
+    "ToLevi": (["batched", "empty"], lambda lib, g: lib.ToLevi()(g)),
+    "to_simple_graph": (["homogeneous"], lambda lib, g: lib.to_simple_graph(g)),
     "Compose": (GRAPHS, lambda lib, g: lib.Compose([lib.AddReverse(), lib.to_simple])(g)),
 }
 
@@ -153,6 +186,12 @@ def test_results_are_dgls_and_the_argument_is_left_alone(dgl, case, name):
 def test_random_multigraphs(dgl, call, nodes, edges):
     ends = tuple(torch.randint(nodes, (2, edges)))
     assert_same(*[call(lib, lib.graph(ends, num_nodes=nodes)) for lib in (mp, dgl)])
+
+
+@pytest.mark.parametrize("backtracking", [False, True])
+def test_a_line_graph_of_more_edges(dgl, backtracking):
+    ends = tuple(torch.randint(300, (2, 1100)))
+    assert_same(*[lib.graph(ends).line_graph(backtracking) for lib in (mp, dgl)])
 
 
 REFUSALS = [

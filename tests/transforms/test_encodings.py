@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 
 import mpkernels as mp
@@ -50,8 +51,11 @@ def test_eigenvectors_are_dgls_up_to_sign(dgl, both_ways):
         lambda: mp.batch([mp.to_bidirected(mp.graph(tuple(torch.randint(9, (2, 30)))))] * 70),
         lambda: ring(mp, 520),
         lambda: mp.graph(([], []), num_nodes=600),
+        lambda: mp.batch([ring(mp, 150), ring(mp, 90), mp.graph(([], []), num_nodes=9)]),
+        lambda: mp.to_bidirected(mp.graph((torch.arange(300), torch.arange(300) % 3))),
+        lambda: mp.remove_self_loop(mp.from_scipy(scipy.sparse.coo_array(np.ones((230, 230))))),
     ],
-    ids=["random", "many components", "double eigenvalues", "no edges"],
+    ids=["random", "many components", "double eigenvalues", "no edges", "rings", "stars", "full"],
 )
 def test_the_sparse_solver_misses_no_eigenvalue(make):
     g = make()
@@ -71,7 +75,7 @@ def test_a_large_directed_graph_gives_real_parts():
 def test_the_dense_solver_stands_in_while_it_can(monkeypatch):
     path = mp.graph((torch.arange(519), torch.arange(1, 520)))
     assert mp.lap_pe(path, 2, return_eigval=True)[1].tolist() == [1, 1]
-    monkeypatch.setattr("mpkernels.transforms._encodings._DENSE_LIMIT", 519)
+    monkeypatch.setattr("mpkernels.transforms._spectra._DENSE_LIMIT", 519)
     with pytest.raises(mp.DGLError, match="did not converge"):
         mp.lap_pe(path, 2)
 
@@ -130,3 +134,29 @@ def test_singular_vectors_are_padded_only_on_request():
     with pytest.raises(mp.DGLError, match="3 nodes are too few for k=4"):
         mp.svd_pe(ring(mp, 3), 4)
     assert mp.svd_pe(mp.graph(([], [])), 2, padding=True).shape == (0, 4)
+
+
+def test_the_sparse_solver_ignores_autocast_and_torch_func():
+    def total(x):
+        return (x * mp.lap_pe(ring(mp, 240), 3, return_eigval=True)[1]).sum()
+
+    with torch.autocast("cpu"):
+        got = torch.func.grad(total)(torch.ones(3))
+    torch.testing.assert_close(got, 1 - torch.cos(torch.tensor([1, 1, 2]) * torch.pi / 120))
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_the_largest_eigenvalues_are_dgls(dgl, both_ways):
+    members = [tuple(torch.randint(size, (2, 5 * size))) for size in (9, 150)]
+
+    def largest(lib):
+        graphs = [lib.graph(ends) for ends in members]
+        graphs = [lib.add_reverse_edges(g) if both_ways else g for g in graphs]
+        return lib.laplacian_lambda_max(lib.batch(graphs))
+
+    assert largest(mp) == pytest.approx(largest(dgl))
+
+
+def test_the_largest_eigenvalue_of_graphs_too_small_for_arpack():
+    members = [mp.graph(([], []), num_nodes=count) for count in (0, 1)]
+    assert mp.laplacian_lambda_max(mp.batch([*members, ring(mp, 2)])) == [0, 1, 2]
