@@ -16,6 +16,7 @@ from mpkernels import DGLError, nn
 from tests.nn.catalogue import (
     ALL_CASES,
     ALLOW,
+    CASES,
     Case,
     edges,
     etypes,
@@ -28,7 +29,12 @@ from tests.nn.catalogue import (
 )
 
 ONE_OF_EACH = list({case.name: case for case in ALL_CASES if "plain" in case.graphs}.values())
-every_layer = pytest.mark.parametrize("case", ONE_OF_EACH, ids=name_of)
+ON_GRAPHS = {case.name for case in CASES}  # Most others are plain torch.
+every_layer = pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, marks=() if c.name in ON_GRAPHS else pytest.mark.slow) for c in ONE_OF_EACH],
+    ids=name_of,
+)
 
 
 @pytest.fixture
