@@ -18,6 +18,7 @@ from mpkernels._graphs import (
 )
 from mpkernels._graphs.graph import Graph
 from mpkernels._passing import multi_update, partial, update
+from mpkernels._sparse import graphs as sparse
 from mpkernels._structure import (
     export,
     line_graph,
@@ -133,6 +134,9 @@ class DGLGraph(Graph):
     select_topk = neighbour_sampling.select_topk
     global_uniform_negative_sampling = negative_sampling.global_uniform_negative_sampling
 
+    adj = sparse.adj
+    adjacency_matrix = sparse.adjacency_matrix
+    inc = incidence_matrix = export.inc
     adj_external = export.adj_external
     adj_tensors = export.adj_tensors
     to_networkx = export.to_networkx

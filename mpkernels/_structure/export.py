@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._arguments import as_names, check_choice, checked_name
+from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import Graph, checked_graph, resolve_device
 from mpkernels._graphs.queries import endpoints
 from mpkernels._graphs.schema import EdgeType
@@ -60,6 +61,30 @@ def adj_external(
     offsets, neighbours, _ = adjacency.csr("v" if transpose else "u")
     arrays = data, neighbours.cpu().numpy(), offsets.cpu().numpy()
     return scipy.sparse.csr_matrix(arrays, shape, copy=True)
+
+
+def inc(g: Graph, typestr: str, ctx: torch.device | str = "cpu", etype: EdgeType = None) -> Tensor:
+    """The incidence matrix: a sparse COO tensor on the device ``ctx``, with a column for each edge.
+
+    For ``"in"`` the column has a 1 at the edge's destination, and for ``"out"`` at its source. For
+    ``"both"`` it has -1 at the source and 1 at the destination, and nothing for a self-loop.
+    """
+    check_choice("typestr", typestr, ("in", "out", "both"))
+    relation, ctx = g._relation(etype), resolve_device(ctx)
+    adjacency = relation.adjacency
+    src, dst = adjacency.src.to(ctx, torch.int64), adjacency.dst.to(ctx, torch.int64)
+    edges = torch.arange(adjacency.num_edges, device=ctx)
+    values = torch.ones(adjacency.num_edges, dtype=torch.float32, device=ctx)
+    nodes = src if typestr == "out" else dst
+    if typestr == "both":
+        if relation.src != relation.dst:
+            raise DGLError("the incidence matrix 'both' needs edges within one node type")
+        edges = edges[src != dst]
+        nodes, ones = torch.cat([src[edges], dst[edges]]), values[edges]
+        edges, values = edges.repeat(2), torch.cat([-ones, ones])
+    shape = adjacency.count("u" if typestr == "out" else "v"), adjacency.num_edges
+    indices = torch.stack([nodes, edges])
+    return torch.sparse_coo_tensor(indices, values, shape, device=ctx, check_invariants=False)
 
 
 def to_networkx(
