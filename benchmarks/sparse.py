@@ -5,6 +5,7 @@ python -m benchmarks.sparse
 
 import argparse
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -42,7 +43,9 @@ def gcn(g: Any, A: sparse.SparseMatrix, x: Tensor) -> tuple[list[Model], list[Te
     return [model(with_builtins), model(lambda h: normalised @ h)], weights
 
 
-def gat(g: Any, A: sparse.SparseMatrix, x: Tensor) -> tuple[list[Model], list[Tensor]]:
+def gat(
+    g: Any, A: sparse.SparseMatrix, x: Tensor, by_index: bool = False
+) -> tuple[list[Model], list[Tensor]]:
     """Each way has the heads where its programs do: before the features, or after them."""
 
     def with_builtins(h: Tensor, weight: Tensor, a: Tensor) -> Tensor:
@@ -58,8 +61,11 @@ def gat(g: Any, A: sparse.SparseMatrix, x: Tensor) -> tuple[list[Model], list[Te
     def with_matrices(h: Tensor, weight: Tensor, a: Tensor) -> Tensor:
         z = _project(h, weight)
         left, right = ((z * side).sum(1) for side in a)
-        scores = leaky_relu(left[A.row] + right[A.col], 0.2)
-        return sparse.bspmm(sparse.val_like(A, scores).softmax(), z)
+        if by_index:
+            scores = left[A.row] + right[A.col]
+        else:
+            scores = sparse.sp_add_v(sparse.sp_mul_v(A, left[:, None]), right[None]).val
+        return sparse.bspmm(sparse.val_like(A, leaky_relu(scores, 0.2)).softmax(), z)
 
     def model(layer: Callable[..., Tensor]) -> Model:
         return lambda w, a, w2, a2: [layer(elu(layer(x, w, a)), w2, a2).flatten(1)]
@@ -81,15 +87,16 @@ def _weight(*shape: int) -> Tensor:
 def rows(name: str, nodes: int, edges: int, turns: int) -> Iterator[str]:
     g = mpkernels.rand_graph(nodes, edges).add_self_loop()
     A, x = g.adj().T, torch.randn(nodes, FEATURES) / nodes**0.5  # small, so that sums agree
-    for model in gcn, gat:
+    models = {"GCN": gcn, "GAT": gat, "GAT by indexing": partial(gat, by_index=True)}
+    for label, model in models.items():
         builtins, matrices = milliseconds(*model(g, A, x), turns)
         times = f"{builtins:.2f} | {matrices:.2f} | {matrices / builtins:.2f}"
-        yield f"| {model.__name__.upper()} | {name} | {times} |"
+        yield f"| {label} | {name} | {times} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=1)
     torch.set_num_threads(parser.parse_args().threads)
     torch.manual_seed(0)
     print("| Model | Graph | Builtins, ms | Sparse matrices, ms | Ratio |")

@@ -36,10 +36,8 @@ def sddmm(pattern: Pattern, val: Tensor, X1: Tensor, X2: Tensor) -> Tensor:
     ):
         first, second = _spelled((rows, "n", *batch)), _spelled(("n", columns, *batch))
         raise _mismatch(pattern, val, f"X1 of shape {first} and X2 of shape {second}", X1, X2)
-    left, right = left.movedim(1, -1), right.movedim(0, -1)
-    dots = compute(pattern.to_columns, "dot", None, ("u", left, "X1"), ("v", right, "X2")).squeeze(
-        -1
-    )
+    u, v = left.movedim(1, -1), right.movedim(0, -1)
+    dots = compute(pattern.to_columns, "dot", None, ("u", u, "X1"), ("v", v, "X2")).squeeze(-1)
     if dots.dim() == val.dim():
         return dots * val
     return dots[:, None] * val if dots.dim() == 1 else dots * val[:, None]
@@ -48,15 +46,17 @@ def sddmm(pattern: Pattern, val: Tensor, X1: Tensor, X2: Tensor) -> Tensor:
 def broadcast(pattern: Pattern, val: Tensor, v: Tensor, op: str) -> Tensor:
     check_choice("op", op, tuple(_OPERATORS))
     check_field(v, "v")
-    rows, columns = pattern.shape
-    if v.shape in ((columns,), (1, columns)):
+    (rows, columns), spread = pattern.shape, v[None] if v.dim() == 1 else v
+    if v.dim() <= 3 and spread.shape[:2] == (1, columns):
         adjacency = pattern.to_columns
-    elif v.shape == (rows, 1) or (rows == 1 and v.shape == (1,)):
+    elif v.dim() <= 3 and spread.shape[:2] == (rows, 1):
         adjacency = pattern.to_rows
     else:
         expected = f"v of shape ({columns},), (1, {columns}) or ({rows}, 1)"
         raise _mismatch(pattern, val, expected, v)
-    return compute(adjacency, _OPERATORS[op], None, ("e", val, "val"), ("v", v.flatten(), "v"))
+    return compute(
+        adjacency, _OPERATORS[op], None, ("e", val, "val"), ("v", spread.flatten(0, 1), "v")
+    )
 
 
 def reduce(pattern: Pattern, val: Tensor, dim: int | None, rtype: str) -> Tensor:

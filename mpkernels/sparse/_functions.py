@@ -66,8 +66,9 @@ def bsddmm(A: SparseMatrix, X1: Tensor, X2: Tensor) -> SparseMatrix:
 def sp_broadcast_v(A: SparseMatrix, v: Tensor, op: str) -> SparseMatrix:
     """``op`` of each entry and the element of ``v`` for its column, or for its row.
 
-    ``v`` is ``[columns]``, ``[1, columns]`` or ``[rows, 1]``. ``op`` is ``"add"``, ``"sub"``,
-    ``"mul"`` or ``"truediv"``.
+    ``v`` is ``[columns]``, ``[1, columns]`` or ``[rows, 1]``. With a vector for each element, it
+    is ``[1, columns, k]`` or ``[rows, 1, k]``. ``op`` is ``"add"``, ``"sub"``, ``"mul"`` or
+    ``"truediv"``.
     """
     pattern, val = checked(A, "A")._entries
     return assemble(pattern, kernels.broadcast(pattern, val, v, op))

@@ -114,9 +114,9 @@ def test_reductions(kind, width, name, device):
 def test_broadcasts(kind, width, op, device):
     A = matrix(kind, width, device)
     rows, columns = A.shape
-    for shape, ids in ((columns,), A.col), ((1, columns), A.col), ((rows, 1), A.row):
+    for shape in (columns,), (1, columns), (rows, 1), (1, columns, 3), (rows, 1, 3):
         v = values(*shape, device=device)
-        expected = getattr(operator, op)(A.val, v.flatten()[ids].view(-1, *[1] * len(width)))
+        expected = oracle.binary(op[-3:], A.val, v.expand(*A.shape, *shape[2:])[A.coo()])
         assert_alike(getattr(sp, f"sp_{op[-3:]}_v")(A, v).val, expected, A.val, v)
 
 
