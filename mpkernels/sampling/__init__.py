@@ -10,6 +10,7 @@ from mpkernels._structure.negative_sampling import (
 from mpkernels._structure.neighbour_sampling import sample_neighbors as sample_neighbors
 from mpkernels._structure.neighbour_sampling import sample_neighbors_fused as sample_neighbors_fused
 from mpkernels._structure.neighbour_sampling import select_topk as select_topk
+from mpkernels.sampling import utils as utils
 from mpkernels.sampling._pinsage import PinSAGESampler as PinSAGESampler
 from mpkernels.sampling._pinsage import RandomWalkNeighborSampler as RandomWalkNeighborSampler
 from mpkernels.sampling._walks import node2vec_random_walk as node2vec_random_walk
