@@ -1,5 +1,11 @@
-"""Sampling neighbours and walks, beside DGL."""
+"""Sampling neighbours and walks, beside DGL.
 
+``python -m benchmarks.sampling`` times the rarer samplers, which the main benchmark leaves out.
+"""
+
+import argparse
+import importlib
+import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import ModuleType
@@ -8,11 +14,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+import mpkernels
+from benchmarks import contenders
 from benchmarks.agreement import DisagreementError
 from benchmarks.contenders.dgl_api import build_graph, id_types
-from benchmarks.graphs import Edges
+from benchmarks.graphs import Edges, skewed
 from benchmarks.results import US, Seconds, fastest
-from benchmarks.timing import Schedule, Trial
+from benchmarks.timing import Schedule, Trial, timed
 
 _FANOUTS, SEEDS = [15, 10, 5], 1024
 WALKS, STEPS = 10_000, 80
@@ -102,3 +110,62 @@ def _right_ones(task: Task, graph: Any, trials: Trials) -> Trials:
 
 def _random_nodes(num_nodes: int, count: int, idtype: torch.dtype) -> Tensor:
     return torch.randperm(num_nodes, dtype=idtype)[:count].clone()
+
+
+def _rarer_calls(library: ModuleType, edges: Edges, idtype: torch.dtype) -> dict[str, Trial[None]]:
+    torch.manual_seed(0)
+    graph = build_graph(library, edges, idtype)
+    graph.edata["w"] = weights = torch.rand(len(edges))
+    seeds = _random_nodes(edges.num_nodes, SEEDS, idtype)
+    by_tag = library.sort_csc_by_tag(graph, torch.randint(8, (edges.num_nodes,), dtype=idtype))
+    biased = partial(library.sampling.sample_neighbors_biased, by_tag, seeds, 10, torch.rand(8))
+    ranges = [len(edges) * i // 8 for i in range(9)]
+    geometry, loading = importlib.import_module(f"{library.__name__}.geometry"), library.dataloading
+
+    def labor(**options: Any) -> Trial[None]:
+        return Trial.of(loading.LaborSampler(_FANOUTS, **options).sample, graph, seeds)
+
+    return {
+        "LABOR": labor(),
+        "LABOR, by weight": labor(prob="w"),
+        "LABOR, 3 iterations": labor(importance_sampling=3),
+        "LABOR, dependent layers and batches": labor(layer_dependency=True, batch_dependency=64),
+        "Biased, 8 tags": Trial.of(biased),
+        "By edge type, 8 types": Trial.of(
+            library.sampling.sample_etype_neighbors, graph, seeds, ranges, torch.full((8,), 2)
+        ),
+        "ShaDow": Trial.of(loading.ShaDowKHopSampler([10, 5]).sample, graph, seeds),
+        "SAINT, 6,000 edges": Trial.of(loading.SAINTSampler("edge", 6000).sample, graph, None),
+        "Farthest 512 of 1,024 points, 32 clouds": Trial.of(
+            geometry.farthest_point_sampler, torch.randn(32, 1024, 3), 512
+        ),
+        "Matching": Trial.of(geometry.neighbor_matching, graph),
+        "Matching, by weight": Trial.of(geometry.neighbor_matching, graph, weights),
+    }
+
+
+def _on_the_processor(call: Callable[[], Any]) -> tuple[float, Any]:
+    start, result = time.process_time(), call()
+    return time.process_time() - start, result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in ("nodes", 100_000), ("edges", 2_000_000), ("threads", 1), ("turns", 5):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    edges, dgl = skewed(options.nodes, options.edges), contenders.load("dgl")
+    clock = timed if options.threads > 1 else _on_the_processor
+    schedule = Schedule(repeats=options.turns, clock=clock)
+    ours = _rarer_calls(mpkernels, edges, torch.int64)
+    theirs = [_rarer_calls(dgl, edges, idtype) for idtype in id_types(dgl)]
+    print("| Call | mpkernels, ms | DGL, ms | Speedup |", "|---|--:|--:|--:|", sep="\n")
+    for title in ours:
+        trials = {i: calls[title] for i, calls in enumerate([ours, *theirs])}
+        own, *others = (1e3 * seconds for seconds in schedule.race(trials).values())
+        print(f"| {title} | {own:.3g} | {min(others):.3g} | {min(others) / own:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
