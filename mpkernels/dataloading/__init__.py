@@ -2,6 +2,7 @@
 
 from mpkernels._pickles import publish as _publish
 from mpkernels.dataloading import negative_sampler as negative_sampler
+from mpkernels.dataloading._cluster import ClusterGCNSampler as ClusterGCNSampler
 from mpkernels.dataloading._edge_prediction import EdgePredictionSampler as EdgePredictionSampler
 from mpkernels.dataloading._edge_prediction import (
     as_edge_prediction_sampler as as_edge_prediction_sampler,

@@ -58,7 +58,8 @@ class LaborSampler(BlockSampler):
     def set_seed(self, random_seed: int | None = None) -> None:
         """Samplers that get the same seed give each node the same numbers from then on.
 
-        Without a seed, it moves on to the numbers of the next minibatch.
+        In workers, the numbers also depend on the loader's epoch. Without a seed, it moves on to
+        the numbers of the next minibatch.
         """
         if random_seed is None:
             self._step += 1
@@ -99,7 +100,7 @@ class LaborSampler(BlockSampler):
             return next_key(), 0
         step = current_step.get()
         if step and self.batch_dependency and (get_worker_info() or not self._is_seeded):
-            return step.key, step.number
+            return step.key ^ (self._seed if self._is_seeded else 0), step.number
         return self._seed, self._step
 
     def _build_indexes(self, g: DGLGraph) -> None:

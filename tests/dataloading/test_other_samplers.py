@@ -19,7 +19,10 @@ from mpkernels.dataloading import (
 )
 from tests.sampling.cases import BOUGHT, BUYS, contents, hetero, homogeneous
 
-NAMES = "LaborSampler ShaDowKHopSampler SAINTSampler SpotTarget find_exclude_eids GraphCollator"
+NAMES = """
+    LaborSampler ShaDowKHopSampler SAINTSampler ClusterGCNSampler SpotTarget find_exclude_eids
+    GraphCollator
+"""
 REVERSES = torch.arange(60).flip(0)
 
 

@@ -44,6 +44,21 @@ def test_tags_are_drawn_as_in_dgl(dgl, fanout, replace):
     assert chi2_contingency(counts[:, counts[0] > 0]).pvalue > 1e-4
 
 
+@pytest.mark.parametrize(("edge_dir", "sort"), [("in", "csc"), ("out", "csr")])
+@pytest.mark.parametrize("idtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize("is_bipartite", [False, True])
+def test_a_sorted_graph_gives_the_edges_that_dgls_does(dgl, is_bipartite, idtype, edge_dir, sort):
+    def run(lib):
+        g = hetero(lib, idtype)["buys"] if is_bipartite else homogeneous(lib, idtype)
+        count = g.num_src_nodes() if edge_dir == "in" else g.num_dst_nodes()
+        g = getattr(lib, f"sort_{sort}_by_tag")(g, torch.arange(count, dtype=idtype) % 3)
+        seeds = torch.tensor([3, 0, 4], dtype=idtype)
+        found = lib.sampling.sample_neighbors_biased(g, seeds, 50, [1.0, 0.0, 2.0], edge_dir)
+        return sorted(torch.stack([*found.edges(), found.edata["score"]], 1).tolist())
+
+    assert run(mp) == run(dgl)
+
+
 def test_biases_of_zero_and_of_any_size():
     def drawn(fanout, bias, count=1):
         g = sample_neighbors_biased(star(mp), [0] * count, fanout, bias, copy_edata=False)
