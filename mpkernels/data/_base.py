@@ -1,12 +1,17 @@
-"""The base class of users' own data sets."""
+"""The base classes of users' own data sets."""
 
 import hashlib
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-from mpkernels.data._dataset import Transform
+from mpkernels._dglgraph import DGLGraph
+from mpkernels.data._archives import extract_archive
+from mpkernels.data._download import download
 from mpkernels.data._files import get_download_dir, makedirs
+
+Transform = Callable[[DGLGraph], DGLGraph]
 
 
 class DGLDataset:
@@ -76,15 +81,27 @@ class DGLDataset:
         """The set's name."""
         return self._name
 
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
     @property
     def url(self) -> str | None:
         """Where the raw files come from."""
         return self._url
 
+    @url.setter
+    def url(self, url: str | None) -> None:
+        self._url = url
+
     @property
     def verbose(self) -> bool:
         """Whether the set says what it does."""
         return self._verbose
+
+    @verbose.setter
+    def verbose(self, verbose: bool) -> None:
+        self._verbose = verbose
 
     @property
     def hash(self) -> str:
@@ -95,6 +112,10 @@ class DGLDataset:
     def raw_dir(self) -> str:
         """The folder above `raw_path`."""
         return self._raw_dir
+
+    @raw_dir.setter
+    def raw_dir(self, raw_dir: str) -> None:
+        self._raw_dir = raw_dir
 
     @property
     def raw_path(self) -> str:
@@ -144,12 +165,34 @@ class DGLDataset:
         return self.name + self._get_hash_url_suffix()
 
     def _get_hash_url_suffix(self) -> str:
-        return "" if self._url is None else f"_{_digest(self._url)}"
+        return "" if self._url is None else f"_{digest(self._url)}"
 
     def _get_hash(self) -> str:
-        return _digest(self._hash_key)
+        return digest(self._hash_key)
 
 
-def _digest(value: object) -> str:
+class DGLBuiltinDataset(DGLDataset):
+    """A `DGLDataset` whose raw files are in the zip file at `url`."""
+
+    def __init__(
+        self,
+        name: str,
+        url: str | None,
+        raw_dir: str | None = None,
+        hash_key: tuple[Any, ...] = (),
+        force_reload: bool = False,
+        verbose: bool = False,
+        transform: Transform | None = None,
+    ) -> None:
+        super().__init__(name, url, raw_dir, None, hash_key, force_reload, verbose, transform)
+
+    def download(self) -> None:
+        """Puts the raw files in `raw_path`, and downloads them only if they are missing."""
+        if self.url is not None:
+            archive = os.path.join(self.raw_dir, f"{self.name}.zip")
+            extract_archive(download(self.url, archive, overwrite=False), self.raw_path)
+
+
+def digest(value: object) -> str:
     """As in DGL, so that the folders and caches that it made are found."""
     return hashlib.sha1(str(value).encode()).hexdigest()[:8]

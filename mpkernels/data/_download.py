@@ -62,6 +62,16 @@ def download(
     ) from failure
 
 
+def check_sha1(filename: Filename, sha1_hash: str) -> bool:
+    """Whether a file has this SHA-1 hash, in hexadecimal."""
+    return sha1_of(filename) == sha1_hash.lower()
+
+
+def sha1_of(filename: Filename) -> str:
+    with open(filename, "rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()
+
+
 def file_name(url: str) -> str:
     name = url.rpartition("/")[2] if isinstance(url, str) else ""
     if name in ("", ".", ".."):

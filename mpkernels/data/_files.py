@@ -1,5 +1,6 @@
 """Where raw files live, how they get there, and what to say when they cannot be read."""
 
+import importlib
 import os
 import pickle
 import re
@@ -20,18 +21,35 @@ def fetch(url: str, name: str, raw_dir: Filename | None = None) -> Path:
     file is named as in ``url``. The user's cache serves when there is no root, and for what a
     read-only root lacks. DGL has no such function.
     """
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
-        raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {shown(name)}")
-    relative = Path(name, file_name(url))
-    root = raw_dir or os.environ.get("MPKERNELS_DATA")
-    path = Path(root or "").expanduser().absolute() / relative
-    if not (root and (path.exists() or _can_create(path))):
-        import pooch  # slow to import, and few programs need it
-
-        path = pooch.os_cache("mpkernels") / relative
+    path = place(name, file_name(url), raw_dir)
     if not path.exists():
         download(url, path, retries=1)
     return path
+
+
+def place(name: str, file: str, raw_dir: Filename | None) -> Path:
+    """Where `fetch` finds or puts a file."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
+        raise DGLError(f"Expected the name of a data set, such as 'MUTAG', got {shown(name)}")
+    root = raw_dir or os.environ.get("MPKERNELS_DATA")
+    path = Path(root or "").expanduser().absolute() / name / file
+    if root and (path.exists() or _can_create(path)):
+        return path
+    import pooch  # slow to import, and few programs need it
+
+    return pooch.os_cache("mpkernels") / name / file
+
+
+class _MissingPackage(DGLError, ImportError):
+    pass
+
+
+def optional(module: str, purpose: str, packages: str = "'mpkernels[data]'") -> Any:
+    """A module that a plain install lacks."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise _MissingPackage(f"{purpose} needs {module}: pip install {packages}") from error
 
 
 @contextmanager
@@ -39,16 +57,40 @@ def reading(path: Path) -> Iterator[None]:
     """Turns any failure in the block into a `DGLError` that names `path`."""
     try:
         yield
+    except _MissingPackage:
+        raise
     except Exception as error:  # On damaged bytes, pickle and zipfile raise nearly anything.
+        why = cause(error).removeprefix(f"in {path.name}, ")
         raise DGLError(
-            f"Cannot read {path}: {error}. Replace it, or delete it to download it again."
+            f"Cannot read {path}: {why}. Replace it, or delete it to download it again."
         ) from error
 
 
+@contextmanager
+def within(path: Path) -> Iterator[None]:
+    """Inside `reading` a folder or an archive, names the file in it at which a failure arose."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"in {path.name}, {cause(error)}") from error
+
+
+def cause(error: Exception) -> str:
+    return f"found no {error}" if isinstance(error, KeyError) else str(error)
+
+
+def dgl_url(file: str) -> str:
+    """The address of a file on DGL's server, or on the mirror `DGL_REPO`."""
+    return f"{os.environ.get('DGL_REPO', 'https://data.dgl.ai').rstrip('/')}/dataset/{file}"
+
+
+def dgl_dir() -> str:
+    return os.environ.get("DGL_DOWNLOAD_DIR") or str(Path.home() / ".dgl")
+
+
 def get_download_dir() -> str:
-    """The folder for users' own data sets: `DGL_DOWNLOAD_DIR`, or else `~/.dgl`. It is made."""
-    folder = os.environ.get("DGL_DOWNLOAD_DIR") or str(Path.home() / ".dgl")
-    makedirs(folder)
+    """The default `raw_dir`: `DGL_DOWNLOAD_DIR`, or else `~/.dgl`. It is made."""
+    makedirs(folder := dgl_dir())
     return folder
 
 

@@ -1,43 +1,89 @@
 """Cora, Citeseer and Pubmed, with the splits of Yang, Cohen and Salakhutdinov 2016."""
 
-import pickle
-from collections import defaultdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
 
+from mpkernels._arguments import check_choice
 from mpkernels._conversion.construct import graph
-from mpkernels._conversion.importing import entries_of
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._files.atomic import Filename
-from mpkernels.data._dataset import SingleGraphDataset, Transform
-from mpkernels.data._files import fetch, reading
-from mpkernels.data._text import read_numbers
+from mpkernels.data._arrays import dense, read_pickle
+from mpkernels.data._base import Transform
+from mpkernels.data._dataset import SingleGraphDataset
+from mpkernels.data._files import dgl_url, fetch, place, reading
+from mpkernels.data._text import read_matrix
 from mpkernels.transforms import reorder_graph
 
 URL = "https://github.com/kimiyoung/planetoid/raw/master/data"
 PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
 NUM_VALIDATION_NODES = 500
-
-# A pickle can call whatever it names. These are all that Planetoid's files need.
-ALLOWED = {
-    ("__builtin__", "list"): list,
-    ("collections", "defaultdict"): defaultdict,
-    ("numpy", "dtype"): np.dtype,
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],  # Moved in NumPy 2.
-    ("scipy.sparse.csr", "csr_matrix"): scipy.sparse.csr_matrix,
-}
+_DGL_NAMES = {"cora": "cora_v2", "citeseer": "citeseer", "pubmed": "pubmed"}
 
 
-class CitationDataset(SingleGraphDataset):
-    """Papers joined by citations, each with a bag of words and a topic."""
+class CitationGraphDataset(SingleGraphDataset):
+    """The set "cora", "citeseer" or "pubmed". See `CoraGraphDataset`."""
 
-    _name: ClassVar[str]
+    _forgets_paths = True
 
+    def __init__(
+        self,
+        name: str,
+        raw_dir: Filename | None = None,
+        force_reload: bool = False,
+        verbose: bool = True,
+        reverse_edge: bool = True,
+        transform: Transform | None = None,
+        reorder: bool = False,
+    ) -> None:
+        check_choice("name", name := str(name).lower(), tuple(_DGL_NAMES))
+        self.reverse_edge, self._reorder = reverse_edge, reorder
+        self._dgl_file = f"{_DGL_NAMES[name]}.zip"
+        super().__init__(name, dgl_url(self._dgl_file), raw_dir, force_reload, verbose, transform)
+
+    @property
+    def num_labels(self) -> int:
+        """An older name for `num_classes`."""
+        return self.num_classes
+
+    def _folder_name(self) -> str:
+        return _DGL_NAMES[self.name] + self._get_hash_url_suffix()
+
+    @property
+    def _unpacks(self) -> bool:
+        """DGL's copy serves only where Planetoid's own files are missing."""
+        ours = (place(self.name, f"ind.{self.name}.{part}", self._root) for part in PARTS)
+        return not all(path.exists() for path in ours) and (
+            self._is_unpacked() or Path(self.raw_dir, self._dgl_file).exists()
+        )
+
+    def _paths(self) -> dict[str, Path]:
+        if self._unpacks:
+            return {part: self._dgl_path / f"ind.{_DGL_NAMES[self.name]}.{part}" for part in PARTS}
+        return {p: fetch(f"{URL}/ind.{self.name}.{p}", self.name, self._root) for p in PARTS}
+
+    def download(self) -> None:
+        if self._unpacks:
+            super().download()
+        else:
+            self._folder = self._paths()["graph"].parent
+
+    def process(self) -> None:
+        paths = self._paths()
+        parts = {part: _read(path) for part, path in paths.items()}
+        with reading(paths["graph"].parent):
+            g = _citations(parts["graph"], self.reverse_edge)
+            g.ndata.update(_node_fields(parts, g.num_nodes()))
+        if self._reorder:  # Sorting by source first orders the edges that share a destination.
+            g = reorder_graph(g, "rcmk", "src", store_ids=False)
+            g = reorder_graph(g, None, "dst", store_ids=False)
+        self._graph, self.num_classes = g, parts["y"].shape[1]
+
+
+class _Planetoid(CitationGraphDataset):
     def __init__(
         self,
         raw_dir: Filename | None = None,
@@ -47,25 +93,11 @@ class CitationDataset(SingleGraphDataset):
         transform: Transform | None = None,
         reorder: bool = False,
     ) -> None:
-        name = self._name
-        paths = {part: fetch(f"{URL}/ind.{name}.{part}", name, raw_dir) for part in PARTS}
-        parts = {part: _read(path) for part, path in paths.items()}
-        with reading(paths["graph"].parent):
-            g = _citations(parts["graph"], reverse_edge)
-            g.ndata.update(_node_fields(parts, g.num_nodes()))
-        self.reverse_edge = reverse_edge
-        if reorder:  # Sorting by source first orders the edges that share a destination.
-            g = reorder_graph(g, "rcmk", "src", store_ids=False)
-            g = reorder_graph(g, None, "dst", store_ids=False)
-        super().__init__(name, g, parts["y"].shape[1], transform, verbose)
-
-    @property
-    def num_labels(self) -> int:
-        """An older name for `num_classes`."""
-        return self.num_classes
+        options = raw_dir, force_reload, verbose, reverse_edge, transform, reorder
+        super().__init__(self._set, *options)
 
 
-class CoraGraphDataset(CitationDataset):
+class CoraGraphDataset(_Planetoid):
     """2,708 papers on machine learning, with 1,433 words and 7 topics, joined by citations.
 
     `ndata` holds `feat` (each row sums to 1, or is empty), `label`, `train_mask`, `val_mask` and
@@ -73,51 +105,40 @@ class CoraGraphDataset(CitationDataset):
 
     Args:
         raw_dir: The data root. By default `MPKERNELS_DATA`, or else the user's cache.
-        force_reload: Changes nothing, since each load reads the raw files.
+        force_reload: Whether a set that keeps a cache ignores it. This one keeps none.
         verbose: Whether to print a line about the set.
         transform: A function from graph to graph, applied on each access.
         reverse_edge: Whether a citation is two edges, or one.
         reorder: Whether to number the nodes so that neighbours are close.
     """
 
-    _name = "cora"
+    _set = "cora"
 
 
-class CiteseerGraphDataset(CitationDataset):
+class CiteseerGraphDataset(_Planetoid):
     """3,327 papers on computer science, with 3,703 words and 6 topics.
 
     The arguments and fields are those of `CoraGraphDataset`.
     """
 
-    _name = "citeseer"
+    _set = "citeseer"
 
 
-class PubmedGraphDataset(CitationDataset):
+class PubmedGraphDataset(_Planetoid):
     """19,717 papers on diabetes, with 500 words and 3 topics.
 
     The arguments and fields are those of `CoraGraphDataset`.
     """
 
-    _name = "pubmed"
-
-
-class _AllowListUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in ALLOWED:
-            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
-        return ALLOWED[module, name]
+    _set = "pubmed"
 
 
 def _read(path: Path) -> Any:
     with reading(path):
         if path.suffix == ".index":
-            with path.open(encoding="utf-8-sig") as text:
-                return read_numbers(text, whole=True).flatten()
-        with path.open("rb") as file:
-            content = _AllowListUnpickler(file, encoding="latin1").load()
-        if scipy.sparse.issparse(content):
-            return entries_of(content, "the reader").toarray()
-        return content
+            return read_matrix(path).flatten()
+        content = read_pickle(path)
+        return dense(content) if scipy.sparse.issparse(content) else content
 
 
 def _citations(neighbours: dict[int, list[int]], both_ways: bool) -> DGLGraph:

@@ -1,12 +1,58 @@
 """Tables in text files, as publishers write them and as spreadsheets save them again."""
 
+import gzip
+import io
+import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
+from mpkernels.data._files import cause, within
+
 _Rows = Iterator[tuple[int, str]]
+
+
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> io.TextIOWrapper:
+    """A file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark or gzip."""
+    raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return io.TextIOWrapper(io.BytesIO(raw), encoding or json.detect_encoding(raw), errors)
+
+
+@contextmanager
+def each_line(path: Path, errors: str = "strict") -> Iterator[Iterator[str]]:
+    """A file's lines that are not blank, stripped. A failure in the block names the latest."""
+    number = 0
+
+    def lines(file: Iterable[str]) -> Iterator[str]:
+        nonlocal number
+        for line in map(str.strip, file):
+            number += 1
+            if line:
+                yield line
+
+    with within(path):
+        file = open_text(path, errors=errors)
+        try:
+            yield lines(file)
+        except StopIteration:
+            raise ValueError(f"more is expected after line {number}, the last") from None
+        except (ValueError, LookupError) as error:
+            raise ValueError(f"line {number}: {cause(error)}") from error
+
+
+def cells_of(line: str, count: int, separator: str = "\t") -> list[str]:
+    if len(cells := line.split(separator)) != count:
+        raise ValueError(f"expected {count} values between {separator!r}, but found {len(cells)}")
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def read_matrix(path: Path, whole: bool = True) -> np.ndarray:
+    with within(path):
+        return read_numbers(open_text(path), whole)
 
 
 def table_lines(file: Iterable[str], separators: str) -> tuple[str | None, _Rows]:

@@ -1,12 +1,10 @@
 """The TU collection of graph classification and regression sets (Morris et al. 2020)."""
 
-import io
 import zipfile
-from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
 import torch
 
 from mpkernels._conversion.construct import graph
@@ -14,22 +12,58 @@ from mpkernels._conversion.merging import group_by
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._files.atomic import Filename
 from mpkernels._graphs.storage import NID
-from mpkernels.data._dataset import Transform
-from mpkernels.data._files import fetch, reading
-from mpkernels.data._splits import Subset
-from mpkernels.data._text import read_numbers
+from mpkernels.data._base import Transform
+from mpkernels.data._builtin import Builtin
+from mpkernels.data._dataset import MultiGraphDataset
+from mpkernels.data._text import read_matrix
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 
 # The field that each optional table becomes. The last name is odd, but DGL programs expect it.
 NODE_FIELDS = {"node_labels": "node_labels", "node_attributes": "node_attr"}
 EDGE_FIELDS = {"edge_labels": "edge_labels", "edge_attributes": "node_labels"}
-TABLES = ("A", "graph_indicator", "graph_labels", "graph_attributes", *NODE_FIELDS, *EDGE_FIELDS)
+_STRUCTURE = ("A", "graph_indicator")
+TABLES = (*_STRUCTURE, "graph_labels", "graph_attributes", *NODE_FIELDS, *EDGE_FIELDS)
 
 Tables = dict[str, torch.Tensor]
 
 
-class TUDataset:
+class _Collection(MultiGraphDataset):
+    _forgets_paths = True
+    graph_lists: list[DGLGraph]
+    graph_labels: torch.Tensor
+    num_labels: int | None
+    max_num_node: int
+
+    @property
+    def num_classes(self) -> int | None:
+        """The number of classes, or None in a regression set."""
+        return self.num_labels
+
+    def statistics(self) -> tuple[int, int | None, int]:
+        """The width of `ndata["feat"]`, the number of classes, and `max_num_node`."""
+        return self.graph_lists[0].ndata["feat"].shape[1], self.num_labels, self.max_num_node
+
+    @property
+    def _unpacks(self) -> bool:
+        """The zip file is read as it is, but a subclass's `process` expects DGL's folder."""
+        is_dgls = self._is_unpacked() and not self._place(self.url).exists()
+        return is_dgls or type(self).process is not Builtin.process
+
+    def __len__(self) -> int:
+        return len(self.graph_lists)
+
+    def _member(self, index: int) -> DGLGraph:
+        return self.graph_lists[index]
+
+    def _item(self, g: Any, idx: Any) -> Any:
+        return g, self.graph_labels[idx]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r}, {len(self):,} graphs)"
+
+
+class TUDataset(_Collection):
     """The set called `name`, such as "MUTAG". `dataset[i]` is a graph and its label.
 
     Classes are renumbered from 0, and a label has shape `[1]`. In a regression set the labels are
@@ -47,55 +81,83 @@ class TUDataset:
         verbose: bool = False,
         transform: Transform | None = None,
     ) -> None:
-        path = fetch(f"{URL}/{name}.zip", name, raw_dir)
-        with reading(path):
-            tables = _read_tables(path, name)
-            self.graph_labels, self.num_labels = _targets(tables)
-            self.graph_lists = _split(tables, len(self.graph_labels))
-        self.name = name
+        super().__init__(name, f"{URL}/{name}.zip", raw_dir, force_reload, verbose, transform)
+
+    def _read(self, path: Path) -> None:
+        tables = _read_tables(path, self.name)
+        self.graph_labels, self.num_labels = _targets(tables)
+        self.graph_lists = _split(tables, len(self.graph_labels))
         self.max_num_node = max(g.num_nodes() for g in self.graph_lists)
-        self._transform = transform
-        if verbose:
-            print(self)
-
-    @property
-    def num_classes(self) -> int | None:
-        """The number of classes, or None in a regression set."""
-        return self.num_labels
-
-    def __len__(self) -> int:
-        return len(self.graph_lists)
 
     def __getitem__(self, idx: Any) -> Any:
         """A graph, after `transform`, and its label. A slice, indices or a mask give a `Subset`."""
-        if isinstance(idx, torch.Tensor):
-            idx = int(idx) if idx.numel() == 1 else idx.tolist()
-        if isinstance(idx, slice) or np.ndim(idx) == 1:
-            return Subset(self, np.arange(len(self))[idx])
-        g = self.graph_lists[idx]
-        return g if self._transform is None else self._transform(g), self.graph_labels[idx]
+        if isinstance(idx, torch.Tensor) and idx.numel() == 1:
+            idx = int(idx)
+        return super().__getitem__(range(len(self))[idx] if isinstance(idx, slice) else idx)
 
-    def __iter__(self) -> Iterator[tuple[DGLGraph, torch.Tensor]]:
-        return (self[i] for i in range(len(self)))
 
-    def __repr__(self) -> str:
-        return f"TUDataset({self.name!r}, {len(self):,} graphs)"
+class LegacyTUDataset(_Collection):
+    """A TU set whose graphs all have `ndata["feat"]`, and whose labels are single numbers.
+
+    The features are the nodes' attributes, or else their labels in one-hot form, or else
+    `hidden_size` ones. Classes are shifted to start at 0, so MUTAG's are 0 and 2. Graphs with more
+    than `max_allow_node` nodes are left out. `use_pandas` has no effect.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        use_pandas: bool = False,
+        hidden_size: int = 10,
+        max_allow_node: int | None = None,
+        raw_dir: Filename | None = None,
+        force_reload: bool = False,
+        verbose: bool = False,
+        transform: Transform | None = None,
+    ) -> None:
+        self.use_pandas, self.hidden_size = use_pandas, hidden_size
+        self.max_allow_node = max_allow_node
+        super().__init__(name, f"{URL}/{name}.zip", raw_dir, force_reload, verbose, transform)
+
+    def _read(self, path: Path) -> None:
+        tables = _read_tables(path, self.name)
+        labels, self.num_labels = _targets(tables)
+        if self.num_labels is not None:
+            labels = tables["graph_labels"] - tables["graph_labels"].min()
+            self.num_labels = int(labels.max()) + 1
+        self.data_mode, feat = self._features(tables)
+        graphs = _split({name: tables[name] for name in _STRUCTURE}, len(labels))
+        for g in graphs:
+            g.ndata["feat"] = feat[g.ndata[NID]].float()
+        self.max_num_node = self.max_allow_node or max(g.num_nodes() for g in graphs)
+        kept = [i for i, g in enumerate(graphs) if g.num_nodes() <= self.max_num_node]
+        self.graph_lists = [graphs[i] for i in kept]
+        self.graph_labels = labels.squeeze(1)[kept]
+
+    def _features(self, tables: Tables) -> tuple[str, torch.Tensor]:
+        fields = _fields(tables, NODE_FIELDS, count := len(tables["graph_indicator"]))
+        if "node_attr" in fields:
+            return "node_attr", fields["node_attr"]
+        if "node_labels" in fields:
+            return "node_label", torch.nn.functional.one_hot(fields["node_labels"].squeeze(1))
+        return "constant", torch.ones(count, self.hidden_size, device="cpu")
 
 
 def _read_tables(path: Path, name: str) -> Tables:
-    """Each `NAME_TABLE.txt` in the archive as a matrix, with a row for each line."""
-    tables = {}
-    with zipfile.ZipFile(path) as archive:
-        members = {PurePosixPath(member).name: member for member in archive.namelist()}
+    """Each `NAME_TABLE.txt` in a folder or a zip file as a matrix, with a row for each line."""
+    with ExitStack() as stack:
+        files: dict[str, Any]
+        if path.is_dir():
+            files = {file.name: file for file in path.rglob("*.txt")}
+        else:
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            files = {PurePosixPath(at).name: zipfile.Path(archive, at) for at in archive.namelist()}
+        tables = {}
         for table in TABLES:
-            if (file := f"{name}_{table}.txt") in members:
-                with io.TextIOWrapper(archive.open(members[file]), "utf-8-sig") as text:
-                    try:
-                        rows = read_numbers(text, whole=not table.endswith("attributes"))
-                    except ValueError as error:
-                        raise ValueError(f"in {file}, {error}") from error
+            if (file := f"{name}_{table}.txt") in files:
+                rows = read_matrix(files[file], whole=not table.endswith("attributes"))
                 tables[table] = torch.from_numpy(rows)
-            elif table in ("A", "graph_indicator"):
+            elif table in _STRUCTURE:
                 raise ValueError(f"it holds no {file}")
     return tables
 

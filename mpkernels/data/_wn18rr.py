@@ -8,9 +8,10 @@ import torch
 
 from mpkernels._conversion.construct import graph
 from mpkernels._files.atomic import Filename
-from mpkernels.data._dataset import SingleGraphDataset, Transform
+from mpkernels.data._base import Transform
+from mpkernels.data._dataset import SingleGraphDataset
 from mpkernels.data._files import fetch, reading
-from mpkernels.data._text import table_lines
+from mpkernels.data._text import open_text, table_lines
 
 URL = (
     "https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/master/WN18RR/original"
@@ -30,6 +31,8 @@ class WN18RRDataset(SingleGraphDataset):
     The arguments are those of `CoraGraphDataset`.
     """
 
+    _forgets_paths = True
+
     def __init__(
         self,
         raw_dir: Filename | None = None,
@@ -37,25 +40,34 @@ class WN18RRDataset(SingleGraphDataset):
         verbose: bool = True,
         transform: Transform | None = None,
     ) -> None:
-        parts = [_read(fetch(f"{URL}/{name}", "WN18RR", raw_dir)) for name in _FILES.values()]
+        super().__init__("WN18RR", None, raw_dir, force_reload, verbose, transform)
+
+    def download(self) -> None:
+        self._folder = self._paths()[0].parent
+
+    def _paths(self) -> list[Path]:
+        return [fetch(f"{URL}/{name}", "WN18RR", self._root) for name in _FILES.values()]
+
+    def process(self) -> None:
+        parts = list(map(_read, self._paths()))
         triples = np.concatenate(parts, axis=1)
         entities, ends = np.unique(triples[:2], return_inverse=True)
         relations, etypes = np.unique(triples[2], return_inverse=True)
         self.entities, self.relations = entities.tolist(), relations.tolist()
-        self.num_rels = len(relations)
+        self.num_classes = self.num_rels = len(relations)
 
         src, dst = torch.from_numpy(ends).view(2, -1)
         g = graph((src, dst), num_nodes=len(entities))
         g.edata["etype"] = torch.from_numpy(etypes)
         splits = torch.from_numpy(np.arange(len(parts)).repeat([part.shape[1] for part in parts]))
         g.edata.update({mask: splits == split for split, mask in enumerate(_FILES)})
-        super().__init__("WN18RR", g, self.num_rels, transform, verbose)
+        self._graph = g
 
 
 def _read(path: Path) -> np.ndarray:
     """The heads, the tails and the relations of a file's triples."""
     triples, columns = [], [0, 2, 1]
-    with reading(path), path.open(encoding="utf-8-sig") as file:
+    with reading(path), open_text(path) as file:
         separator, rows = table_lines(file, "\t;,")
         for number, line in rows:
             (row,) = csv.reader([line.strip()], delimiter=separator or " ", skipinitialspace=True)

@@ -9,6 +9,7 @@ import pytest
 from mpkernels.data import _planetoid, _tolokers, _tu, _wn18rr
 
 REAL_ROOT = os.environ.get("MPKERNELS_DATA")
+TOLOKERS_URL, TU_URL = _tolokers.URL, _tu.URL
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -22,7 +23,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
-    """Stands in for every publisher, so that no test here can reach a real one."""
+    """Stands in for the publishers. A test of any other set than these takes ``offline``."""
     folder = tmp_path / "published"
     handler = functools.partial(Handler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -31,6 +32,7 @@ def server(tmp_path, monkeypatch):
         folders = {_planetoid: "cora", _tolokers: "tolokers", _tu: "TINY", _wn18rr: "WN18RR"}
         for module, name in folders.items():
             monkeypatch.setattr(module, "URL", f"{url}/{name}")
+        monkeypatch.setenv("DGL_REPO", url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
@@ -49,6 +51,25 @@ def root(tmp_path, monkeypatch):
     """A data root that does not exist yet."""
     monkeypatch.setenv("MPKERNELS_DATA", str(tmp_path / "root"))
     return tmp_path / "root"
+
+
+@pytest.fixture(autouse=True)
+def dgl_dir(tmp_path, monkeypatch):
+    """A stand-in for ``~/.dgl`` that does not exist yet."""
+    monkeypatch.setenv("DGL_DOWNLOAD_DIR", str(tmp_path / "dgl"))
+    return tmp_path / "dgl"
+
+
+@pytest.fixture
+def offline(server, monkeypatch):
+    """Our downloads fail before they open a socket."""
+
+    def refuse(*args):
+        raise OSError("there is no network")
+
+    monkeypatch.setattr("pooch.HTTPDownloader.__call__", refuse)
+    monkeypatch.setattr(_tolokers, "URL", TOLOKERS_URL)  # DGL's folders are named after these.
+    monkeypatch.setattr(_tu, "URL", TU_URL)
 
 
 @pytest.fixture
