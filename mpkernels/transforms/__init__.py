@@ -14,6 +14,8 @@ from mpkernels._structure.simple import to_simple_graph as to_simple_graph
 from mpkernels._structure.transforms import add_self_loop as add_self_loop
 from mpkernels._structure.transforms import remove_self_loop as remove_self_loop
 from mpkernels._structure.transforms import reverse as reverse
+from mpkernels.transforms._algebra import adj_product_graph as adj_product_graph
+from mpkernels.transforms._algebra import adj_sum_graph as adj_sum_graph
 from mpkernels.transforms._augmentations import AddEdge as AddEdge
 from mpkernels.transforms._augmentations import FeatMask as FeatMask
 from mpkernels.transforms._augmentations import NodeShuffle as NodeShuffle

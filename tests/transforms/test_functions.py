@@ -108,6 +108,13 @@ def test_rows_sorted_by_tag_are_dgls(dgl, form, tag_type, graph):
     assert_same(ours.batch_num_edges(), g.batch_num_edges())
 
 
+def test_biased_sampling_reads_the_sorted_graph():
+    g, tags = tangle(mp), torch.arange(32) % 2
+    ordered = mp.sort_csc_by_tag(g, tags)
+    sample = mp.sampling.sample_neighbors_biased(ordered, g.nodes(), 99, torch.tensor([0.0, 1.0]))
+    assert_same(sample.edata["w"].sort(0)[0], g.edata["w"][tags[g.edges()[0]] == 1].sort(0)[0])
+
+
 def test_edges_that_are_in_the_order_of_their_tags_keep_their_ids():
     g = mp.to_homogeneous(build("hetero", mp))
     ordered = mp.sort_csc_by_tag(g, g.edata[mp.ETYPE], tag_type="edge")
