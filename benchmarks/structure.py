@@ -84,6 +84,18 @@ def spectra(lib: ModuleType) -> Iterator[Case]:
         yield f"laplacian_lambda_max, {count} nodes", partial(lib.laplacian_lambda_max, g)
 
 
+def weighted(lib: ModuleType) -> Iterator[Case]:
+    for count in 30, 1000:
+        g = both_ways(lib, count)
+        g.edata["w"] = torch.full((g.num_edges(),), 0.1)
+        yield f"adj_product_graph, {count:,} nodes", partial(lib.adj_product_graph, g, g, "w")
+        yield f"adj_sum_graph, {count:,} nodes", partial(lib.adj_sum_graph, [g, g], "w")
+        yield f"merge, {count:,} nodes", partial(lib.merge, [g, g])
+        for transform in lib.PPR(), lib.HeatKernel(), lib.GDC([0.5, 0.3, 0.2]):
+            yield f"{type(transform).__name__}, {count:,} nodes", partial(transform, g)
+        yield f"GCNNorm, {count:,} nodes", lambda g=g: lib.GCNNorm()(g.clone())
+
+
 def saving(lib: ModuleType) -> Iterator[Case]:
     graphs = [lib.rand_graph(30, 64) for _ in range(1000)]
     with tempfile.TemporaryDirectory() as folder:
@@ -113,7 +125,7 @@ def main(words: list[str]) -> None:
     warnings.simplefilter("ignore")
     dgl = contenders.load("dgl")
     print("| Call | Ours, µs | DGL, µs | Ratio |\n|---|--:|--:|--:|")
-    for cases in point_clouds, searches, spectra, saving:
+    for cases in point_clouds, searches, spectra, weighted, saving:
         for (title, ours), (_, theirs) in zip(cases(mpkernels), cases(dgl), strict=True):
             if not words or any(word in title for word in words):
                 us, them = least_seconds([ours, theirs])
