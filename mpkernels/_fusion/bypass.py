@@ -40,6 +40,14 @@ class Interest:
         )
 
 
+class Socket(NamedTuple):
+    """Two tensors at one place in the autograd graph."""
+
+    for_switches: Tensor
+    for_user: Tensor  # No op has seen it, so it can always be swapped.
+    interest: Interest
+
+
 class _Step(NamedTuple):
     call: Callable[..., Tensor]
     operands: list[int]  # counting the inputs, and then the steps
@@ -74,8 +82,9 @@ class _Switch(torch.autograd.Function):
     ) -> Tensor:
         ctx.steps, ctx.interests, ctx.has_kernel = steps, interests, fused.requires_grad
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*inputs)
-        return fused.detach()
+        result = fused.detach()
+        ctx.save_for_backward(*inputs, None if ctx.has_kernel else result)
+        return result
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
@@ -86,7 +95,7 @@ class _Switch(torch.autograd.Function):
             is_asked = any(each.is_possible(is_plain) for each in ctx.interests)
             if grad is None or (ctx.has_kernel and not is_asked):
                 return None, None, None, grad, *[None] * (len(ctx.needs_input_grad) - 4)
-            return None, None, None, None, *_by_replay(ctx.steps, ctx.saved_tensors, grad)
+            return None, None, None, None, *_by_replay(ctx.steps, ctx.saved_tensors[:-1], grad)
 
 
 _switch = _torch.bare_apply(_Switch)
@@ -100,7 +109,7 @@ def is_held(value: Value) -> bool:
 def switched(scope: Scope, value: Value, fused: Tensor) -> Tensor:
     """What a kernel gave for ``value``, with a switch if that bypassed any that the user holds."""
     *before, _ = waiting([value])
-    if not value.requires_grad or not any(map(is_held, before)):
+    if not fused.requires_grad or not any(map(is_held, before)):
         return fused
     return _with_switch(scope, value, fused)
 
@@ -123,22 +132,22 @@ def _with_switch(scope: Scope, value: Value, fused: Tensor) -> Tensor:
     steps = [_Step(x.call, [places[y] for y in x.operands], sockets.get(x)) for x in values]
     probe = torch.empty(0, device="cpu", requires_grad=True)
     with scope.saved.boxing(given):
-        interests = [x.interest for x in held]
-        return _switch(steps, interests, probe, fused, *given, *[x.socket for x in held])
+        given += [x.socket.for_switches for x in held]
+        return _switch(steps, [x.socket.interest for x in held], probe, fused, *given)
 
 
 def _give_socket(scope: Scope, value: Value) -> None:
     tensor = tensor_of(value)
     assert tensor is not None
     shape, kind = tensor.shape, {"dtype": tensor.dtype, "device": tensor.device}
-    value.socket = _with_switch(scope, value, torch.empty_strided(shape, [0] * len(shape), **kind))
-    value.interest = Interest(weakref.ref(tensor))
+    empty = _with_switch(scope, value, torch.empty_strided(shape, [0] * len(shape), **kind))
+    node: Any = empty.grad_fn
+    value.socket = Socket(empty, node.saved_tensors[-1], Interest(weakref.ref(tensor)))
 
 
 def plug(value: Value, numbers: Tensor) -> None:
     """Gives a bypassed value its tensor. ``numbers`` shares its memory with nothing."""
-    socket, interest = value.socket, value.interest
-    assert socket is not None
-    socket.data = numbers.detach()
-    value.become(socket)
+    _, tensor, interest = value.socket
+    value.become(tensor)
+    value.result.data = numbers.detach()
     interest.follow_hooks(value.result)

@@ -97,8 +97,7 @@ class Value:
     result: Any = None
     views = 0  # how many were taken of it
     piece: tuple[Value, int] | None = None  # of a call that has several results
-    socket: Tensor | None = None  # see bypass.py
-    interest: Any = None
+    socket: Any = None  # see bypass.py
 
     def __init__(self, template: Template, operands: Sequence[Value | Leaf], call: Any) -> None:
         self.template, self.operands, self.call = template, operands, call
@@ -206,7 +205,10 @@ class Deferred(Unstored):
 def _turn_into(x: Deferred, result: Any) -> Tensor:
     template, recorder = x._value.template, x._recorder
     del x._value, x._recorder
-    _torch.swap_tensor_impl(x, result)
+    try:
+        _torch.swap_tensor_impl(x, result)
+    except RuntimeError:  # A profiler that records shapes has a weak hold on each op's inputs.
+        _torch.swap_tensor_impl(x, result := result.view_as(result))
     x.__class__, result.__class__ = Tensor, Deferred  # type: ignore[assignment]
     # A checkpoint may hold the old, empty tensor from C++. That now stands for a view of this.
     with _torch.DisableTorchFunction():

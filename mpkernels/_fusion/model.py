@@ -34,6 +34,7 @@ from mpkernels._primitives.compute import Operand, compute
 from mpkernels._primitives.softmax import softmax
 from mpkernels._tracing import is_eager
 
+_AFTER_GATHER = 4
 _KNOWN_TYPES = (Tensor, torch.nn.Parameter, Deferred)
 
 
@@ -107,26 +108,26 @@ class FusedCall(Watcher):
                 if isinstance(x, Deferred) and x._recorder in self._parts.values():
                     return x._recorder  # type: ignore[return-value]
             return None
-        tensors = args[0] if args and type(args[0]) in (list, tuple) else args
-        for x in tensors:
-            if type(x) is Tensor and not x.is_nested and x.dim() and len(x) in self.graphs:
-                return self._part_for_plain(func, x, tensors)
+        if not self.graphs or not args:
+            return None
+        if func in calls.LOOKUPS and len(args) + len(kwargs) > 1:
+            table, index = calls.table_and_index(func, args, kwargs)
+            if index is not None and index.dim() == 1 and table.dtype in FLOATS:
+                is_worth = len(index) in self.graphs and self._pays(len(index), _width(table))
+                return self._part_for_plain(len(index), table.dtype) if is_worth else None
+        for x in args[0] if type(args[0]) in (list, tuple) else args:
+            is_rows = type(x) is Tensor and x.dtype in FLOATS and not x.is_nested and x.dim()
+            if is_rows and len(x) in self.graphs and pays(len(x), _width(x)):
+                return self._part_for_plain(len(x), x.dtype)
         return None
 
-    def _part_for_plain(self, func: Any, rows: Tensor, operands: Any) -> _Part | None:
-        floats = [x for x in operands if isinstance(x, Tensor) and x.dtype in FLOATS]
-        if not floats or any(x.is_nested for x in floats):
-            return None
-        width = max(math.prod(x.shape[1:]) for x in floats)
-        is_lookup = func in calls.LOOKUPS and rows.dtype not in FLOATS
-        if not (self._pays(len(rows), width) if is_lookup else pays(len(rows), width)):
-            return None
-        return None if is_our_call() else self._part(self.graphs[len(rows)][-1], floats[0].dtype)
+    def _part_for_plain(self, edges: int, dtype: torch.dtype) -> _Part | None:
+        return None if is_our_call() else self._part(self.graphs[edges][-1], dtype)
 
     def _pays(self, edges: int, width: int) -> bool:
-        """For a gather. A narrow one is worth deferring among wide ones."""
+        """For a gather, which much work follows. A narrow one is worth it among wide ones."""
         self._widest[edges] = max(self._widest.get(edges, 0), width)
-        return pays(edges, self._widest[edges])
+        return pays(edges, _AFTER_GATHER * self._widest[edges])
 
     # Edits, and code that we cannot see into.
 
@@ -195,9 +196,8 @@ class FusedCall(Watcher):
         dtype = operands[0][1].dtype
         require(dtype in FLOATS and not _is_sparse(graph))
         if not any(isinstance(x, Deferred) for _, x, _ in operands):
-            require(not reducer and not any(x.is_nested for _, x, _ in operands))
-            width = max(math.prod(x.shape[1:]) for _, x, _ in operands)
-            require(self._pays(graph.num_edges, width))
+            require(not reducer)
+            require(self._pays(graph.num_edges, max(_width(x) for _, x, _ in operands)))
         part = self._part(graph, dtype)
         value = sources.builtin(part.scope, graph, op, *operands, read=part.read)
         return part.defer(sources.reduction(graph, value, reducer) if reducer else value)
@@ -210,6 +210,11 @@ class FusedCall(Watcher):
                     return part.defer(sources.normalised(graph, value))
         with self.paused():
             return softmax(graph, scores, name)
+
+
+def _width(x: Tensor) -> int:
+    require(not x.is_nested)
+    return math.prod(x.shape[1:])
 
 
 def _is_sparse(graph: Adjacency) -> bool:
