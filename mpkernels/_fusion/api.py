@@ -5,7 +5,6 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import torch
@@ -103,9 +102,7 @@ def _watched(watcher: FusedCall, function: Callable[..., Any], args: Any, kwargs
         with watcher:
             result = function(*args, **kwargs)
     except BaseException as error:
-        watcher.close()
-        with suppress(Exception):
-            watcher.finish()
+        watcher.abandon()
         if isinstance(error, RuntimeError) and NO_MEMORY.search(str(error)):
             error.add_note(
                 "Inside mpkernels.fuse, a deferred tensor was handed straight to native code. "

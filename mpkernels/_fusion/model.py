@@ -79,6 +79,12 @@ class FusedCall(Watcher):
             self._parts.clear()
             self.graphs.clear()
 
+    def abandon(self) -> None:
+        """After an error, which may be a checkpoint's that would count what is saved from here."""
+        self.close()
+        with suppress(Exception), self._saved.boxing([]):
+            self.finish()
+
     def _part(self, graph: Adjacency, dtype: torch.dtype) -> _Part:
         modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         if (key := (graph.num_edges, graph.device, dtype, modes)) not in self._parts:

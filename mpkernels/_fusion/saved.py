@@ -5,9 +5,10 @@ the user may edit them. They are copied before an edit that we see, and when we 
 the user can still reach them.
 """
 
+import operator
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -52,12 +53,14 @@ class Saved:
     def boxing(self, editable: Iterable[Tensor]) -> torch.autograd.graph.saved_tensors_hooks:
         """Takes what is saved inside a ``with`` block."""
         self._editable += [weakref.ref(base_of(x)) for x in editable]
-        return torch.autograd.graph.saved_tensors_hooks(self._box, _Box.opened)
+        return torch.autograd.graph.saved_tensors_hooks(self._box, operator.call)
 
-    def _box(self, tensor: Tensor) -> _Box:
+    def _box(self, tensor: Tensor) -> Callable[[], Tensor]:
+        if tensor.numel() and not any(tensor.stride()):  # One number is cheaper to copy at once.
+            return tensor.detach().as_strided((), ()).clone().expand(tensor.shape).detach
         box = _Box(tensor)
         self._boxes[storage_of(tensor)].append(weakref.ref(box))
-        return box
+        return box.opened
 
     def before_editing(self, storages: Iterable[int | None]) -> None:
         for storage in storages:
