@@ -33,6 +33,7 @@ LOOKUPS = {
     Tensor.__getitem__: Tensor.__getitem__,
     **dict.fromkeys(spellings("index_select"), lambda table, index: table.index_select(0, index)),
 }
+BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 WITHOUT_GRADIENT = set(spellings("detach zeros_like ones_like full_like"))
 REPEATABLE = {*TRANSLATIONS, *RESIZES, *CONVERSIONS, *FACTORIES}
 REPEATABLE |= {*getters("T mT data"), *spellings("t item tensor zeros ones full arange eye")}
@@ -80,7 +81,9 @@ def _is_in_place(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_harmless(func: Any) -> bool:
     """Whether it edits nothing and hands nothing out, if it has no keyword arguments."""
-    return not (hands_out_memory(func) or _is_in_place(func.__name__) or "_norm" in func.__name__)
+    if func in BACKWARD or hands_out_memory(func):
+        return False
+    return not (_is_in_place(func.__name__) or "_norm" in func.__name__)
 
 
 def out_of_place(func: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:

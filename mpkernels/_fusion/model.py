@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mpkernels import _torch
@@ -123,8 +124,10 @@ class FusedCall(Watcher):
                 return self._part_for_plain(len(index), table.dtype) if is_worth else None
         for x in args[0] if type(args[0]) in (list, tuple) else args:
             is_rows = type(x) is Tensor and x.dtype in FLOATS and not x.is_nested and x.dim()
-            if is_rows and len(x) in self.graphs and pays(len(x), _width(x)):
-                return self._part_for_plain(len(x), x.dtype)
+            if is_rows and len(x) in self.graphs:
+                outputs = getattr(args[1], "shape", ())[:1] if func is F.linear and args[1:] else ()
+                is_worth = pays(len(x), max([_width(x), *outputs]))
+                return self._part_for_plain(len(x), x.dtype) if is_worth else None
         return None
 
     def _part_for_plain(self, edges: int, dtype: torch.dtype) -> _Part | None:
@@ -138,7 +141,11 @@ class FusedCall(Watcher):
     # Edits, and code that we cannot see into.
 
     def _before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        if not calls.hands_out_memory(func):
+        if func in calls.BACKWARD:  # It frees the history of what was kept.
+            compute_deferred([args, kwargs], func)
+            for part in self._parts.values():
+                part.repeats.forget()
+        elif not calls.hands_out_memory(func):
             self.before_editing(calls.edited(func, args, kwargs), name_of(func))
         elif not is_our_call():
             self.before_editing(tensors := [*tensors_in([args, kwargs])], name_of(func))
@@ -151,7 +158,7 @@ class FusedCall(Watcher):
                 compute_deferred(tensors, why)
                 storages = set(map(storage_of, tensors))
                 for part in self._parts.values():
-                    part.compute(part.readers(storages), why)
+                    part.stop_reading(storages, why)
                 self._saved.before_editing(storages)
 
     @contextmanager
@@ -172,6 +179,7 @@ class FusedCall(Watcher):
     def pause(self, why: str) -> None:
         for part in self._parts.values():
             part.compute_all(why)
+            part.repeats.forget()
         self._pauses += 1
 
     def resume(self) -> None:

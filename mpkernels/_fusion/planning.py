@@ -28,6 +28,7 @@ class Step(NamedTuple):
     run: Callable[..., Any]  # from a ``Run`` and the inputs to the outputs
     inputs: Sequence[Expr]
     outputs: Sequence[Expr]
+    is_redone: bool = False  # in the backward pass, for a product that would save its result
 
 
 class Plan(NamedTuple):
@@ -112,6 +113,8 @@ class _Planner:
         self.steps: list[Step] = []
         self.notes: list[str] = []
         self._nodes, self._done, self._stored = in_order(results), set[Expr](), set(results)
+        self._multiplied = {x.args[0] for x in self._nodes if x.op == "linear" and home(x) == "e"}
+        self._multiplied -= {*map(_base, results)}
         for x in reversed(self._nodes):
             is_torchs = x.op not in (*_FUSIBLE, "reduce", "stored")
             widens = x.op == "broadcast" and x.width >= _NARROWER * x.args[0].width
@@ -188,4 +191,7 @@ class _Planner:
         self.notes.append(f"{what} by {'one operator' if builtin else 'an edge program'}")
         if builtin and any(x.op == "reshape" for x in in_order([outputs[0].value])):
             builtin = None
-        return Step(partial(steps.program, outputs, builtin), inputs, results)
+        is_redone = results[0] in self._multiplied and steps.keeps_its_rows(
+            outputs, inputs, self._dtype
+        )
+        return Step(partial(steps.program, outputs, builtin), inputs, results, is_redone)

@@ -29,6 +29,7 @@ from mpkernels._fusion.deferred import (
     tensors_in,
     waiting,
 )
+from mpkernels._fusion.repeats import Repeats
 from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope, outnumber
 from mpkernels._fusion.storing import settle
@@ -45,7 +46,7 @@ class Recording(Watcher):
     """That of a message function. It watches inside a ``with`` block."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+        self.scope, self.repeats = scope, Repeats()
         self.leads: dict[Axes, Shape] = {"e": (scope.adjacency.num_edges,)}
         self._made: list[weakref.ref[Tensor]] = []
 
@@ -82,21 +83,22 @@ class Recording(Watcher):
         self._made = [*map(weakref.ref, tensors)]
         return [x._value for x in tensors]
 
-    def readers(self, storages: set[int | None]) -> list[Value]:
-        """Those reachable values that depend on this memory."""
+    def stop_reading(self, storages: set[int | None], why: str) -> None:
+        """Computes the reachable values that depend on this memory."""
         found: set[Value | Leaf] = set()
         values = waiting(reachable := self.reachable())
         deferred = set(values)
         for value in values:
             if any(x in found if x in deferred else x.storage in storages for x in value.operands):
                 found.add(value)
-        return [value for value in reachable if value in found]
+        self.compute([value for value in reachable if value in found], why)
+        self.repeats.forget(storages)
 
     def compute(self, values: Sequence[Value], why: str | None) -> None:
         if why and any(value.template.layout.axes != "n" for value in values):
             self.scope.note_stop(why)
         if values:
-            settle(self.scope, values, self.reachable())
+            settle(self.scope, values, self.reachable(), self.repeats)
 
     def compute_all(self, why: str) -> None:
         self.compute(self.reachable(), why)
@@ -117,11 +119,13 @@ class Recording(Watcher):
             self.pause(name_of(func))
         elif edited := calls.edited(func, args, kwargs):
             self.before_editing(edited, name_of(func))
+        elif func in calls.BACKWARD:
+            compute_deferred([args, kwargs], func)
+            self.repeats.forget()
 
     def before_editing(self, tensors: list[Tensor], why: str) -> None:
         compute_deferred(tensors, why)
-        storages = set(map(storage_of, tensors))
-        self.compute(self.readers(storages), why)
+        self.stop_reading(storages := set(map(storage_of, tensors)), why)
         self.scope.saved.before_editing(storages)
 
     def graphs(self) -> list[Adjacency]:

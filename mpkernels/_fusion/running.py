@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,11 +12,13 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place
-from mpkernels._fusion.planning import Plan, plan_for
+from mpkernels._fusion.planning import Plan, Step, plan_for
 from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.steps import Run
 from mpkernels._primitives.compute import compute
+
+_REDONE_BYTES = 4 << 20  # Smaller activations are not worth the time.
 
 
 class Inputs(NamedTuple):
@@ -67,6 +70,10 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
     with scope.saved.boxing(editable) if scope.outlasts_call else nullcontext():
         for step, spent in zip(plan.steps, plan.spent, strict=True):
             outputs = step.run(run, *[values[x] for x in step.inputs])
+            if step.is_redone and scope.outlasts_call and outputs[0].nbytes >= _REDONE_BYTES:
+                scope.note_fused("an activation computed again, not saved")
+                again = partial(_first_result, step, run)
+                scope.saved.recomputes(outputs[0], again, *[values[x] for x in step.inputs])
             values.update(zip(step.outputs, outputs, strict=True))
             for x in spent:
                 del values[x]
@@ -74,6 +81,10 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
     if side == "v" and "v" in picks:
         return [compute(picks["v"], "copy", "sum", ("e", x, "results")) for x in results]
     return results
+
+
+def _first_result(step: Step, run: Run, *tensors: Tensor) -> Tensor:
+    return step.run(run, *tensors)[0]
 
 
 def _rounded(degree: int) -> int:

@@ -8,7 +8,10 @@ the user can still reach them.
 import operator
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,22 +48,40 @@ class _Box:
             self._edits = count_edits(self._tensor)
 
 
+def _again(compute: Callable[..., Tensor], boxes: Iterable[Any], *layout: Any) -> Tensor:
+    with torch.no_grad():
+        return compute(*[opened() for opened in boxes]).as_strided(*layout)
+
+
 class Saved:
     def __init__(self) -> None:
         self._boxes: defaultdict[int | None, list[weakref.ref[_Box]]] = defaultdict(list)
         self._editable: list[weakref.ref[Tensor]] = []
+        self._recipes: dict[int | None, Any] = {}
 
-    def boxing(self, editable: Iterable[Tensor]) -> torch.autograd.graph.saved_tensors_hooks:
+    @contextmanager
+    def boxing(self, editable: Iterable[Tensor]) -> Iterator[None]:
         """Takes what is saved inside a ``with`` block."""
         self._editable += [weakref.ref(base_of(x)) for x in editable]
-        return torch.autograd.graph.saved_tensors_hooks(self._box, operator.call)
+        try:
+            with torch.autograd.graph.saved_tensors_hooks(self._box, operator.call):
+                yield
+        finally:
+            self._recipes.clear()
 
     def _box(self, tensor: Tensor) -> Callable[[], Tensor]:
         if tensor.numel() and not any(tensor.stride()):  # One number is cheaper to copy at once.
             return tensor.detach().as_strided((), ()).clone().expand(tensor.shape).detach
+        result, *recipe = self._recipes.get(storage_of(tensor), (lambda: None,))
+        if result() is not None:
+            return partial(_again, *recipe, tensor.shape, tensor.stride(), tensor.storage_offset())
         box = _Box(tensor)
         self._boxes[storage_of(tensor)].append(weakref.ref(box))
         return box.opened
+
+    def recomputes(self, result: Tensor, compute: Callable[..., Tensor], *inputs: Tensor) -> None:
+        """If ``result`` gets saved, it is computed again instead, from inputs that are saved."""
+        self._recipes[storage_of(result)] = weakref.ref(result), compute, [*map(self._box, inputs)]
 
     def before_editing(self, storages: Iterable[int | None]) -> None:
         for storage in storages:

@@ -77,6 +77,12 @@ def _kept_by(outputs: tuple[Output, ...], wanted: tuple[Any, ...]) -> set[int]:
     return {x.detail[0] for x in in_order(out.value for out in derived) if x.op == "operand"}
 
 
+def keeps_its_rows(outputs: tuple[Output, ...], inputs: Sequence[Expr], dtype: Any) -> bool:
+    """Whether a program's backward pass needs all that it reads on the edges."""
+    kept = _kept_by(outputs, (dtype,) * len(inputs))
+    return all(i in kept for i, x in enumerate(inputs) if home(x) == "e")
+
+
 def inputs_of(x: Expr) -> list[Expr]:
     """What ``in_torch`` takes. torch broadcasts by itself, once the rows have equal ranks."""
     if x.op not in OPERATIONS:

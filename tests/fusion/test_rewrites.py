@@ -19,6 +19,13 @@ CASES = [
     ),
     ("a Linear of a sum", None, "F.linear(v - u, p.W, p.b)", "(v - u)[:, :3] @ p.W[:3]"),
     ("a Linear before an edge's weight", None, "F.linear(u * p.w, p.W, p.b)", "(u * p.e) @ p.W"),
+    (
+        "a Linear of a narrow Linear",
+        None,
+        "F.linear(F.linear(p.e[:, :3], p.W[:, :3], p.b), p.W, p.b) + u",
+        "F.linear(F.linear(p.e, p.W, p.b), p.W, p.b) + u",
+    ),
+    ("a Linear with one input", None, "F.linear(p.w, p.W[:, :1], p.b) + u", "p.e @ p.W + u"),
     ("a Linear with one output", None, "(u + v).tanh() @ p.b", "(u + v).tanh() @ p.W[:, :2]"),
     (
         "matrices that stay in their table",

@@ -17,6 +17,8 @@ RULES: dict[str, dict[str, Callable[[Expr, Degrees], Expr | None]]] = {
         "a Linear of a cat, as a sum of Linears": products.linear_of_cat,
         "a Linear of a sum, as a sum of Linears": products.linear_of_sum,
         "a Linear before an edge's weight": products.linear_of_scaled,
+        "a Linear of a narrow Linear, as one": products.linear_of_linear,
+        "a Linear with one input, as a product": products.linear_as_product,
         "a Linear with one output, as a dot product": products.linear_as_dot,
     },
     "matmul": {

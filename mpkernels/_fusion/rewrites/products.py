@@ -86,6 +86,22 @@ def linear_of_scaled(x: Expr, degrees: Degrees) -> Expr | None:
     return sum(bias, product([*scales, linear(rows, weight)]))
 
 
+def linear_of_linear(x: Expr, degrees: Degrees) -> Expr | None:
+    inner, weight, *bias = x.args
+    if inner.op != "linear" or home(x) != "e" or 2 * inner.args[0].width > inner.width:
+        return None
+    rows, first, *shift = inner.args
+    bias = [linear(shift[0], weight, *bias)] if shift else bias
+    return linear(rows, matmul(weight, first), *bias)
+
+
+def linear_as_product(x: Expr, degrees: Degrees) -> Expr | None:
+    rows, weight, *bias = x.args
+    if weight.shape[1] > 1 or home(x) != "e":
+        return None
+    return sum(bias, rows * weight.reshape(weight.shape[:1]))
+
+
 def linear_as_dot(x: Expr, degrees: Degrees) -> Expr | None:
     rows, weight, *bias = x.args
     if weight.shape[0] > 1 or rows.op not in OPERATIONS or home(rows) != "e":

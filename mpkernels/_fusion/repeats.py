@@ -1,0 +1,58 @@
+"""Products that each step of a loop repeats, such as a perceptron on unchanging edge features.
+
+One is taken for such when all that it reads has been read before. Its result is then kept, so it is
+computed twice, however many steps there are.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from mpkernels._backends.expression import Expr
+from mpkernels._fusion.deferred import Leaf, Value
+from mpkernels._fusion.running import Inputs
+from mpkernels._fusion.saved import storage_of
+from mpkernels._torch import count_edits
+from mpkernels._weak import WeakValues
+
+
+class Repeats:
+    def __init__(self) -> None:
+        self._read: WeakValues[Tensor] = WeakValues()
+        self._kept: dict[Any, tuple[Inputs, Tensor]] = {}  # The inputs keep their ids taken.
+
+    def note_read(self, tensors: Iterable[Tensor]) -> None:
+        for x in tensors:
+            if self._read.get(id(x)) is None:
+                self._read.put(id(x), x)
+
+    def among(self, values: Sequence[Value]) -> set[Value]:
+        """Those that read nothing new. ``values`` are in order, with all that they wait for."""
+        found: set[Value] = set()
+
+        def is_old(x: Value | Leaf) -> bool:
+            if isinstance(x, Value) and x.result is None:
+                return x in found
+            return self._read.get(id(x.read())) is not None
+
+        for value in values:
+            if all(map(is_old, value.operands)):
+                found.add(value)
+        return found
+
+    def once(self, root: Expr, inputs: Inputs, compute: Callable[[], Tensor]) -> Tensor:
+        """No user may be given the result."""
+        tensors = [(id(x), count_edits(x)) for x in inputs.tensors]
+        key = root, inputs.graph, repr(inputs.constants), *inputs.lookups, *tensors
+        if key not in self._kept:
+            self._kept[key] = inputs, compute()
+        return self._kept[key][1]
+
+    def forget(self, storages: set[int | None] | None = None) -> None:
+        """What was computed from this memory, or everything."""
+        self._kept = {
+            key: (inputs, result)
+            for key, (inputs, result) in self._kept.items()
+            if storages is not None and storages.isdisjoint(map(storage_of, inputs.tensors))
+        }
