@@ -109,7 +109,7 @@ def _watched(watcher: FusedCall, function: Callable[..., Any], args: Any, kwargs
                 "Call that code from an autograd.Function, or fuse only the modules around it."
             )
         raise
-    watcher.finish()
+    watcher.finish(result)
     return result
 
 

@@ -97,8 +97,8 @@ class MailboxRecording(Recording):
     def before_editing(self, tensors: list[Tensor], why: str) -> None:
         self.compute_all(why)
 
-    def compute(self, values: Sequence[Value], why: str | None) -> None:
-        self.compute_all(why or "")
+    def compute(self, values: Sequence[Value], why: str) -> None:
+        self.compute_all(why)
         with self.scope.own_modes():
             for value in values:
                 value.replayed()

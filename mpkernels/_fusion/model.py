@@ -69,12 +69,13 @@ class FusedCall(Watcher):
             known = self.graphs.setdefault(graph.num_edges, [])
             known += [graph] * (graph not in known)
 
-    def finish(self) -> None:
+    def finish(self, result: Any = None) -> None:
         """What the user can still reach becomes plain, and the rest is never computed."""
         try:
             with _torch.DisableTorchFunction():
+                compute_deferred(result, "")  # first, so that no gradient passes through the rest
                 for part in self._parts.values():
-                    part.compute(part.reachable(), None)
+                    part.compute(part.reachable(), "")
                 self._saved.release()
         finally:
             self._parts.clear()
@@ -124,10 +125,10 @@ class FusedCall(Watcher):
                 return self._part_for_plain(len(index), table.dtype) if is_worth else None
         for x in args[0] if type(args[0]) in (list, tuple) else args:
             is_rows = type(x) is Tensor and x.dtype in FLOATS and not x.is_nested and x.dim()
-            if is_rows and len(x) in self.graphs:
+            if is_rows and (edges := x.shape[0]) in self.graphs:
                 outputs = getattr(args[1], "shape", ())[:1] if func is F.linear and args[1:] else ()
-                is_worth = pays(len(x), max([_width(x), *outputs]))
-                return self._part_for_plain(len(x), x.dtype) if is_worth else None
+                is_worth = pays(edges, max([_width(x), *outputs]))
+                return self._part_for_plain(edges, x.dtype) if is_worth else None
         return None
 
     def _part_for_plain(self, edges: int, dtype: torch.dtype) -> _Part | None:

@@ -14,12 +14,12 @@ import torch
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place, as_expr, in_order, operand
 from mpkernels._fusion import steps
-from mpkernels._fusion.expressions import VIEWS, home, rebuilt, stored, transformed
+from mpkernels._fusion.expressions import VIEWS, home, rebuilt, spelt_out, stored, transformed
 from mpkernels._fusion.rewrites import rewritten
 from mpkernels._primitives.programs import OPERATIONS, Output, dropout
 from mpkernels._primitives.programs.passes import as_builtin
 
-_FUSIBLE = {*OPERATIONS, *VIEWS, "sum", "noise"}
+_FUSIBLE = {*OPERATIONS, *VIEWS, "sum", "noise", "normed"}
 _KEEP_OPERANDS = ("mul", "div", "linear", "matmul")  # in torch, for the backward pass
 _NARROWER = 4  # A value this much narrower than its neighbour is cheaper to store than to redo.
 
@@ -181,6 +181,8 @@ class _Planner:
             args = [read(arg) for arg in x.args]
             if x.op == "noise":
                 return dropout(as_expr(1).broadcast_to(x.shape), args[1], args[0].detail[0])
+            if x.op == "normed":
+                return spelt_out(x, args[0])
             return args[0] if x.op in ("reduce", "stored") else rebuilt(x, args)
 
         reducers = [x.detail[0] if x.op == "reduce" else "sum" for x in results]

@@ -94,7 +94,7 @@ class Recording(Watcher):
         self.compute([value for value in reachable if value in found], why)
         self.repeats.forget(storages)
 
-    def compute(self, values: Sequence[Value], why: str | None) -> None:
+    def compute(self, values: Sequence[Value], why: str) -> None:
         if why and any(value.template.layout.axes != "n" for value in values):
             self.scope.note_stop(why)
         if values:

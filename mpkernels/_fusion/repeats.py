@@ -20,24 +20,27 @@ from mpkernels._weak import WeakValues
 class Repeats:
     def __init__(self) -> None:
         self._read: WeakValues[Tensor] = WeakValues()
+        self._since: dict[int, int] = {}
         self._kept: dict[Any, tuple[Inputs, Tensor]] = {}  # The inputs keep their ids taken.
 
-    def note_read(self, tensors: Iterable[Tensor]) -> None:
+    def note_read(self, tensors: Iterable[Tensor], reader: Value) -> None:
         for x in tensors:
             if self._read.get(id(x)) is None:
                 self._read.put(id(x), x)
+                self._since[id(x)] = reader.serial
 
     def among(self, values: Sequence[Value]) -> set[Value]:
         """Those that read nothing new. ``values`` are in order, with all that they wait for."""
         found: set[Value] = set()
 
-        def is_old(x: Value | Leaf) -> bool:
+        def is_old(x: Value | Leaf, reader: Value) -> bool:
             if isinstance(x, Value) and x.result is None:
                 return x in found
-            return self._read.get(id(x.read())) is not None
+            key = id(x.read())
+            return self._read.get(key) is not None and self._since[key] < reader.serial
 
         for value in values:
-            if all(map(is_old, value.operands)):
+            if all(is_old(x, value) for x in value.operands):
                 found.add(value)
         return found
 

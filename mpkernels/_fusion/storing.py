@@ -72,7 +72,7 @@ class _Settling:
             for x in waiting_operands(value):
                 self.expose(x)
             given = [x.read() for x in value.operands]
-            self._repeats.note_read(given)
+            self._repeats.note_read(given, value)
             if is_bypassed:
                 result, is_shared = value.call(*given), value.template.is_view or is_identity(value)
                 bypass.plug(value, result.clone() if is_shared else result)
@@ -121,7 +121,7 @@ class _Settling:
                 self._store(x)
             lowering = Lowering(self._scope, graph)
             exprs = [*map(lowering.expr, roots)]
-        self._repeats.note_read(lowering.inputs.tensors)
+        self._repeats.note_read(lowering.inputs.tensors, values[-1])
         run = partial(evaluate, self._scope, exprs, side, lowering.inputs)
         if is_repeated:
             self._scope.note_fused("a product that a loop repeats, kept")

@@ -18,8 +18,10 @@ RULES: dict[str, dict[str, Callable[[Expr, Degrees], Expr | None]]] = {
         "a Linear of a sum, as a sum of Linears": products.linear_of_sum,
         "a Linear before an edge's weight": products.linear_of_scaled,
         "a Linear of a narrow Linear, as one": products.linear_of_linear,
-        "a Linear with one input, as a product": products.linear_as_product,
         "a Linear with one output, as a dot product": products.linear_as_dot,
+    },
+    "rewritten linear": {  # These would hide it from the rules of its readers.
+        "a Linear with one input, as a product": products.linear_as_product,
     },
     "matmul": {
         "a product with matrices that stay in their table": products.product_by_lookup,
@@ -42,14 +44,18 @@ def rewritten(roots: Sequence[Expr], degrees: Degrees) -> tuple[list[Expr], set[
     fired: list[str] = []
     best: dict[Expr, Expr] = {}
 
+    def by_first(kind: str, x: Expr) -> Expr | None:
+        for name, rule in RULES.get(kind, {}).items():
+            if better := rule(x, degrees):
+                fired.append(name)
+                return better
+        return None
+
     def improved(x: Expr) -> Expr:
         if x not in best:
             new = rebuilt(x, [improved(arg) for arg in x.args])
-            for name, rule in RULES.get(new.op, {}).items():
-                if better := rule(new, degrees):
-                    fired.append(name)
-                    new = improved(better)
-                    break
+            if better := by_first(new.op, new):
+                new = improved(better)
             best[x] = best[new] = new
         return best[x]
 
@@ -66,4 +72,5 @@ def rewritten(roots: Sequence[Expr], degrees: Degrees) -> tuple[list[Expr], set[
     results = [improved(root) for root in transformed(roots, fence_if_reused)]
     nodes = set(in_order(results))
     remain = {old for old, x in marked.items() if best.get(x) in nodes}
-    return transformed(results, lambda _, x: x.inside("fence")), remain, fired
+    last = transformed(results, lambda _, x: by_first(f"rewritten {x.op}", x) or x.inside("fence"))
+    return last, remain, fired
