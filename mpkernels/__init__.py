@@ -118,12 +118,23 @@ if _typing.TYPE_CHECKING:
     from mpkernels import geometry as geometry
     from mpkernels import optim as optim
     from mpkernels import plugin as plugin
+    from mpkernels import random as random
     from mpkernels import sparse as sparse
 
     __version__: str
 else:  # hidden from type checkers, which would then accept any name
     # These are imported on first use, since most programs need none of them.
-    _LAZY = ("compat", "data", "deploy", "distributed", "geometry", "optim", "plugin", "sparse")
+    _LAZY = (
+        "compat",
+        "data",
+        "deploy",
+        "distributed",
+        "geometry",
+        "optim",
+        "plugin",
+        "random",
+        "sparse",
+    )
     __all__.extend(_LAZY)  # noqa: F405  publish made the list
 
     def __getattr__(name: str) -> object:
