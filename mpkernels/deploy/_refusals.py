@@ -27,7 +27,7 @@ def explained(error: Exception) -> DGLError:
     frames = [f for f in extract_tb(error.__traceback__) if not _is_in(f, _TORCH)]
     own = [f for f in frames if _is_in(f, _OURS / "nn") or not _is_in(f, _OURS)] or frames
     causes = [why for f in frames for path, why in _CAUSES.items() if _is_in(f, _OURS / path)]
-    if type(error).__name__ == "GuardOnDataDependentSymNode":
+    if type(error).__name__ in ("GuardOnDataDependentSymNode", "DataDependentOutputException"):
         causes.append("what it does next depends on the values in a tensor")
     return _refusal(own[-1], causes[0] if causes else error)
 
@@ -39,10 +39,12 @@ def free_sizes(inputs: Mapping[str, Tensor], structure: set[str]) -> None:
     """
     counts = {name: x.shape[-1] for name, x in inputs.items() if name in structure}
 
+    fixed = {name: n for name, x in counts.items() if type(n := _torch.expression_of(x)) is int}
+
     def keeps(condition: Any, symbols: set[Any], frame: FrameSummary) -> bool:
         number = getattr(condition, "rhs", None)
-        for name, count in counts.items():
-            if isinstance(size := _torch.expression_of(count), int) and size == number:
+        for name, size in fixed.items():
+            if size == number:
                 raise _refusal(frame, f"it fixes the size of {name} at {size}")
         if condition.is_Equality:
             return True
@@ -56,6 +58,8 @@ def free_sizes(inputs: Mapping[str, Tensor], structure: set[str]) -> None:
         return True
 
     _torch.filter_guards(next(iter(counts.values())), keeps)
+    if fixed:
+        raise DGLError(f"the model is not portable: it fixes these inputs' sizes: {fixed}")
 
 
 def _refusal(frame: FrameSummary, cause: object) -> DGLError:

@@ -27,7 +27,7 @@ def runner(portable, runtime):
         return lambda inputs: pytree.tree_leaves(module(**inputs))
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")
-    model = torch.onnx.export(portable.program, verbose=False).model_proto
+    model = torch.onnx.export(portable.program, optimize=False, verbose=False).model_proto
     session = onnxruntime.InferenceSession(model.SerializeToString())
 
     def run(inputs):

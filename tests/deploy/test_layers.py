@@ -23,10 +23,16 @@ def block(members):
 
 def refusal(case):
     """What the error says, for a case that is not portable."""
+    if case.name == "TWIRLSConv":
+        return "changes a graph's structure"
+    if case.name.startswith("SetTransformer"):
+        return "cannot split or join batches"
     if case.name == "SAGEConv" and case.args[2] == "lstm":
         return "once for each in-degree"
     if case.inputs is largest_eigenvalues:  # a list with a number for each member
         return "fixes the size of graph_batch_num_nodes"
+    if case.name == "GCN2Conv" and case.options:  # with weights
+        return "depends on the values"
     if case.inputs is weighted or (case.name == "EdgeWeightNorm" and case.args[0] == "both"):
         return "depends on the values"
     if case.name in ("RelGraphConv", "HGTConv", "GatedGraphConv") and case.args != (4, 4, 2, 1):
@@ -39,12 +45,16 @@ def single(x):
     return x.float() if isinstance(x, torch.Tensor) and x.is_floating_point() else x
 
 
-# ONNX takes seconds for each, so it gets the last case of each layer.
-IN_ONNX = {case.name: case for case in CASES if not refusal(case)}.values()
+# ONNX takes seconds for each, so it gets one case of each layer. It has no stable sort, and
+# ONNX Runtime's LSTM aborts on no rows.
+IN_ONNX = {case.name: case for case in CASES if not refusal(case) and "lstm" not in str(case)}
+del IN_ONNX["SortPooling"]
 
 
 @pytest.mark.parametrize(
-    ("case", "runtime"), [*product(CASES, ["torch"]), *product(IN_ONNX, ["onnx"])], ids=name_of
+    ("case", "runtime"),
+    [*product(CASES, ["torch"]), *product(IN_ONNX.values(), ["onnx"])],
+    ids=name_of,
 )
 def test_a_layer_follows_its_graph(case, runtime):
     layer, make = case.build(mp).eval(), block if "block" in case.graphs else batch

@@ -64,6 +64,11 @@ def test_the_examples_sizes_may_coincide(example):
     assert_portable(Molecules().eval(), sample, example=example)
 
 
+@slow
+def test_edges_may_be_added_and_reversed():
+    assert_portable(lambda g, x: ops.copy_u_sum(g.reverse().add_self_loop(), x), sample)
+
+
 WITHOUT_US = """
 import sys
 sys.modules["mpkernels"] = sys.modules["_mpkernels"] = None
@@ -157,6 +162,7 @@ REFUSED = {
     "HELD.*not among the model's arguments": lambda g, x: ops.copy_u_sum(HELD, x),
     "fixes the size of g_nodes at 11": cached,
     "range.*fixes the size of g_batch": lambda g, x: [x + i for i in range(g.batch_size)],
+    "fixes these.*g_nodes": lambda g, x: x / float(g.num_nodes() + 1),
     "branches on the size of g_edges": lambda g, x: x if g.num_edges() > 1 else -x,
     "branches on the size of x": lambda g, x: x if len(x) > 99 else -x,
     "depends on the values": lambda g, x: x if g.in_degrees().all() else -x,
