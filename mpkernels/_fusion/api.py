@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ from mpkernels._graphs.graph import Graph
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
 _DEPTH, _BREADTH = 3, 16  # of the search for graphs among the arguments
+_CALLS_UNWATCHED = 50
 _THREAD = threading.local()
 
 
@@ -41,7 +43,7 @@ def fuse(model: _Target) -> _Target:
 
     @functools.wraps(model)  # A function, so that it binds as a method and pickles by its name.
     def fused(*args: Any, **kwargs: Any) -> Any:
-        return _call(model, args, kwargs)
+        return _call(model, model, args, kwargs)
 
     return cast("_Target", fused)
 
@@ -51,7 +53,7 @@ class _Fused:
         self.__wrapped__ = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _call(self.__wrapped__, args, kwargs)
+        return _call(self, self.__wrapped__, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         """torch.export reads the name and the code of a module's ``forward``."""
@@ -75,24 +77,53 @@ def fuse_modules_if_asked() -> None:
     def call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or isinstance(module, wrappers):
             return plain(module, *args, **kwargs)
-        return _call(plain, (module, *args), kwargs, module.forward)
+        return _call(module, plain, (module, *args), kwargs)
 
-    nn.Module.__call__ = call  # type: ignore[method-assign, assignment]
+    nn.Module.__call__ = call  # type: ignore[method-assign]
 
 
-def _call(function: Callable[..., Any], args: Any, kwargs: Any, name: Any = None) -> Any:
+class _Idleness:
+    """Watching costs microseconds for each torch call. A model that deferred nothing is spared it,
+    on graphs no larger, but for a look now and then."""
+
+    def __init__(self) -> None:
+        self.owner: Callable[[], object] = lambda: None
+        self.edges = self.calls_left = 0
+
+    def spares(self, owner: object, edges: int) -> bool:
+        self.calls_left -= 1
+        return self.owner() is owner and 0 < edges <= self.edges and self.calls_left >= 0
+
+    def note(self, owner: object, edges: int) -> None:
+        self.owner, self.edges, self.calls_left = weakref.ref(owner), edges, _CALLS_UNWATCHED
+
+
+@functools.lru_cache(maxsize=256)
+def _idleness(owner_id: int, has_gradients: bool) -> _Idleness:
+    return _Idleness()
+
+
+def _call(owner: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if torch.compiler.is_compiling() or getattr(_THREAD, "is_inside", False):
         return function(*args, **kwargs)
     try:
         _THREAD.is_inside = True
-        call = new_call((name or function,))
+        call = new_call((getattr(owner, "forward", function),))
         watcher, graphs = FusedCall(call), [*_graphs_in([args, kwargs], _DEPTH)]
         for graph in graphs:
             watcher.meet(graph)
         why = obstacle() or (TOO_SMALL if graphs and not watcher.graphs else "")
         if why and call:
             call.stopped.append(why)
-        return function(*args, **kwargs) if why else _watched(watcher, function, args, kwargs)
+        edges, idleness = (
+            max(watcher.graphs, default=0),
+            _idleness(id(owner), torch.is_grad_enabled()),
+        )
+        if why or (not call and idleness.spares(owner, edges)):
+            return function(*args, **kwargs)
+        result = _watched(watcher, function, args, kwargs)
+        idleness.note(owner, 0 if watcher.has_recorded else edges)
+        return result
     finally:
         _THREAD.is_inside = False
 

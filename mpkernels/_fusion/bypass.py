@@ -139,8 +139,9 @@ def _with_switch(scope: Scope, value: Value, fused: Tensor) -> Tensor:
 def _give_socket(scope: Scope, value: Value) -> None:
     tensor = tensor_of(value)
     assert tensor is not None
-    shape, kind = tensor.shape, {"dtype": tensor.dtype, "device": tensor.device}
-    empty = _with_switch(scope, value, torch.empty_strided(shape, [0] * len(shape), **kind))
+    shape, steps = tensor.shape, [0] * tensor.dim()
+    empty = torch.empty_strided(shape, steps, dtype=tensor.dtype, device=tensor.device)
+    empty = _with_switch(scope, value, empty)
     node: Any = empty.grad_fn
     value.socket = Socket(empty, node.saved_tensors[-1], Interest(weakref.ref(tensor)))
 

@@ -24,7 +24,8 @@ def worth_storing(values: Sequence[Value], wanted: set[Value]) -> list[Value]:
     reads: dict[Value | Leaf, dict[object, float]] = {}  # to compute each one again
     stored = []
     for value in values:
-        width, found = _expr(value).width, {}
+        found: dict[object, float] = {}
+        width = _expr(value).width
         for x in value.operands:
             found |= reads[x] if x in reads else _reading(x)
         if value.place != "e":

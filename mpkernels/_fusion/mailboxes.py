@@ -85,7 +85,7 @@ class MailboxRecording(Recording):
         if (key := (self._draws, row, rate)) not in self._masks:
             self._masks[key] = sources.noise(self.scope, row, rate)
         mask = self._mailed(self._masks[key], self._masks[key])
-        return mask if axes == "nd" else self._known(Tensor.flatten, (mask, 0, 1), {})
+        return mask if axes == "nd" else self.known(Tensor.flatten, (mask, 0, 1), {})
 
     def note_size(self) -> None:
         self.serves_all &= not self.is_open

@@ -62,6 +62,7 @@ class FusedCall(Watcher):
         self._handed_out: set[int | None] = set()
         self._parts: dict[Any, _Part] = {}
         self._widest: dict[int, int] = {}
+        self.has_recorded = False
 
     def meet(self, graph: Adjacency) -> None:
         """From now on, tensors with a row for each of its edges are taken for those."""
@@ -88,6 +89,7 @@ class FusedCall(Watcher):
             self.finish()
 
     def _part(self, graph: Adjacency, dtype: torch.dtype) -> _Part:
+        self.has_recorded = True
         modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         if (key := (graph.num_edges, graph.device, dtype, modes)) not in self._parts:
             scope = Scope(graph, (), 0, self._call, self._saved, self._handed_out)
@@ -103,9 +105,12 @@ class FusedCall(Watcher):
         if torch.compiler.is_dynamo_compiling() or func in METADATA:
             return func(*args, **kwargs)
         if func in RECORDED and self.is_open and not self._pauses:
-            with _torch.DisableTorchFunction(), suppress(Unknown):
-                if part := self._part_for(func, args, kwargs, Deferred in types):
-                    return part.record(func, args, kwargs)
+            try:
+                with _torch.DisableTorchFunction():
+                    if part := self._part_for(func, args, kwargs, Deferred in types):
+                        return part.record(func, args, kwargs)
+            except Unknown:
+                pass
         if kwargs or not calls.is_harmless(func):
             self._before_running(func, args, kwargs)
         return func(*args, **kwargs)

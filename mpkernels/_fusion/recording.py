@@ -11,13 +11,12 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Shape
-from mpkernels._fusion import calls, norms, sources, views
+from mpkernels._fusion import calls, sources, views
 from mpkernels._fusion.deferred import (
     METADATA,
     Deferred,
@@ -26,19 +25,20 @@ from mpkernels._fusion.deferred import (
     can_read,
     compute_deferred,
     name_of,
-    tensors_in,
     waiting,
 )
+from mpkernels._fusion.handlers import HANDLERS
 from mpkernels._fusion.repeats import Repeats
 from mpkernels._fusion.saved import storage_of
-from mpkernels._fusion.scope import Scope, outnumber
+from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.storing import settle
-from mpkernels._fusion.templates import FLOATS, Layout, called, frozen, layout_of, outcome
+from mpkernels._fusion.templates import Layout, called, frozen, layout_of, outcome
 from mpkernels._fusion.terms import Axes, Unknown, require
 from mpkernels._fusion.translations import COMPARISONS, TRANSLATIONS
 from mpkernels._fusion.watching import Watcher
 from mpkernels._primitives.compute import Operand
 
+RECORDED = {*TRANSLATIONS, *calls.IN_PLACE, *HANDLERS}
 _MAX_DEPTH = 40  # Replaying and rewriting recurse.
 
 
@@ -48,7 +48,7 @@ class Recording(Watcher):
     def __init__(self, scope: Scope) -> None:
         self.scope, self.repeats = scope, Repeats()
         self.leads: dict[Axes, Shape] = {"e": (scope.adjacency.num_edges,)}
-        self._made: list[weakref.ref[Tensor]] = []
+        self._made: list[weakref.ref[Any]] = []
 
     def __exit__(self, *error: Any) -> None:
         self.close()
@@ -138,15 +138,15 @@ class Recording(Watcher):
     # Recording one call.
 
     def record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if handler := _HANDLERS.get(func):
+        if handler := HANDLERS.get(func):
             require(args and self.scope.is_in_own_modes())
             return handler(self, func, args, kwargs)
         if pure := calls.out_of_place(func, kwargs):
-            return self._in_place(pure[0], args, pure[1])
+            return self.in_place(pure[0], args, pure[1])
         require(func in TRANSLATIONS and kwargs.get("out") is None)
-        return self._known(func, args, kwargs)
+        return self.known(func, args, kwargs)
 
-    def _known(self, func: Any, args: Any, kwargs: dict[str, Any], written: Any = None) -> Any:
+    def known(self, func: Any, args: Any, kwargs: dict[str, Any], written: Any = None) -> Any:
         """``written`` replays the user's own call, if this is a simpler one that stands for it."""
         operands: list[Value | Leaf] = []
         key = frozen((*args, *kwargs.values()), partial(self._layout, operands))
@@ -171,7 +171,7 @@ class Recording(Watcher):
             results.append(self._result(value, has_gradient))
         return found.container(results)
 
-    def _own_value(self, x: Tensor) -> Value | None:
+    def own_value(self, x: Tensor) -> Value | None:
         """Of a deferred tensor that an expression here can extend. Any other is computed."""
         if isinstance(x, Deferred):
             expr, layout, *_ = (value := x._value).template
@@ -183,7 +183,7 @@ class Recording(Watcher):
         return None
 
     def _layout(self, operands: list[Value | Leaf], x: Tensor) -> Layout:
-        if value := self._own_value(x):
+        if value := self.own_value(x):
             operands.append(value)
             return value.template.layout
         require(can_read(x, self.scope))
@@ -193,7 +193,7 @@ class Recording(Watcher):
 
     def read(self, graph: Adjacency, operand: Operand) -> Value | Leaf:
         """An operand of a builtin."""
-        if value := self._own_value(operand[1]):
+        if value := self.own_value(operand[1]):
             require(value.template.layout.axes == "e")
             return value
         return sources.leaf(self.scope, graph, operand)
@@ -204,7 +204,7 @@ class Recording(Watcher):
             base.views += 1
         return self.defer(value)
 
-    def _in_place(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
+    def in_place(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
         """An edit of a tensor that shares its memory with no other only gives it a new value."""
         require(args and isinstance(args[0], Deferred) and func not in COMPARISONS)
         target, old = args[0], args[0]._value
@@ -218,117 +218,9 @@ class Recording(Watcher):
             target.requires_grad = new.requires_grad
         return target
 
-    # Calls that need more than their layouts.
-
-    def _resize(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-        x, simpler = args[0], calls.RESIZES[func]
-        require(self._own_value(x) and not kwargs)
-        sizes = calls.sizes_in(args[1:])
-        axes, row = views.resized(
-            simpler, x._value.template.layout.axes, tuple(x.shape), sizes, self.leads
-        )
-        if axes == "nd" or sizes[0] != (1 if simpler is views.repeat else -1):
-            self.note_size()
-        if simpler in (views.expand, views.repeat) and x.shape[1:2] == (1,):
-            self.note_size()  # The size that it gets may be a degree.
-        return self._known(simpler, (x, axes, row), {}, lambda x: func(x, sizes))
-
-    def _resize_as(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-        require(len(args) == 2 and isinstance(args[1], Tensor))
-        self.note_size()
-        call = calls.RESIZES_AS[func], (args[0], args[1].shape), kwargs
-        if isinstance(args[0], Deferred):
-            return self._resize(*call)
-        return calls.plainly(*call)
-
-    def _convert(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """Conversions and ``new_zeros`` and its kin read only a type and a device."""
-        x = args[0]
-        empty = [_empty_like(x) if isinstance(x, Deferred) else x for x in args]
-        require(any(isinstance(each, Deferred) for each in args) and "memory_format" not in kwargs)
-        rest = args[1:] if func in calls.FACTORIES else empty[1:]
-        result = calls.plainly(func, (empty[0], *rest), kwargs)
-        if func in calls.FACTORIES or not isinstance(x, Deferred):
-            return result
-        if result is empty[0]:
-            return x
-        require(isinstance(result, Tensor) and result.device == x.device)
-        require(result.layout == torch.strided)
-        return self._known(views.cast, (x, result.dtype), {})
-
-    def _dropout(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-        """A product with a mask, which follows from a seed that is drawn now."""
-        x, rate = args[0], kwargs["p"]
-        require(self._own_value(x) and isinstance(rate, int | float) and 0 <= rate < 1)
-        if not (kwargs["training"] and rate):
-            return x
-        axes, row, dtype, _ = x._value.template.layout
-        require(axes in ("e", "nd", "m") and self.scope.adopts(dtype))
-        product = self._in_place if kwargs["inplace"] else self._known
-        return product(Tensor.mul, (x, self.mask(axes, row, rate)), {})
-
     def mask(self, axes: Axes, row: Shape, rate: float) -> Deferred:
         return self.defer(sources.noise(self.scope, row, rate))
-
-    def _look_up(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-        table, index = calls.table_and_index(func, args, kwargs)
-        if index is None:
-            require(func in TRANSLATIONS)
-            return self._known(func, args, kwargs)
-        require(index.shape == self.leads.get("e") and table.dtype in FLOATS)
-        compute_deferred([table, index], "a look-up")  # The ids' range is checked now.
-        require(can_read(table, self.scope) and can_read(index, self.scope) and table.dim())
-        require(not outnumber(len(table), len(index)))
-        # To read the ids is to wait for a GPU, which no capture may.
-        require(index.is_cpu or not torch.cuda.is_current_stream_capturing())
-        if value := sources.at_end(self.scope, self.graphs(), table, index):
-            return self.defer(value)
-        require(index.is_cpu)
-        return self.defer(sources.looked_up(self.scope, table, index, calls.LOOKUPS[func]))
-
-    def _batch_norm(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-        (x, *running), weight, bias = args, kwargs["weight"], kwargs["bias"]
-        momentum, eps, given = kwargs["momentum"], kwargs["eps"], [*running, weight, bias]
-        require(x.dim() == 2 and x.shape[:1] == self.leads.get("e") and self.scope.adopts(x.dtype))
-        require(isinstance(momentum, int | float) and isinstance(eps, float) and eps > 0)
-        for each in tensors_in(given):
-            require(can_read(each, self.scope))
-            require((each.shape, each.dtype) == (x.shape[1:], x.dtype))
-        is_tracked = [each is not None and not each.requires_grad for each in running]
-        if not kwargs["training"]:
-            require(all(is_tracked))
-            require(self._own_value(x) or can_read(x, self.scope))
-            mean, variance = running[0].clone(), running[1]
-        else:
-            require(all(is_tracked) or running[0] is running[1] is None)
-            compute_deferred(x, "the statistics of a batch norm")
-            require(can_read(x, self.scope))
-            self.before_editing([*tensors_in(running)], "batch_norm")
-            with self.scope.saved.boxing([]):
-                x, mean, variance = norms.moments(self.scope.adjacency, x)
-            norms.track(running[0], mean, momentum)
-            norms.track(running[1], variance.detach() * (len(x) / (len(x) - 1)), momentum)
-        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        shift = torch.zeros_like(mean) if bias is None else bias
-        return self.defer(
-            sources.standardised(self._own_value(x) or Leaf(x, "e"), mean, scale, shift)
-        )
-
-
-def _empty_like(x: Tensor) -> Tensor:
-    return torch.empty(0, dtype=x.dtype, device=x.device)
 
 
 def _piece(call: Any, number: int, *operands: Tensor) -> Tensor:
     return call(*operands)[number]
-
-
-_HANDLERS = {
-    **dict.fromkeys(calls.RESIZES, Recording._resize),
-    **dict.fromkeys(calls.RESIZES_AS, Recording._resize_as),
-    **dict.fromkeys(calls.CONVERSIONS | calls.FACTORIES, Recording._convert),
-    **dict.fromkeys(calls.LOOKUPS, Recording._look_up),
-    F.dropout: Recording._dropout,
-    F.batch_norm: Recording._batch_norm,
-}
-RECORDED = {*TRANSLATIONS, *calls.IN_PLACE, *_HANDLERS}

@@ -142,8 +142,8 @@ class _Settling:
 def _graph_for(values: Sequence[Value]) -> Adjacency | None:
     """The last that is reduced over, or else one that is gathered from. The others are lookups."""
     leaves = [x for value in values for x in value.operands if isinstance(x, Leaf)]
-    gathered = [x for place in "uv" for x in leaves if x.place == place]
-    return next((x.graph for x in (*reversed(values), *gathered) if x.graph), None)
+    gathered = [x.graph for place in "uv" for x in leaves if x.place == place]
+    return next(filter(None, [*(x.graph for x in reversed(values)), *gathered]), None)
 
 
 def _is_shared_view(value: Value) -> bool:

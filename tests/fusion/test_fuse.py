@@ -206,6 +206,14 @@ def test_small_graphs_are_not_watched(monkeypatch):
     assert "too small" in explained(mp.fuse(Gated()))[1]
 
 
+def test_a_model_that_defers_nothing_is_watched_only_now_and_then():
+    watched = []
+    model = mp.fuse(lambda g: watched.append(bool(WATCHERS)))
+    for g in [graph()] * 60 + [mp.rand_graph(NODES, EDGES + 1)]:
+        model(g)
+    assert [i for i, each in enumerate(watched) if each] == [0, 51, 60]
+
+
 def test_a_profiler_that_records_shapes():
     def program(g, p):
         with torch.profiler.profile(record_shapes=True):
