@@ -114,6 +114,7 @@ def test_set_seed_aligns_samplers():
     assert overlaps([alone[1], list(DataLoader(g, [0, 0], samplers[1]))[1]]) == [1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "budget"), [("node", 2), ("edge", 1), ("walk", (1, 2))])
 def test_saint_draws_nodes_as_dgl_does(dgl, mode, budget):
     def counts(lib):
@@ -131,7 +132,9 @@ def test_saint_draws_nodes_as_dgl_does(dgl, mode, budget):
 @pytest.mark.parametrize(("mode", "budget"), [("node", 9), ("edge", 9), ("walk", (9, 2))])
 def test_one_saint_sampler_serves_many_graphs(mode, budget):
     sampler = SAINTSampler(mode, budget)
-    assert sampler.sample(hub(), None).num_nodes() > 1
+    subgraph = sampler.sample(hub(), None)
+    assert subgraph.num_nodes() > 1
+    assert contents(subgraph) == contents(hub().subgraph(subgraph.ndata[mp.NID]))
     assert sampler.sample(mp.graph(([0], [0]), idtype=torch.int32), None).num_edges() == 1
     assert sampler.sample(mp.graph(([], [])), None).num_nodes() == 0
 

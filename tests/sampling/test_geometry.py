@@ -3,10 +3,12 @@ from collections import Counter
 import pytest
 import torch
 from scipy.stats import chi2_contingency
+from torch._dynamo.testing import CompileCounter
 
 import mpkernels as mp
 from mpkernels.geometry import farthest_point_sampler, neighbor_matching
 from tests.sampling.cases import assert_distributed_as, hetero, homogeneous
+from tests.torch_features.models import needs_recent_torch
 
 
 @pytest.fixture
@@ -39,6 +41,20 @@ def test_starts_are_even_and_threads_change_nothing(set_threads):
         found.append(farthest_point_sampler(pos, 4))
     assert found[0].equal(found[1])
     assert_distributed_as(found[0][:, 0], [1] * 6)
+
+
+@pytest.mark.slow
+@needs_recent_torch
+def test_a_compiled_model_draws_the_same():
+    def pool(pos, g):
+        return farthest_point_sampler(2 * pos, 4) + 1, neighbor_matching(g) + 1
+
+    pos, found, counter = torch.randn(2, 9, 3), [], CompileCounter()
+    for call in pool, torch.compile(pool, backend=counter):
+        mp.seed(0)
+        found.append(call(pos, homogeneous(mp)))
+    torch.testing.assert_close(*found)
+    assert counter.op_count == 3
 
 
 @pytest.mark.parametrize(("shape", "count"), [((0, 4, 3), 2), ((2, 0, 3), 0), ((2, 4, 0), 2)])

@@ -61,7 +61,7 @@ def test_importances_are_dgls(dgl, prob, iterations):
     assert all(math.isclose(ours[pair], theirs[pair], rel_tol=0.02) for pair in both)
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("prob", [None, "w"])
 @pytest.mark.parametrize("iterations", [0, 1])
 def test_each_edge_is_as_frequent_as_in_dgl(dgl, prob, iterations):
