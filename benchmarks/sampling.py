@@ -163,6 +163,7 @@ def main() -> None:
     print("| Call | mpkernels, ms | DGL, ms | Speedup |", "|---|--:|--:|--:|", sep="\n")
     for title in ours:
         trials = {i: calls[title] for i, calls in enumerate([ours, *theirs])}
+        Schedule(repeats=1).race(trials)  # builds the formats
         own, *others = (1e3 * seconds for seconds in schedule.race(trials).values())
         print(f"| {title} | {own:.3g} | {min(others):.3g} | {min(others) / own:.1f} |", flush=True)
 

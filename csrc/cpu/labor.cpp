@@ -1,6 +1,7 @@
 #include "cpu/labor.h"
 
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "cpu/schedule.h"
@@ -18,28 +19,35 @@ void for_each_labor_row(Edges& edges, Body body) {
   }
 }
 
-// Scales a row's chances until its estimate has the variance of `fanout` even draws. The scale is
-// found from below: each round solves for it exactly, given the edges that have become certain.
+// The factor on a row's chances that gives its estimate the variance of `fanout` even draws from
+// the `count` edges that have weight. It is found from below: each round solves for it exactly,
+// given the edges that have become certain.
+template <class Edge, class Field>
+double scale_of(std::span<Edge> row, double count, double fanout, Field weight, Field chance,
+                InterruptPoll& poll) {
+  for (double scale = 0;;) {
+    poll.after(row.size());
+    double total = 0, needed = 0, allowed = 0, likeliest = 0;
+    for (const Edge& edge : row) {
+      const double w = std::invoke(weight, edge), p = std::invoke(chance, edge);
+      total += w;
+      if (scale * p >= 1) continue;
+      needed += w == p ? w : w * w / p;
+      allowed += w * w;
+      likeliest = std::max(likeliest, p);
+    }
+    scale = std::max(scale, needed / (allowed + total * total * (1 / fanout - 1 / count)));
+    if (scale * likeliest < 1) return scale;
+  }
+}
+
 void calibrate(std::span<LaborEdge> row, double fanout, InterruptPoll& poll) {
-  poll.after(row.size());
   if (row.size() <= fanout) {
     for (LaborEdge& edge : row) edge.chance = fanout / row.size();
     return;
   }
-  double total = 0, scale = 0;
-  for (const LaborEdge& edge : row) total += edge.weight;
-  const double variance = total * total * (1 / fanout - 1.0 / row.size());
-  for (size_t uncertain = row.size();; poll.after(row.size())) {
-    double needed = 0, allowed = variance;
-    for (const LaborEdge& edge : row) {
-      const double square = scale * edge.chance < 1 ? edge.weight * edge.weight : 0;
-      needed += square / edge.chance;
-      allowed += square;
-    }
-    scale = std::max(scale, needed / allowed);
-    const size_t left = std::ranges::count_if(row, [=](auto& e) { return scale * e.chance < 1; });
-    if (std::exchange(uncertain, left) == left) break;
-  }
+  const auto scale =
+      scale_of(row, row.size(), fanout, &LaborEdge::weight, &LaborEdge::chance, poll);
   for (LaborEdge& edge : row) edge.chance *= scale;
 }
 
@@ -54,53 +62,58 @@ class LaborDrawer {
   int32_t add_row(int32_t row, LaborEdges& edges) {
     const int32_t seed = request_.seeds[row];
     const auto ids = request_.edges_of(seed);
-    const int32_t* const neighbours = request_.neighbours + request_.offsets[seed];
     poll_.after(ids.size());
     if (ids.empty() || fanout_ == 0) return kNoEdge;
     request_.find_gaps(seed, ids, gaps_);
-
-    if (!request_.weights.data && !options_.iterations) {
+    if (!request_.weights.data) {
       const double chance = fanout_ / std::max<size_t>(ids.size() - gaps_.size(), 1);
-      places_.resize(std::max(places_.size(), ids.size()));
-      size_t count = 0;
-      interruptible_for(ids.size(), [&](int64_t i) {
-        places_[count] = i;  // A draw cannot be predicted, so nothing branches on it.
-        count += chance >= 1 || variate(neighbours[i]) < chance;
-      });
-      for (const int32_t i : std::span(places_).first(count)) {
-        if (std::ranges::binary_search(gaps_, i)) continue;
-        edges.push_back({row, neighbours[i], ids[i], 1, chance});
-      }
+      add_edges(row, edges, [=](int64_t) { return std::pair(1.0, chance); });
       return kNoEdge;
     }
 
-    request_.weights.data ? request_.gather_weights(ids, weights_) : weights_.assign(ids.size(), 1);
-    const auto bad = std::ranges::find_if_not(weights_, is_valid_weight);
-    if (bad != weights_.end()) return ids[bad - weights_.begin()];
+    request_.gather_weights(ids, weights_);
     for (const int32_t gap : gaps_) weights_[gap] = 0;
-    const double largest = std::ranges::max(weights_);
-    const size_t first = edges.size();
+    double largest = std::numeric_limits<double>::min();
+    int64_t count = 0;
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (weights_[i] == 0) continue;
-      const double weight = std::max(weights_[i] / largest, 1e-100);  // Its square is normal.
-      edges.push_back({row, neighbours[i], ids[i], weight, weight});
+      if (!is_valid_weight(weights_[i])) return ids[i];
+      largest = std::max(largest, weights_[i]);
+      count += weights_[i] > 0;
     }
-    calibrate(std::span(edges).subspan(first), fanout_, poll_);
-    if (!options_.iterations) draw(edges, first);
+    // Weights count relative to the largest, and as at least 1e-100, so that no sum overflows.
+    const auto relative = [unit = 1 / largest](double weight) { return weight * unit; };
+    const bool takes_all = count <= fanout_;
+    const double scale =
+        takes_all ? 0 : scale_of(std::span(weights_), count, fanout_, relative, relative, poll_);
+    const double certain = takes_all ? fanout_ / std::max<int64_t>(count, 1) : 0;
+    add_edges(row, edges, [&](int64_t i) {
+      const double weight = std::max(relative(weights_[i]), 1e-100);
+      return std::pair(weight, weights_[i] > 0 ? scale * weight + certain : 0);
+    });
     return kNoEdge;
   }
 
-  // Drops the candidates from `first` on that are not drawn.
-  void draw(LaborEdges& edges, size_t first) const {
-    size_t kept = first;
-    for (const LaborEdge edge : std::span(edges).subspan(first)) {
-      edges[kept] = edge;
-      kept += variate(edge.neighbour) < edge.chance;
-    }
-    edges.resize(kept);
+  void drop_undrawn(LaborEdges& edges) const {
+    std::erase_if(edges, [&](auto& edge) { return variate(edge.neighbour) >= edge.chance; });
   }
 
  private:
+  template <class WeightAndChance>
+  void add_edges(int32_t row, LaborEdges& edges, WeightAndChance at) {
+    const auto ids = request_.edges_of(request_.seeds[row]);
+    const int32_t* const neighbours = request_.neighbours + (ids.data() - request_.edge_ids);
+    places_.resize(std::max(places_.size(), ids.size()));
+    size_t count = 0;
+    interruptible_for(ids.size(), [&](int64_t i) {
+      places_[count] = i;  // A draw cannot be predicted, so nothing branches on it.
+      count += (options_.iterations ? 0 : variate(neighbours[i])) < at(i).second;
+    });
+    for (const int32_t i : std::span(places_).first(count)) {
+      if (std::ranges::binary_search(gaps_, i)) continue;
+      edges.push_back({row, neighbours[i], ids[i], at(i).first, at(i).second});
+    }
+  }
+
   // As the fraction grows from 0 to 1, the nodes pass one by one from the first key to the second.
   double variate(int32_t node) const {
     RandomStream random(request_.key, node);
@@ -191,7 +204,8 @@ LaborSample::LaborSample(const SampleRequest& request, const LaborOptions& optio
   if (!options.iterations || bad_edge() != kNoEdge) return;
   optimise_chances(shards_, size(), fanout, options, threads);
   const LaborDrawer drawer(request, options, fanout);
-  parallel_for(shards_.size(), threads, [&](int64_t shard) { drawer.draw(shards_[shard], 0); });
+  parallel_for(shards_.size(), threads,
+               [&](int64_t shard) { drawer.drop_undrawn(shards_[shard]); });
 }
 
 int64_t LaborSample::size() const {
