@@ -1,14 +1,17 @@
-"""``python -m mpkernels``: ``info`` says what the kernels would run on; ``run`` runs DGL code."""
+"""``python -m mpkernels``: describes this machine, or checks or runs a program written for DGL."""
 
 import argparse
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
 from mpkernels import _torch
 from mpkernels._backends import cpu
 from mpkernels._backends.cuda import compiler
+from mpkernels._check import check
+from mpkernels._errors import DGLError
 from mpkernels._run import run
 
 
@@ -47,11 +50,19 @@ def main(arguments: list[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="say what the kernels would run on")
     commands.add_parser("run", help="run a program in which `import dgl` gives mpkernels")
+    checking = commands.add_parser("check", help="list the DGL names that a program would lack")
+    checking.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a script, a notebook or a folder"
+    )
     if arguments[:1] == ["run"]:
         run(arguments[1:])
-    else:
-        parser.parse_args(arguments)
+    elif (options := parser.parse_args(arguments)).command == "info":
         _info()
+    else:
+        try:
+            sys.exit(1 if check(options.paths) else 0)
+        except DGLError as error:
+            checking.error(str(error))
 
 
 if __name__ == "__main__":
