@@ -32,8 +32,9 @@ def builtins(g, x, w):
     return *messages, *[ops.gspmm(g, "sub", r, x, w[:, 0]) for r in REDUCERS]
 
 
+@pytest.mark.slow
 @each_runtime
-@pytest.mark.parametrize("arguments", [fields, pytest.param(integers, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("arguments", [fields, integers])
 def test_each_operator_and_reducer(arguments, runtime):
     assert_portable(builtins, arguments, runtime)
 
