@@ -59,16 +59,20 @@ MPK_FUNCTOR(Tanh, "tanh", (V x), math::tanh(x));
 MPK_FUNCTOR(Sigmoid, "sigmoid", (V x), math::sigmoid(x));
 MPK_FUNCTOR(SigmoidBackward, "sigmoid_backward", (V grad, V y), grad * (1 - y) * y);
 MPK_FUNCTOR(Relu, "relu", (V x), x < 0 ? V{} : x);
+MPK_FUNCTOR(ReluBackward, "relu_backward", (V grad, V y), y <= 0 ? V{} : grad);
+MPK_FUNCTOR(Gelu, "gelu", (V x), x * math::normal_cdf(x));
+MPK_FUNCTOR(GeluBackward, "gelu_backward", (V grad, V x),
+            grad * (math::normal_cdf(x) + x * math::normal_density(x)));
 MPK_FUNCTOR(LeakyRelu, "leaky_relu", (V x, V slope), x > 0 ? x : x * slope);
 MPK_FUNCTOR(Elu, "elu", (V x, V alpha), x > 0 ? x : alpha * math::expm1(x));
 MPK_FUNCTOR(Log1pExp, "log1p_exp", (V x, V limit), x > limit ? x : math::log1p(math::exp(x)));
 MPK_FUNCTOR(Hardtanh, "hardtanh", (V x, V low, V high), x <= low ? low : x >= high ? high : x);
 // clang-format on
 
-using Functors =
-    List<Add, Sub, Mul, Div, Detach, Neg, Abs, Sign, Floor, Lt, Le, Eq, Ne, Where, Maximum, Minimum,
-         ClampMin, ClampMax, Pow, Sqrt, Root, Exp, Expm1, Log, Log1p, Erf, Sin, Cos, Asin, Acos,
-         Atan, Atan2, Tanh, Sigmoid, SigmoidBackward, Relu, LeakyRelu, Elu, Log1pExp, Hardtanh>;
+using Functors = List<Add, Sub, Mul, Div, Detach, Neg, Abs, Sign, Floor, Lt, Le, Eq, Ne, Where,
+                      Maximum, Minimum, ClampMin, ClampMax, Pow, Sqrt, Root, Exp, Expm1, Log, Log1p,
+                      Erf, Sin, Cos, Asin, Acos, Atan, Atan2, Tanh, Sigmoid, SigmoidBackward, Relu,
+                      ReluBackward, Gelu, GeluBackward, LeakyRelu, Elu, Log1pExp, Hardtanh>;
 
 // A draw in [0, 1) for an edge and a column. It has 24 bits, so every type holds it exactly.
 template <class S, class Bits>

@@ -187,25 +187,65 @@ MPK_INLINE V atan2(V y, V x) {
   return times_sign(bits_of(x) < 0 ? S(kPi) - angle : angle, y);
 }
 
+// erfc(x) e^(x^2) for x >= 0, to seven places: formula 7.1.26 of Abramowitz and Stegun.
+template <Floating V>
+MPK_INLINE V scaled_erfc(V x) {
+  const V t = 1 / (x * 0.3275911f + 1),
+          inner = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
+  return t * (0.254829592f + t * (-0.284496736f + t * inner));
+}
+
 template <Floating V>
 MPK_INLINE V erf(V x) {
   if constexpr (kIsSingle<V>) {
-    // Taylor's series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
-    const V q = x * x, t = 1 / (abs(x) * 0.3275911f + 1);
+    const V q = x * x, far = 1 - scaled_erfc(abs(x)) * exp_nonpositive(-q);
     const V near = 1 - q * (1 / 3.f - q * (0.1f - q * (1 / 42.f - q * (1 / 216.f - q / 1320))));
-    const V inner = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
-    const V far = 1 - t * (0.254829592f + t * (-0.284496736f + t * inner)) * exp(-q);
     return q < 0.25f ? x * 1.128379167f * near : times_sign(far, x);
   } else {
     return by_lane([](double a) { return MPK_LIBRARY(double, erf, a); }, x);
   }
 }
 
-// exp(y log x) would lose digits, and miss the exact powers of small numbers.
+template <Floating V>
+MPK_INLINE V normal_density(V x) {
+  return exp_nonpositive(x * x * ScalarOf<V>(-0.5)) * ScalarOf<V>(0.39894228040143267794);
+}
+
+// In single precision, it is good to seven places after the point.
+template <Floating V>
+MPK_INLINE V normal_cdf(V x) {
+  const V scaled = x * ScalarOf<V>(0.70710678118654752440);
+  if constexpr (kIsSingle<V>) {
+    const V tail = scaled_erfc(abs(scaled)) * 1.253314137f * normal_density(x);
+    return x > 0 ? 1 - tail : tail;
+  } else {
+    return (erf(scaled) + 1) * 0.5;
+  }
+}
+
 template <Floating V>
 MPK_INLINE V pow(V x, V y) {
   using S = ScalarOf<V>;
   return by_lane([](S a, S b) { return MPK_LIBRARY(S, pow, a, b); }, x, y);
 }
+
+#ifndef __CUDACC_RTC__
+// Vectors of floats take exp(y log |x|) in doubles, which keep all its digits and the exact powers.
+template <Floating V>
+  requires(kIsSingle<V> && !kIsScalar<V>)
+MPK_INLINE V pow(V x, V y) {
+  typedef double Half __attribute__((vector_size(sizeof(V))));
+  union Doubles {
+    With<V, double> whole;
+    Half halves[2];
+  } a{convert<double>(abs(x))}, b{convert<double>(y)};
+  a.halves[0] = exp(b.halves[0] * log(a.halves[0]));
+  a.halves[1] = exp(b.halves[1] * log(a.halves[1]));
+  const V size = (abs(x) == 1) | (y == 0) ? splat<V>(1) : convert<float>(a.whole);
+  const V if_whole = floor(y * 0.5f) * 2 == y ? size : times_sign(size, x);
+  const V otherwise = (x < 0) & (x > LimitsOf<V>::kLowest) ? splat<V>(__builtin_nanf("")) : size;
+  return floor(y) == y ? if_whole : otherwise;
+}
+#endif
 
 }  // namespace mpk::inline MPK_TARGET::math

@@ -1,24 +1,22 @@
 #include "cpu/program.h"
 
+#include <array>
 #include <cstring>
 #include <numeric>
-#include <stdexcept>
-#include <utility>
 
 #include "core/reducers.h"
 
 namespace mpk {
 namespace {
 
-constexpr int64_t kTileBytes = 24 << 10;  // Gathered rows pass through the same cache.
+constexpr int64_t kNearBytes = 256 << 10;  // A smaller tensor is not worth prefetching.
 constexpr int64_t kWideRowBytes = 2 << 10;
-constexpr int kMaxTileSize = 256, kMaxProgramTask = 1024;
 
-Reducer reducer_named(const std::string& name) {
-  if (name == "sum" || name == "shared" || name == "sum_product") return Reducer::sum;
-  if (name == "mean") return Reducer::mean;
-  return name == "max" ? Reducer::max : name == "min" ? Reducer::min : Reducer::none;
-}
+constexpr auto kTileRows = [] {
+  std::array<int32_t, kMaxTileSize> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}();
 
 // Walks through a task's rows, a tile at a time.
 class RowCursor {
@@ -53,6 +51,7 @@ class RowCursor {
 struct ProgramPlan::Call {
   const EdgeOrder& order;
   const int32_t* edge_ids;
+  const DiagonalBlocks* blocks;
   const std::vector<ProgramOperand>& operands;
   const double* constants;
   const Schedule& schedule;
@@ -66,77 +65,46 @@ struct ProgramPlan::Workspace {
   std::vector<Line> scratch;
   std::vector<TaskOperand> by_edge;
   std::vector<std::vector<int32_t>> looked_up;
+  EdgeTile tile;
   int32_t nodes[kMaxProgramTask + kSpareNodes], edge_ids[kMaxProgramTask];
   RowPart parts[kMaxProgramTask];
 };
 
-ProgramPlan::ProgramPlan(const InstructionSet& isa, DType computed, std::vector<Step> steps,
-                         const std::vector<int64_t>& widths)
-    : steps_(std::move(steps)) {
-  const int size = computed == DType::float64 ? 8 : 4;
-  const int64_t total_width = std::accumulate(widths.begin(), widths.end(), int64_t{1});
-  tile_size_ = std::clamp<int64_t>(kTileBytes / (size * total_width), 1, kMaxTileSize);
-  task_size_ = std::clamp(32 * tile_size_, 128, kMaxProgramTask);
-
-  const auto allocate = [&](int64_t bytes) {
-    const int64_t lines = (bytes + kBufferSlack + kCacheLine - 1) / kCacheLine;
-    return std::exchange(scratch_bytes_, scratch_bytes_ + lines * kCacheLine);
-  };
-  std::vector<int64_t> offsets;
-  for (const int64_t width : widths) offsets.push_back(allocate(tile_size_ * width * size));
-
-  for (const Step& step : steps_) {
-    const Reducer reducer = reducer_named(step.name);
-    const bool is_shared = step.name == "shared";
-    Instruction made{.loop = isa.pick_loop(step.name.c_str(), step.dtype),
-                     .width = step.width,
-                     .out = step.out < 0 ? 0 : offsets[step.out],
-                     .args = {},
-                     .varies = {},
-                     .number = step.number,
-                     .length = step.length,
-                     .count = reducer == Reducer::mean ? 1 : step.count,
-                     .pitch = step.pitch,
-                     .starts = step.starts.data()};
-    if (!made.loop) throw std::invalid_argument("edge programs have no step " + step.name);
-    for (size_t i = 0; i < step.args.size(); ++i) {
-      made.args[i] = offsets[step.args[i]], made.varies[i] = widths[step.args[i]] > 0;
-    }
-    if (reducer != Reducer::none) {
-      const int64_t values = step.width * size;
-      const int64_t bytes = reducer < Reducer::max ? values : 2 * values + kBufferSlack;
-      made.out = allocate(bytes);
-      reductions_.push_back({made, step.dtype, reducer, is_shared, kept_bytes_[is_shared], bytes});
-      kept_bytes_[is_shared] += bytes;
-    }
-    (step.out >= 0 && !widths[step.out] ? set_up_ : instructions_).push_back(made);
-    work_ += 1 + step.width / 8;
-  }
-}
-
-void ProgramPlan::run(const EdgeOrder& order, const int32_t* edge_ids,
+void ProgramPlan::run(const EdgeOrder& order, const int32_t* edge_ids, const DiagonalBlocks* blocks,
                       const std::vector<ProgramOperand>& operands,
                       const std::vector<double>& constants, int threads) const {
-  const Schedule schedule(order, task_size_);
+  Schedule schedule(blocks ? EdgeOrder{} : order, task_size_);
+  std::vector<int64_t> first_tasks{0};  // of the blocks
+  for (size_t i = 1; blocks && i < blocks->corners.size(); ++i) {
+    const int64_t end = blocks->corners[i].edge;
+    for (int64_t k = blocks->corners[i - 1].edge; k < end; k += task_size_) {
+      schedule.tasks.push_back({0, 1, k, std::min(k + task_size_, end), -1});
+    }
+    first_tasks.push_back(std::ssize(schedule.tasks));
+  }
   const int64_t num_tasks = std::ssize(schedule.tasks);
+  const int64_t num_jobs = blocks ? std::ssize(first_tasks) - 1 : num_tasks;
   const std::unique_ptr<char[]> of_chunks(new char[schedule.num_chunks * kept_bytes_[0]]),
       of_tasks(new char[num_tasks * kept_bytes_[1]]);
-  const Call call{
-      order, edge_ids, operands, constants.data(), schedule, {of_chunks.get(), of_tasks.get()}};
+  const Call call{order,
+                  edge_ids,
+                  blocks,
+                  operands,
+                  constants.data(),
+                  schedule,
+                  {of_chunks.get(), of_tasks.get()}};
 
-  threads = std::min<int64_t>(threads_for(order.num_edges * work_ / 2, threads), num_tasks);
-  std::vector<Workspace> spaces(threads);
-  for (Workspace& space : spaces) {
-    space.scratch.resize(scratch_bytes_ / kCacheLine);
-    space.by_edge.resize(operands.size());
-    for (const ProgramOperand& operand : operands) {
-      space.looked_up.emplace_back(operand.lookup ? task_size_ + kSpareNodes : 0);
+  threads = std::min<int64_t>(threads_for(order.num_edges * work_ / 2, threads), num_jobs);
+  const std::unique_ptr<Workspace[]> spaces(new Workspace[threads]);
+  parallel_for(num_jobs, threads, [&](int64_t job) {
+    Workspace& space = spaces[thread_among(num_jobs, threads)];
+    if (space.by_edge.empty()) set_up(call, space);
+    if (!blocks) return run_task(call, job, space);
+    clear_sums(call, job);
+    for (int64_t i = first_tasks[job]; i < first_tasks[job + 1]; ++i) {
+      run_task(call, i, space), check_interrupt();
     }
-    const EdgeTile one{space.scratch[0].bytes, {}, {}, call.constants, {}, 0, 1, {}, 0};
-    for (const Instruction& step : set_up_) step.loop(step, one);
-  }
-  parallel_for(num_tasks, threads,
-               [&](int64_t i) { run_task(call, i, spaces[thread_among(num_tasks, threads)]); });
+  });
 
   for (const Reduction& reduction : reductions_) {
     if (reduction.is_shared) {
@@ -149,46 +117,99 @@ void ProgramPlan::run(const EdgeOrder& order, const int32_t* edge_ids,
   }
 }
 
+void ProgramPlan::set_up(const Call& call, Workspace& space) const {
+  space.scratch.resize(scratch_bytes_ / kCacheLine + 1);
+  for (const ProgramOperand& operand : call.operands) {
+    space.looked_up.emplace_back(operand.lookup ? task_size_ + kSpareNodes : 0);
+    space.by_edge.push_back(operand_by_edge(operand.rows, 0, kTileRows.data()));  // as if shared
+  }
+  space.tile = {.scratch = space.scratch[0].bytes,
+                .operands = call.operands.data(),
+                .by_edge = space.by_edge.data(),
+                .constants = call.constants,
+                .counting = kTileRows.data(),
+                .edge_ids = nullptr,
+                .first = 0,
+                .count = 0,
+                .is_last = false,
+                .parts = space.parts,
+                .num_parts = 0};
+  for (const Instruction& step : set_up_) {
+    space.tile.count = step.out.repeats ? 1 : std::min<int64_t>(tile_size_, call.order.num_edges);
+    step.loop(step, space.tile);
+  }
+}
+
+void ProgramPlan::clear_sums(const Call& call, int64_t block) const {
+  const DiagonalBlocks::Corner* corner = &call.blocks->corners[block];
+  for (size_t i = 0; i < uses_.size(); ++i) {
+    const OperandUse& use = uses_[i];
+    if (!use.is_output || (use.place != 'u' && use.place != 'v')) continue;
+    const int64_t row_bytes = use.width * use.element_size, end = use.place == 'v';
+    char* rows = static_cast<char*>(call.operands[i].rows.data);
+    const int64_t first = corner[0].nodes[end], count = corner[1].nodes[end] - first;
+    std::memset(rows + first * row_bytes, 0, count * row_bytes);
+  }
+}
+
+void ProgramPlan::find_rows(const Call& call, const Task& task, Workspace& space) const {
+  const int count = task.end - task.begin;
+  if (call.order.offsets) list_nodes(rows_of(call.order, task), space.nodes);
+  for (size_t i = 0; i < uses_.size(); ++i) {
+    const auto& [place, by_row, by_lookup, is_sequential, is_output, size, width] = uses_[i];
+    const auto& [rows, lookup, argmax] = call.operands[i];
+    if (place == 's' || (by_row && is_output)) continue;
+    int32_t* found = by_lookup ? space.looked_up[i].data() : space.nodes;
+    for (int k = 0; by_lookup && k < count; ++k) found[k] = lookup[space.tile.edge_ids[k]];
+    TaskOperand& operand = space.by_edge[i];
+    const bool is_listed = by_row || by_lookup;
+    operand =
+        is_listed ? operand_by_edge(rows, size, found) : operand_of(rows, size, call.order, task);
+
+    // Only whole cache lines are worth streaming to.
+    const bool is_stored = is_output && place == 'e';
+    if (!is_stored || (operand.gathers && operand.stream_alignment < kCacheLine)) {
+      operand.stream_alignment = 0;
+    }
+    const bool is_near = rows.bytes <= kNearBytes || (call.blocks && place != 'e');
+    // Many wide rows would crowd each other out of the cache before their turn.
+    if (width * size > kWideRowBytes) operand.ahead = std::min(operand.ahead, operand.index + 1);
+    if (is_near || operand.stream_alignment) operand.ahead = nullptr;
+  }
+}
+
 void ProgramPlan::run_task(const Call& call, int64_t number, Workspace& space) const {
   const Task& task = call.schedule.tasks[number];
   const int count = task.end - task.begin;
-  const int32_t* edge_ids = call.edge_ids ? call.edge_ids + task.begin : space.edge_ids;
+  EdgeTile& tile = space.tile;
+  tile.edge_ids = call.edge_ids ? call.edge_ids + task.begin : space.edge_ids;
   if (!call.edge_ids) std::iota(space.edge_ids, space.edge_ids + count, task.begin);
-  list_nodes(rows_of(call.order, task), space.nodes);
-  for (size_t i = 0; i < call.operands.size(); ++i) {
-    const auto& [rows, size, lookup, argmax] = call.operands[i];
-    int32_t* found = lookup ? space.looked_up[i].data() : space.nodes;
-    for (int k = 0; lookup && k < count; ++k) found[k] = lookup[edge_ids[k]];
-    space.by_edge[i] = rows.row_stride ? operand_by_edge(rows, size, found)
-                                       : operand_of(rows, size, call.order, task);
-    // Many such rows would crowd each other out of the cache before their turn.
-    TaskOperand& operand = space.by_edge[i];
-    if (operand.edge_stride > kWideRowBytes)
-      operand.ahead = std::min(operand.ahead, operand.index + 1);
-  }
+  find_rows(call, task, space);
 
-  char* scratch = space.scratch[0].bytes;
-  EdgeTile tile{scratch,
-                call.operands.data(),
-                space.by_edge.data(),
-                call.constants,
-                edge_ids,
-                0,
-                0,
-                space.parts,
-                0};
   RowCursor cursor(call.order, task);
+  tile.first = 0;
   do {  // A task of empty rows has one tile, with no edges.
     tile.count = std::min(tile_size_, count - tile.first);
+    tile.is_last = tile.first + tile.count == count;
     tile.num_parts = cursor.advance(tile.first + tile.count, space.parts);
-    for (const Instruction& step : instructions_) step.loop(step, tile);
+    const Prefetch* next = prefetches_.data();
+    for (size_t i = 0; i < instructions_.size(); ++i) {
+      for (; next->before_step == i; ++next) {
+        const TaskOperand& rows = space.by_edge[next->operand];
+        if (!rows.ahead) continue;
+        const char* from = rows.data + tile.first * rows.edge_stride + next->offset;
+        for (int64_t at = 0; at < next->bytes; at += kCacheLine)
+          __builtin_prefetch(from + at, 0, 2);
+      }
+      instructions_[i].loop(instructions_[i], tile);
+    }
   } while ((tile.first += tile.count) < count);
 
   for (const auto& [step, dtype, reducer, is_shared, offset, bytes] : reductions_) {
     const int64_t slot = is_shared ? number : task.chunk;
     if (slot < 0) continue;
     char* kept = call.kept[is_shared] + slot * kept_bytes_[is_shared] + offset;
-    std::memcpy(kept, scratch + step.out, bytes);
+    std::memcpy(kept, tile.scratch + step.out.at, bytes);
   }
 }
 

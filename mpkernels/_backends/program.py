@@ -31,7 +31,8 @@ class Pass(NamedTuple):
     """Outputs that one visit of each edge can give. Each has its type.
 
     They are stored for each edge, shared, or reduced at ``end``: an end or a lookup, whose CSR
-    orders the visits. Without one, the edges may come as they are stored.
+    orders the visits. Without one, the edges may come as they are stored. If they have diagonal
+    blocks, such a pass can also sum at both ends, in the computed type.
     """
 
     end: Place | None
@@ -45,6 +46,7 @@ class Edges(NamedTuple):
 
     graph: Topology
     lookups: Sequence[Topology]
+    blocks: object = None  # on the CPU: see csrc/cpu/diagonal_blocks.h
 
     def shape(self, place: Place, row: Shape) -> Shape:
         """That of a tensor which has such rows in this place."""

@@ -7,6 +7,7 @@ from itertools import chain
 import pytest
 import torch
 
+from mpkernels import DGLError
 from mpkernels._backends.cuda.memory import CHUNK_EDGES
 from mpkernels._primitives.programs import (
     OPERATIONS,
@@ -117,6 +118,13 @@ def test_dropout_draws_the_mask_of_the_composition(device):
         (actual,), (expected,) = call.evaluate(outputs), call.evaluate(outputs, way=composed)
         cases.assert_same(actual, expected)
         assert (actual == 0).float().mean().item() == pytest.approx(call.constants[0], abs=0.02)
+
+
+def test_too_many_arguments_for_a_kernel(device):
+    call = Call(cases.small(device))
+    total = sum(call.operand("e", ()) for _ in range(260))
+    with pytest.raises(DGLError, match=r"260 operands.*at most 4096"):
+        call.evaluate([Output(total, "v")])
 
 
 @pytest.mark.slow

@@ -86,3 +86,19 @@ def everything(call, width):
         Output(message, 0, "mean"),
         Output((gate - 1) * a, "v"),
     ]
+
+
+def sums_and_norms(call, width):
+    """Outputs that diagonal blocks allow, with each kind of argument that arithmetic takes."""
+    a, b, c = (call.operand(place, [width]) for place in "uve")
+    weight, scale = call.operand("shared", [width]), call.operand("e", [1])
+    m = a + b + c
+    centred = m - m.sum([0], keepdim=True) / width
+    normed = centred / apply("sqrt", (centred * centred).sum([0], keepdim=True) + 1) * weight
+    return [
+        Output(apply("sigmoid", m) * a, "v"),
+        Output((c * (constant(0) / 3) - weight * weight) * scale, "u"),
+        Output(apply("relu", normed) + c, "e"),
+        Output(m * c, "shared"),
+        Output((a * c).sum([0]), "v"),
+    ]

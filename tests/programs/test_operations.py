@@ -27,6 +27,8 @@ OTHERWISE = {
     "where": (lambda c, a, b: torch.where(c != 0, a, b),),
     "root": (lambda x: x.masked_fill(x == 0, 1).sqrt() * (x != 0),),
     "sigmoid_backward": (torch.ops.aten.sigmoid_backward,),
+    "relu_backward": (lambda grad, y: torch.where(y <= 0, 0, grad),),
+    "gelu_backward": (torch.ops.aten.gelu_backward,),
     "leaky_relu": (F.leaky_relu, 0.2),
     "elu": (F.elu, 0.7),
     "celu": (F.celu, 0.5),
@@ -116,6 +118,20 @@ def test_functions_are_good_to_a_few_units_in_the_last_place(instruction_set, dt
             equal_nan=True,
             msg=lambda text, name=name: f"{name}: {text}",
         )
+
+
+def test_single_precision_powers_keep_their_digits(instruction_set):
+    bases = torch.cat([torch.arange(-12.0, 13), torch.logspace(-44, 38, 200)])
+    x, y = torch.cartesian_prod(bases, torch.tensor([-7, -0.3, 1.7, 2, 3, 5, 80.5, 2.0**24 - 1])).T
+    actual = on_edges(apply("pow", operand(0, "e", ()), operand(1, "e", ())), x, y)
+    expected = (x.double() ** y.double()).float()
+    torch.testing.assert_close(actual, expected, rtol=1.2e-7, atol=2e-45, equal_nan=True)
+    is_exact = (x.abs() < 13) & (x == x.round()) & (y > 1.9) & (y < 6)
+    assert torch.equal(actual[is_exact], expected[is_exact])
+
+
+def test_gelu_and_its_slope_are_good_to_six_places(instruction_set):
+    compare("gelu", [torch.linspace(-15, 15, 5001)], rtol=3e-7, atol=1e-6)
 
 
 @pytest.mark.parametrize("exponent", EXACT_POWERS)

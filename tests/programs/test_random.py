@@ -10,7 +10,7 @@ from tests.programs.checks import Call
 
 PLACES = ["u", "v", "e", "shared", 0]
 UNARY = ["neg", "abs", "sin", "atan", "tanh", "sigmoid", "relu", "gelu", "softsign", "detach"]
-BINARY = ["add", "sub", "mul", "mul", "maximum", "minimum", "clamp_min", "leaky_relu", "elu"]
+BINARY = ["add", "sub", "mul", "mul", "add", "maximum", "minimum", "clamp_min", "leaky_relu", "elu"]
 
 
 def changed(random, call, x, others):
@@ -46,7 +46,7 @@ def broadcasts(a, b):
 
 
 def random_outputs(random, call):
-    whole = [random.choice([1, 2, 3, 4, 10, 17]) for _ in range(random.randint(0, 2))]
+    whole = [random.choice([1, 2, 3, 4, 8, 10, 17]) for _ in range(random.randint(0, 2))]
     values = []
     for _ in range(random.randint(1, 4)):
         shape = [random.choice([size, size, 1]) for size in whole][random.choice([0, 0, 1]) :]
@@ -66,5 +66,5 @@ def random_outputs(random, call):
 def test_a_random_program_is_its_composition(random):
     torch.manual_seed(random.getrandbits(32))
     cpu = torch.device("cpu")
-    call = Call(cases.small(cpu) if random.random() < 0.7 else cases.uniform(40, 300, cpu))
+    call = Call(cases.small(cpu) if random.random() < 0.7 else cases.uniform(40, 600, cpu))
     call.check(random_outputs(random, call), order=2)

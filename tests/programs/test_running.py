@@ -2,27 +2,31 @@
 
 import math
 import sys
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
 import torch
 
 from mpkernels import DGLError
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends import cpu
 from mpkernels._backends.cpu.lowering import Lowering
 from mpkernels._backends.program import Pass
 from mpkernels._primitives.programs import (
     Output,
     apply,
+    composed,
     constant,
     dropout,
     lookup,
     operand,
+    run,
     running,
 )
 from tests.backends.fences import fenced
 from tests.ops import cases
-from tests.programs.checks import Call, everything
+from tests.programs.checks import Call, everything, sums_and_norms
 
 CPU = torch.device("cpu")
 
@@ -44,6 +48,13 @@ def test_an_output_that_is_too_large_to_cache(instruction_set):
     call = Call(cases.uniform(30, 1100, CPU), torch.float32)
     x = call.operand("u", [4096])
     (stored,) = call.evaluate([Output(-x, "e")])
+    assert torch.equal(stored, -call.tensors[0][call.case.src])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_large_outputs_whose_rows_straddle_cache_lines(instruction_set, dtype):
+    call = Call(cases.uniform(30, 8500, CPU), dtype)
+    (stored,) = call.evaluate([Output(-call.operand("u", [1003]), "e")])
     assert torch.equal(stored, -call.tensors[0][call.case.src])
 
 
@@ -73,6 +84,7 @@ def test_no_access_outside_a_tensor(monkeypatch, instruction_set, width, dtype, 
     monkeypatch.setattr(cpu.programs, "empty", lambda *x: fence(torch.empty(x[0], dtype=x[1])).data)
     call = Call(cases.small(CPU), dtype)
     call.check(everything(call, width), layout=fence)
+    call.check(sums_and_norms(call, width), layout=fence)
 
 
 def test_any_thread_count_gives_the_same_bits(set_threads):
@@ -139,14 +151,15 @@ def test_one_plan_serves_all_sizes_and_constants(planned):
     assert [spec.end for spec in planned] == ["v", "u"]
 
 
-def test_a_gate_keeps_only_its_operands_and_is_recomputed_once(planned):
-    call = Call(cases.small(CPU))
+@pytest.mark.parametrize(("edges", "ends"), [(600, ["v", "u"]), (20, [None, None])])
+def test_a_gate_keeps_only_its_operands_and_is_recomputed_once(planned, edges, ends):
+    call = Call(cases.uniform(9, edges, CPU))
     a, b, c, x = (call.operand(place, [3]) for place in "uveu")
     outputs, saved = [Output(apply("sigmoid", a + b + c) * x, "v")], []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
         call.derivatives(outputs, order=1)
     assert [x.data_ptr() for x in saved] == [x.data_ptr() for x in call.tensors]
-    assert [spec.end for spec in planned] == ["v", "u"]
+    assert [spec.end for spec in planned] == ends
 
 
 def test_one_operator_runs_as_a_contraction(planned):
@@ -178,7 +191,7 @@ def test_builtins_on_matrices(shapes, reducer, dtype):
 
 
 def test_a_small_sum_is_handed_to_the_second_pass(planned):
-    call = Call(cases.small(CPU))
+    call = Call(cases.uniform(9, 600, CPU))
     k, q, v = (call.operand(place, [2, 10]) for place in "uvu")
     call.check([Output(apply("tanh", (k * q).sum([1], keepdim=True)) * v, "v")])
     assert [(out.place, out.value.shape) for out in planned[-1].outputs][2:] == [("e", (2, 1))]
@@ -199,6 +212,56 @@ def test_outputs_may_be_edited_in_place():
     for out in call.evaluate(outputs, *[x.requires_grad_() for x in call.tensors]):
         out.mul_(2).sum().backward(retain_graph=True)
     assert all(x.grad.any() for x in call.tensors)
+
+
+@pytest.mark.parametrize("unedited", [(), (1,)], ids=str)
+def test_backward_reads_an_output_only_if_it_is_to_stay_unedited(unedited):
+    call = Call(cases.small(CPU))
+    a, b, c = (call.operand(place, [3]) for place in "uve")
+    outputs, way = (
+        [Output(apply("tanh", a + b + c), "v"), Output(a + b + c, "e")],
+        partial(run, unedited=unedited),
+    )
+    torch.testing.assert_close(*(call.derivatives(outputs, 2, x) for x in (way, composed)))
+    total, stored = call.evaluate(outputs, *[x.requires_grad_() for x in call.tensors], way=way)
+    kept = [stored] if unedited else call.tensors
+    assert [x.data_ptr() for x in total.grad_fn.saved_tensors] == [x.data_ptr() for x in kept]
+    stored.mul_(2)
+    with pytest.raises(RuntimeError, match="inplace") if unedited else nullcontext():
+        total.sum().backward()
+
+
+def test_an_unedited_operand_passes_through_and_gathers_its_gradients():
+    call = Call(cases.small(CPU))
+    x, way = call.operand("e", [3]), partial(run, unedited=(0,))
+    outputs = [Output(x, "e"), Output(x * x, "shared")]
+    torch.testing.assert_close(*(call.derivatives(outputs, 2, each) for each in (way, composed)))
+    assert call.evaluate(outputs, way=way)[0].data_ptr() == call.tensors[0].data_ptr()
+
+
+def test_equal_gradients_are_not_copied():
+    call = Call(cases.small(CPU))
+    rest, a, b = (call.operand("e", [3]) for _ in range(3))
+    inputs = [x.requires_grad_() for x in call.tensors]
+    (out,) = call.evaluate([Output(rest + apply("exp", a + b), "e")])
+    of_rest, of_a, of_b = torch.autograd.grad(out, inputs, grad := torch.randn_like(out))
+    assert (of_rest.data_ptr(), of_a.data_ptr()) == (grad.data_ptr(), of_b.data_ptr())
+
+
+def test_two_operations_in_one_loop_round_twice(instruction_set):
+    call = Call(cases.small(CPU), torch.float32)
+    a = call.operand("e", [40])
+    b = operand(call.given(call.tensors[0]), "e", [40])
+    assert not call.evaluate([Output(a * a - b * b, "e")])[0].any()
+
+
+def test_sums_over_a_million_edges_keep_their_digits():
+    ids, x = torch.zeros(10**6, dtype=torch.int32), torch.randn(10**6, 2) + 100
+    m, mean = operand(0, "e", [2]), operand(1, "shared", [2])
+    outputs = Output(m, "shared"), Output((m - mean) * (m - mean), "shared")
+    actual = run(Adjacency(ids, ids, 1, 1), outputs, [x, centre := x.mean(0)])
+    expected = [x.double().sum(0).float(), (x - centre).double().square().sum(0).float()]
+    torch.testing.assert_close(actual, expected, rtol=3e-7, atol=0)
 
 
 def test_transforms_take_the_composition():

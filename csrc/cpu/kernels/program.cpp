@@ -1,6 +1,7 @@
 // The loops of the interpreter of edge programs: one for each operation, found by its name.
 
 #include "core/elementwise.h"
+#include "cpu/kernels/tile_arithmetic.h"
 #include "cpu/kernels/tile_rows.h"
 
 namespace mpk::inline MPK_TARGET {
@@ -12,20 +13,14 @@ void map(const Instruction& step, const EdgeTile& tile) {
   constexpr int kVectors = 4, kStep = kVectors * kLanes<S>;
   const S *a = buffer<S>(tile, step.args[0]), *b = buffer<S>(tile, step.args[1]),
           *c = buffer<S>(tile, step.args[2]);
-  const int64_t a_step = kStep * step.varies[0], b_step = kStep * step.varies[1],
-                c_step = kStep * step.varies[2];
+  const int64_t a_step = kStep * !step.args[0].repeats, b_step = kStep * !step.args[1].repeats,
+                c_step = kStep * !step.args[2].repeats;
   S* out = buffer<S>(tile, step.out);
   for (S* end = out + tile.count * step.width; out < end; out += kStep) {
     V results[kVectors];
     MPK_EACH (v, kVectors) {
-      const V x = load(a + v * kLanes<S>), y = load(b + v * kLanes<S>), z = load(c + v * kLanes<S>);
-      if constexpr (requires { Functor::apply(x); }) {
-        results[v] = Functor::apply(x);
-      } else if constexpr (requires { Functor::apply(x, y); }) {
-        results[v] = Functor::apply(x, y);
-      } else {
-        results[v] = Functor::apply(x, y, z);
-      }
+      const int i = v * kLanes<S>;
+      results[v] = apply_to<Functor>(load(a + i), load(b + i), load(c + i));
     }
     MPK_EACH (v, kVectors) store(out + v * kLanes<S>, results[v]);
     a += a_step, b += b_step, c += c_step;
@@ -66,10 +61,21 @@ template <class T, class... Functor>
 Loop find_loop(const char* name, List<Functor...>) {
   using S = Wide<T>;
   static constexpr NamedLoop kLoops[] = {{"operand", load_rows<T>},
-                                         {"add_operand", combine_rows<S, Add, false>},
-                                         {"mul_operand", combine_rows<S, Mul, false>},
-                                         {"add_operands", combine_rows<S, Add, true>},
-                                         {"mul_operands", combine_rows<S, Mul, true>},
+                                         {"add_rows", map_rows<S, Add>},
+                                         {"sub_rows", map_rows<S, Sub>},
+                                         {"mul_rows", map_rows<S, Mul>},
+                                         {"div_rows", map_rows<S, Div>},
+                                         {"sigmoid_backward_rows", map_rows<S, SigmoidBackward>},
+                                         {"relu_backward_rows", map_rows<S, ReluBackward>},
+                                         {"add_add_rows", map_rows<S, Chain<Add, Add>>},
+                                         {"add_sub_rows", map_rows<S, Chain<Add, Sub>>},
+                                         {"add_mul_rows", map_rows<S, Chain<Add, Mul>>},
+                                         {"sub_add_rows", map_rows<S, Chain<Sub, Add>>},
+                                         {"sub_sub_rows", map_rows<S, Chain<Sub, Sub>>},
+                                         {"sub_mul_rows", map_rows<S, Chain<Sub, Mul>>},
+                                         {"mul_add_rows", map_rows<S, Chain<Mul, Add>>},
+                                         {"mul_sub_rows", map_rows<S, Chain<Mul, Sub>>},
+                                         {"mul_mul_rows", map_rows<S, Chain<Mul, Mul>>},
                                          {"is_argmax", load_is_argmax<S>},
                                          {"constant", fill_constant<S>},
                                          {"uniform", draw_uniform<S>},
@@ -77,13 +83,16 @@ Loop find_loop(const char* name, List<Functor...>) {
                                          {"repeat", rearrange<S, true>},
                                          {"sum_runs", sum_runs<S>},
                                          {"sum_columns", sum_columns<S>},
+                                         {"sum_row", sum_whole_rows<S, false>},
+                                         {"sum_row_product", sum_whole_rows<S, true>},
                                          {"store", store_rows<T>},
                                          {"sum", reduce_rows<T, Sum>},
                                          {"sum_product", reduce_rows<S, Sum, true>},
                                          {"mean", reduce_rows<T, Sum>},
                                          {"max", reduce_rows<T, Max>},
                                          {"min", reduce_rows<T, Min>},
-                                         {"shared", sum_task<S>},
+                                         {"shared", sum_task<S, false>},
+                                         {"shared_product", sum_task<S, true>},
                                          {Functor::kName, map<S, Functor>}...};
   for (const NamedLoop& each : kLoops) {
     if (__builtin_strcmp(name, each.name) == 0) return each.loop;

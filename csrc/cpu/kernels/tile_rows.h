@@ -7,123 +7,95 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// Where a step finds the rows of the tile's edges in a tensor.
-template <class T>
-struct RowsOf {
-  MPK_INLINE RowsOf(const EdgeTile& tile, int64_t number) : rows(tile.by_edge[number]) {
-    rows.index += tile.first, rows.ahead += tile.first;
-  }
-  MPK_INLINE T* now(int k) const { return at(rows.index[k]); }
-  MPK_INLINE T* later(int k) const { return at(rows.ahead[k]); }
-  MPK_INLINE T* at(int64_t row) const {
-    return reinterpret_cast<T*>(rows.data + row * rows.edge_stride);
-  }
-
-  TaskOperand rows;
-};
-
-// Calls visit(column, loader) for the vectors of a row, and prefetches some later rows meanwhile.
-// The last vector overlaps the one before it. In a row that fills none, the loader stops short.
-template <class S, class Visit, class... Later>
-MPK_INLINE void each_vector(int64_t width, Visit visit, const Later*... later) {
-  constexpr int kStep = kLanes<S>;
-  const auto whole = [](const auto* from) MPK_LAMBDA { return load(from); };
-  const auto prefetch = [=](int64_t i) MPK_LAMBDA {
-    (__builtin_prefetch(later + i, 0, 2), ...);
-    if constexpr (kVectorBytes == kCacheLine) (__builtin_prefetch(later + i + kStep, 0, 2), ...);
+// Copies rows that fill a vector. Their last one overlaps the one before it.
+template <class To, class From>
+MPK_INLINE void copy_rows(const RowsOf<To>& out, const RowsOf<From>& in, Extent extent) {
+  constexpr int kStep = kLanes<To>;
+  const auto copy = [&]<int kVectors>(int64_t column) MPK_LAMBDA {
+    for (int k = 0; k < extent.count; ++k) {
+      in.template prefetch<kLinesOf<From, kVectors>>(k, column, kVectors * kStep);
+      out.template prefetch<kLinesOf<To, kVectors>>(k, column, kVectors * kStep);
+      const From* from = in.row(k) + column;
+      To* to = out.row(k) + column;
+      MPK_EACH (v, kVectors) store(to + v * kStep, load(from + v * kStep));
+    }
   };
-  const int64_t last = width - kStep;
-  int64_t i = 0;
-  for (; i + kStep < last; i += 2 * kStep) prefetch(i), visit(i, whole), visit(i + kStep, whole);
-  prefetch(i), (__builtin_prefetch(later + width - 1, 0, 2), ...);
-  if (i < last) visit(i, whole);
-  if (last >= 0) return visit(last, whole);
-  visit(0, [=](const auto* from) MPK_LAMBDA { return load_first(from, width); });
+  if (each_block<To>(extent.width, copy) < extent.width)
+    copy.template operator()<1>(extent.width - kStep);
 }
 
 template <class T>
 void load_rows(const Instruction& step, const EdgeTile& tile) {
-  const RowsOf<T> rows(tile, step.number);
-  const int64_t width = step.width, count = tile.count;
+  const RowsOf<T> rows(tile, step.args[0]);
+  const Extent extent(step, tile, rows.is_flat(step.width));
+  const auto [count, width] = extent;
   auto* out = buffer<Wide<T>>(tile, step.out);
   if (width == 1) {
-    for (int k = 0; k < count; ++k) out[k] = widen(*rows.now(k));
-    return;
-  }
-  for (int k = 0; k < count; ++k, out += width) {
-    const T* row = rows.now(k);
-    const auto copy = [=](int64_t i, auto get) MPK_LAMBDA { store(out + i, get(row + i)); };
-    each_vector<T>(width, copy, rows.later(k));
+    for (int k = 0; k < count; ++k) out[k] = widen(*rows.row(k));
+  } else if (width < kLanes<T>) {
+    for (int k = 0; k < count; ++k, out += width) {
+      rows.prefetch(k, 0, 1), store(out, load_first(rows.row(k), width));
+    }
+  } else {
+    copy_rows(RowsOf<Wide<T>>(tile, step.out), rows, extent);
   }
 }
 
-// A sum or a product that reads one argument's rows where they lie, or both.
-template <class S, class Op, bool kBoth>
-void combine_rows(const Instruction& step, const EdgeTile& tile) {
-  const RowsOf<S> lhs(tile, step.number), rhs(tile, kBoth ? step.count : step.number);
-  const int64_t width = step.width, count = tile.count;
-  S *out = buffer<S>(tile, step.out), *held = buffer<S>(tile, step.args[0]);
-  for_width<S>(width, [&]() MPK_LAMBDA {
-    for (int k = 0; k < count; ++k, out += width, held += width) {
-      const S *a = lhs.now(k), *b = kBoth ? rhs.now(k) : held;
-      const auto combine = [=](int64_t i, auto get)
-                               MPK_LAMBDA { store(out + i, Op::apply(get(a + i), get(b + i))); };
-      if constexpr (kBoth) {
-        each_vector<S>(width, combine, lhs.later(k), rhs.later(k));
-      } else {
-        each_vector<S>(width, combine, lhs.later(k));
-      }
-    }
-  });
+// Streams the whole cache lines of a row, and stores the numbers before and after them.
+template <class T>
+MPK_INLINE void stream_row(T* to, const Wide<T>* from, int64_t width) {
+  constexpr int kLine = kCacheLine / sizeof(T);
+  const int64_t head = -reinterpret_cast<uintptr_t>(to) % kCacheLine / sizeof(T);
+  int64_t i = 0;
+  for (; i < head && i < width; ++i) to[i] = narrow<T>(from[i]);
+  for (; i + kLine <= width; i += kLine) {
+    MPK_EACH (v, kLine / kLanes<T>) stream(to + i + v * kLanes<T>, load(from + i + v * kLanes<T>));
+  }
+  for (; i < width; ++i) to[i] = narrow<T>(from[i]);
 }
 
 template <class T>
 void store_rows(const Instruction& step, const EdgeTile& tile) {
-  const RowsOf<T> rows(tile, step.number);
-  const int64_t width = step.width, count = tile.count;
+  const RowsOf<T> rows(tile, step.out);
+  const Extent extent(step, tile, rows.is_flat(step.width));
+  const auto [count, width] = extent;
   const auto* from = buffer<Wide<T>>(tile, step.args[0]);
-  if (rows.rows.stream_alignment >= kCacheLine) {
-    for (int k = 0; k < count; ++k, from += width) {
-      T* row = rows.now(k);
-      for (int64_t i = 0; i < width; i += kLanes<T>) stream(row + i, load(from + i));
-    }
-    return finish_streaming();
-  }
-  for (int k = 0; k < count; ++k, from += width) {
-    T* row = rows.now(k);
-    const auto copy = [=](int64_t i, auto) MPK_LAMBDA { store(row + i, load(from + i)); };
-    if (width < kLanes<T>) {
-      store_first(row, load(from), width);
-    } else {
-      each_vector<T>(width, copy, rows.later(k));
-    }
+  if (tile.by_edge[step.out.at].stream_alignment) {
+    for (int k = 0; k < count; ++k) stream_row(rows.row(k), from + k * width, width);
+    if (tile.is_last) finish_streaming();
+  } else if (width < kLanes<T>) {
+    for (int k = 0; k < count; ++k) store_first(rows.row(k), load(from + k * width), width);
+  } else {
+    copy_rows(rows, RowsOf<Wide<T>>(tile, step.args[0]), extent);
   }
 }
 
 template <class S>
 void load_is_argmax(const Instruction& step, const EdgeTile& tile) {
   using Ids = With<Register<S>, int32_t>;
-  const RowsOf<int32_t> rows(tile, step.number);
+  const RowsOf<int32_t> rows(tile, step.args[0]);
   const int64_t width = step.width, count = tile.count;
   S* out = buffer<S>(tile, step.out);
   for (int k = 0; k < count; ++k, out += width) {
-    const int32_t *row = rows.now(k), edge = tile.edge_ids[tile.first + k];
-    const auto compare = [=](int64_t i, auto) MPK_LAMBDA {
+    const int32_t *row = rows.row(k), edge = tile.edge_ids[tile.first + k];
+    const auto compare = [=](int64_t i) MPK_LAMBDA {
       store(out + i, convert<S>(-(read<Ids>(row + i) == edge)));
     };
+    rows.prefetch(k, 0, width);
     if (width < kLanes<S>) {
       for (int64_t i = 0; i < width; ++i) out[i] = row[i] == edge;
     } else {
-      each_vector<S>(width, compare, rows.later(k));
+      for (int64_t i = 0; i + kLanes<S> < width; i += kLanes<S>) compare(i);
+      compare(width - kLanes<S>);
     }
   }
 }
 
 // Reduces some vectors of the rows of one part. Between a row's parts, its running values wait in
-// the step's own buffer, and the argmax in the second half of that. A product reads its other
-// factor where it lies, in the operand `step.length`.
+// the step's own buffer, and the argmax in the second half of that.
 template <class T, template <class> class State, bool kProduct, int kVectors>
-MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, RowPart part, int k,
+MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile,
+                               const RowsOf<Wide<T>> (&factors)[2], RowPart part, int k,
                                int64_t column) {
   using S = Wide<T>;
   using V = Register<T>;
@@ -131,7 +103,6 @@ MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, Ro
   constexpr bool kHasArgmax = State<V>::kHasArgmax;
   const int64_t width = step.width;
   const int32_t* edge_ids = tile.edge_ids + tile.first + k;
-  const S* from = buffer<S>(tile, step.args[0]) + k * width + column;
   S* waiting = buffer<S>(tile, step.out) + column;
   S* waiting_argmax = waiting + width + kBufferSlack / sizeof(S);
 
@@ -145,16 +116,19 @@ MPK_INLINE void reduce_vectors(const Instruction& step, const EdgeTile& tile, Ro
     }
   }
   const int lanes = kVectors > 1 || width - column > kLanes<T> ? kLanes<T> : width - column;
-  const RowsOf<S> factors(tile, step.length);
-  for (int i = 0; i < part.count; ++i, from += width) {
+  const auto get = [=](const S* from) MPK_LAMBDA {
+    return lanes == kLanes<S> ? load(from) : load_first(from, lanes);
+  };
+  const bool is_in_place = step.args[0].is_operand;
+  for (int i = 0; i < part.count; ++i) {
+    const S *a = factors[0].row(k + i) + column, *b = factors[1].row(k + i) + column;
+    MPK_EACH (j, 1 + kProduct)
+      factors[j].template prefetch<kLinesOf<S, kVectors>>(k + i, column, kVectors * lanes);
     V values[kVectors];
-    MPK_EACH (v, kVectors) values[v] = load(from + v * kLanes<T>);
+    MPK_EACH (v, kVectors)
+      values[v] = is_in_place ? get(a + v * kLanes<T>) : load(a + v * kLanes<T>);
     if constexpr (kProduct) {
-      prefetch_lines<kLinesOf<S, kVectors>>(factors.later(k + i) + column, kVectors * lanes);
-      const S* row = factors.now(k + i) + column;
-      MPK_EACH (v, kVectors) {
-        values[v] *= kVectors > 1 ? load(row + v * kLanes<T>) : load_first(row, lanes);
-      }
+      MPK_EACH (v, kVectors) values[v] *= get(b + v * kLanes<T>);
     }
     MPK_EACH (v, kVectors) states[v].take(values[v], splat<Edges>(edge_ids[i]));
   }
@@ -184,34 +158,25 @@ template <class T, template <class> class State, bool kProduct = false>
 [[gnu::noinline]] void reduce_rows(const Instruction& instruction, const EdgeTile& edges) {
   const Instruction step = instruction;  // Stores cannot alias the copies.
   const EdgeTile tile = edges;
+  const RowsOf<Wide<T>> factors[] = {{tile, step.args[0]}, {tile, step.args[kProduct]}};
   for (int p = 0, k = 0; p < tile.num_parts; k += tile.parts[p++].count) {
     const RowPart part = tile.parts[p];
-    int64_t column = 0;
-    if constexpr (kProduct) {  // It looks its rows up again for each block.
-      for (; column + 8 * kLanes<T> <= step.width; column += 8 * kLanes<T>) {
-        reduce_vectors<T, State, kProduct, 8>(step, tile, part, k, column);
-      }
-    }
-    for (; column + 4 * kLanes<T> <= step.width; column += 4 * kLanes<T>) {
-      reduce_vectors<T, State, kProduct, 4>(step, tile, part, k, column);
-    }
-    if (column + 2 * kLanes<T> <= step.width) {
-      reduce_vectors<T, State, kProduct, 2>(step, tile, part, k, column);
-      column += 2 * kLanes<T>;
-    }
-    for (; column < step.width; column += kLanes<T>) {
-      reduce_vectors<T, State, kProduct, 1>(step, tile, part, k, column);
-    }
+    const auto reduce = [&]<int kVectors>(int64_t column) MPK_LAMBDA {
+      reduce_vectors<T, State, kProduct, kVectors>(step, tile, factors, part, k, column);
+    };
+    constexpr bool kIsCommon = !HalfPrecision<T> && !State<Register<T>>::kHasArgmax;
+    const int64_t column = each_block<T, kIsCommon ? 8 : 4>(step.width, reduce);
+    if (column < step.width) reduce.template operator()<1>(column);
   }
 }
 
 // A sum over all edges takes the whole task for one unfinished row.
-template <class S>
+template <class S, bool kProduct>
 void sum_task(const Instruction& step, const EdgeTile& tile) {
   const RowPart all{.node = 0, .count = tile.count, .degree = -1, .is_first = tile.first == 0};
   EdgeTile whole = tile;
   whole.parts = &all, whole.num_parts = 1;
-  reduce_rows<S, Sum>(step, whole);
+  reduce_rows<S, Sum, kProduct>(step, whole);
 }
 
 }  // namespace mpk::inline MPK_TARGET

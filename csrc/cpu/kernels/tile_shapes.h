@@ -1,15 +1,9 @@
 // The steps of an edge program that change a row's shape.
 #pragma once
 
-#include "cpu/instruction.h"
-#include "cpu/kernels/memory.h"
+#include "cpu/kernels/tile_locations.h"
 
 namespace mpk::inline MPK_TARGET {
-
-template <class S>
-MPK_INLINE S* buffer(const EdgeTile& tile, int64_t offset) {
-  return reinterpret_cast<S*>(tile.scratch + offset);
-}
 
 // Runs a loop, which is compiled once more for widths of up to two vectors. Their branches would
 // otherwise cost as much as their work.
@@ -62,7 +56,7 @@ void sum_runs(const Instruction& step, const EdgeTile& tile) {
   }
 }
 
-// Lane i is the sum of the lanes of vectors[i]. Each is summed in the same order.
+// Sums each kCount lanes of vectors[i] into the i-th of them. Each is summed in the same order.
 template <int kCount, class V>
 MPK_INLINE V sum_each(const V* vectors) {
   if constexpr (kCount == 1) {
@@ -97,6 +91,34 @@ void sum_columns(const Instruction& step, const EdgeTile& tile) {
       MPK_EACH (k, kLanes<S>) totals[k] += load(starts[k] + i);
     }
     store(out + first, sum_each<kLanes<S>>(totals));
+  }
+}
+
+// Sums whole rows of a value, or of a product of two, a few edges at a time.
+template <class S, bool kProduct>
+void sum_whole_rows(const Instruction& step, const EdgeTile& tile) {
+  using V = Register<S>;
+  constexpr int kStep = kLanes<S>, kRows = kStep < 4 ? kStep : 4;
+  const RowsOf<S> lhs(tile, step.args[0]), rhs(tile, step.args[kProduct]);
+  const int64_t width = step.count, last = width - kStep, count = tile.count;
+  const auto is_new = lane_numbers<V>() >= int(-width & (kStep - 1));  // The last vector overlaps.
+  S* out = buffer<S>(tile, step.out);
+  for (int first = 0; first < count; first += kRows) {
+    const S *a[kRows], *b[kRows];
+    V totals[kRows];
+    const auto term = [&](int r, int64_t i) MPK_LAMBDA {
+      return kProduct ? load(a[r] + i) * load(b[r] + i) : load(a[r] + i);
+    };
+    MPK_EACH (r, kRows) {
+      const int k = first + r < count ? first + r : first;
+      a[r] = lhs.row(k), b[r] = rhs.row(k), lhs.prefetch(k, 0, width);
+      if constexpr (kProduct) rhs.prefetch(k, 0, width);
+      totals[r] = is_new ? term(r, last) : V{};
+    }
+    for (int64_t i = 0; i < last; i += kStep) {
+      MPK_EACH (r, kRows) totals[r] += term(r, i);
+    }
+    store(out + first, fold_lanes(sum_each<kRows>(totals), kRows, kPlus));
   }
 }
 

@@ -1,4 +1,9 @@
-"""Turns a pass of an edge program into steps for the interpreter in csrc/cpu/program.h."""
+"""Turns a pass of an edge program into steps for the interpreter in csrc/cpu/program.h.
+
+Arithmetic costs little beside its loads and stores, so a value gets a buffer only when a step needs
+one. Until then an operand is read where it lies, and a sum or a product waits to share the loop of
+its only reader.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -13,18 +18,35 @@ from mpkernels._backends.expression import Expr, Place, in_order
 from mpkernels._backends.program import Output, Pass
 
 _UNIFORM = 0  # the width of a value that all edges and columns share
-_WIDE = 4  # Narrower rows are faster to gather first, and then combine as one flat array.
-_NOT_FUNCTORS = ("take", "repeat", "sum_runs", "sum_columns", "add_operand", "mul_operand")
+_WIDE = 16  # Narrower rows are faster to gather first, and then combine as one flat array.
+_BLOCK = 64  # the most columns that arithmetic takes at a time
+_CHAINED = ("add", "sub", "mul")
+_BY_ROWS = (*_CHAINED, "div", "sigmoid_backward", "relu_backward")
+_RESHAPING = ("take", "repeat", "sum_runs", "sum_columns")
+
+
+class Argument(NamedTuple):
+    """An operand of the call, or else a value at first and then a buffer."""
+
+    number: int
+    is_operand: bool = False
+    repeats: bool = False
+
+
+class Buffer(NamedTuple):
+    width: int
+    is_invariant: bool
+    repeats_row: bool  # whether steps that take rows read only the first
 
 
 class Step(NamedTuple):
-    """See csrc/cpu/instruction.h. ``out`` and ``args`` number values at first, and then buffers."""
+    """See csrc/cpu/instruction.h."""
 
     name: str
     dtype: torch.dtype
     width: int
-    out: int
-    args: Sequence[int]
+    out: Argument
+    args: Sequence[Argument]
     number: int = 0
     length: int = 0
     runs: int = 0
@@ -35,114 +57,201 @@ class Step(NamedTuple):
 class Lowering:
     """The steps and buffers of a pass, and what a call must hand them.
 
-    A call's operands are the outputs and then the ``reads``. Its constants follow the ``literals``.
+    A call's operands are the outputs and then the ``reads``, which are kept with their widths.
+    Its constants follow the ``literals``.
     """
 
     def __init__(self, spec: Pass) -> None:
-        self.reads: list[tuple[int, Place]] = []
-        self._spec, self._steps = spec, list[Step]()
-        self._widths: list[int] = []  # of the values
-        self._values: dict[Expr, int] = {}
-        nodes = in_order(out.value for out in spec.outputs)
+        self.reads: dict[tuple[int, Place], int] = {}
+        self._spec, self._steps, self._values = spec, list[Step](), list[Buffer]()
+        self._held: dict[Expr, Argument] = {}
+        self._waiting: set[Expr] = set()
+        roots = [_source(out.value) for out in spec.outputs]
+        nodes = [node for node in in_order(roots) if _source(node) is node]
         self._literals = [node for node in nodes if node.op == "literal"]
         self.literals = [float(node.detail[0]) for node in self._literals]
-        self._unloaded = _read_in_place(spec, nodes)
+        readers = Counter([*roots, *(arg for node in nodes for arg in _args(node))])
+        self._varying, self._uniform = _classified(nodes)
         for node in nodes:
-            if node not in self._unloaded:
-                self._values[node] = self._lower(node)
-            for number, output in enumerate(spec.outputs):
-                if output.value is node:  # At once, so that its buffer can be used again.
-                    self._write(number, output)
-        self.steps, self.widths = _allocated(_chained(self._steps), self._widths)
+            if node.op in _CHAINED and node in self._varying:
+                if readers[node] == 1 and not self._chain(node):
+                    self._waiting.add(node)
+                else:
+                    self._hold(node)
+            elif node.args and node.op != "broadcast":
+                self._hold(node)
+            for number in (i for i, root in enumerate(roots) if root is node):
+                self._write(number, node)  # At once, so that its buffer can be used again.
+        self.steps, self.buffers = _allocated(self._steps, self._values)
 
-    def _add(self, name: str, width: int, args: Sequence[int] = (), **more: Any) -> int:
-        step = Step(name, self._spec.computed, max(width, 1), len(self._widths), args)
+    def _add(self, name: str, like: Expr, args: Sequence[Argument] = (), **more: Any) -> Argument:
+        """A step whose result varies as ``like`` does, and by default has its width."""
+        width, out = more.pop("width", like.width), Argument(len(self._values))
+        is_invariant = like not in self._varying
+        self._values.append(Buffer(width, is_invariant, is_invariant and _is_long(width)))
+        step = Step(name, self._spec.computed, max(width, 1), out, args)
         self._steps.append(step._replace(**more))
-        self._widths.append(width)
-        return step.out
+        return out
 
-    def _read(self, tensor: int, place: Place = "shared") -> int:
-        if (tensor, place) not in self.reads:
-            self.reads.append((tensor, place))
-        return len(self._spec.outputs) + self.reads.index((tensor, place))
+    def _read(self, node: Expr) -> Argument:
+        key = node.detail[0], "shared" if node.op == "uniform" else node.detail[1]
+        self.reads.setdefault(key, node.width)
+        return Argument(len(self._spec.outputs) + list(self.reads).index(key), is_operand=True)
 
-    def _in_full(self, node: Expr) -> int:
-        """Its value with a number for each edge and column."""
-        value = self._values[node]
-        return value if self._widths[value] else self._add("detach", node.width, [value])
+    def _hold(self, node: Expr) -> Argument:
+        """Its buffer."""
+        if node not in self._held:
+            self._held[node] = self._lower(node)
+            self._waiting.discard(node)
+        return self._held[node]
 
-    def _write(self, number: int, output: Output) -> None:
-        value, place, reducer, dtype = output
-        assert dtype is not None
-        name = "store" if place == "e" else "shared" if place == "shared" else reducer
-        self._steps.append(Step(name, dtype, value.width, -1, [self._in_full(value)], number))
+    def _in_full(self, node: Expr) -> Argument:
+        """A buffer with a number for each edge and column."""
+        held = self._hold(node)
+        return held if self._values[held.number].width else self._add("detach", node, [held])
 
-    def _lower(self, node: Expr) -> int:
-        if not self._unloaded.isdisjoint(node.args):
-            return self._combine(node)
-        spec, args = self._spec, [self._values[arg] for arg in node.args]
+    def _in_rows(self, node: Expr) -> Argument:
+        """Its whole rows, in a tensor if they lie there as they are needed."""
+        if node.op == "operand" and node in self._varying and node not in self._held:
+            is_computed = self._spec.dtypes[node.detail[0]] == self._spec.computed
+            if is_computed and node.width >= _WIDE:
+                return self._read(node)
+        return self._in_full(node)
+
+    def _for_arithmetic(self, node: Expr) -> Argument:
+        if node in self._uniform:
+            return self._hold(node)
+        if node.op == "broadcast" and node.args[0].width == 1 and _is_long(node.width):
+            block = Expr("broadcast", (_BLOCK,), (node.args[0].reshape(()),))
+            if node in self._varying:
+                self._varying.add(block)
+            return self._hold(block)._replace(repeats=True)
+        return self._in_rows(node)
+
+    def _for_sum(self, name: str, node: Expr) -> tuple[str, list[Argument]]:
+        """The step that sums a value, and its arguments. A product shares that loop."""
+        if node in self._waiting and node.op == "mul":
+            return f"{name}_product", [*map(self._in_rows, _args(node))]
+        return name, [self._in_rows(node)]
+
+    def _chain(self, node: Expr) -> tuple[str, Sequence[Expr]] | None:
+        """The step that also computes a waiting argument, and its three arguments."""
+        a, b = _args(node)
+        for inner, other in ((a, b),) if node.op == "sub" else ((a, b), (b, a)):
+            if inner in self._waiting:
+                return f"{inner.op}_{node.op}_rows", (*_args(inner), other)
+        return None
+
+    def _write(self, number: int, node: Expr) -> None:
+        output, out = self._spec.outputs[number], Argument(number, is_operand=True)
+        name, args = self._writer(output, node, out)
+        dtype = output.dtype or self._spec.computed
+        self._steps.append(Step(name, dtype, node.width, out, args))
+
+    def _writer(self, output: Output, node: Expr, out: Argument) -> tuple[str, list[Argument]]:
+        if output.place == "e":
+            return "store", [self._in_full(node)]
+        if output.place == "shared":
+            return self._for_sum("shared", node)
+        if self._spec.end is None:
+            if node in self._waiting:
+                return f"{node.op}_add_rows", [*map(self._for_arithmetic, _args(node)), out]
+            return "add_rows", [self._for_arithmetic(node), out]
+        if output.reducer == "sum" and output.dtype == self._spec.computed:
+            return self._for_sum("sum", node)
+        return output.reducer, [self._in_rows(node)]
+
+    def _lower(self, node: Expr) -> Argument:
+        args = _args(node)
         match node.op:
-            case "operand" | "is_argmax" | "uniform":
-                dtype = spec.dtypes[node.detail[0]] if node.op == "operand" else spec.computed
-                return self._add(node.op, node.width, number=self._read(*node.detail), dtype=dtype)
+            case "operand":
+                dtype = self._spec.dtypes[node.detail[0]]
+                return self._add("operand", node, [self._read(node)], dtype=dtype)
+            case "is_argmax":
+                return self._add("is_argmax", node, [self._read(node)])
+            case "uniform":
+                return self._add("uniform", node, number=self._read(node).number)
             case "literal":
-                return self._add("constant", _UNIFORM, number=self._literals.index(node))
+                number = self._literals.index(node)
+                return self._add("constant", node, width=_UNIFORM, number=number)
             case "constant":
-                return self._add("constant", _UNIFORM, number=len(self.literals) + node.detail[0])
-            case "reshape" | "detach":
-                return args[0]
-            case "broadcast" if not self._widths[args[0]]:
-                return args[0]
+                number = len(self.literals) + node.detail[0]
+                return self._add("constant", node, width=_UNIFORM, number=number)
+            case "broadcast" if node in self._uniform:
+                return self._hold(*args)
             case "broadcast" | "permute" | "slice" | "pad":
                 return self._rearrange(node)
             case "sum":
                 return self._sum(node)
-        varies = any(self._widths[arg] for arg in args)
-        return self._add(node.op, node.width if varies else _UNIFORM, args)
+        if node in self._uniform:
+            return self._add(node.op, node, [*map(self._hold, args)], width=_UNIFORM)
+        if node.op not in _BY_ROWS:
+            return self._add(node.op, node, [*map(self._hold, args)])
+        if node.op in _CHAINED and (chain := self._chain(node)):
+            return self._add(chain[0], node, [*map(self._for_arithmetic, chain[1])])
+        found = [*map(self._for_arithmetic, args)]
+        is_flat = not any(
+            x.is_operand or x.repeats or self._values[x.number].repeats_row for x in found
+        )
+        return self._add(node.op if is_flat else f"{node.op}_rows", node, found)
 
-    def _combine(self, node: Expr) -> int:
-        number, *other = (self._read(*x.detail) for x in node.args if x in self._unloaded)
-        if other:
-            return self._add(f"{node.op}_operands", node.width, number=number, runs=other[0])
-        held = [self._in_full(x) for x in node.args if x not in self._unloaded]
-        return self._add(f"{node.op}_operand", node.width, held, number=number)
-
-    def _rearrange(self, node: Expr) -> int:
+    def _rearrange(self, node: Expr) -> Argument:
         """By the longest runs that all copy consecutive columns, or all repeat one."""
-        (arg,), columns = node.args, _source_columns(node)
+        (arg,), columns = _args(node), _source_columns(node)
         repeats = len(columns) > 1 and node.op == "broadcast" and columns[0] == columns[1]
         before, after = columns[:-1], columns[1:]
         breaks = np.flatnonzero(after != np.where(before < 0, before, before + (not repeats))) + 1
         length = math.gcd(len(columns), *breaks.tolist())
         starts = columns[::length].tolist()
         layout = {"length": length, "runs": len(starts), "pitch": arg.width, "starts": starts}
-        name = "repeat" if repeats else "take"
-        return self._add(name, node.width, [self._in_full(arg)], **layout)
+        return self._add("repeat" if repeats else "take", node, [self._in_full(arg)], **layout)
 
-    def _sum(self, node: Expr) -> int:
+    def _sum(self, node: Expr) -> Argument:
         """One step for each stretch of summed dimensions, from the first on."""
-        (arg,) = node.args
+        (arg,) = _args(node)
+        if node.width == 1 and arg.width >= _WIDE:
+            name, args = self._for_sum("sum_row", arg)
+            return self._add(name, node, args, runs=arg.width)
         value, width, inner = self._in_full(arg), arg.width, arg.width
-        pairs = [pair for pair in zip(arg.shape, node.shape, strict=True) if pair[0] > 1]
+        pairs = [pair for pair in zip(node.args[0].shape, node.shape, strict=True) if pair[0] > 1]
         for is_summed, stretch in groupby(pairs, lambda pair: pair[1] == 1):
             count = math.prod(size for size, _ in stretch)
             inner //= count
             if is_summed:
                 width //= count
                 name = "sum_runs" if inner > 1 else "sum_columns"
-                value = self._add(name, width, [value], length=inner, runs=count)
+                value = self._add(name, node, [value], width=width, length=inner, runs=count)
         return value
 
 
-def _read_in_place(spec: Pass, nodes: Sequence[Expr]) -> set[Expr]:
-    """The operands that need no buffer, since only sums and products of whole rows read them."""
-    loaded = {output.value for output in spec.outputs}
+def _is_long(width: int) -> bool:
+    """Whether a loop over rows is as fast as a flat one. Unaligned stores would slow it."""
+    return width > _BLOCK and width % _WIDE == 0
+
+
+def _source(node: Expr) -> Expr:
+    """The value whose numbers it holds, in the same order."""
+    while node.op in ("reshape", "detach"):
+        (node,) = node.args
+    return node
+
+
+def _args(node: Expr) -> list[Expr]:
+    return [_source(arg) for arg in node.args]
+
+
+def _classified(nodes: Sequence[Expr]) -> tuple[set[Expr], set[Expr]]:
+    """The values that differ among edges, and those that are one number for all columns too."""
+    varying, uniform = set[Expr](), set[Expr]()
     for node in nodes:
-        has_number = any(not arg.inside("broadcast").shape for arg in node.args)
-        if node.op not in ("add", "mul") or node.width < _WIDE or has_number:
-            loaded.update(node.args)
-    operands = {x for x in nodes if x.op == "operand" and spec.dtypes[x.detail[0]] == spec.computed}
-    return operands - loaded
+        if node.op in ("operand", "is_argmax", "uniform"):
+            if node.detail[-1] != "shared":
+                varying.add(node)
+        elif not varying.isdisjoint(_args(node)):
+            varying.add(node)
+        elif uniform.issuperset(_args(node)) and node.op not in ("sum", "permute", "slice", "pad"):
+            uniform.add(node)
+    return varying, uniform
 
 
 def _source_columns(node: Expr) -> np.ndarray:
@@ -162,43 +271,31 @@ def _source_columns(node: Expr) -> np.ndarray:
     return padded.ravel()
 
 
-def _chained(steps: list[Step]) -> list[Step]:
-    """The steps, with one loop for a product and its sum at a node, if nothing else reads it."""
-    readers = Counter(value for step in steps for value in step.args)
-    chained = steps[:1]
-    for step in steps[1:]:
-        last = chained[-1]
-        is_only_reader = step.args == [last.out] and readers[last.out] == 1
-        if (last.name, step.name, step.dtype) == (
-            "mul_operand",
-            "sum",
-            last.dtype,
-        ) and is_only_reader:
-            chained[-1] = step._replace(name="sum_product", args=last.args, length=last.number)
-        else:
-            chained.append(step)
-    return chained
+def _allocated(steps: list[Step], values: list[Buffer]) -> tuple[list[Step], list[Buffer]]:
+    """The steps on as few buffers as will do, and those buffers."""
+    last_reader = {
+        x.number: i for i, step in enumerate(steps) for x in step.args if not x.is_operand
+    }
+    free: dict[Buffer, list[int]] = defaultdict(list)
+    buffer_of, buffers, allocated = dict[int, int](), list[Buffer](), []
 
+    def placed(x: Argument) -> Argument:
+        return x if x.is_operand else x._replace(number=buffer_of[x.number])
 
-def _allocated(steps: list[Step], widths: list[int]) -> tuple[list[Step], list[int]]:
-    """The steps on as few buffers as will do, and the buffers' widths."""
-    last_reader = {value: i for i, step in enumerate(steps) for value in step.args}
-    free: dict[int, list[int]] = defaultdict(list)
-    buffer_of, buffers, allocated = {-1: -1}, list[int](), []
+    def release(numbers: set[int]) -> None:
+        for number in numbers:
+            free[values[number]].append(buffer_of[number])
+
     for i, step in enumerate(steps):
-        args = [buffer_of[value] for value in step.args]
-        dead = {buffer_of[x] for x in step.args if last_reader[x] == i and widths[x]}
-        # A functor may overwrite its argument. Other steps get another buffer.
-        late = dead if step.name in _NOT_FUNCTORS else set()
-        for buffer in dead - late:
-            free[buffers[buffer]].append(buffer)
-        if step.out >= 0:
-            width = widths[step.out]
-            if not free[width]:
-                free[width].append(len(buffers))
-                buffers.append(width)
-            buffer_of[step.out] = free[width].pop()
-        for buffer in late:
-            free[buffers[buffer]].append(buffer)
-        allocated.append(step._replace(out=buffer_of[step.out], args=args))
+        held = {x.number for x in step.args if not x.is_operand}
+        dead = {x for x in held if last_reader[x] == i and not values[x].is_invariant}
+        late = dead if step.name in _RESHAPING else set()  # Others may overwrite their arguments.
+        release(dead - late)
+        if not step.out.is_operand:
+            if not free[value := values[step.out.number]]:
+                free[value].append(len(buffers))
+                buffers.append(value)
+            buffer_of[step.out.number] = free[value].pop()
+        release(late)
+        allocated.append(step._replace(out=placed(step.out), args=[*map(placed, step.args)]))
     return allocated, buffers

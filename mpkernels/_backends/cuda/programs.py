@@ -1,5 +1,6 @@
 """Edge programs, each pass as a kernel of its own. Nothing here waits for the device."""
 
+import ctypes
 from collections.abc import Sequence
 
 import torch
@@ -14,13 +15,21 @@ from mpkernels._backends.cuda.printing import Printing, is_neighbour
 from mpkernels._backends.edges import EdgeOrder
 from mpkernels._backends.expression import Place
 from mpkernels._backends.program import Edges, Output, Pass, PassKernel
+from mpkernels._errors import DGLError
 
 _EDGES_IN_RUN = 16  # kEdgesInRun
+_ARGUMENT_BYTES = 4096  # what a kernel may take on every GPU
 
 
 def plan_pass(spec: Pass) -> PassKernel:
     printed, end = Printing(spec), spec.end
     argument = program_call(spec.computed, printed.lengths)
+    if (size := ctypes.sizeof(argument)) > _ARGUMENT_BYTES:
+        raise DGLError(
+            f"An edge program with {len(printed.reads)} operands, {len(printed.numbers)} numbers "
+            f"and {len(spec.outputs)} outputs needs {size} bytes of arguments, but a GPU kernel "
+            f"takes at most {_ARGUMENT_BYTES}"
+        )
 
     def run(
         edges: Edges, tensors: Sequence[Tensor], constants: Sequence[float]

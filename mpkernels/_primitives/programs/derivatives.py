@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import torch
 
-from mpkernels._backends.expression import Expr, in_order, operand
+from mpkernels._backends.expression import Expr, in_order, operand, replaced
 from mpkernels._backends.program import Output
 from mpkernels._primitives.programs.operations import OPERATIONS, where
 
+_READ_COSTS = {"e": 6, "shared": 0}  # beside an operation. Nodes' rows are mostly in a cache.
+
 
 class Gradients(NamedTuple):
-    """A program whose tensors are the first one's, then each output's gradient, then its argmax.
+    """A program on the first one's tensors, and then its outputs' gradients, argmaxes and values.
 
     The gradient of a mean comes divided by the degrees. ``outputs[i]`` adds to the gradient of
     the tensor ``targets[i]``.
@@ -27,8 +29,12 @@ def gradients(
     outputs: tuple[Output, ...],
     given: tuple[bool, ...],
     wanted: tuple[torch.dtype | None, ...],
+    read_back: tuple[int, ...] = (),
 ) -> Gradients:
-    """For the outputs whose gradients are ``given``, and the tensors whose type is ``wanted``."""
+    """For the outputs whose gradients are ``given``, and the tensors whose type is ``wanted``.
+
+    The stored outputs in ``read_back`` are read, and not computed again.
+    """
     nodes = in_order(output.value for output in outputs)
     active = differentiable(nodes, [dtype is not None for dtype in wanted])
     grads: dict[Expr, Expr] = {}
@@ -51,10 +57,33 @@ def gradients(
                 add(arg, part)
 
     found = [(node.detail, grads[node]) for node in nodes if node in grads and not node.args]
+    if read_back:
+        first = len(wanted) + 2 * len(outputs)
+        values = {outputs[i].value: first + i for i in read_back}
+        stored = {x: operand(number, "e", x.shape) for x, number in values.items()}
+        found = [(detail, replaced(grad, stored.get)) for detail, grad in found]
     return Gradients(
         tuple(Output(grad, place, "sum", wanted[number]) for (number, place), grad in found),
         tuple(number for (number, _), _ in found),
     )
+
+
+def worth_reading_back(
+    outputs: tuple[Output, ...], wanted: tuple[torch.dtype | None, ...], offered: Sequence[int]
+) -> tuple[int, ...]:
+    """Those of the stored outputs on offer that make the gradients cheaper."""
+
+    def cost(read_back: tuple[int, ...]) -> int:
+        derived = gradients(outputs, (True,) * len(outputs), wanted, read_back).outputs
+        nodes = in_order(out.value for out in derived)
+        return sum(
+            x.width * (_READ_COSTS.get(x.detail[1], 2) if x.op == "operand" else 1) for x in nodes
+        )
+
+    chosen: tuple[int, ...] = ()
+    for number in offered:
+        chosen = min(chosen, (*chosen, number), key=cost)
+    return chosen
 
 
 def differentiable(nodes: Sequence[Expr], wanted: Sequence[bool]) -> set[Expr]:

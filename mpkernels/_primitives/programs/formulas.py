@@ -57,7 +57,6 @@ FORMULAS: dict[str, Callable[..., Expr]] = {
     "selu": lambda x: apply("elu", x, _SELU_ALPHA) * _SELU_SCALE,
     "celu": lambda x, alpha: apply("elu", x / alpha, 1) * alpha,
     "silu": lambda x: x * apply("sigmoid", x),
-    "gelu": lambda x: x * 0.5 * (apply("erf", x * math.sqrt(0.5)) + 1),
     "gelu_tanh": _gelu_tanh,
     "mish": lambda x: x * apply("tanh", apply("log1p_exp", x, 40)),
     "logsigmoid": lambda x: -apply("log1p_exp", -x, 40),

@@ -51,6 +51,11 @@ def _of_angle(g: Any, a: Any, b: Any) -> Any:
     return scale * b, -(scale * a)
 
 
+def _of_gelu_backward(g: Any, y: Any, a: Any, x: Any) -> Any:
+    density = exp(x * x * -0.5) * (2 * math.pi) ** -0.5
+    return elementwise("gelu_backward", g, x), g * a * (density * (2 - x * x))
+
+
 def _elu(x: Tensor, alpha: Tensor) -> Tensor:
     return torch.where(x <= 0, alpha * x.where(x <= 0, 0).expm1(), x)
 
@@ -113,7 +118,15 @@ OPERATIONS = {
         torch.ops.aten.sigmoid_backward,
         lambda g, y, a, s: (elementwise("sigmoid_backward", g, s), g * a * (1 - (s + s))),
     ),
-    "relu": Operation(torch.relu, lambda g, y, x: [where(x <= 0, 0, g)]),
+    "relu": Operation(torch.relu, lambda g, y, x: [elementwise("relu_backward", g, y)]),
+    "relu_backward": Operation(
+        lambda a, r: torch.where(r <= 0, 0, a),
+        lambda g, y, a, r: (elementwise("relu_backward", g, r), None),
+    ),
+    "gelu": Operation(
+        torch.nn.functional.gelu, lambda g, y, x: [elementwise("gelu_backward", g, x)]
+    ),
+    "gelu_backward": Operation(torch.ops.aten.gelu_backward, _of_gelu_backward),
     "leaky_relu": Operation(
         lambda x, slope: torch.where(x > 0, x, x * slope),
         lambda g, y, x, slope: (where(x > 0, g, g * slope), where(x > 0, 0, g) * x),

@@ -11,6 +11,7 @@ from mpkernels._backends.contraction import Contraction, Shape, Slot
 from mpkernels._backends.expression import Expr, Place, in_order, operand, replaced
 from mpkernels._backends.program import Edges, Output, Pass
 from mpkernels._primitives.contract import contract
+from mpkernels._primitives.programs.simplification import simplified
 
 _SIDES = ("u", "v", "e")
 _OPERATORS = ("add", "sub", "mul", "div")
@@ -60,24 +61,43 @@ def as_builtin(output: Output, dtypes: Sequence[torch.dtype]) -> Builtin | None:
     return Builtin(spec, (numbers[0], numbers[1]), value.shape)
 
 
+def suits_blocks(outputs: Sequence[Output], computed: torch.dtype) -> bool:
+    """Whether the results at the ends can be added up where they lie, and that gains anything.
+
+    A CSR is faster for one end alone, unless it would disorder the edges' own rows.
+    """
+    if {(x.reducer, x.dtype) for x in outputs if x.place in ("u", "v")} != {("sum", computed)}:
+        return False
+    places = {out.place for out in outputs}
+    read = {x.detail[1] for x in in_order(out.value for out in outputs) if x.op == "operand"}
+    return "e" in places | read or places >= {"u", "v"}
+
+
 def plan(
     device: torch.device,
     outputs: Sequence[Output],
     dtypes: tuple[torch.dtype, ...],
     computed: torch.dtype,
+    in_blocks: bool,
 ) -> Callable[[Edges, Sequence[Tensor], Sequence[float]], Results]:
-    """One pass for each end that outputs are reduced at. The first also gives all the others."""
-    outputs, count = list(outputs), len(outputs)
+    """One pass for each end that outputs are reduced at. The first also gives all the others.
+
+    For edges that come ``in_blocks``, the first pass takes them as stored and sums at both ends.
+    """
+    values, count = simplified([out.value for out in outputs]), len(outputs)
+    outputs = [out._replace(value=value) for out, value in zip(outputs, values, strict=True)]
     stored = {x.value: i for i, x in enumerate(outputs) if x.place == "e" and x.dtype == computed}
     groups: dict[Place | None, list[int]] = {}
+    in_any_order = ("e", "shared", "u", "v") if in_blocks else ("e", "shared")
     for i, out in enumerate(outputs):
-        groups.setdefault(None if out.place in ("e", "shared") else out.place, []).append(i)
+        groups.setdefault(None if out.place in in_any_order else out.place, []).append(i)
     unreduced = groups.pop(None, [])
 
     def work(end: Place | None) -> int:
         return sum(outputs[i].value not in stored for i in groups[end])
 
-    first, *later = sorted(groups, key=work, reverse=True) or [None]
+    ends = sorted(groups, key=work, reverse=True)
+    first, *later = [None, *ends] if in_blocks or not ends else ends
     groups[first] = groups.get(first, []) + unreduced
 
     # Later passes read what the first one stores anyway, and small sums that it hands on.
