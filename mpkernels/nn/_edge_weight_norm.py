@@ -7,6 +7,8 @@ from mpkernels._arguments import as_real, check_choice
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._primitives.compute import compute
+from mpkernels._torch import assert_async
+from mpkernels._tracing import is_exported
 from mpkernels.nn._checks import check_rows, sole_relation
 
 
@@ -41,15 +43,18 @@ def normalised(graph: DGLGraph, weight: Tensor, norm: str = "both", eps: float =
     entering = ops.copy_e_sum(graph, weight) + eps
     if norm == "right":
         return ops.e_div_v(graph, weight, entering)
-    if (weight <= 0).any():
-        raise DGLError(f"edge_weight must be positive to be normalised, but has {weight.min():g}")
     adjacency = graph._adjacency
-    if graph.is_block and (graph.out_degrees() != adjacency.degrees("u")).any():
+    if is_exported():
+        assert_async((weight > 0).all(), "edge_weight must be positive to be normalised")
+    elif (weight <= 0).any():
+        raise DGLError(f"edge_weight must be positive to be normalised, but has {weight.min():g}")
+    elif graph.is_block and (graph.out_degrees() != adjacency.degrees("u")).any():
         raise DGLError(
             "norm='both' needs all the edges that leave a source, but this is one part of a graph: "
             "normalise the weights before partitioning"
         )
-    adjacency.csr("u")  # Cached on the graph, since the reversed view is temporary.
+    else:
+        adjacency.csr("u")  # Cached on the graph, since the reversed view is temporary.
     leaving = compute(adjacency.reversed(), "copy", "sum", ("e", weight, "edge_weight")) + eps
     # No edge reads a total of 0, but its infinite rsqrt would make higher derivatives NaN.
     src, dst = (total.masked_fill(total == 0, 1).rsqrt() for total in (leaving, entering))

@@ -9,7 +9,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.segments import Segments
 from mpkernels._backends.contraction import End
 from mpkernels._primitives.matmul import ByType
-from mpkernels._tracing import build_for_cache
+from mpkernels._tracing import build_for_cache, is_exported
 
 
 class TypedEdges(NamedTuple):
@@ -30,6 +30,8 @@ def split_by_type(adjacency: Adjacency, end: End, types: Tensor, count: int) -> 
 
     The graph keeps the last result, since each layer and each epoch tends to bring the same types.
     """
+    if is_exported():
+        return _split_evenly(adjacency, end, types, count)
     last = adjacency.cached(_last_splits, count)
     kept = last.get(end)
     if kept is None or not torch.equal(kept.types, types):
@@ -47,9 +49,24 @@ def _split(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEd
     keys, copy_ids = keys.unique(return_inverse=True)
     starts = torch.searchsorted(keys, total * torch.arange(count + 1, device=keys.device))
     nodes = (keys % max(total, 1)).int()
-    segments = Segments(starts.diff().tolist(), keys.device)
+    return _typed(adjacency, end, types, copy_ids.int(), nodes, starts.diff().tolist())
+
+
+def _split_evenly(adjacency: Adjacency, end: End, types: Tensor, count: int) -> TypedEdges:
+    """A copy of every node for every type, so that no size depends on the ids."""
+    total = adjacency.count(end)
+    copy_ids = types * total + (adjacency.src if end == "u" else adjacency.dst)
+    nodes = torch.arange(total, dtype=torch.int32, device=types.device).repeat(count)
+    return _typed(adjacency, end, types, copy_ids, nodes, [total] * count)
+
+
+def _typed(
+    adjacency: Adjacency, end: End, types: Tensor, ids: Tensor, nodes: Tensor, lengths: list[int]
+) -> TypedEdges:
+    """From the copy that each edge has at ``end``, each copy's node, and each type's copies."""
+    segments, total = Segments(lengths, nodes.device), adjacency.count(end)
     if end == "u":
-        split = Adjacency(copy_ids.int(), dst, len(keys), adjacency.num_dst)
+        split = Adjacency(ids, adjacency.dst, segments.total, adjacency.num_dst)
     else:
-        split = Adjacency(src, copy_ids.int(), adjacency.num_src, len(keys))
+        split = Adjacency(adjacency.src, ids, adjacency.num_src, segments.total)
     return TypedEdges(types, ByType(segments, Adjacency(nodes, nodes, total, total)), split)

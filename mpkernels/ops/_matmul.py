@@ -5,13 +5,13 @@ from typing import Any
 from torch import Tensor
 
 from mpkernels._adjacency.ids import checked_ids
-from mpkernels._adjacency.segments import Segments
+from mpkernels._adjacency.segments import Segments, checked_segments
 from mpkernels._backends.contraction import FLOAT_TYPES
 from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._primitives.compute import check_field
 from mpkernels._primitives.matmul import multiply_by_type, multiply_segments
-from mpkernels._tracing import outside_inference
+from mpkernels._tracing import is_exported, outside_inference
 
 
 def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
@@ -20,6 +20,8 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
     ``a`` is ``[rows, n]``, ``b`` is ``[segments, n, m]``, and the result ``[rows, m]``.
     """
     _check_factors(a, b)
+    if is_exported() and seglen_a.shape == b.shape[:1]:
+        return multiply_by_type(a, b, checked_segments(seglen_a, a.shape[0], a.device).dst)
     segments = Segments.checked(seglen_a, len(a), a.device, "seglen_a")
     if segments.count != len(b):
         raise DGLError(f"seglen_a has {segments.count} segments, but 'b' has {len(b)} matrices")

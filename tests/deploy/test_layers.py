@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 import mpkernels as mp
 from mpkernels import DGLError
 from tests.deploy.running import EXAMPLE, assert_portable, batch
-from tests.nn.catalogue import CASES, largest_eigenvalues, name_of, weighted
+from tests.nn.catalogue import CASES, largest_eigenvalues, name_of
 from tests.torch_features.models import needs_recent_torch
 
 pytestmark = [needs_recent_torch, pytest.mark.slow]
@@ -31,12 +31,8 @@ def refusal(case):
         return "once for each in-degree"
     if case.inputs is largest_eigenvalues:  # a list with a number for each member
         return "fixes the size of graph_batch_num_nodes"
-    if case.name == "GCN2Conv" and case.options:  # with weights
+    if case.name == "GatedGraphConv" and case.args == (4, 6, 2, 4, False):  # types as floats
         return "depends on the values"
-    if case.inputs is weighted or (case.name == "EdgeWeightNorm" and case.args[0] == "both"):
-        return "depends on the values"
-    if case.name in ("RelGraphConv", "HGTConv", "GatedGraphConv") and case.args != (4, 4, 2, 1):
-        return "is not portable"
     return None
 
 

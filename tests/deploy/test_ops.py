@@ -104,7 +104,11 @@ def test_typed_products(types, runtime):
     def arguments(g):
         return g, torch.randn(g.num_edges(), 3), torch.randint(types, (g.num_edges(),))
 
-    assert_portable(lambda g, w, t: ops.gather_mm(w, matrices, idx_b=t), arguments, runtime)
+    def model(g, w, t):
+        lengths = (t[:, None] == torch.arange(types)).long().sum(0)
+        return ops.gather_mm(w, matrices, idx_b=t), ops.segment_mm(w, matrices, lengths)
+
+    assert_portable(model, arguments, runtime)
 
 
 @each_runtime
