@@ -21,6 +21,8 @@ from mpkernels._passing import multi_update, partial, update
 from mpkernels._sparse import graphs as sparse
 from mpkernels._structure import (
     export,
+    grouped_sampling,
+    labor_sampling,
     line_graph,
     mutation,
     negative_sampling,
@@ -131,6 +133,10 @@ class DGLGraph(Graph):
     edge_type_subgraph = subgraphs.edge_type_subgraph
 
     sample_neighbors = neighbour_sampling.sample_neighbors
+    sample_neighbors_fused = neighbour_sampling.sample_neighbors_fused
+    sample_neighbors_biased = grouped_sampling.sample_neighbors_biased
+    sample_etype_neighbors = grouped_sampling.sample_etype_neighbors
+    sample_labors = labor_sampling.sample_labors
     select_topk = neighbour_sampling.select_topk
     global_uniform_negative_sampling = negative_sampling.global_uniform_negative_sampling
 

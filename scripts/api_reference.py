@@ -243,8 +243,7 @@ def page(path: str, owner: Any, homes: dict[Any, Entry]) -> Iterator[str]:
             yield "## `DGLGraph`\n\nThe graph has [its own page](mpkernels.DGLGraph.md)."
             continue
         yield from described(entry, f"## `{entry.name}`")
-        for member in members_of(entry):
-            yield from described(member, f"### `{entry.name}.{member.name}`")
+        yield from members(entry, homes)
     if aliases:
         yield "## Other names"
         rows = [f"| `{entry.name}` | {homes[entry.value].link} |" for entry in aliases]
@@ -255,6 +254,29 @@ def members_of(entry: Entry) -> list[Entry]:
     return (
         entries(f"{entry.path}.{entry.name}", entry.value) if inspect.isclass(entry.value) else []
     )
+
+
+def members(entry: Entry, homes: dict[Any, Entry]) -> Iterator[str]:
+    """A member that classes inherit is described once, and the others lead there."""
+    ancestors = our_bases(entry.value)[1:] if inspect.isclass(entry.value) else []
+    base = next((homes[ancestor] for ancestor in ancestors if ancestor in homes), None)
+    own, shared = [], defaultdict(list)
+    for member in members_of(entry):
+        if (home := homes[described_as(member)]) == entry:
+            own.append(member)
+        elif not (base and hasattr(base.value, member.name)):
+            shared[home].append(f"`{member.name}`")
+    sentences = [f"It extends {base.link}."] if base else []
+    sentences += [f"For {', '.join(names)}, see {home.link}." for home, names in shared.items()]
+    yield "\n".join(sentences)
+    for member in own:
+        yield from described(member, f"### `{entry.name}.{member.name}`")
+
+
+def described_as(member: Entry) -> tuple[type, str, str]:
+    """Equal for the members that would be described alike, because of a base class."""
+    first = next(base for base in our_bases(member.owner)[::-1] if member.name in vars(base))
+    return first, declaration(member), docstring(member)
 
 
 def owners() -> dict[str, Any]:
@@ -284,6 +306,10 @@ def pages() -> dict[str, str]:
     homes: dict[Any, Entry] = {}
     for entry in sorted((e for e in all_entries() if callable(e.value)), key=remoteness):
         homes.setdefault(entry.value, entry)
+    classes = [entry for value, entry in homes.items() if inspect.isclass(value)]
+    for entry in sorted(classes, key=lambda entry: len(our_bases(entry.value))):
+        for member in members_of(entry):
+            homes.setdefault(described_as(member), entry)
 
     texts = {f"{path}.md": list(page(path, owner, homes)) for path, owner in owners().items()}
     rows = [

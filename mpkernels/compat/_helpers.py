@@ -1,17 +1,14 @@
 """Small internals of DGL that layers and data sets that were written for it import."""
 
-import numbers
-import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
-from mpkernels.function import _Message, copy_e, copy_u, u_mul_e
 
 
 def expand_as_pair(input_: Any, g: DGLGraph | None = None) -> tuple[Any, Any]:
@@ -31,46 +28,44 @@ def check_eq_shape(input_: Tensor | tuple[Tensor, Tensor]) -> None:
         raise DGLError(f"the sources' rows have shape {src}, but the destinations' have {dst}")
 
 
-def tensor(data: Any, dtype: torch.dtype | None = None) -> Tensor:
-    """``torch.as_tensor``, but a single number gets a dimension."""
-    return torch.as_tensor([data] if isinstance(data, numbers.Number) else data, dtype=dtype)
+def recursive_apply(data: Any, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A nest of dicts, tuples and lists, with ``fn`` applied to all else in it."""
+    if isinstance(data, Mapping):
+        return {key: recursive_apply(item, fn, *args, **kwargs) for key, item in data.items()}
+    if isinstance(data, tuple | list):
+        items = [recursive_apply(item, fn, *args, **kwargs) for item in data]
+        return tuple(items) if isinstance(data, tuple) else items
+    return fn(data, *args, **kwargs)
 
 
-def asnumpy(input: Tensor) -> np.ndarray:
-    return input.numpy(force=True)
+def matmul_maybe_select(A: Tensor, B: Tensor) -> Tensor:
+    """``A @ B``, where a vector of ids stands for one-hot rows."""
+    return B[A] if _are_ids(A) else A @ B
 
 
-_DTYPES = ("bool", "float16", "float32", "float64", "int32", "int64")
-_FUNCTIONS = ("cat", "reshape", "stack", "sum")
+def bmm_maybe_select(A: Tensor, B: Tensor, index: Tensor) -> Tensor:
+    """``A[i] @ B[index[i]]`` for each row, where a vector of ids stands for one-hot rows."""
+    return B[index, A] if _are_ids(A) else (A[:, None] @ B[index]).squeeze()
 
-BACKEND = {name: getattr(torch, name) for name in _DTYPES + _FUNCTIONS} | {
-    "asnumpy": asnumpy,
-    "backend_name": "pytorch",
-    "tensor": tensor,
-    "zerocopy_from_numpy": torch.as_tensor,
-    "zerocopy_to_numpy": asnumpy,
-}
-"""The part of ``dgl.backend`` that clients call. DGL had it to serve several frameworks."""
+
+def _are_ids(x: Tensor) -> bool:
+    return x.dim() == 1 and x.dtype == torch.int64
+
+
+def pairwise_squared_distance(x: Tensor) -> Tensor:
+    squares = x.square().sum(-1)
+    return squares[..., None] + squares[..., None, :] - 2 * x @ x.mT
+
+
+class DGLWarning(UserWarning):
+    """The category that programs name in their warning filters."""
+
+
+def dgl_warning(message: str, category: type[Warning] = DGLWarning, stacklevel: int = 2) -> None:
+    warnings.warn(message, category, stacklevel=stacklevel)
 
 
 def _get_dgl_url(file_url: str) -> str:
-    return f"{os.environ.get('DGL_REPO', 'https://data.dgl.ai').rstrip('/')}/{file_url}"
+    from mpkernels.data._files import dgl_url  # Most programs never import the data sets.
 
-
-def generate_mask_tensor(mask: np.ndarray) -> Tensor:
-    return torch.tensor(mask, dtype=torch.bool)
-
-
-def copy_src(src: str, out: str) -> _Message:
-    """``copy_u``, as it was called before DGL 1.0."""
-    return copy_u(src, out)
-
-
-def copy_edge(edge: str, out: str) -> _Message:
-    """``copy_e``, as it was called before DGL 1.0."""
-    return copy_e(edge, out)
-
-
-def src_mul_edge(src: str, edge: str, out: str) -> _Message:
-    """``u_mul_e``, as it was called before DGL 1.0."""
-    return u_mul_e(src, edge, out)
+    return dgl_url("").removesuffix("dataset/") + file_url

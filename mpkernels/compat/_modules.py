@@ -1,133 +1,76 @@
-"""The modules under ``dgl``: which there are, and where their names come from.
+"""Makes the modules under ``dgl``, and refuses those of DGL's that are not offered."""
 
-DGL spreads a family of names over many files, and programs and pickles name those files. Here
-each such module has the whole family.
-"""
-
+import importlib
 import sys
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-import torch
+from mpkernels._errors import DGLError, not_offered
+from mpkernels.compat._contents import ON_FIRST_USE, Contents, at_import, with_files
+from mpkernels.compat._methods import METHODS
 
-import mpkernels
-from mpkernels import data, dataloading, function, init, nn, ops, sampling, transforms
-from mpkernels._adjacency.ids import ALL, is_all
-from mpkernels._errors import DGLError, refuse_other_names
-from mpkernels._passing.udf import EdgeBatch, NodeBatch
-from mpkernels.compat import _graph, _helpers, _pickles
-from mpkernels.data import utils
-from mpkernels.nn._atomic_conv import RadialPooling
-from mpkernels.nn._cf_conv import ShiftedSoftplus
-
-Names = dict[str, Any]
-
-_FILES = {
-    "dgl": "base batch convert generators heterograph propagate random readout subgraph traversal",
-    "dgl.data": "citation_graph dgl_dataset graph_serialize heterophilous_graphs karate tu utils",
-    "dgl.dataloading": "base dataloader neighbor_sampler",
-    "dgl.function": "base message reducer",
-    "dgl.nn": "functional pytorch",
-    "dgl.nn.pytorch": "conv factory glob hetero linear softmax utils",
-    "dgl.nn.pytorch.conv": """appnpconv atomicconv cfconv chebconv dotgatconv edgeconv egnnconv
-        gatconv gatedgcnconv gatedgraphconv gatv2conv ginconv gineconv graphconv hgtconv nnconv
-        relgraphconv sageconv sgconv tagconv""",
-    "dgl.ops": "edge_softmax gather_mm sddmm segment spmm",
-    "dgl.sampling": "negative neighbor node2vec_randomwalk pinsage randomwalks",
-    "dgl.transforms": "functional module to_block",
-}
-"""The modules that have all the names of their package."""
-
-
-def _offered(module: ModuleType) -> Names:
-    """What a module of ours offers, apart from other modules."""
-    return {k: v for k, v in vars(module).items() if k[0] != "_" and not isinstance(v, ModuleType)}
-
-
-def _named(*definitions: Any) -> Names:
-    return {definition.__name__: definition for definition in definitions}
-
-
-def _own_names() -> dict[str, Names]:
-    """What each module has, apart from what ``_FILES`` gives it."""
-    top = _offered(mpkernels) | {"DGLGraph": _graph.DGLGraph, "DGLHeteroGraph": _graph.DGLGraph}
-    del top["from_dgl"], top["to_dgl"]
-    old_builtins = _named(_helpers.copy_src, _helpers.copy_edge, _helpers.src_mul_edge)
-    return {
-        "dgl": top | {"ALL": ALL, "__version__": "2.1.0"},
-        "dgl.backend": _helpers.BACKEND,
-        "dgl.base": _named(is_all),
-        "dgl.data": _offered(data) | _offered(utils),
-        "dgl.data.utils": _named(_helpers._get_dgl_url, _helpers.generate_mask_tensor),
-        "dgl.dataloading": _offered(dataloading),
-        "dgl.dataloading.negative_sampler": _offered(dataloading.negative_sampler),
-        "dgl.function": _offered(function) | old_builtins,
-        "dgl.init": _offered(init),
-        "dgl.nn": _offered(nn) | _named(ops.edge_softmax),
-        "dgl.nn.pytorch.conv.cfconv": _named(ShiftedSoftplus),
-        "dgl.nn.pytorch.utils": _named(torch.nn.Identity),
-        "dgl.ops": _offered(ops),
-        "dgl.sampling": _offered(sampling),
-        "dgl.transforms": top | _offered(transforms),
-        "dgl.udf": _named(EdgeBatch, NodeBatch),
-        "dgl.utils": _named(_helpers.expand_as_pair, _helpers.check_eq_shape),
-        # What pickles name.
-        "dgl._ffi": {},
-        "dgl._ffi.base": _named(mpkernels.DGLError),
-        "dgl._ffi.object": _named(_pickles._new_object),
-        "dgl.frame": _offered(init) | _named(_pickles.Frame, _pickles.Column, _pickles.Scheme),
-        "dgl.function.message": _named(
-            _pickles.CopyMessageFunction, _pickles.BinaryMessageFunction
-        ),
-        "dgl.function.reducer": _named(_pickles.SimpleReduceFunction),
-        "dgl.heterograph": _named(_graph.DGLBlock),
-        "dgl.heterograph_index": _named(_pickles.HeteroGraphIndex, _pickles.HeteroPickleStates),
-        "dgl.nn.pytorch.conv.atomicconv": _named(RadialPooling),
-        "dgl.nn.pytorch.hetero": _pickles.AGGREGATES,
-    }
-
-
-def _contents() -> dict[str, Names]:
-    contents = _own_names()
-    for package, files in _FILES.items():
-        for path in (f"{package}.{file}" for file in files.split()):
-            contents[path] = contents[package] | contents.get(path, {})
-    return contents
+_SECOND_NAMES = {"dgl.data.citegrh": "dgl.data.citation_graph"}
 
 
 class _TooOld(DGLError, ModuleNotFoundError):
     """A program's import gets it too, and may be prepared for an ``ImportError``."""
 
 
-class _Refusal:
-    """Asked by the import system for each module under ``dgl`` that is not registered."""
+class _Importer:
+    """Asked by the import system for each module under ``dgl`` that has not been made."""
 
-    @staticmethod
-    def find_spec(name: str, path: object, target: object = None) -> None:
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name in ON_FIRST_USE:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if name in ("dgl.graph", "dgl.graph_index", "dgl.batched_graph", "dgl.batched_heterograph"):
             raise _TooOld(
                 f"{name} is not offered by mpkernels. A pickle that names it is from DGL 0.4 or "
                 "older, which is too old. Only DGL 0.4 can convert it: load it there, and write it "
                 "with save_graphs, or save its edges and fields with torch.save"
             )
+        if name.startswith("dgl.") and name in sys.modules:  # Its package has just made it.
+            return sys.modules[name].__spec__
         if name.startswith("dgl."):
             # Without the keyword `name`, or `from dgl import x` would replace the message.
             raise ModuleNotFoundError(
                 f"{name} is not offered by mpkernels, which stands in for DGL"
             )
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _make(ON_FIRST_USE[module.__name__]())
 
 
-def register() -> None:
-    """Fills the package ``dgl``, which is being imported, and makes all that lies under it."""
-    for path, names in sorted(_contents().items()):
+def _other_name(module: str, name: str) -> Any:
+    path = f"{module}.{name}"
+    if path in ON_FIRST_USE or path in _SECOND_NAMES:
+        return importlib.import_module(_SECOND_NAMES.get(path, path))
+    raise not_offered(module, name)
+
+
+def _make(contents: Contents) -> None:
+    for path, names in sorted(with_files(contents).items()):
         blank = module_from_spec(ModuleSpec(path, None, is_package=True))
         module = sys.modules.setdefault(path, blank)
-        vars(module).update(names, __getattr__=refuse_other_names(path))
+        vars(module).update(names, __getattr__=partial(_other_name, path))
         package, _, name = path.rpartition(".")
         if package:  # A function keeps its name: dgl.batch is a module only to `import`.
             vars(sys.modules[package]).setdefault(name, module)
-    layers, framework = vars(sys.modules["dgl.nn"]), vars(sys.modules["dgl.nn.pytorch"])
+
+
+def register() -> None:
+    """Fills the package ``dgl``, which is being imported, and makes what lies under it."""
+    _make(at_import())
+    top, layers, framework = (vars(sys.modules[p]) for p in ("dgl", "dgl.nn", "dgl.nn.pytorch"))
     layers |= framework | layers  # dgl.nn.conv is dgl.nn.pytorch.conv
-    sys.meta_path.insert(0, _Refusal)
+    top["__all__"] = [name for name in top if name[0] != "_"] + ["data", "optim"]
+    for cls, methods in METHODS.items():
+        for name, method in methods.items():
+            setattr(cls, name, method)
+    sys.meta_path.insert(0, _Importer())

@@ -147,6 +147,11 @@ class Indices:
     """A private copy of a loader's indices. If they are by type, one type follows another."""
 
     def __init__(self, g: DGLGraph, indices: Any) -> None:
+        if isinstance(indices, torch.utils.data.IterableDataset):
+            raise DGLError(
+                "indices must be ids, not ready-made minibatches. Give those to torch's "
+                "DataLoader, with batch_size=None and collate_fn=partial(sampler.sample, graph)"
+            )
         self._typed = isinstance(indices, Mapping)
         self._parts = {key: _private_copy(g, ids) for key, ids in by_type(indices).items()}
 

@@ -8,11 +8,25 @@ import pytest
 import torch
 
 from mpkernels import compat
+from mpkernels.compat._methods import METHODS
 
 
 def _take_out_dgl():
     names = [name for name in sys.modules if name.partition(".")[0] == "dgl"]
     return {name: sys.modules.pop(name) for name in names}
+
+
+@contextlib.contextmanager
+def _methods_restored():
+    before = [(cls, name, vars(cls).get(name)) for cls in METHODS for name in METHODS[cls]]
+    try:
+        yield
+    finally:
+        for cls, name, method in before:
+            if method:
+                setattr(cls, name, method)
+            elif name in vars(cls):
+                delattr(cls, name)
 
 
 @contextlib.contextmanager
@@ -22,6 +36,7 @@ def _without_dgl():
         mock.patch.dict(os.environ),
         mock.patch.object(sys, "path", list(sys.path)),
         mock.patch.object(sys, "meta_path", list(sys.meta_path)),
+        _methods_restored(),
     ):
         try:
             yield

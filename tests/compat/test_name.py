@@ -2,10 +2,13 @@
 
 import copy
 import importlib.util
+import inspect
 import os
 import pickle
+import re
 import sys
 import types
+from pathlib import Path
 from unittest import mock
 
 import networkx
@@ -15,11 +18,15 @@ import scipy.sparse
 import torch
 
 import mpkernels as mp
+from mpkernels.compat._contents import ON_FIRST_USE
 from tests.graphs.twins import CATALOGUE, EDGES, assert_same_graph
 
 
-def offered(package):
-    modules = {name: m for name, m in sys.modules.items() if name.partition(".")[0] == package}
+def offered():
+    """The names of each module under our ``dgl``."""
+    for path in ON_FIRST_USE:
+        importlib.import_module(path)
+    modules = {name: m for name, m in sys.modules.items() if name.partition(".")[0] == "dgl"}
     return {path: [name for name in vars(m) if name[:2] != "__"] for path, m in modules.items()}
 
 
@@ -61,39 +68,43 @@ def test_real_dgl_keeps_its_name(dgl):
 
 
 def test_what_a_failed_import_of_real_dgl_left_is_not_used(without_dgl):
-    left = {name: types.ModuleType(name) for name in ("dgl.base", "dgl.sparse")}
+    left = {name: types.ModuleType(name) for name in ("dgl.base", "dgl.container")}
     sys.modules.update(left)
     mp.compat.install()
     assert sys.modules["dgl.base"] is not left["dgl.base"]
     with pytest.raises(ImportError, match="not offered"):
-        importlib.import_module("dgl.sparse")
+        importlib.import_module("dgl.container")
 
 
 def test_every_module_is_one_of_dgls(dgl, aliased):
     with aliased():
-        paths = set(offered("dgl"))
-    assert paths - set(offered("dgl")) == set()
+        paths = [Path(dgl.__file__).parents[1].joinpath(*path.split(".")) for path in offered()]
+    new = [path.name for path in paths if not (path.is_dir() or path.with_suffix(".py").exists())]
+    assert new == ["transform"]
 
 
 def test_each_name_is_found_where_dgl_defines_it(dgl, aliased):
     with aliased():
-        ours = offered("dgl")
-    missing = []
-    for path in (
-        "dgl",
-        "dgl.nn",
-        "dgl.data",
-        "dgl.data.utils",
-        "dgl.dataloading",
-        "dgl.dataloading.negative_sampler",
-        "dgl.sampling",
-        "dgl.transforms",
-    ):
-        for name in ours[path]:
-            theirs = getattr(sys.modules[path], name, None)
-            if callable(theirs) and name not in ours.get(theirs.__module__, ()):
-                missing.append(f"{theirs.__module__}.{name}")
-    assert missing == []
+        ours = offered()
+    for path in ("dgl.nn", "dgl.geometry", "dgl.multiprocessing"):
+        importlib.import_module(path)
+    theirs = [
+        (name, getattr(sys.modules.get(path), name, None)) for path in ours for name in ours[path]
+    ]
+    homes = {(x.__module__ or "", name) for name, x in theirs if inspect.isfunction(x)}
+    homes |= {(x.__module__, name) for name, x in theirs if inspect.isclass(x)}
+    public = {home for home in homes if re.match(r"dgl(?!\.backend)", home[0])}
+    assert {(path, name) for path, name in public if name not in ours.get(path, ())} == set()
+
+
+def test_the_packages_that_few_programs_use_wait_for_their_first_use(alias):
+    assert not ON_FIRST_USE.keys() & sys.modules.keys()
+    from dgl.sparse.matmul import spmm
+
+    assert (spmm, alias.sparse.matmul) == (mp.sparse.spmm, mp.sparse.matmul)
+    assert alias.geometry.neighbor_matching is mp.geometry.neighbor_matching
+    assert alias.data.citegrh.load_cora is mp.data.load_cora
+    assert alias.data.knowledge_graph.load_data is not alias.data.load_data
 
 
 def test_a_function_keeps_its_name_from_the_module_that_has_it(alias):
@@ -106,16 +117,18 @@ def test_a_function_keeps_its_name_from_the_module_that_has_it(alias):
 @pytest.mark.parametrize(
     ("code", "error"),
     [
-        ("dgl.metis_partition", AttributeError),
-        ("dgl.nn.pytorch.PNAConv", AttributeError),
-        ("dgl.backend.argsort", AttributeError),
-        ("dgl.graph(([0], [1])).shared_memory", AttributeError),
+        ("dgl.to_cugraph", AttributeError),
+        ("dgl.nn.pytorch.CuGraphGATConv", AttributeError),
+        ("dgl.backend.gspmm", AttributeError),
+        ("dgl.graph(([0], [1])).get_node_storage", AttributeError),
         ("dgl.distributed", AttributeError),
         ("dgl.from_dgl", AttributeError),
+        ("dgl.from_pyg", AttributeError),
+        ("dgl.LazyFeature", AttributeError),
         ("import dgl.graphbolt", ImportError),
         ("import dgl.nn.mxnet", ImportError),
-        ("from dgl import sparse", ImportError),
-        ("from dgl.nn.pytorch import PNAConv", ImportError),
+        ("from dgl import graphbolt", ImportError),
+        ("from dgl.nn.pytorch import CuGraphGATConv", ImportError),
         ("from dgl.distributed.nn import x", ImportError),
     ],
 )
@@ -128,6 +141,7 @@ def test_a_star_import_works(alias):
     names = {}
     exec("from dgl import *; from dgl.nn.pytorch import *", names)
     assert (names["batch"], names["SAGEConv"]) == (mp.batch, mp.nn.SAGEConv)
+    assert names["data"].TUDataset is mp.data.TUDataset
 
 
 def test_the_accidents_stay_out_of_our_namespace(alias):
@@ -203,7 +217,9 @@ def test_a_patch_of_the_class_reaches_every_graph(alias):
     assert not hasattr(g, "size") and mp.DGLGraph.num_edges is before
 
 
-@pytest.mark.parametrize("path", ["dgl", "dgl.nn", "dgl.nn.pytorch.conv", "dgl.dataloading.base"])
+@pytest.mark.parametrize(
+    "path", ["dgl", "dgl.nn", "dgl.sparse", "dgl.data.tu", "dgl.dataloading.base"]
+)
 def test_a_module_can_be_probed_for(alias, path):
     assert importlib.util.find_spec(path).name == path
 

@@ -84,6 +84,12 @@ def _marked(w):
     return g
 
 
+def _sorted_by_tag(w):
+    if w.g.is_homogeneous and not w.g.is_block:
+        w.g = mp.sort_csc_by_tag(w.g, torch.arange(w.counts["u"]) % 2)
+    return w.g
+
+
 def _permutations(w):
     return {"nodes_perm": w.ids("u", 99), "edges_perm": w.ids("e", 99), "k": 1}
 
@@ -204,6 +210,13 @@ GOOD = {
     "mode": _one_of("k-way", "recursive"),
     "objtype": lambda w: "cut",
     "typestr": _one_of("in", "out"),
+    "mapping random_seed sample_etype_neighbors.prob": lambda w: None,
+    "importance_sampling seed2_contribution": _one_of(0, 1),
+    "etype_offset": lambda w: [0, 1, w.counts["e"]],
+    "sample_etype_neighbors.fanout": lambda w: torch.tensor([1, 2]),
+    "sample_neighbors_biased.g": _sorted_by_tag,
+    "sample_neighbors_biased.bias": lambda w: w.floats(2),
+    "sample_neighbors_biased.tag_offset_name": lambda w: "_TAG_OFFSET",
     "transforms": lambda w: [mp.AddReverse(), mp.ToSimple()],
     "rows": lambda w: w.floats(len(w.ids("u")), 2),
     "fields": lambda w: {"h": w.floats("u", 2), "new": w.floats("u")},

@@ -2,9 +2,6 @@
 
 import importlib
 import inspect
-import io
-import pickle
-import sys
 import warnings
 
 import pytest
@@ -19,7 +16,6 @@ from tests.nn.catalogue import ALL_CASES, make_graph, name_of
 # DGL takes the powers of degrees in float32, whatever the type of the features.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
 KEEP_BIASES_IN_DGL = "SAGEConv", "TAGConv", "DenseSAGEConv", "BiasedMHA"
-FIRST_UNPICKLED = [case.name for case in ALL_CASES].index("AGNNConv")  # tests/compat has the rest
 DGL_FAILS = {(name, "no edges") for name in ("AtomicConv", "EdgeConv", "GMMConv")}
 
 
@@ -89,31 +85,6 @@ def compare(dgl, case, kind, ours, theirs):
     found = results(ours, case, make_graph(mpkernels, kind))
     with warnings.catch_warnings(action="ignore"):
         assert_close(found, results(theirs, case, make_graph(dgl, kind)), **TOLERANCE)
-
-
-class AsOurs(pickle.Unpickler):
-    """Finds each of DGL's names among the classes of our layers."""
-
-    def find_class(self, module, name):
-        if not module.startswith("dgl."):
-            return super().find_class(module, name)
-        name = name.replace("DGNConvTower", "PNAConvTower")
-        homes = [m for path, m in sys.modules.items() if path.startswith("mpkernels.nn._")]
-        return next(
-            vars(m)[name] for m in [mpkernels.function, *homes, torch.nn] if name in vars(m)
-        )
-
-
-@pytest.mark.parametrize("case", ALL_CASES[FIRST_UNPICKLED:], ids=name_of)
-def test_the_attributes_that_dgl_pickles_are_enough(dgl, doubles, case):
-    ours = case.build(mpkernels).double().eval()
-    theirs = case.build(dgl).double().eval()
-    theirs.load_state_dict(ours.state_dict())
-    outs = []
-    for layer in (ours, AsOurs(io.BytesIO(pickle.dumps(theirs))).load()):
-        torch.manual_seed(2)
-        outs.append(layer(*case.inputs(make_graph(mpkernels, case.graphs[0]))))
-    assert_close(*outs)
 
 
 def subclassed(layer):

@@ -1,15 +1,17 @@
 """Every public call, as a maker of a function and of fresh arguments for it."""
 
+import inspect
 import re
 import tempfile
 from functools import partial
 from itertools import product
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 import mpkernels as mp
 import mpkernels.function as fn
-from mpkernels import dataloading, nn, ops, sampling
+from mpkernels import dataloading, geometry, nn, ops, optim, sampling, sparse
 from mpkernels.dataloading import negative_sampler
 from tests.fuzz import graph_calls
 from tests.fuzz.strategies import Refused, attempt
@@ -127,10 +129,72 @@ def negatives(name):
     return on(small, lambda g: getattr(negative_sampler, name)(2)(g, SEEDS))
 
 
+def sampled(make):
+    return on(small, lambda g: make(g).sample(g, SEEDS))
+
+
+def clustered(g):
+    with tempfile.TemporaryDirectory() as folder:
+        sampler = dataloading.ClusterGCNSampler(g, 3, f"{folder}/parts.pkl")
+    return sampler.sample(g, torch.tensor([2, 0]))
+
+
+def embedding_step(make_optimiser):
+    def step(embedding):
+        optimiser = make_optimiser([embedding], lr=0.1)
+        embedding(SEEDS).square().sum().backward()
+        optimiser.step()
+        return embedding.weight
+
+    return lambda: (step, [nn.NodeEmbedding(6, 2, "rows", torch.nn.init.normal_)])
+
+
+class Classifier(torch.nn.Module):
+    def forward(self, graph, feat, embed=False, **edge_weights):
+        rows = torch.cat(tree_leaves(feat))
+        weights = sum(w.sum() for w in tree_leaves(edge_weights) if w is not None)
+        return feat if embed else rows.mean(0, keepdim=True) * (1 + weights)
+
+
+def explainer(name):
+    g = ratings() if name.startswith("Hetero") else small()
+    feat = by_type(g, lambda n: torch.rand(n, 2)) if len(g.ntypes) > 1 else g.ndata["h"]
+    options, target = EXPLAINERS[name.removeprefix("Hetero")]
+    return getattr(nn, name)(Classifier(), **options).explain_graph, [g, feat, *target]
+
+
+def sparse_call(name):
+    """Its arguments are found by their names."""
+    A, x = small().adj(), torch.rand(12, 12)
+    A = sparse.val_like(A, torch.rand(A.nnz) + 1)
+    indptr, indices, _ = A.csr()
+    good = {
+        **dict.fromkeys(["A", "B", "input", "mat", "spmat"], A),
+        **dict.fromkeys(["X", "X1", "X2"], x),
+        **{"v": x[0], "op": "mul", "scalar": 2, "val": A.val, "shape": A.shape},
+        **{"row": A.row, "col": A.col, "indptr": indptr, "torch_sparse_tensor": x.to_sparse()},
+        "indices": A.indices() if name == "spmatrix" else indices,
+    }
+    good |= {"A": sparse.diag(x[0] + 1)} if name == "inv" else {}
+    parameters = inspect.signature(call := getattr(sparse, name)).parameters.values()
+    return call, [good[p.name] for p in parameters if p.default is p.empty]
+
+
+def matrix_methods(A):
+    picked = A.index_select(0, SEEDS), A.range_select(1, slice(2, 7)), A.sample(0, 1), A.compact(1)
+    forms = A.coo(), A.csr(), A.csc(), A.indices(), A.to_dense(), A.T, A.coalesce(), A.double()
+    return picked, forms, A.has_duplicate(), A.is_diag(), A.softmax() @ A.T
+
+
+EXPLAINERS = {
+    "GNNExplainer": ({"num_hops": 1, "num_epochs": 2, "log": False}, []),
+    "PGExplainer": ({"num_features": 2}, []),
+    "SubgraphX": ({"num_hops": 1, "num_rollouts": 1, "shapley_steps": 2}, [0]),
+}
 SEEDS, UNIFORM = torch.tensor([0, 5, 3]), negative_sampler.Uniform(2)
 PASSING = fn.copy_u("h", "m"), fn.sum("m", "h")
 LAYERS = [
-    *catalogue.CASES[::-1],
+    *catalogue.ALL_CASES[::-1],
     *[Case(name, (4, 3, 2), options=ALLOW) for name in ("GATConv", "GATv2Conv", "DotGatConv")],
     *[Case(name, ()) for name in ("AvgPooling", "MaxPooling", "SumPooling")],
     Case("Sequential", (nn.GraphConv(4, 3, **ALLOW), nn.TAGConv(3, 2))),
@@ -151,7 +215,46 @@ CALLS = {
     **{f"function.{name}": partial(builtin, name) for name in public_names(fn) if name.islower()},
     **{name: partial(graph_call, name) for name in graph_calls.CALLS},
     **{f"nn.{case.name}": partial(layer, case) for case in LAYERS},
+    **{
+        f"nn.{name}": partial(explainer, name)
+        for name in [*EXPLAINERS, *[f"Hetero{name}" for name in EXPLAINERS]]
+    },
+    **{f"sparse.{name}": partial(sparse_call, name) for name in sparse.__all__ if name.islower()},
+    **{f"optim.{name}": embedding_step(make) for name, make in public_names(optim).items()},
     **LARGE,
+    "sparse.SparseMatrix": on(lambda: small().adj(), matrix_methods),
+    "apply_each": lambda: (mp.apply_each, [{"a": torch.rand(2)}, torch.sin]),
+    "random.choice": lambda: (mp.random.choice, [9, 4, False, torch.rand(9)]),
+    "geometry.farthest_point_sampler": lambda: (
+        geometry.farthest_point_sampler,
+        [torch.rand(2, 9, 3), 4],
+    ),
+    "geometry.neighbor_matching": on(small, geometry.neighbor_matching),
+    "nn.RadiusGraph": lambda: (nn.RadiusGraph(0.5), [torch.rand(9, 3)]),
+    "nn.LapPosEncoder": lambda: (nn.LapPosEncoder("DeepSet", 2, 3, 4), [*torch.rand(2, 5, 3)]),
+    "nn.LabelPropagation": on(small, lambda g: nn.LabelPropagation(2, 0.5)(g, g.nodes() % 3)),
+    "nn.GroupRevRes": lambda: (
+        nn.GroupRevRes(nn.GraphConv(2, 2)),
+        [small(), torch.rand(12, 4)],
+    ),
+    "nn.NodeEmbedding": lambda: (nn.NodeEmbedding(6, 2, "rows", torch.nn.init.normal_), [SEEDS]),
+    "nn.DeepWalk": lambda: (lambda m: m(m.sample(SEEDS)), [nn.DeepWalk(small(), 3, 4, 1)]),
+    "nn.MetaPath2Vec": lambda: (
+        lambda m: m(*m.sample([0, 1])),
+        [nn.MetaPath2Vec(ratings(), ["r", "s"], 1, 3)],
+    ),
+    "sampling.utils.EidExcluder": on(
+        small, lambda g: sampling.utils.EidExcluder(SEEDS)(g.in_subgraph(SEEDS))
+    ),
+    "dataloading.LaborSampler": sampled(lambda g: dataloading.LaborSampler([2, 1])),
+    "dataloading.SAINTSampler": sampled(lambda g: dataloading.SAINTSampler("walk", (2, 2))),
+    "dataloading.ShaDowKHopSampler": sampled(lambda g: dataloading.ShaDowKHopSampler([2, 1])),
+    "dataloading.ClusterGCNSampler": on(small, clustered),
+    "dataloading.SpotTarget": on(small, lambda g: dataloading.SpotTarget(g, "self", 2)(SEEDS)),
+    "dataloading.find_exclude_eids": on(
+        small, lambda g: dataloading.find_exclude_eids(g, SEEDS, "reverse_id", torch.randperm(22))
+    ),
+    "dataloading.GraphCollator": on(small, lambda g: dataloading.GraphCollator().collate([g, g])),
     "g.graph_basics": on(small, graph_basics),
     "save_graphs": on(hetero, saved_and_loaded),
     "empty_cache": lambda: (mp.empty_cache, []),

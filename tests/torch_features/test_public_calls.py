@@ -24,12 +24,20 @@ from tests.torch_features.public_calls import CALLS, LARGE
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-NO_PART_OF_A_STEP = "compat", "data", "distributed", "plugin"
-NOT_CALLED = {"BaseTransform", "BuiltinFunction", "DGLError", "DGLGraph", "Sampler", "explain"}
-NEED_DGL_OR_A_GPU = {"from_dgl", "to_dgl", "pin_memory_", "record_stream"}
+NO_PART_OF_A_STEP = "compat", "data", "deploy", "distributed", "plugin"
+NOT_CALLED = {"BaseTransform", "BuiltinFunction", "DGLError", "DGLGraph", "Sampler"}
+NOT_CALLED |= {"explain", "fuse"}
+NEED_A_LIBRARY_OR_A_GPU = {
+    "from_dgl",
+    "to_dgl",
+    "from_pyg",
+    "to_pyg",
+    "pin_memory_",
+    "record_stream",
+}
 UNDER_ANOTHER_NAME = {"load_graphs", "__getitem__"}
 
-SAMPLE = {*LARGE, "dataloading.DataLoader", *sorted(CALLS)[::30]}
+SAMPLE = {*LARGE, "dataloading.DataLoader", *sorted(CALLS)[::40]}
 CHOSEN = [pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.slow) for name in CALLS]
 
 
@@ -40,6 +48,8 @@ def leaves(value):
         value = tables, [value.edges(etype=etype) for etype in value.canonical_etypes]
     elif isinstance(value, networkx.Graph):
         value = list(value.nodes(data=True)), list(value.edges(data=True))
+    elif isinstance(value, mp.sparse.SparseMatrix):
+        value = value.shape, value.coo(), value.val
     elif isinstance(value, Mapping):
         value = list(value.items())
     elif scipy.sparse.issparse(value):
@@ -98,7 +108,7 @@ def test_the_table_has_every_public_name():
     for name in members(mp.DGLGraph):
         if f"g.{name}" not in CALLS and not re.search(rf"\bg\.{name}\b(?!\")", text):
             missing.add(name)
-    assert missing == NOT_CALLED | NEED_DGL_OR_A_GPU | UNDER_ANOTHER_NAME
+    assert missing == NOT_CALLED | NEED_A_LIBRARY_OR_A_GPU | UNDER_ANOTHER_NAME
 
 
 def test_dynamo_never_enters_a_back_end(device):

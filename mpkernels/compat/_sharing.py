@@ -1,0 +1,61 @@
+"""Graphs and tensors that several processes of one machine use."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed
+from torch import Tensor
+
+from mpkernels._arguments import checked_name
+from mpkernels._dglgraph import DGLGraph
+from mpkernels._errors import DGLError
+from mpkernels._weak import WeakValues
+from mpkernels.dataloading._batch_sampler import require_process_group
+
+_by_name = WeakValues[DGLGraph]()
+
+
+def shared_memory(g: DGLGraph, name: str, formats: Any = ("coo", "csr", "csc")) -> DGLGraph:
+    """The graph without its fields. While it lives, this process and its forks find it by name."""
+    shared = _without_fields(g.formats(formats))
+    shared.create_formats_()
+    _by_name.put(checked_name(name), shared)
+    return shared
+
+
+def hetero_from_shared_memory(name: str) -> DGLGraph:
+    if (g := _by_name.get(name)) is None:
+        raise DGLError(
+            f"no graph is shared as {name!r}. Only the process that keeps the result of "
+            "shared_memory, and its forks, can find it. Pass the graph itself to any other"
+        )
+    return _without_fields(g)
+
+
+def _without_fields(g: DGLGraph) -> DGLGraph:
+    bare = g.clone()
+    for table in bare._tables():
+        table.fields = {}
+    return bare
+
+
+def call_once_and_share(
+    func: Callable[[], Any], shape: Sequence[int], dtype: torch.dtype, rank: int = 0
+) -> Tensor:
+    """One tensor for all the ranks, which must be on one machine. ``rank`` fills it by ``func``."""
+    require_process_group()
+    with tempfile.NamedTemporaryFile() as file:  # The mappings outlive its name.
+        paths = [file.name]
+        torch.distributed.broadcast_object_list(paths, rank)
+        shared = torch.from_file(paths[0], True, math.prod(shape), dtype=dtype).view(*shape)
+        if torch.distributed.get_rank() == rank:
+            shared[...] = func()
+        torch.distributed.barrier()
+    return shared
+
+
+def shared_tensor(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
+    return call_once_and_share(lambda: 0, shape, dtype)
