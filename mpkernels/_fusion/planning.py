@@ -5,9 +5,9 @@ kernel, which stores only its result.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -16,6 +16,8 @@ from mpkernels._backends.expression import Expr, Place, as_expr, in_order, opera
 from mpkernels._fusion import steps
 from mpkernels._fusion.expressions import VIEWS, home, rebuilt, spelt_out, stored, transformed
 from mpkernels._fusion.rewrites import rewritten
+from mpkernels._fusion.steps import Step
+from mpkernels._fusion.tiles import tiled
 from mpkernels._primitives.programs import OPERATIONS, Output, dropout
 from mpkernels._primitives.programs.passes import as_builtin
 
@@ -24,17 +26,10 @@ _KEEP_OPERANDS = ("mul", "div", "linear", "matmul")  # in torch, for the backwar
 _NARROWER = 4  # A value this much narrower than its neighbour is cheaper to store than to redo.
 
 
-class Step(NamedTuple):
-    run: Callable[..., Any]  # from a ``Run`` and the inputs to the outputs
-    inputs: Sequence[Expr]
-    outputs: Sequence[Expr]
-    is_redone: bool = False  # in the backward pass, for a product that would save its result
-
-
 class Plan(NamedTuple):
     steps: list[Step]
     results: list[Expr]
-    spent: list[list[Expr]]  # for each step, what no later one reads
+    tiled: tuple[list[Step], int]  # other steps to the same end, and the width that they spare
     busy: set[Place]  # where work was moved to, which must skip the rows that no edge reads
     kept: set[Expr]  # the operands that the plain path keeps for its backward pass
     seeds: set[Expr]  # the only operands that stay integers
@@ -56,8 +51,6 @@ def plan_for(
     for x in results:
         planner.emit(x)
 
-    last = {x: i for i, step in enumerate(planner.steps) for x in step.inputs if x not in results}
-    spent = [[x for x in last if last[x] == i] for i in range(len(planner.steps))]
     moved = [x for x in in_order(results) if x.args and x.op not in (*VIEWS, "reduce", "copy")]
     busy: set[Place] = {home(x) for x in moved} - {"e", "shared"}
     if side == "v" and any(_base(x).op != "reduce" for x in better):
@@ -65,8 +58,8 @@ def plan_for(
     kept = {_base(arg) for x in in_order(roots) if x.op in _KEEP_OPERANDS for arg in x.args}
     seeds = {x.args[0] for x in in_order(roots) if x.op == "noise"}
     notes += ["work on nodes, not on edges"] * bool(busy) + planner.notes
-    tracked = _tracked(results)
-    return Plan(planner.steps, results, spent, busy, kept, seeds, tracked, computes, notes)
+    ordered, others = steps.scheduled(planner.steps, results), tiled(planner.steps, results)
+    return Plan(ordered, results, others, busy, kept, seeds, _tracked(results), computes, notes)
 
 
 def _tracked(results: Sequence[Expr]) -> set[Expr]:

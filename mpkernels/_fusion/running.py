@@ -12,10 +12,11 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place
-from mpkernels._fusion.planning import Plan, Step, plan_for
+from mpkernels._fusion import tiles
+from mpkernels._fusion.planning import Plan, plan_for
 from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope
-from mpkernels._fusion.steps import Run
+from mpkernels._fusion.steps import Run, Step, take
 from mpkernels._primitives.compute import compute
 
 _REDONE_BYTES = 4 << 20  # Smaller activations are not worth the time.
@@ -67,16 +68,20 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
     # A single call copies what it saves at once, which leaves a checkpoint around it its say.
     copied = set() if scope.outlasts_call else set(map(storage_of, editable))
     run = Run(graph, lookups, inputs.constants, scope.dtype, copied, {})
+    steps, hidden = plan.tiled
+    is_training = torch.is_grad_enabled() and any(x.requires_grad for x in values.values())
+    if hidden and tiles.pays(graph, hidden * scope.dtype.itemsize, is_training):
+        scope.note_fused("a perceptron, tile by tile")
+    else:
+        steps = plan.steps
     with scope.saved.boxing(editable) if scope.outlasts_call else nullcontext():
-        for step, spent in zip(plan.steps, plan.spent, strict=True):
-            outputs = step.run(run, *[values[x] for x in step.inputs])
-            if step.is_redone and scope.outlasts_call and outputs[0].nbytes >= _REDONE_BYTES:
+        for step in steps:
+            read = [values[x] for x in step.inputs] if step.is_redone and is_training else ()
+            take(step, run, values)
+            if read and scope.outlasts_call and values[step.outputs[0]].nbytes >= _REDONE_BYTES:
                 scope.note_fused("an activation computed again, not saved")
                 again = partial(_first_result, step, run)
-                scope.saved.recomputes(outputs[0], again, *[values[x] for x in step.inputs])
-            values.update(zip(step.outputs, outputs, strict=True))
-            for x in spent:
-                del values[x]
+                scope.saved.recomputes(values[step.outputs[0]], again, *read)
     results = [values[x].contiguous() for x in plan.results]
     if side == "v" and "v" in picks:
         return [compute(picks["v"], "copy", "sum", ("e", x, "results")) for x in results]

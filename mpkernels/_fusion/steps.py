@@ -46,6 +46,25 @@ class Run(NamedTuple):
         return tensors
 
 
+class Step(NamedTuple):
+    run: Callable[..., Any]  # from a ``Run`` and the inputs to the outputs
+    inputs: Sequence[Expr]
+    outputs: Sequence[Expr]
+    is_redone: bool = False  # in the backward pass, for a product that would save its result
+    spent: Sequence[Expr] = ()  # what no later step reads
+
+
+def scheduled(steps: Sequence[Step], results: Sequence[Expr]) -> list[Step]:
+    last = {x: i for i, step in enumerate(steps) for x in step.inputs if x not in results}
+    return [step._replace(spent=[x for x in last if last[x] == i]) for i, step in enumerate(steps)]
+
+
+def take(step: Step, run: Run, values: dict[Expr, Tensor]) -> None:
+    values.update(zip(step.outputs, step.run(run, *[values[x] for x in step.inputs]), strict=True))
+    for x in step.spent:
+        del values[x]
+
+
 def program(
     outputs: tuple[Output, ...], builtin: Builtin | None, run: Run, *tensors: Tensor
 ) -> list[Tensor]:
