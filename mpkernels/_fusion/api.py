@@ -10,7 +10,10 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
+from torch.autograd.graph import disable_saved_tensors_hooks
+from torch.utils.module_tracker import ModuleTracker
 
+from mpkernels import _torch
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._errors import DGLError, shown
 from mpkernels._fusion.model import FusedCall
@@ -23,6 +26,7 @@ _Target = TypeVar("_Target", bound=Callable[..., Any])
 _DEPTH, _BREADTH = 3, 16  # of the search for graphs among the arguments
 _CALLS_UNWATCHED = 50
 _THREAD = threading.local()
+_TRACKER = ModuleTracker()  # torch's public way to know that a backward pass is running
 
 
 def fuse(model: _Target) -> _Target:
@@ -74,7 +78,7 @@ def fuse_modules_if_asked() -> None:
     wrappers = nn.parallel.DistributedDataParallel, nn.DataParallel
 
     @functools.wraps(plain)
-    def call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or isinstance(module, wrappers):
             return plain(module, *args, **kwargs)
         return _call(module, plain, (module, *args), kwargs)
@@ -112,7 +116,7 @@ def _call(owner: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> A
         watcher, graphs = FusedCall(call), [*_graphs_in([args, kwargs], _DEPTH)]
         for graph in graphs:
             watcher.meet(graph)
-        why = obstacle() or (TOO_SMALL if graphs and not watcher.graphs else "")
+        why = obstacle() or (TOO_SMALL if graphs and not watcher.graphs else _in_checkpoint())
         if why and call:
             call.stopped.append(why)
         edges, idleness = (
@@ -126,6 +130,17 @@ def _call(owner: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> A
         return result
     finally:
         _THREAD.is_inside = False
+
+
+def _in_checkpoint() -> str:
+    """Both runs of a checkpoint must save and draw the same, and only one may be inside a call."""
+    why = "a checkpoint, or hooks for saved tensors"
+    is_in_function = not (_torch.is_forward_grad_enabled() or torch.is_inference_mode_enabled())
+    try:
+        with disable_saved_tensors_hooks(why):  # It refuses if there are any.
+            return why if is_in_function or _TRACKER.is_bw else ""
+    except RuntimeError:
+        return why
 
 
 def _watched(watcher: FusedCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -35,6 +35,10 @@ LOOKUPS = {
 }
 BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 WITHOUT_GRADIENT = set(spellings("detach zeros_like ones_like full_like"))
+ALIASES = {*spellings("detach"), *getters("data")}
+"""Their results share memory with a tensor, and are not its views."""
+BLIND = set(spellings("tensor as_tensor asarray new new_tensor sparse_compressed_tensor"))
+BLIND |= {getattr(torch, f"sparse_{kind}_tensor") for kind in ("coo", "csr", "csc", "bsr", "bsc")}
 REPEATABLE = {*TRANSLATIONS, *RESIZES, *CONVERSIONS, *FACTORIES}
 REPEATABLE |= {*getters("T mT data"), *spellings("t item tensor zeros ones full arange eye")}
 """Calls that give the same each time, and change nothing."""
@@ -51,13 +55,19 @@ _HAND_OUTS = {"numpy", "__array__", "__dlpack__", "data_ptr", "const_data_ptr"}
 
 
 def is_op(func: Any) -> bool:
-    """A registered op or a TorchScript method, which may do anything to its arguments."""
+    """A registered op, a collective or a TorchScript method, which may edit any argument."""
     is_registered = hasattr(type(func), "overloads") or hasattr(type(func), "redispatch")
-    return is_registered or not hasattr(func, "__name__")
+    is_collective = str(getattr(func, "__module__", "")).startswith("torch.distributed.")
+    return is_registered or is_collective or not hasattr(func, "__name__")
 
 
 def hands_out_memory(func: Any) -> bool:
     return is_op(func) or func.__name__ in _HAND_OUTS or "storage" in func.__name__
+
+
+def is_blind(func: Any) -> bool:
+    """Whether it would read a deferred argument without asking its class."""
+    return func in BLIND or getattr(func, "__name__", "") == "__set__"
 
 
 def edited(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
@@ -81,7 +91,7 @@ def _is_in_place(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_harmless(func: Any) -> bool:
     """Whether it edits nothing and hands nothing out, if it has no keyword arguments."""
-    if func in BACKWARD or hands_out_memory(func):
+    if func in BACKWARD or func in BLIND or func in ALIASES or hands_out_memory(func):
         return False
     return not (_is_in_place(func.__name__) or "_norm" in func.__name__)
 

@@ -181,6 +181,11 @@ class Deferred(Unstored):
         self._value, self._recorder, value.deferred = value, recorder, weakref.ref(self)
         return self
 
+    def as_subclass(self, cls: Any) -> Any:
+        """torch's own asks neither a mode nor a subclass."""
+        compute_deferred(self, "as_subclass")
+        return self.as_subclass(cls)
+
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """What the recording let through."""

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mpkernels._fusion import calls, norms, sources, views
+from mpkernels._fusion import calls, norms, sources, views, watching
 from mpkernels._fusion.deferred import Deferred, Leaf, can_read, compute_deferred, tensors_in
 from mpkernels._fusion.scope import outnumber
 from mpkernels._fusion.templates import FLOATS
@@ -106,7 +106,7 @@ def _batch_norm(recording: Recording, func: Any, args: Any, kwargs: dict[str, An
         require(all(is_tracked) or running[0] is running[1] is None)
         compute_deferred(x, "the statistics of a batch norm")
         require(can_read(x, recording.scope))
-        recording.before_editing([*tensors_in(running)], "batch_norm")
+        watching.before_editing([*tensors_in(running)], "batch_norm")
         with recording.scope.saved.boxing([]):
             x, mean, variance = norms.moments(recording.scope.adjacency, x)
         norms.track(running[0], mean, momentum)

@@ -36,6 +36,7 @@ from mpkernels._primitives.softmax import softmax
 from mpkernels._tracing import is_eager
 
 _AFTER_GATHER = 4
+_KEPT = 32  # graphs, and idle recordings: a call may be a loop over many batches
 _KNOWN_TYPES = (Tensor, torch.nn.Parameter, Deferred)
 
 
@@ -46,9 +47,6 @@ class _Part(Recording):
         super().__init__(scope)
         self._whole, self.is_open = whole, True
 
-    def before_editing(self, tensors: list[Tensor], why: str) -> None:
-        self._whole.before_editing(tensors, why)
-
     def graphs(self) -> list[Adjacency]:
         return self._whole.graphs.get(self.scope.adjacency.num_edges, [])
 
@@ -58,6 +56,7 @@ class FusedCall(Watcher):
 
     def __init__(self, call: Call | None) -> None:
         self.graphs: dict[int, list[Adjacency]] = {}  # by their number of edges
+        self._met: list[Adjacency] = []
         self._call, self._saved, self._pauses = call, Saved(), 0
         self._handed_out: set[int | None] = set()
         self._parts: dict[Any, _Part] = {}
@@ -66,9 +65,13 @@ class FusedCall(Watcher):
 
     def meet(self, graph: Adjacency) -> None:
         """From now on, tensors with a row for each of its edges are taken for those."""
-        if pays(graph.num_edges, math.inf) and not _is_sparse(graph):
-            known = self.graphs.setdefault(graph.num_edges, [])
-            known += [graph] * (graph not in known)
+        if graph not in self._met and pays(graph.num_edges, math.inf) and not _is_sparse(graph):
+            self._met.append(graph)
+            self.graphs.setdefault(graph.num_edges, []).append(graph)
+            if len(self._met) > _KEPT:
+                edges = self._met.pop(0).num_edges
+                self.graphs[edges].pop(0)
+                self.graphs = {edges: known for edges, known in self.graphs.items() if known}
 
     def finish(self, result: Any = None) -> None:
         """What the user can still reach becomes plain, and the rest is never computed."""
@@ -81,6 +84,7 @@ class FusedCall(Watcher):
         finally:
             self._parts.clear()
             self.graphs.clear()
+            self._met.clear()
 
     def abandon(self) -> None:
         """After an error, which may be a checkpoint's that would count what is saved from here."""
@@ -92,6 +96,8 @@ class FusedCall(Watcher):
         self.has_recorded = True
         modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         if (key := (graph.num_edges, graph.device, dtype, modes)) not in self._parts:
+            if len(self._parts) >= _KEPT:
+                self._parts = {key: part for key, part in self._parts.items() if part.reachable()}
             scope = Scope(graph, (), 0, self._call, self._saved, self._handed_out)
             scope.adopts(dtype)
             self._parts[key] = _Part(scope, self)
@@ -147,7 +153,11 @@ class FusedCall(Watcher):
     # Edits, and code that we cannot see into.
 
     def _before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        if func in calls.BACKWARD:  # It frees the history of what was kept.
+        if calls.is_blind(func) or func in calls.ALIASES:
+            compute_deferred([args, kwargs], func)
+        if func in calls.ALIASES:
+            self._saved.aliased.update(map(storage_of, tensors_in([args, kwargs])))
+        elif func in calls.BACKWARD:  # It frees the history of what was kept.
             compute_deferred([args, kwargs], func)
             for part in self._parts.values():
                 part.repeats.forget()

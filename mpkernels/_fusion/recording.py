@@ -115,6 +115,8 @@ class Recording(Watcher):
             self.scope.saved.release()
 
     def before_running(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        if calls.is_blind(func):
+            compute_deferred([args, kwargs], func)
         if calls.hands_out_memory(func):
             self.pause(name_of(func))
         elif edited := calls.edited(func, args, kwargs):

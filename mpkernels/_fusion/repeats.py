@@ -4,6 +4,8 @@ One is taken for such when all that it reads has been read before. Its result is
 computed twice, however many steps there are.
 """
 
+import math
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,20 +16,23 @@ from mpkernels._fusion.deferred import Leaf, Value
 from mpkernels._fusion.running import Inputs
 from mpkernels._fusion.saved import storage_of
 from mpkernels._torch import count_edits
-from mpkernels._weak import WeakValues
+
+_KEPT = 64
 
 
 class Repeats:
     def __init__(self) -> None:
-        self._read: WeakValues[Tensor] = WeakValues()
-        self._since: dict[int, int] = {}
+        self._read: dict[int, tuple[weakref.ref[Tensor], int]] = {}  # with its first reader
         self._kept: dict[Any, tuple[Inputs, Tensor]] = {}  # The inputs keep their ids taken.
 
     def note_read(self, tensors: Iterable[Tensor], reader: Value) -> None:
         for x in tensors:
-            if self._read.get(id(x)) is None:
-                self._read.put(id(x), x)
-                self._since[id(x)] = reader.serial
+            if self._since(x) == math.inf:
+                self._read[id(x)] = weakref.ref(x), reader.serial
+
+    def _since(self, x: Tensor) -> float:
+        found = self._read.get(id(x))
+        return found[1] if found and found[0]() is x else math.inf
 
     def among(self, values: Sequence[Value]) -> set[Value]:
         """Those that read nothing new. ``values`` are in order, with all that they wait for."""
@@ -36,8 +41,7 @@ class Repeats:
         def is_old(x: Value | Leaf, reader: Value) -> bool:
             if isinstance(x, Value) and x.result is None:
                 return x in found
-            key = id(x.read())
-            return self._read.get(key) is not None and self._since[key] < reader.serial
+            return self._since(x.read()) < reader.serial
 
         for value in values:
             if all(is_old(x, value) for x in value.operands):
@@ -49,6 +53,8 @@ class Repeats:
         tensors = [(id(x), count_edits(x)) for x in inputs.tensors]
         key = root, inputs.graph, repr(inputs.constants), *inputs.lookups, *tensors
         if key not in self._kept:
+            if len(self._kept) >= _KEPT:
+                del self._kept[next(iter(self._kept))]
             self._kept[key] = inputs, compute()
         return self._kept[key][1]
 

@@ -57,6 +57,7 @@ class Saved:
     def __init__(self) -> None:
         self._boxes: defaultdict[int | None, list[weakref.ref[_Box]]] = defaultdict(list)
         self._editable: list[weakref.ref[Tensor]] = []
+        self.aliased: set[int | None] = set()  # The user may hold these by another tensor.
         self._recipes: dict[int | None, Any] = {}
 
     @contextmanager
@@ -90,6 +91,7 @@ class Saved:
                     box.copy()
 
     def release(self) -> None:
-        self.before_editing({storage_of(x) for ref in self._editable if (x := ref()) is not None})
+        held = {storage_of(x) for ref in self._editable if (x := ref()) is not None}
+        self.before_editing(held | self.aliased)
         self._boxes.clear()
         self._editable.clear()

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
 
@@ -52,6 +53,12 @@ class Watcher(TorchFunctionMode):
 
     def resume(self) -> None:
         pass
+
+
+def before_editing(tensors: list[Tensor], why: str) -> None:
+    """For an edit of ours, which no mode sees."""
+    for watcher in WATCHERS[threading.get_ident()]:
+        watcher.before_editing(tensors, why)
 
 
 def _watchers() -> list[Watcher]:
@@ -97,6 +104,7 @@ _GATES = [
     (owner, name, vars(owner)[name], gated(vars(owner)[name], why))
     for owner, name, gated, why in [
         (torch.ScriptFunction, "__call__", _around, "a TorchScript function"),
+        (torch.jit, "trace", _around, "a trace"),
         (saved_tensors_hooks, "__enter__", _pausing, "hooks for saved tensors"),
         (saved_tensors_hooks, "__exit__", _resuming, ""),
         *[(*entry, _pausing, "torch.func") for entry in _torch.TRANSFORM_ENTRIES],
