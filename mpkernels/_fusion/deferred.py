@@ -52,7 +52,8 @@ def can_read(x: Tensor, scope: Scope) -> bool:
         x.layout != torch.strided or x.is_nested or not has_memory(x) or is_cut_short(x)
     ):
         return False
-    return x.numel() > 0
+    # A kernel would save it, which torch refuses.
+    return x.numel() > 0 and not (x.is_inference() and torch.is_grad_enabled())
 
 
 def _check_unedited(tensor: Tensor, edits: int) -> None:

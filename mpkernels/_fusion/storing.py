@@ -62,7 +62,7 @@ class _Settling:
             roots = [x for x in roots if is_reduction(x) and x.graph is value.graph]
             for root, result in zip(roots, self._computed(roots), strict=True):
                 root.become(bypass.switched(self._scope, root, result))
-        elif self._is_dense(value) and waiting_operands(value):
+        elif self._is_dense(value) and waiting_operands(value) and not _only_copies(value):
             (result,) = self._computed([value])
             if is_bypassed:
                 bypass.plug(value, result)
@@ -78,6 +78,8 @@ class _Settling:
                 bypass.plug(value, result.clone() if is_shared else result)
             else:
                 value.replayed()
+            if value.template.is_view and given[0].requires_grad and not value.requires_grad:
+                self._scope.saved.aliased.add(value.storage)
 
     def _store(self, value: Value) -> None:
         """For other kernels to read. A bypassed value's own tensor would take the slow way back."""
@@ -144,6 +146,12 @@ def _graph_for(values: Sequence[Value]) -> Adjacency | None:
     leaves = [x for value in values for x in value.operands if isinstance(x, Leaf)]
     gathered = [x.graph for place in "uv" for x in leaves if x.place == place]
     return next(filter(None, [*(x.graph for x in reversed(values)), *gathered]), None)
+
+
+def _only_copies(value: Value) -> bool:
+    """A kernel would give its operand in its place, which that operand's backward pass may keep."""
+    assert value.template.expr
+    return value.template.expr.inside("reshape").op == "slot"
 
 
 def _is_shared_view(value: Value) -> bool:

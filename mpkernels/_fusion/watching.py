@@ -105,6 +105,7 @@ _GATES = [
     for owner, name, gated, why in [
         (torch.ScriptFunction, "__call__", _around, "a TorchScript function"),
         (torch.jit, "trace", _around, "a trace"),
+        (torch.utils, "swap_tensors", _around, "swap_tensors"),
         (saved_tensors_hooks, "__enter__", _pausing, "hooks for saved tensors"),
         (saved_tensors_hooks, "__exit__", _resuming, ""),
         *[(*entry, _pausing, "torch.func") for entry in _torch.TRANSFORM_ENTRIES],

@@ -1,5 +1,6 @@
 """Ways around a recording: torch's own back doors, aliases, checkpoints and long calls."""
 
+import contextlib
 import gc
 import weakref
 
@@ -97,6 +98,50 @@ def test_a_collective_edits_what_was_read():
         return rows
 
     all_reduce.__module__ = torch.distributed.all_reduce.__module__
+    agree(mp.fuse(program))
+
+
+def test_a_tensor_that_was_read_is_not_swapped_under_its_reader():
+    g, x = graph(), torch.ones(NODES, WIDTH)
+
+    @mp.fuse
+    def model(g):
+        rows = x[g.edges()[0]]
+        with contextlib.suppress(RuntimeError):  # torch refuses a tensor with weak references.
+            torch.utils.swap_tensors(x, x * 2)
+        return rows
+
+    assert model(g).eq(1).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_function_is_traced_on_a_deferred_example():
+    def program(g, p):
+        return torch.jit.trace(lambda x: x.sin(), ops.u_mul_v(g, p.x, p.y))(p.e)
+
+    agree(mp.fuse(program))
+
+
+def test_a_copy_of_an_edge_softmax_is_edited_after_the_call():
+    model = mp.fuse(lambda g, p: ops.edge_softmax(g, p.e.exp()).clone())
+    agree(lambda g, p: model(g, p).mul_(2))
+
+
+def test_a_detached_product_is_edited_after_the_call():
+    @mp.fuse
+    def model(g, p):
+        product = p.e @ p.W
+        return ops.copy_e_sum(g, ops.u_add_e(g, p.x, product).sin()), product.detach()
+
+    agree(lambda g, p: (found := model(g, p))[0].sum() + found[1].mul_(2))
+
+
+def test_training_on_features_from_inference_mode():
+    def program(g, p):
+        with torch.inference_mode():
+            features = p.y * 2
+        return ops.copy_e_sum(g, features[g.edges()[0]] * p.e)
+
     agree(mp.fuse(program))
 
 
