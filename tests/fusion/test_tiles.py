@@ -46,8 +46,8 @@ def test_only_what_adds_up_is_tiled(small_tiles, program, is_tiled, fuse):
 
 
 def test_no_hidden_layer_exists_whole():
-    g = mp.rand_graph(100, 70_000)
-    g.ndata["h"], weight = torch.randn(100, 128), torch.randn(128, 128)
+    g = mp.rand_graph(300, 70_000)
+    g.ndata["h"], weight = torch.randn(300, 128), torch.randn(128, 128)
 
     def send(edges):
         return {"m": ((edges.src["h"] * edges.dst["h"]) @ weight).relu()}
