@@ -1,11 +1,11 @@
-"""One row of the table: a model in two fresh processes, checked and then timed in turns."""
+"""One row: a model in a fresh process for each contender, checked and then timed in turns."""
 
 import contextlib
 import functools
 import io
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -14,10 +14,11 @@ import torch
 from benchmarks.agreement import check_agreement
 from benchmarks.models.catalogue import ALL, CHECKED_IN_FLOAT64
 from benchmarks.models.processes import worker
-from benchmarks.models.report import DGL, Row
+from benchmarks.models.report import Row
 from benchmarks.models.training import Outcome, Training
+from benchmarks.models.ways import DGL, FUSED, WAYS
 from benchmarks.results import US
-from benchmarks.timing import Schedule, Trial
+from benchmarks.timing import Schedule, Trial, timed
 
 # Where rounding flips a ReLU or a maximum, the outputs barely move but the gradients jump: in
 # float32, changing the weights' last bits moves some by 2e-3.
@@ -26,28 +27,31 @@ _GRADIENT_TOLERANCE = 2e-2
 _NOISE = 1e-5
 
 
-def measure(name: str, threads: int, budget: float) -> Row:
+def measure(name: str, ways: Sequence[str], threads: int, budget: float) -> Row:
+    """The first of the ``ways`` gives the weights, and the results that the others must match."""
     with contextlib.ExitStack() as stack:
         processes = {}
-        for library in (DGL, US):
+        for way in ways:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            processes[library] = stack.enter_context(worker(library, folder, threads))
-        for built in [process.submit(_build, name) for process in processes.values()]:
+            processes[way] = stack.enter_context(worker(DGL if way == DGL else US, folder, threads))
+        for built in [process.submit(_build, name, way) for way, process in processes.items()]:
             built.result()
-        run = {key: functools.partial(_run, process, name) for key, process in processes.items()}
+        run = {way: functools.partial(_run, processes[way], name, way) for way in ways}
 
-        weights = run[DGL](Training.weights)
+        weights = run[ways[0]](Training.weights)
+        first = {way: each(Training.seconds) for way, each in run.items()}
         dtype = torch.float64 if name in CHECKED_IN_FLOAT64 else torch.float32
-        check_outcomes(name, *(run[key](Training.outcome, weights, dtype) for key in (US, DGL)))
-        for each in run.values():
-            each(Training.step)  # makes the optimiser's state
+        want = run[ways[0]](Training.outcome, weights, dtype)
+        for way in ways[1:]:
+            check_outcomes(f"{name}, {way}", run[way](Training.outcome, weights, dtype), want)
         # A worker times its own step, which leaves out the round trip to it.
         schedule = Schedule(budget, clock=lambda call: (call(), None))
-        trials = {library: Trial.of(each, Training.seconds) for library, each in run.items()}
-        seconds = schedule.race(trials)
-        products = run[US](Training.seconds_in_products)
-        peak = {library: each(Training.peak_bytes) for library, each in run.items()}
-    return Row(seconds, peak, products)
+        seconds = schedule.race({way: Trial.of(run[way], Training.seconds) for way in ways})
+        resizable = [way for way in ways if way in (US, FUSED) and ALL[name].smaller]
+        resized = {way: run[way](_seconds_at_new_size, name) for way in resizable}
+        products = run[FUSED](Training.seconds_in_products)
+        peak = {way: each(Training.peak_bytes) for way, each in run.items()}
+    return Row(seconds, first, resized, peak, products)
 
 
 def check_outcomes(name: str, ours: Outcome, theirs: Outcome) -> None:
@@ -62,21 +66,29 @@ def check_outcomes(name: str, ours: Outcome, theirs: Outcome) -> None:
             check_agreement(what, [gradients[key]], [want], _GRADIENT_TOLERANCE)
 
 
-def _run(process: Executor, name: str, method: Callable[..., Any], *arguments: object) -> Any:
+def _seconds_at_new_size(training: Training, name: str) -> float:
+    smaller = ALL[name].build(**ALL[name].smaller)
+    return timed(lambda: training.step(smaller.batch))[0]
+
+
+def _run(
+    process: Executor, name: str, way: str, method: Callable[..., Any], *arguments: object
+) -> Any:
     """Tensors travel as plain pickles: torch would move each into a file of shared memory."""
-    return pickle.loads(process.submit(_call, name, pickle.dumps((method, arguments))).result())
+    request = pickle.dumps((method, arguments))
+    return pickle.loads(process.submit(_call, name, way, request).result())
 
 
-def _call(name: str, request: bytes) -> bytes:
+def _call(name: str, way: str, request: bytes) -> bytes:
     method, arguments = pickle.loads(request)
-    return pickle.dumps(method(_training(name), *arguments))
+    return pickle.dumps(method(_training(name, way), *arguments))
 
 
-def _build(name: str) -> None:
+def _build(name: str, way: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        _training(name)
+        _training(name, way)
 
 
 @functools.cache
-def _training(name: str) -> Training:
-    return Training(ALL[name].build())
+def _training(name: str, way: str) -> Training:
+    return Training(WAYS[way](ALL[name].build()))

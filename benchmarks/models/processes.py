@@ -24,6 +24,7 @@ def worker(library: str, folder: str | Path, threads: int) -> ProcessPoolExecuto
 
 def _start(library: str, folder: str, threads: int) -> None:
     os.environ["HOME"] = folder
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder  # so that compiling is timed from scratch
     os.environ["KINETO_LOG_LEVEL"] = "6"  # or torch's profiler announces each start and stop
     os.chdir(folder)
     torch.set_num_threads(threads)

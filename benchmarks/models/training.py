@@ -1,6 +1,8 @@
 """A model's training step, and what is measured on it within one process."""
 
 import copy
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -42,9 +44,9 @@ class Training:
         }
         return {name: output.detach() for name, output in outputs.items()}, gradients
 
-    def step(self) -> None:
+    def step(self, batch: Callable[[], Any] | None = None) -> None:
         self.optimizer.zero_grad()
-        loss = self.program.forward(self.model, self.program.batch())["loss"]
+        loss = self.program.forward(self.model, (batch or self.program.batch)())["loss"]
         loss.backward()
         self.optimizer.step()
         if not loss.isfinite():  # NaN would change what a step costs.

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -14,10 +15,11 @@ from benchmarks.models import programs
 from benchmarks.models.catalogue import MODELS
 from benchmarks.models.measure import check_outcomes
 from benchmarks.models.programs import Program, regress
-from benchmarks.models.report import DGL, Row, Run
+from benchmarks.models.report import Row, Run
 from benchmarks.models.training import Training
-from benchmarks.report import DOCS
+from benchmarks.models.ways import COMPILED, DGL, FUSED, PYG, WAYS
 from benchmarks.results import US
+from mpkernels._fusion import scope
 
 TINY = {
     "GAT-mailbox": {"graphs": 2, "nodes": 12, "heads": 2, "layers": 2},
@@ -28,6 +30,18 @@ TINY = {
     "MeshGraphNet": {"side": 4, "layers": 2},
     "GAT-ops": {"nodes": 20, "degree": 4, "width": 16},
 }
+PAGE = """<!-- make bench-models -->
+<!-- end -->
+<!-- make bench-models ARGS=--pyg -->
+<!-- end -->
+"""
+ROW = Row(
+    seconds={DGL: 0.4, US: 0.2, FUSED: 0.1, PYG: 0.5, COMPILED: 0.3},
+    first={US: 0.3, FUSED: 0.5, PYG: 0.6, COMPILED: 20.4},
+    resized={US: 0.22, FUSED: 0.12},
+    peak={DGL: 30_000_000, FUSED: 15_000_000},
+    products=0.025,
+)
 
 
 def build(name, library):
@@ -42,11 +56,17 @@ def build(name, library):
 
 
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.code == "ours"])
-def test_a_program_gives_dgls_outputs_and_gradients(dgl, name):
+def test_a_program_gives_dgls_outputs_and_gradients(dgl, name, monkeypatch):
     ours, theirs = (Training(build(name, library)) for library in (mpkernels, dgl))
     assert isinstance(ours.program.batch()[0], mpkernels.DGLGraph)
     assert isinstance(theirs.program.batch()[0], dgl.DGLGraph)
-    check_outcomes(name, *(each.outcome(theirs.weights()) for each in (ours, theirs)))
+    want = theirs.outcome(theirs.weights())
+    check_outcomes(name, ours.outcome(theirs.weights()), want)
+
+    monkeypatch.setattr(scope, "THRESHOLD", 0)
+    with mpkernels.explain() as report:
+        check_outcomes(name, Training(WAYS[FUSED](ours.program)).outcome(theirs.weights()), want)
+    assert report.calls[0].functions == [type(ours.model).forward.__qualname__]
 
 
 @pytest.mark.parametrize(
@@ -76,16 +96,22 @@ def test_a_step_trains_and_stops_at_nan():
         training.step()
 
 
-def test_runs_are_saved_as_they_go_and_only_a_whole_one_reaches_the_manual(monkeypatch, tmp_path):
-    def measure(name, threads, budget):
+@pytest.fixture
+def page(monkeypatch, tmp_path):
+    """Stands in for the manual's page, in a folder that stands in for docs."""
+    monkeypatch.setattr(cli, "DOCS", tmp_path)
+    (tmp_path / "performance.md").write_text(PAGE)
+    return tmp_path / "performance.md"
+
+
+def test_runs_are_saved_as_they_go_and_only_a_whole_one_reaches_the_manual(monkeypatch, page):
+    def measure(name, *_):
         if name == last:
             raise KeyboardInterrupt
-        return Row({DGL: 0.2, US: 0.1}, {DGL: 30_000_000, US: 20_000_000}, products=0.025)
+        return ROW
 
     *others, last = MODELS
-    page, first, second = (tmp_path / name for name in ("performance.md", "1.json", "2.json"))
-    page.write_text(before := (DOCS / page.name).read_text())
-    monkeypatch.setattr(cli, "DOCS", tmp_path)
+    first, second, chart = map(page.with_name, ["1.json", "2.json", "models.svg"])
     monkeypatch.setattr(cli, "measure", measure)
     with pytest.raises(KeyboardInterrupt):
         cli.main(["--out", str(first)])
@@ -93,10 +119,26 @@ def test_runs_are_saved_as_they_go_and_only_a_whole_one_reaches_the_manual(monke
 
     name, last = last, None
     cli.main(["--models", name, "--out", str(second)])
-    assert page.read_text() == before
+    assert page.read_text() == PAGE and not chart.exists()
 
     cli.main(["--redraw", str(first), str(second)])
     after = page.read_text()
-    assert after.count("| 200 | 100 | 2.00 | 30.0 | 20.0 | 25% |") == len(MODELS)
-    assert "**2.00**" in after
-    assert after.partition("<!-- end -->")[2] == before.partition("<!-- end -->")[2]
+    assert after.count("| 400 | 200 | 100 | 2.00 | 4.00 | 16.0 | 30.0 | 15.0 | 0.50 |") == len(
+        MODELS
+    )
+    assert after.count("| +0.30 | 1.10 / 1.20 |") == len(MODELS)
+    assert "| **2.00** | **4.00** |  |  |  | **0.50** |" in after
+    assert after.partition("<!-- end -->")[2] == PAGE.partition("<!-- end -->")[2]
+    labels = list(ElementTree.parse(chart).getroot().itertext())
+    assert labels.count("4.0\N{MULTIPLICATION SIGN}") == len(MODELS) + 1
+
+    page.write_text(PAGE)
+    cli.main(["--redraw"])
+    assert page.read_text() == after
+
+
+def test_pyg_has_its_own_place_on_the_page(monkeypatch, page):
+    monkeypatch.setattr(cli, "measure", lambda *_: ROW)
+    cli.main(["--pyg"])
+    before, _, after = page.read_text().partition("--pyg")
+    assert PAGE.startswith(before) and "| GatedGCN | 500 | 300 | 20.0 | 100 |" in after
