@@ -1,4 +1,4 @@
-"""Train on Zachary's karate club, then race plain torch on a generated graph. Needs no data."""
+"""Train on Zachary's karate club, then race plain torch and try `fuse`. Needs no data."""
 
 import argparse
 import multiprocessing
@@ -14,11 +14,17 @@ from plain_torch import TorchGATConv, TorchGraphConv
 from torch import Tensor, nn
 
 import mpkernels
+import mpkernels.function as fn
 from mpkernels import DGLGraph
 from mpkernels.data import KarateClubDataset
 from mpkernels.nn import GATConv, GraphConv
 
 FEATURES, WIDTH, HEADS, CLASSES, DEGREE = 32, 32, 4, 8, 20
+RACES = {
+    "GCN": ("plain torch", "mpkernels"),
+    "GAT": ("plain torch", "mpkernels"),
+    "NGCF": ("mpkernels", "with fuse"),
+}
 Graph = DGLGraph | list[Tensor]  # Ours, or what plain torch takes in its place.
 
 
@@ -30,6 +36,20 @@ class TwoLayers(nn.Module):
     def forward(self, g: Graph, x: Tensor) -> Tensor:
         h = F.elu(self.first(g, x).flatten(1))
         return self.second(g, h).flatten(1)
+
+
+class NGCFConv(nn.Module):
+    """As DGL programs often have it: the messages are made with plain torch, for every edge."""
+
+    def __init__(self, in_feats: int, out_feats: int) -> None:
+        super().__init__()
+        self.W1, self.W2 = nn.Linear(in_feats, out_feats), nn.Linear(in_feats, out_feats)
+
+    def forward(self, g: DGLGraph, h: Tensor) -> Tensor:
+        src, dst = g.edges()
+        g.edata["m"] = self.W1(h[src]) + self.W2(h[src] * h[dst])
+        g.update_all(fn.copy_e("m", "m"), fn.mean("m", "h"))
+        return g.ndata["h"]
 
 
 class Result(NamedTuple):
@@ -84,17 +104,22 @@ def communities(num_edges: int) -> tuple[Tensor, Tensor, Tensor]:
     return edges, x, labels
 
 
-def race(name: str, plain: bool, args: argparse.Namespace) -> Result:
+def race(name: str, way: str, args: argparse.Namespace) -> Result:
     """Train one model one way. The seed gives both ways the same graph and first weights."""
     torch.manual_seed(args.seed)
     edges, x, labels = communities(args.edges)
     known = torch.arange(len(x)) < len(x) // 2
-    if name == "GCN":
+    plain = way == "plain torch"
+    if name == "NGCF":
+        model = TwoLayers(NGCFConv(FEATURES, WIDTH), NGCFConv(WIDTH, CLASSES))
+    elif name == "GCN":
         gcn = TorchGraphConv if plain else GraphConv
         model = TwoLayers(gcn(FEATURES, WIDTH), gcn(WIDTH, CLASSES))
     else:
         gat = TorchGATConv if plain else GATConv
         model = TwoLayers(gat(FEATURES, WIDTH // HEADS, HEADS), gat(WIDTH, CLASSES, 1))
+    if way == "with fuse":
+        mpkernels.fuse(model)
     if plain:
         prepare = TorchGraphConv.prepare if name == "GCN" else TorchGATConv.prepare
         return train(model, prepare(edges, len(x)), x, labels, known, args.epochs)
@@ -114,16 +139,17 @@ def main() -> None:
 
     threads = torch.get_num_threads()
     print(f"A generated graph of {args.edges:,} edges: {args.epochs} epochs, threads: {threads}.")
-    print("Each row is a process of its own, and its memory includes Python and torch.\n")
+    print("Each row is a process of its own, and its memory includes Python and torch.")
+    print("NGCF is written in DGL's style, and its two rows differ by mpkernels.fuse(model).\n")
     print(f"{'':<18}{'an epoch':>12}{'peak memory':>14}{'last loss':>12}{'accuracy':>11}")
     # Peak memory never falls, so each run needs a fresh process. A spawned one would inherit ours.
     fresh = multiprocessing.get_context("forkserver")
-    for name in ("GCN", "GAT"):
-        for way, plain in (("plain torch", True), ("mpkernels", False)):
+    for name, ways in RACES.items():
+        for way in ways:
             with ProcessPoolExecutor(1, fresh) as process:
-                result = process.submit(race, name, plain, args).result()
+                result = process.submit(race, name, way, args).result()
             print(
-                f"{name}  {way:<13}{result.seconds * 1000:>9,.0f} ms"
+                f"{name:<5}{way:<13}{result.seconds * 1000:>9,.0f} ms"
                 f"{result.peak_bytes / 2**20:>10,.0f} MiB"
                 f"{result.loss:>12.4f}{result.accuracy:>11.4f}",
                 flush=True,

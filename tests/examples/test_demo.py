@@ -2,8 +2,11 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+
+import mpkernels
 
 FLAGS = "--edges", "20000"
 
@@ -12,8 +15,10 @@ def test_demo_learns_the_same_both_ways(example, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MPKERNELS_DATA", str(tmp_path / "absent"))
     monkeypatch.setattr(sys, "argv", ["demo", *FLAGS])
     monkeypatch.setattr(example("demo"), "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
-    example("demo").main()
+    with mock.patch("mpkernels.fuse", wraps=mpkernels.fuse) as fuse:
+        example("demo").main()
     check(capsys.readouterr().out)
+    assert fuse.call_count == 1
 
 
 @pytest.mark.slow
@@ -24,7 +29,7 @@ def test_demo_with_a_process_for_each_row(example, tmp_path, monkeypatch):
 
 def check(output):
     assert int(re.search(r"right side for (\d+) of the other 32", output)[1]) >= 29
-    for model in ("GCN", "GAT"):
+    for model in ("GCN", "GAT", "NGCF"):
         plain, ours = (
             [float(figure) for figure in row]
             for row in re.findall(rf"^{model} .* MiB +(\S+) +(\S+)$", output, re.MULTILINE)
