@@ -31,9 +31,11 @@ test-cuda: .venv/has-dev
 test-without-openmp: .venv/has-dev
 	MPKERNELS_OPENMP=0 $(PYTEST) -m "not cuda" tests/backends tests/ops tests/sampling $(ARGS)
 
-# Real clients under the name dgl, and then what depends on DGL's release, on the older one.
+# Real clients under the name dgl, plain and fused. Then what depends on DGL's release, on 1.1.3.
 test-clients: $(CLIENTS)/ready
 	$(CLIENTS)/bin/pytest -q tests/clients $(ARGS)
+	$(CLIENTS)/bin/python -m mpkernels run --fuse -m pytest -q --fuse-all \
+		tests/clients/test_trainers.py
 	PYTHONPATH=$(CLIENTS)/dgl-1.1.3 $(CLIENTS)/bin/pytest -q \
 		$(addprefix tests/compat/test_,plugin.py conversion.py pickles.py checkpoints.py)
 

@@ -11,18 +11,21 @@ from tests.clients import workers
 needs_esol = pytest.mark.skipif("MPKERNELS_DATA" not in os.environ, reason="needs MPKERNELS_DATA")
 
 
-def runner(library):
+def runner(library, fused=False):
     @pytest.fixture(scope="module")
     def fixture(tmp_path_factory):
         with worker(library, tmp_path_factory.mktemp(library), threads=1) as process:
+            if fused:
+                process.submit(workers.fuse_everything).result()
             yield lambda *call: process.submit(*call).result()
 
     return fixture
 
 
-ours, theirs = runner("mpkernels"), runner("dgl")
+ours, fused, theirs = runner("mpkernels"), runner("mpkernels", fused=True), runner("dgl")
 
 
+@pytest.mark.parametrize("way", ["ours", "fused"])
 @pytest.mark.parametrize(
     ("client", "name"),
     [
@@ -31,14 +34,20 @@ ours, theirs = runner("mpkernels"), runner("dgl")
         for name in names
     ],
 )
-def test_a_training_step_from_dgls_checkpoint(ours, theirs, client, name):
-    weights = theirs(workers.checkpoint, client, name)
-    got, want = (run(workers.trained, client, name, weights) for run in (ours, theirs))
+def test_a_training_step_from_dgls_checkpoint(request, way, theirs, client, name):
+    # Fused dropout draws other masks. Fused sums also round otherwise, which can flip a ReLU.
+    has_dropout, gradient_tolerance = (False, 1e-3) if way == "fused" else (True, 1e-4)
+    call = workers.trained, client, name, theirs(workers.checkpoint, client, name), has_dropout
+    got, want = request.getfixturevalue(way)(*call), theirs(*call)
     assert got.keys() == want.keys()
     for key, value in want.items():
         assert got[key].shape == value.shape
         error = np.linalg.norm(got[key] - value) / np.linalg.norm(value)
-        assert error < 1e-4, key
+        assert error < (gradient_tolerance if key == "gradients" else 1e-4), key
+
+
+def test_the_fused_runs_are_recorded(fused):
+    assert fused(workers.fused_in_outermost_call, "matgl", "MEGNet")
 
 
 @needs_esol

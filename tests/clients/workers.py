@@ -1,11 +1,16 @@
 """What the tests ask of the clients' programs, in a process where ``dgl`` is either library."""
 
 import contextlib
+import copy
 import functools
 import importlib
 import io
+import os
 
 import torch
+
+import mpkernels
+from mpkernels._fusion import api, scope
 
 PROGRAMS = {
     "dgllife": (
@@ -20,8 +25,7 @@ PROGRAMS = {
 def _program(client, name):
     torch.manual_seed(0)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        program = importlib.import_module(f"tests.clients.{client}_programs").build(name)
-    return program, torch.optim.SGD(program.model.parameters(), lr=1e-5)
+        return call(client, "build", name)
 
 
 def _saved(anything):
@@ -30,22 +34,36 @@ def _saved(anything):
     return file.getvalue()
 
 
-def _train_step(client, name):
+def _train_step(program, model):
     """Batching, the forward and backward passes, and the update."""
-    program, optimizer = _program(client, name)
-    optimizer.zero_grad()
-    program.forward(program.model, program.batch())["loss"].backward()
-    optimizer.step()
+    program.forward(model, program.batch())["loss"].backward()
+    torch.optim.SGD(model.parameters(), lr=1e-5).step()
+
+
+def fuse_everything():
+    """What ``run --fuse`` does to a process, and on graphs of any size."""
+    os.environ["MPKERNELS_FUSE"], scope.THRESHOLD = "modules", 0
+    api.fuse_modules_if_asked()
+
+
+def fused_in_outermost_call(client, name):
+    program = _program(client, name)
+    with mpkernels.explain() as report:
+        _train_step(program, copy.deepcopy(program.model))
+    return report.calls[0].fused
 
 
 def checkpoint(client, name):
-    return _saved(_program(client, name)[0].model.state_dict())
+    return _saved(_program(client, name).model.state_dict())
 
 
-def trained(client, name, weights):
+def trained(client, name, weights, has_dropout):
     """From these weights on: the outputs, a step's gradients, and the outputs after that step."""
-    program, _ = _program(client, name)
-    model = program.model
+    program = _program(client, name)
+    model = copy.deepcopy(program.model)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout) and not has_dropout:
+            module.p = 0.0
     model.load_state_dict(torch.load(io.BytesIO(weights)), strict=True)
 
     def outputs():
@@ -55,7 +73,7 @@ def trained(client, name, weights):
 
     before = outputs()
     torch.manual_seed(0)
-    _train_step(client, name)
+    _train_step(program, model)
     gradients = [p.grad.flatten() for p in model.parameters() if p.grad is not None]
     after = {f"{key} after a step": value for key, value in outputs().items()}
     return before | {"gradients": torch.cat(gradients).numpy()} | after

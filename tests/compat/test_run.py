@@ -13,6 +13,7 @@ import pytest
 from mpkernels.__main__ import main
 from mpkernels._conversion.real_dgl import import_real_dgl
 from mpkernels._run import _python_options, run_if_asked
+from tests.distributed.ranks import LOOPBACK
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +35,32 @@ def load():
     for batch, names in loader:
         print(batch.batch_num_nodes().tolist(), *names)
 """
+
+MODEL = """
+import dgl
+import torch
+from mpkernels import explain
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dense = torch.nn.Linear(32, 32)
+
+    def forward(self, g, h):
+        src, dst = g.edges()
+        g.edata["m"] = self.dense(h[src] * h[dst])
+        g.update_all(dgl.function.copy_e("m", "m"), dgl.function.mean("m", "h"))
+        return g.ndata["h"]
+
+def gradients(model):
+    torch.manual_seed(0)
+    g, h = dgl.graph(tuple(torch.randint(500, (2, 20_000)))), torch.randn(500, 32)
+    with explain() as report:
+        model(g, h).square().sum().backward()
+    print([(*call.functions, bool(call.fused)) for call in report.calls], flush=True)
+    return [weight.grad for weight in model.parameters()]
+"""
+FUSED_ONCE = "[('Net.forward', True)]"
 
 
 @pytest.fixture
@@ -131,6 +158,12 @@ def test_a_wrong_command_gets_the_usage(arguments, capsys):
     assert "usage: python -m mpkernels" in capsys.readouterr().err
 
 
+def test_fuse_and_the_plugin_are_refused_together(capsys):
+    with mock.patch("os.execv") as execv, pytest.raises(SystemExit, match="2"):
+        main(["run", "--fuse", "--plugin", "program.py"])
+    assert "--fuse needs our own graphs" in capsys.readouterr().err and not execv.called
+
+
 def test_an_interpreter_that_would_ignore_the_name_is_refused(capsys):
     flags = mock.patch("sys.flags", ignore_environment=1)
     with flags, mock.patch("os.execv") as execv, pytest.raises(SystemExit, match="2"):
@@ -175,3 +208,48 @@ print(os.environ["PYTHONPATH"].split(os.pathsep)[0] in sys.path)
 """
     lines = python(program, "-m", "mpkernels", "run", "--plugin", "program.py")
     assert lines == ["False", "dgl.heterograph [0, 3]", "True"]
+
+
+def test_fuse_takes_each_outermost_module_call_in_spawned_children_too(python):
+    program = """
+def step():
+    gradients(Net())
+
+if __name__ == "__main__":
+    step()
+    torch.multiprocessing.get_context("spawn").Process(target=step).start()
+"""
+    command = "-m", "mpkernels", "run", "--fuse", "program.py"
+    assert python(MODEL + program, *command) == [FUSED_ONCE] * 2
+
+
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["--fuse"], marks=pytest.mark.slow)], ids=["fuse(model)", "--fuse"]
+)
+def test_a_fused_module_gets_the_same_gradients_under_ddp(flags, python, tmp_path, monkeypatch):
+    program = f"""
+import copy, os
+from unittest import mock
+import mpkernels
+
+torch.distributed.init_process_group("gloo", "file://{tmp_path}/store", world_size=1, rank=0)
+for find_unused in False, True:
+    model = Net()
+    model.unused = torch.nn.Linear(1, 1) if find_unused else None
+    with mock.patch.dict(os.environ, MPKERNELS_FUSE="0"):
+        want = gradients(copy.deepcopy(model))
+    model = {"model" if flags else "mpkernels.fuse(model)"}
+    model = torch.nn.parallel.DistributedDataParallel(model, find_unused_parameters=find_unused)
+    model.register_comm_hook(None, lambda _, bucket: torch.futures.collect_all([]).then(
+        lambda _: bucket.buffer() * 2  # shows that the gradients passed through DDP
+    ))
+    for _ in range(2):  # A gradient that DDP missed is an error in the next step.
+        model.zero_grad()
+        torch.testing.assert_close(
+            [x if x is None else x / 2 for x in gradients(model)], want, rtol=1e-4, atol=1e-4
+        )
+torch.distributed.destroy_process_group()
+"""
+    monkeypatch.setenv(*next(iter(LOOPBACK.items())))
+    lines = python(MODEL + program, "-m", "mpkernels", "run", *flags, "program.py")
+    assert lines[1:3] == lines[4:] == [FUSED_ONCE] * 2

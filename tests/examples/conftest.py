@@ -1,6 +1,7 @@
 import importlib
+import random
 import sys
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, permutations
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +61,32 @@ def run(example, tmp_path, monkeypatch, capsys):
         return float(capsys.readouterr().out.split()[-1])
 
     return run
+
+
+@pytest.fixture
+def families(run, tmp_path):
+    """Thirty families of four. Some facts are held out, but each one's mirror image is known."""
+    lines = {"train": [], "valid": [], "test": []}
+    for family in range(30):
+        for a, b in permutations(range(4), 2):
+            split = {(0, 1): "valid", (2, 3): "test"}.get((a, b), "train")
+            lines[split].append(f"{family:03}{a}\t_kin_{family % 2}\t{family:03}{b}\n")
+    (tmp_path / "WN18RR").mkdir()
+    for split, facts in lines.items():
+        (tmp_path / f"WN18RR/{split}.txt").write_text("".join(facts))
+    return tmp_path / "WN18RR"
+
+
+@pytest.fixture
+def tastes(tmp_path):
+    """Each user keeps to one of eight genres, whose ten films are about equally popular."""
+    rng = random.Random(0)
+    rows = [
+        (user, user % 8 * 10 + film, 5, rng.randrange(10**6))
+        for user in range(200)
+        for film in rng.sample(range(10), 7)
+    ]
+    path = tmp_path / "movietweetings/ratings.dat"
+    path.parent.mkdir()
+    path.write_text("".join("::".join(map(str, row)) + "\n" for row in rows))
+    return path

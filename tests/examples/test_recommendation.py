@@ -1,5 +1,3 @@
-import random
-
 import pytest
 import torch
 
@@ -20,21 +18,6 @@ def read(example, tmp_path):
         return example("ratings").read_ratings(tmp_path / "ratings").to_numpy().tolist()
 
     return read
-
-
-@pytest.fixture
-def tastes(tmp_path):
-    """Each user keeps to one of eight genres, whose ten films are about equally popular."""
-    rng = random.Random(0)
-    rows = [
-        (user, user % 8 * 10 + film, 5, rng.randrange(10**6))
-        for user in range(200)
-        for film in rng.sample(range(10), 7)
-    ]
-    path = tmp_path / "movietweetings/ratings.dat"
-    path.parent.mkdir()
-    path.write_text(table("::", rows))
-    return path
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import pytest
 import torch
 
@@ -7,23 +5,9 @@ from mpkernels import DGLError
 from mpkernels.data import WN18RRDataset
 
 
-@pytest.fixture
-def folder(run, tmp_path):
-    """Thirty families of four. Some facts are held out, but each one's mirror image is known."""
-    lines = {"train": [], "valid": [], "test": []}
-    for family in range(30):
-        for a, b in permutations(range(4), 2):
-            split = {(0, 1): "valid", (2, 3): "test"}.get((a, b), "train")
-            lines[split].append(f"{family:03}{a}\t_kin_{family % 2}\t{family:03}{b}\n")
-    (tmp_path / "WN18RR").mkdir()
-    for split, facts in lines.items():
-        (tmp_path / f"WN18RR/{split}.txt").write_text("".join(facts))
-    return tmp_path / "WN18RR"
-
-
-def test_it_learns_and_plots(run, folder):
-    assert 0.7 < run("relational_gcn", "--epochs", 3, "--plot", folder / "curves.png") <= 1
-    assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
+def test_it_learns_and_plots(run, families):
+    assert 0.7 < run("relational_gcn", "--epochs", 3, "--plot", families / "curves.png") <= 1
+    assert (families / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_ranks_skip_other_true_tails_and_count_ties_as_half(example):
@@ -33,7 +17,7 @@ def test_ranks_skip_other_true_tails_and_count_ties_as_half(example):
     assert ranks.tolist() == [2.5, 1, 4, 2]
 
 
-def test_the_data_set_keeps_names_and_splits(folder):
+def test_the_data_set_keeps_names_and_splits(families):
     dataset = WN18RRDataset()
     g = dataset[0]
     assert (g.num_nodes(), dataset.num_rels) == (120, 2)
@@ -43,7 +27,7 @@ def test_the_data_set_keeps_names_and_splits(folder):
     assert (head, relation, tail) == ("0012", "_kin_1", "0013")
 
 
-def test_a_cut_file_is_named(folder):
-    (folder / "valid.txt").write_text("0000\t_kin_0\t0001\n0010\t_ki")
+def test_a_cut_file_is_named(families):
+    (families / "valid.txt").write_text("0000\t_kin_0\t0001\n0010\t_ki")
     with pytest.raises(DGLError, match=r"valid\.txt"):
         WN18RRDataset()
