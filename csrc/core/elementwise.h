@@ -34,8 +34,8 @@ MPK_FUNCTOR(Le, "le", (V a, V b), truth<V>(a <= b));
 MPK_FUNCTOR(Eq, "eq", (V a, V b), truth<V>(a == b));
 MPK_FUNCTOR(Ne, "ne", (V a, V b), truth<V>(a != b));
 MPK_FUNCTOR(Where, "where", (V condition, V a, V b), condition != 0 ? a : b);
-MPK_FUNCTOR(Maximum, "maximum", (V a, V b), (a >= b) | (a != a) ? a : b);
-MPK_FUNCTOR(Minimum, "minimum", (V a, V b), (a <= b) | (a != a) ? a : b);
+MPK_FUNCTOR(Maximum, "maximum", (V a, V b), ((a >= b) | (a != a)) ? a : b);
+MPK_FUNCTOR(Minimum, "minimum", (V a, V b), ((a <= b) | (a != a)) ? a : b);
 MPK_FUNCTOR(ClampMin, "clamp_min", (V x, V low), Maximum::apply(x, low));
 MPK_FUNCTOR(ClampMax, "clamp_max", (V x, V high), Minimum::apply(x, high));
 

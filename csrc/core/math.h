@@ -241,9 +241,10 @@ MPK_INLINE V pow(V x, V y) {
   } a{convert<double>(abs(x))}, b{convert<double>(y)};
   a.halves[0] = exp(b.halves[0] * log(a.halves[0]));
   a.halves[1] = exp(b.halves[1] * log(a.halves[1]));
-  const V size = (abs(x) == 1) | (y == 0) ? splat<V>(1) : convert<float>(a.whole);
+  const V size = ((abs(x) == 1) | (y == 0)) ? splat<V>(1) : convert<float>(a.whole);
   const V if_whole = floor(y * 0.5f) * 2 == y ? size : times_sign(size, x);
-  const V otherwise = (x < 0) & (x > LimitsOf<V>::kLowest) ? splat<V>(__builtin_nanf("")) : size;
+  const auto is_complex = (x < 0) & (x > LimitsOf<V>::kLowest);
+  const V otherwise = is_complex ? splat<V>(__builtin_nanf("")) : size;
   return floor(y) == y ? if_whole : otherwise;
 }
 #endif

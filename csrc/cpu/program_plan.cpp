@@ -8,7 +8,7 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kTileBytes = 16 << 10;  // The tensors' rows pass through the same cache.
+constexpr int64_t kTileBytes = 24 << 10;  // The tensors' rows pass through the same cache.
 constexpr int64_t kPortionBytes = 1 << 10;
 
 Reducer reducer_named(const std::string& name) {

@@ -9,6 +9,8 @@ import torch
 
 from mpkernels import DGLError
 from mpkernels._backends.cuda.memory import CHUNK_EDGES
+from mpkernels._backends.cuda.programs import plan_pass
+from mpkernels._backends.program import Pass
 from mpkernels._primitives.programs import (
     OPERATIONS,
     Output,
@@ -120,11 +122,13 @@ def test_dropout_draws_the_mask_of_the_composition(device):
         assert (actual == 0).float().mean().item() == pytest.approx(call.constants[0], abs=0.02)
 
 
-def test_too_many_arguments_for_a_kernel(device):
-    call = Call(cases.small(device))
-    total = sum(call.operand("e", ()) for _ in range(260))
+def test_too_many_arguments_for_a_kernel():
+    total = sum(operand(i, "e", ()) for i in range(260))
+    spec = Pass(
+        "v", (Output(total, "v", "sum", torch.float32),), (torch.float32,) * 260, torch.float32
+    )
     with pytest.raises(DGLError, match=r"260 operands.*at most 4096"):
-        call.evaluate([Output(total, "v")])
+        plan_pass(spec)
 
 
 @pytest.mark.slow

@@ -300,3 +300,16 @@ def test_an_operand_that_shrank_before_backward_is_refused():
     x.data = x.data[:1]
     with pytest.raises(DGLError, match=r"shape \(1, 2\)"):
         out.sum().backward()
+
+
+@pytest.mark.parametrize(("factors", "ends"), [(2, ["v"]), (6, [None])])
+def test_many_rows_for_each_edge_are_read_as_they_are_stored(planned, factors, ends):
+    call = Call(cases.uniform(9, 600, CPU))
+    outputs = [
+        Output(
+            apply("tanh", math.prod(call.operand("e", [3]) for _ in range(factors))), "v", "mean"
+        )
+    ]
+    call.check(outputs, order=0)
+    assert [spec.end for spec in planned] == ends
+    call.check(outputs, order=2)

@@ -57,25 +57,14 @@ struct NamedLoop {
   Loop loop;
 };
 
-template <class T, class... Functor>
-Loop find_loop(const char* name, List<Functor...>) {
+// These also have a loop that takes rows, which is called by their name after "rows_".
+using Arithmetic = List<Add, Sub, Mul, Div, SigmoidBackward, ReluBackward, AddAdd, AddSub, AddMul,
+                        SubAdd, SubSub, SubMul, MulAdd, MulSub, MulMul>;
+
+template <class T, class... Functor, class... Cheap>
+Loop find_loop(const char* name, List<Functor...>, List<Cheap...>) {
   using S = Wide<T>;
   static constexpr NamedLoop kLoops[] = {{"operand", load_rows<T>},
-                                         {"add_rows", map_rows<S, Add>},
-                                         {"sub_rows", map_rows<S, Sub>},
-                                         {"mul_rows", map_rows<S, Mul>},
-                                         {"div_rows", map_rows<S, Div>},
-                                         {"sigmoid_backward_rows", map_rows<S, SigmoidBackward>},
-                                         {"relu_backward_rows", map_rows<S, ReluBackward>},
-                                         {"add_add_rows", map_rows<S, Chain<Add, Add>>},
-                                         {"add_sub_rows", map_rows<S, Chain<Add, Sub>>},
-                                         {"add_mul_rows", map_rows<S, Chain<Add, Mul>>},
-                                         {"sub_add_rows", map_rows<S, Chain<Sub, Add>>},
-                                         {"sub_sub_rows", map_rows<S, Chain<Sub, Sub>>},
-                                         {"sub_mul_rows", map_rows<S, Chain<Sub, Mul>>},
-                                         {"mul_add_rows", map_rows<S, Chain<Mul, Add>>},
-                                         {"mul_sub_rows", map_rows<S, Chain<Mul, Sub>>},
-                                         {"mul_mul_rows", map_rows<S, Chain<Mul, Mul>>},
                                          {"is_argmax", load_is_argmax<S>},
                                          {"constant", fill_constant<S>},
                                          {"uniform", draw_uniform<S>},
@@ -93,18 +82,23 @@ Loop find_loop(const char* name, List<Functor...>) {
                                          {"min", reduce_rows<T, Min>},
                                          {"shared", sum_task<S, false>},
                                          {"shared_product", sum_task<S, true>},
-                                         {Functor::kName, map<S, Functor>}...};
-  for (const NamedLoop& each : kLoops) {
-    if (__builtin_strcmp(name, each.name) == 0) return each.loop;
-  }
-  return nullptr;
+                                         {Functor::kName, map<S, Functor>}...,
+                                         {Cheap::kName, map<S, Cheap>}...};
+  static constexpr NamedLoop kRowLoops[] = {{Cheap::kName, map_rows<S, Cheap>}...};
+  const auto find = [](const auto& loops, const char* wanted) -> Loop {
+    for (const NamedLoop& each : loops) {
+      if (__builtin_strcmp(wanted, each.name) == 0) return each.loop;
+    }
+    return nullptr;
+  };
+  return __builtin_strncmp(name, "rows_", 5) == 0 ? find(kRowLoops, name + 5) : find(kLoops, name);
 }
 
 }  // namespace
 
 Loop pick_loop(const char* name, DType dtype) {
   return with_type(dtype, [&]<class T>() -> Loop {
-    if constexpr (Floating<Wide<T>>) return find_loop<T>(name, Functors{});
+    if constexpr (Floating<Wide<T>>) return find_loop<T>(name, Functors{}, Arithmetic{});
     return nullptr;
   });
 }

@@ -39,6 +39,21 @@ struct Chain {
   }
 };
 
+#define MPK_CHAIN(First, Second, name)          \
+  struct First##Second : Chain<First, Second> { \
+    static constexpr char kName[] = name;       \
+  }
+
+MPK_CHAIN(Add, Add, "add_add");
+MPK_CHAIN(Add, Sub, "add_sub");
+MPK_CHAIN(Add, Mul, "add_mul");
+MPK_CHAIN(Sub, Add, "sub_add");
+MPK_CHAIN(Sub, Sub, "sub_sub");
+MPK_CHAIN(Sub, Mul, "sub_mul");
+MPK_CHAIN(Mul, Add, "mul_add");
+MPK_CHAIN(Mul, Sub, "mul_sub");
+MPK_CHAIN(Mul, Mul, "mul_mul");
+
 // It computes each column once, so its result may be an argument too, in a buffer or a tensor.
 template <class S, class Functor>
 void map_rows(const Instruction& step, const EdgeTile& tile) {

@@ -70,11 +70,11 @@ class Lowering:
         nodes = [node for node in in_order(roots) if _source(node) is node]
         self._literals = [node for node in nodes if node.op == "literal"]
         self.literals = [float(node.detail[0]) for node in self._literals]
-        readers = Counter([*roots, *(arg for node in nodes for arg in _args(node))])
+        self._readers = Counter([*roots, *(arg for node in nodes for arg in _args(node))])
         self._varying, self._uniform = _classified(nodes)
         for node in nodes:
             if node.op in _CHAINED and node in self._varying:
-                if readers[node] == 1 and not self._chain(node):
+                if self._readers[node] == 1 and not self._chain(node):
                     self._waiting.add(node)
                 else:
                     self._hold(node)
@@ -94,7 +94,7 @@ class Lowering:
         return out
 
     def _read(self, node: Expr) -> Argument:
-        key = node.detail[0], "shared" if node.op == "uniform" else node.detail[1]
+        key: Any = node.detail[0], "shared" if node.op == "uniform" else node.detail[1]
         self.reads.setdefault(key, node.width)
         return Argument(len(self._spec.outputs) + list(self.reads).index(key), is_operand=True)
 
@@ -114,7 +114,10 @@ class Lowering:
         """Its whole rows, in a tensor if they lie there as they are needed."""
         if node.op == "operand" and node in self._varying and node not in self._held:
             is_computed = self._spec.dtypes[node.detail[0]] == self._spec.computed
-            if is_computed and node.width >= _WIDE:
+            # Several readers gain more from one flat copy than it costs.
+            is_flat = (node.detail[1], self._spec.end) == ("e", None)
+            has_few_readers = self._readers[node] <= (1 if node.width % _WIDE else 2)
+            if is_computed and node.width >= _WIDE and (is_flat or has_few_readers):
                 return self._read(node)
         return self._in_full(node)
 
@@ -139,7 +142,7 @@ class Lowering:
         a, b = _args(node)
         for inner, other in ((a, b),) if node.op == "sub" else ((a, b), (b, a)):
             if inner in self._waiting:
-                return f"{inner.op}_{node.op}_rows", (*_args(inner), other)
+                return f"{inner.op}_{node.op}", (*_args(inner), other)
         return None
 
     def _write(self, number: int, node: Expr) -> None:
@@ -155,8 +158,8 @@ class Lowering:
             return self._for_sum("shared", node)
         if self._spec.end is None:
             if node in self._waiting:
-                return f"{node.op}_add_rows", [*map(self._for_arithmetic, _args(node)), out]
-            return "add_rows", [self._for_arithmetic(node), out]
+                return f"rows_{node.op}_add", [*map(self._for_arithmetic, _args(node)), out]
+            return "rows_add", [self._for_arithmetic(node), out]
         if output.reducer == "sum" and output.dtype == self._spec.computed:
             return self._for_sum("sum", node)
         return output.reducer, [self._in_rows(node)]
@@ -187,13 +190,12 @@ class Lowering:
             return self._add(node.op, node, [*map(self._hold, args)], width=_UNIFORM)
         if node.op not in _BY_ROWS:
             return self._add(node.op, node, [*map(self._hold, args)])
-        if node.op in _CHAINED and (chain := self._chain(node)):
-            return self._add(chain[0], node, [*map(self._for_arithmetic, chain[1])])
-        found = [*map(self._for_arithmetic, args)]
+        name, inputs = (node.op in _CHAINED and self._chain(node)) or (node.op, args)
+        found = [*map(self._for_arithmetic, inputs)]
         is_flat = not any(
             x.is_operand or x.repeats or self._values[x.number].repeats_row for x in found
         )
-        return self._add(node.op if is_flat else f"{node.op}_rows", node, found)
+        return self._add(name if is_flat else f"rows_{name}", node, found)
 
     def _rearrange(self, node: Expr) -> Argument:
         """By the longest runs that all copy consecutive columns, or all repeat one."""

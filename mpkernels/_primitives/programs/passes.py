@@ -68,9 +68,13 @@ def suits_blocks(outputs: Sequence[Output], computed: torch.dtype) -> bool:
     """
     if {(x.reducer, x.dtype) for x in outputs if x.place in ("u", "v")} != {("sum", computed)}:
         return False
-    places = {out.place for out in outputs}
-    read = {x.detail[1] for x in in_order(out.value for out in outputs) if x.op == "operand"}
-    return "e" in places | read or places >= {"u", "v"}
+    return _edge_rows(outputs) > 0 or {out.place for out in outputs} >= {"u", "v"}
+
+
+def _edge_rows(outputs: Sequence[Output]) -> int:
+    """How many rows of its own an edge reads and writes."""
+    read = [x.detail[1] for x in in_order(out.value for out in outputs) if x.op == "operand"]
+    return [*read, *(out.place for out in outputs)].count("e")
 
 
 def plan(
@@ -97,11 +101,17 @@ def plan(
         return sum(outputs[i].value not in stored for i in groups[end])
 
     ends = sorted(groups, key=work, reverse=True)
-    first, *later = [None, *ends] if in_blocks or not ends else ends
+    # A CSR disorders the edges' own rows. If they are many, it is faster to store the messages too.
+    as_stored = _edge_rows(outputs) > 2 + 3 * sum(map(work, ends))
+    first, *later = [None, *ends] if in_blocks or as_stored or not ends else ends
     groups[first] = groups.get(first, []) + unreduced
 
     # Later passes read what the first one stores anyway, and small sums that it hands on.
     condensed = _condensed([outputs[i].value for i in groups[first]])
+    if as_stored and not in_blocks:
+        condensed |= {
+            outputs[i].value for end in later for i in groups[end] if outputs[i].value.args
+        }
 
     def read_back(node: Expr) -> Expr | None:
         if node in condensed and node not in stored:
