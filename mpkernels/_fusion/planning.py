@@ -14,14 +14,23 @@ import torch
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place, as_expr, in_order, operand
 from mpkernels._fusion import steps
-from mpkernels._fusion.expressions import VIEWS, home, rebuilt, spelt_out, stored, transformed
+from mpkernels._fusion.expressions import (
+    VIEWS,
+    home,
+    linear,
+    rebuilt,
+    spelt_out,
+    stored,
+    transformed,
+)
 from mpkernels._fusion.rewrites import rewritten
 from mpkernels._fusion.steps import Step
 from mpkernels._fusion.tiles import tiled
 from mpkernels._primitives.programs import OPERATIONS, Output, dropout
 from mpkernels._primitives.programs.passes import as_builtin
 
-_FUSIBLE = {*OPERATIONS, *VIEWS, "sum", "noise", "normed"}
+_ON_ROWS = {*OPERATIONS, "normed"}
+_FUSIBLE = {*_ON_ROWS, *VIEWS, "sum", "noise"}
 _KEEP_OPERANDS = ("mul", "div", "linear", "matmul")  # in torch, for the backward pass
 _NARROWER = 4  # A value this much narrower than its neighbour is cheaper to store than to redo.
 
@@ -44,7 +53,7 @@ def plan_for(
 ) -> Plan:
     """Each result is a tensor of its own, with a row for each edge or each destination."""
     better, computes, notes = rewritten(roots, dict(degrees))
-    better = transformed(better, lambda _, x: _with_gathers(x))
+    better = transformed(_with_biases_apart(better), lambda _, x: _with_gathers(x))
     readers = Counter([*better, *(arg for node in in_order(better) for arg in node.args)])
     results = [_own(x, side, readers, i) for i, x in enumerate(better)]
     planner = _Planner(results, dtype)
@@ -72,6 +81,17 @@ def _tracked(results: Sequence[Expr]) -> set[Expr]:
 
 def _base(x: Expr) -> Expr:
     return _base(x.args[0]) if x.op in VIEWS else x
+
+
+def _with_biases_apart(roots: list[Expr]) -> list[Expr]:
+    """A kernel that reads a Linear adds its bias for free. torch makes two more passes for it."""
+    others = {*roots, *(y for x in in_order(roots) if x.op not in _ON_ROWS for y in x.args)}
+
+    def change(old: Expr, x: Expr) -> Expr:
+        is_apart = x.op == "linear" and home(x) == "e" and old not in others
+        return sum(x.args[2:], linear(*x.args[:2])) if is_apart else x
+
+    return transformed(roots, change)
 
 
 def _with_gathers(x: Expr) -> Expr:
