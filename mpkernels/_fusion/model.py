@@ -156,7 +156,8 @@ class FusedCall(Watcher):
         if calls.is_blind(func) or func in calls.ALIASES:
             compute_deferred([args, kwargs], func)
         if func in calls.ALIASES:
-            self._saved.aliased.update(map(storage_of, tensors_in([args, kwargs])))
+            with _torch.DisableTorchFunction():
+                self._saved.aliased.update(map(storage_of, tensors_in([args, kwargs])))
         elif func in calls.BACKWARD:  # It frees the history of what was kept.
             compute_deferred([args, kwargs], func)
             for part in self._parts.values():

@@ -86,6 +86,14 @@ def test_ids_of_a_look_up_are_edited_between_two_uses(dtype):
     agree(mp.fuse(program))
 
 
+def test_a_lazy_layer():
+    def program(g, p):
+        torch.manual_seed(0)
+        return torch.nn.LazyLinear(3, dtype=torch.float64)(ops.u_mul_v(g, p.x, p.y))
+
+    agree(mp.fuse(program))
+
+
 def test_a_collective_edits_what_was_read():
     def all_reduce(x):
         if torch.overrides.has_torch_function([x]):
