@@ -34,9 +34,7 @@ def survivors(mode):
 
 
 @pytest.mark.parametrize("mode", endurance.MODES)
-def test_steps_leave_no_objects_behind(mode, request):
-    if mode == "fused":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="Repeats._read is a cycle"))
+def test_steps_leave_no_objects_behind(mode):
     assert survivors(mode) == set()
 
 
