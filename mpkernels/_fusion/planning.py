@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     results: list[Expr]
     tiled: tuple[list[Step], int]  # other steps to the same end, and the width that they spare
     busy: set[Place]  # where work was moved to, which must skip the rows that no edge reads
-    kept: set[Expr]  # the operands that the plain path keeps for its backward pass
+    kept: dict[Expr, set[Expr]]  # what the plain path saves, and for whose gradients
     seeds: set[Expr]  # the only operands that stay integers
     tracked: set[Expr]  # the operands that a gradient can reach
     computes: set[Expr]  # the parts of the roots that the rewrites have not taken apart
@@ -64,7 +64,10 @@ def plan_for(
     busy: set[Place] = {home(x) for x in moved} - {"e", "shared"}
     if side == "v" and any(_base(x).op != "reduce" for x in better):
         busy.add("v")  # Only a reduction gives zeros to the nodes without messages.
-    kept = {_base(arg) for x in in_order(roots) if x.op in _KEEP_OPERANDS for arg in x.args}
+    kept: dict[Expr, set[Expr]] = {}
+    for a, b, *_ in [x.args for x in in_order(roots) if x.op in _KEEP_OPERANDS]:
+        kept.setdefault(_base(a), set()).update(_tracked([b]))
+        kept.setdefault(_base(b), set()).update(_tracked([a]))
     seeds = {x.args[0] for x in in_order(roots) if x.op == "noise"}
     notes += ["work on nodes, not on edges"] * bool(busy) + planner.notes
     ordered, others = steps.scheduled(planner.steps, results), tiled(planner.steps, results)

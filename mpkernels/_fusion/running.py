@@ -18,6 +18,7 @@ from mpkernels._fusion.saved import storage_of
 from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.steps import Run, Step, take
 from mpkernels._primitives.compute import compute
+from mpkernels._tracing import is_eager
 
 _REDONE_BYTES = 4 << 20  # Smaller activations are not worth the time.
 
@@ -57,11 +58,12 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
             lookups[i], picks[i] = found[0], found[1]["v"]
 
     values, editable = {}, []
+    wanted = {x for x, y in zip(inputs.operands, inputs.tensors, strict=True) if y.requires_grad}
     for x, given in zip(inputs.operands, inputs.tensors, strict=True):
         tensor = given if x in plan.tracked else given.detach()  # Its history may be spent.
         if pick := picks.get(x.detail[1]):
             tensor = compute(pick, "copy", None, ("v", tensor, "rows"))
-        elif torch.is_grad_enabled() and _may_be_edited(x, tensor, plan):
+        elif torch.is_grad_enabled() and _may_be_edited(x, tensor, plan, wanted):
             editable.append(given)
         is_ready = tensor.dtype is scope.dtype or x in plan.seeds
         values[x] = tensor if is_ready else tensor.to(scope.dtype)
@@ -70,7 +72,7 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
     run = Run(graph, lookups, inputs.constants, scope.dtype, copied, {})
     steps, hidden = plan.tiled
     is_training = torch.is_grad_enabled() and any(x.requires_grad for x in values.values())
-    if hidden and tiles.pays(graph, hidden * scope.dtype.itemsize, is_training):
+    if hidden and is_eager() and tiles.pays(graph, hidden * scope.dtype.itemsize, is_training):
         scope.note_fused("a perceptron, tile by tile")
     else:
         steps = plan.steps
@@ -97,10 +99,10 @@ def _rounded(degree: int) -> int:
     return 1 << max((degree + degree // 2).bit_length() - 1, 0)
 
 
-def _may_be_edited(x: Expr, tensor: Tensor, plan: Plan) -> bool:
+def _may_be_edited(x: Expr, tensor: Tensor, plan: Plan, wanted: set[Expr]) -> bool:
     """Before the backward pass, without harm to the plain path."""
     place = x.detail[1]
-    if x in plan.kept and place in ("e", "shared"):
+    if place in ("e", "shared") and not wanted.isdisjoint(plan.kept.get(x, ())):
         return False
     # Autograd guards a leaf against all but an optimiser, and one of these is large.
     return place in ("u", "v", "shared") or not (tensor.requires_grad and tensor.is_leaf)

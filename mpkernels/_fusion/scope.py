@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -77,16 +77,20 @@ class Scope:
             and is_eager()
         )
 
-    @contextmanager
-    def own_modes(self) -> Iterator[None]:
-        """In which to compute what was recorded, unwatched."""
+    def own_modes(self) -> AbstractContextManager[object]:
+        """In which to compute what was recorded, unwatched. Ctrl-C cannot cut a native guard."""
         self.has_escaped |= _torch.in_transform()  # It may have wrapped a deferred tensor.
-        with _torch.DisableTorchFunction(), ExitStack() as modes:
-            if not self.is_in_own_modes():
-                modes.enter_context(torch.inference_mode(self._modes[1]))
-                modes.enter_context(torch.set_grad_enabled(self._modes[0]))
-                modes.enter_context(torch.autocast(self.adjacency.device.type, enabled=False))
-                modes.enter_context(outside_transforms())
+        return _torch.DisableTorchFunction() if self.is_in_own_modes() else self._restored_modes()
+
+    @contextmanager
+    def _restored_modes(self) -> Iterator[None]:
+        with (
+            _torch.DisableTorchFunction(),
+            torch.inference_mode(self._modes[1]),
+            torch.set_grad_enabled(self._modes[0]),
+            torch.autocast(self.adjacency.device.type, enabled=False),
+            outside_transforms(),
+        ):
             yield
 
     def note_fused(self, *what: str) -> None:

@@ -144,6 +144,12 @@ def test_a_detached_product_is_edited_after_the_call():
     agree(lambda g, p: (found := model(g, p))[0].sum() + found[1].mul_(2))
 
 
+@pytest.mark.parametrize("fuse", [mp.fuse, lambda program: program])
+def test_a_field_that_was_only_scaled_is_edited_before_the_backward_pass(fuse):
+    program = fuse(reduced(lambda u, v, p: (u + p.e * 2).sin()))
+    agree(lambda g, p: (program(g, p), p.e.mul_(2)))
+
+
 def test_training_on_features_from_inference_mode():
     def program(g, p):
         with torch.inference_mode():
