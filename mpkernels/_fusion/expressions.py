@@ -8,7 +8,6 @@
 ``typed``                          Rows times the blocks that each edge looks up in a table
 ``cat``      a negative dimension  The arguments, end to end
 ``rowwise``  a function, settings  What that torch function gives for the arguments
-``normed``   dimensions, epsilon   A layer norm over so many last dimensions, without its weights
 ``reduce``   a reducer             The reduction over each destination's edges
 ``softmax``  whose it is           The softmax over each destination's edges
 ``gat``      a constant's number   GAT's attention of ``q``, ``k`` and ``v``, with that slope
@@ -21,12 +20,11 @@
 No expression gathers. One whose operands are all on the sources is computed there, once a node.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from mpkernels._backends.expression import Expr, Place, elementwise, in_order, joint_shape
-from mpkernels._primitives.programs import OPERATIONS, apply
+from mpkernels._primitives.programs import OPERATIONS
 
 VIEWS = ("reshape", "broadcast", "permute", "slice")
 DEGREE = Expr("degree", (), ())
@@ -67,14 +65,6 @@ def cat(parts: Sequence[Expr], dim: int) -> Expr:
 
 def reduce(x: Expr, reducer: str) -> Expr:
     return Expr("reduce", x.shape, (x,), reducer)
-
-
-def spelt_out(normed: Expr, x: Expr) -> Expr:
-    """A layer norm of ``x``, for an edge program."""
-    count, epsilon = normed.detail
-    dims, share = range(-count, 0), 1 / math.prod(x.shape[-count:])
-    centred = x - x.sum(dims, keepdim=True) * share
-    return centred * apply("rsqrt", (centred * centred).sum(dims, keepdim=True) * share + epsilon)
 
 
 def stored(x: Expr) -> Expr:

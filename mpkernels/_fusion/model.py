@@ -138,7 +138,7 @@ class FusedCall(Watcher):
             is_rows = type(x) is Tensor and x.dtype in FLOATS and not x.is_nested and x.dim()
             if is_rows and (edges := x.shape[0]) in self.graphs:
                 outputs = getattr(args[1], "shape", ())[:1] if func is F.linear and args[1:] else ()
-                is_worth = pays(edges, max([_width(x), *outputs]))
+                is_worth = (self._pays if outputs else pays)(edges, max([_width(x), *outputs]))
                 return self._part_for_plain(edges, x.dtype) if is_worth else None
         return None
 
@@ -146,7 +146,7 @@ class FusedCall(Watcher):
         return None if is_our_call() else self._part(self.graphs[edges][-1], dtype)
 
     def _pays(self, edges: int, width: int) -> bool:
-        """For a gather, which much work follows. A narrow one is worth it among wide ones."""
+        """For a gather or a Linear, which much follows. Among wide ones, a narrow one pays too."""
         self._widest[edges] = max(self._widest.get(edges, 0), width)
         return pays(edges, _AFTER_GATHER * self._widest[edges])
 

@@ -14,23 +14,14 @@ import torch
 from mpkernels._backends.contraction import Side
 from mpkernels._backends.expression import Expr, Place, as_expr, in_order, operand
 from mpkernels._fusion import steps
-from mpkernels._fusion.expressions import (
-    VIEWS,
-    home,
-    linear,
-    rebuilt,
-    spelt_out,
-    stored,
-    transformed,
-)
+from mpkernels._fusion.expressions import VIEWS, home, linear, rebuilt, stored, transformed
 from mpkernels._fusion.rewrites import rewritten
 from mpkernels._fusion.steps import Step
 from mpkernels._fusion.tiles import tiled
 from mpkernels._primitives.programs import OPERATIONS, Output, dropout
 from mpkernels._primitives.programs.passes import as_builtin
 
-_ON_ROWS = {*OPERATIONS, "normed"}
-_FUSIBLE = {*_ON_ROWS, *VIEWS, "sum", "noise"}
+_FUSIBLE = {*OPERATIONS, *VIEWS, "sum", "noise"}
 _KEEP_OPERANDS = ("mul", "div", "linear", "matmul")  # in torch, for the backward pass
 _NARROWER = 4  # A value this much narrower than its neighbour is cheaper to store than to redo.
 
@@ -88,7 +79,7 @@ def _base(x: Expr) -> Expr:
 
 def _with_biases_apart(roots: list[Expr]) -> list[Expr]:
     """A kernel that reads a Linear adds its bias for free. torch makes two more passes for it."""
-    others = {*roots, *(y for x in in_order(roots) if x.op not in _ON_ROWS for y in x.args)}
+    others = {*roots, *(y for x in in_order(roots) if x.op not in OPERATIONS for y in x.args)}
 
     def change(old: Expr, x: Expr) -> Expr:
         is_apart = x.op == "linear" and home(x) == "e" and old not in others
@@ -197,8 +188,6 @@ class _Planner:
             args = [read(arg) for arg in x.args]
             if x.op == "noise":
                 return dropout(as_expr(1).broadcast_to(x.shape), args[1], args[0].detail[0])
-            if x.op == "normed":
-                return spelt_out(x, args[0])
             return args[0] if x.op in ("reduce", "stored") else rebuilt(x, args)
 
         reducers = [x.detail[0] if x.op == "reduce" else "sum" for x in results]

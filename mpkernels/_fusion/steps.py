@@ -191,7 +191,6 @@ _IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "cat": lambda x, run, *parts: torch.cat(parts, *x.detail),
     "linear": _linear,
     "rowwise": lambda x, run, *args: x.detail[0](*args, *x.detail[1:]),
-    "normed": lambda x, run, y: F.layer_norm(y, x.shape[-x.detail[0] :], eps=x.detail[1]),
     "matmul": _matmul,
     "typed": _typed,
     "softmax": _softmax,

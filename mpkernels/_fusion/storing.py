@@ -62,7 +62,7 @@ class _Settling:
             roots = [x for x in roots if is_reduction(x) and x.graph is value.graph]
             for root, result in zip(roots, self._computed(roots), strict=True):
                 root.become(bypass.switched(self._scope, root, result))
-        elif self._is_dense(value) and waiting_operands(value) and not _only_copies(value):
+        elif self._is_dense(value) and _gains_by_a_plan(value):
             (result,) = self._computed([value])
             if is_bypassed:
                 bypass.plug(value, result)
@@ -148,10 +148,11 @@ def _graph_for(values: Sequence[Value]) -> Adjacency | None:
     return next(filter(None, [*(x.graph for x in reversed(values)), *gathered]), None)
 
 
-def _only_copies(value: Value) -> bool:
-    """A kernel would give its operand in its place, which that operand's backward pass may keep."""
+def _gains_by_a_plan(value: Value) -> bool:
+    """For a mere copy, a plan would give the operand, whose backward pass may keep that tensor."""
     assert value.template.expr
-    return value.template.expr.inside("reshape").op == "slot"
+    op = value.template.expr.inside("reshape").op
+    return op == "linear" or (op != "slot" and bool(waiting_operands(value)))
 
 
 def _is_shared_view(value: Value) -> bool:

@@ -155,13 +155,19 @@ def _cosine_similarity(x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8) -> T
     return total(pointwise("mul", *(_normalize(x, 2, dim, eps) for x in (x1, x2))), dim, False)
 
 
+def _normed(x: Tensor, *rest: Any) -> Tensor:
+    *affine, shape, eps = rest
+    weight, bias = [*affine, None, None][:2]
+    return F.layer_norm(x, shape, weight, bias, eps)
+
+
 def _layer_norm(
     x: Term, shape: Sequence[int], weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Term:
-    require(len(shape) <= len(x.row) and not any(each and each.axes for each in (weight, bias)))
-    y = x.like(Expr("normed", x.row, (x.expr,), len(shape), eps))
-    y = pointwise("mul", y, weight) if weight else y
-    return pointwise("add", y, bias) if bias else y
+    """torch's own kernel is faster than a program's two sums."""
+    affine = [each for each in (weight, bias) if each]
+    require(len(shape) <= len(x.row) and (weight or not bias) and not any(a.axes for a in affine))
+    return rowwise(x, x.row, [each.expr for each in (x, *affine)], _normed, tuple(shape), eps)
 
 
 def _same(x: Term) -> Term:

@@ -109,7 +109,7 @@ def test_a_norm_with_its_activation_and_residual(norm, training):
         return p.e + F.silu(layer(ops.u_add_v(g, p.x, p.y) * p.e + 1e3)), *layer.buffers()
 
     assert calls_of("aten::silu", program) == [1, 0]
-    assert calls_of(f"aten::{norm}_norm", program) == [1, 0]
+    assert calls_of(f"aten::{norm}_norm", program) == [1, norm == "layer"]
 
 
 def test_a_field_that_is_overwritten_or_dropped_is_never_computed():
