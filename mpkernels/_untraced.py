@@ -13,7 +13,7 @@ from mpkernels._torch import hide_from_dynamo
 _BACKENDS = "mpkernels._backends.cpu", "mpkernels._backends.cuda"
 _STRUCTURE = (
     "_conversion _files _graphs.neighbours _passing.propagation _random _structure dataloading "
-    "sampling transforms"
+    "nn._explain sampling transforms"
 )
 _UNTRACED = (*_BACKENDS, *[f"mpkernels.{name}" for name in _STRUCTURE.split()])
 # These can do without reading an id, and then trace with fullgraph=True.
@@ -29,9 +29,15 @@ def hide_structure_from_dynamo() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith(_BACKENDS) or (name.split(".")[0] == "mpkernels" and "._" not in name):
             for value in vars(module).values():
-                for member in vars(value).values() if isclass(value) else [value]:
+                for member in _members(value) if isclass(value) else [value]:
                     if _is_untraced(member):
                         hide_from_dynamo(member)
+
+
+def _members(cls: type) -> list[Any]:
+    """With those of its private bases, which no public module holds."""
+    bases = [base for base in cls.__mro__[1:] if base.__module__.startswith(_UNTRACED)]
+    return [member for owner in (cls, *bases) for member in vars(owner).values()]
 
 
 def _is_untraced(value: Any) -> bool:

@@ -14,13 +14,14 @@ from mpkernels import dataloading, function, init, nn, ops, random, sampling
 from mpkernels._adjacency.ids import is_all
 from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels._pickles import Unused
-from mpkernels.compat import _graph, _helpers, _hints, _old_names, _pickles, _sharing
+from mpkernels.compat import _graph, _helpers, _hints, _old_names, _pickles, _sharing, _transforms
 from mpkernels.compat._backend import BACKEND
 from mpkernels.nn import _set_transformer, _unfolding
 from mpkernels.nn._atomic_conv import RadialPooling
 from mpkernels.nn._cf_conv import ShiftedSoftplus
 from mpkernels.nn._pna_conv import PNAConvTower
 from mpkernels.nn._twirls_conv import MLP
+from mpkernels.transforms._knn import DGLWarning
 
 Names = dict[str, Any]
 Contents = dict[str, Names]
@@ -29,6 +30,7 @@ _FILES = {
     "dgl": """base batch convert generators global_config heterograph homophily
         label_informativeness logging merge mpops partition propagate random readout subgraph
         transform transforms traversal""",
+    "dgl.backend": "pytorch",
     "dgl.data": """actor adapter bitcoinotc citation_graph cluster csv_dataset csv_dataset_base
         dgl_dataset fakenews flickr fraud gdelt geom_gcn gindt gnn_benchmark graph_serialize
         heterograph_serialize heterophilous_graphs icews18 karate knowledge_graph lrgb minigc
@@ -58,7 +60,7 @@ _FILES = {
     "dgl.sparse": """broadcast elementwise_op elementwise_op_sp matmul reduction sddmm softmax
         sparse_matrix unary_op utils""",
     "dgl.transforms": "functional module to_block",
-    "dgl.utils": "internal",
+    "dgl.utils": "internal pin_memory",
 }
 """The modules that have all the names of their package."""
 
@@ -95,28 +97,29 @@ def _top() -> Names:
 
 def at_import() -> Contents:
     """What each module has from the start, apart from what ``_FILES`` gives it."""
-    distances = _named(_helpers.pairwise_squared_distance)
+    distances = _named(_transforms.pairwise_squared_distance)
+    utilities = _defined(_helpers) | _named(torch.get_num_threads, torch.set_num_threads)
+    from_points = _named(mpkernels.knn_graph, mpkernels.segmented_knn_graph, mpkernels.radius_graph)
     return {
         "dgl": _top(),
         "dgl.backend": BACKEND,
-        "dgl.base": _named(is_all, _helpers.DGLWarning, _helpers.dgl_warning),
+        "dgl.base": _named(is_all, DGLWarning, _helpers.dgl_warning),
         "dgl.dataloading": _offered(dataloading) | _defined(_hints) | _old_names.LOADERS,
         "dgl.dataloading.negative_sampler": _offered(dataloading.negative_sampler),
         "dgl.function": _offered(function) | _old_names.BUILTINS,
         "dgl.init": _offered(init),
-        "dgl.nn": _offered(nn),
-        "dgl.nn.pytorch.factory": distances,
+        "dgl.nn": _offered(nn) | _named(_helpers.expand_as_pair) | from_points | distances,
         "dgl.nn.pytorch.utils": _named(
             torch.nn.Identity, _helpers.matmul_maybe_select, _helpers.bmm_maybe_select
         ),
         "dgl.ops": _offered(ops),
+        "dgl.partition": _named(_transforms.reorder_nodes),
         "dgl.random": _offered(random),
         "dgl.sampling": _offered(sampling),
         "dgl.sampling.utils": _offered(sampling.utils),
-        "dgl.transforms.functional": distances,
+        "dgl.transforms.functional": distances | _named(_transforms.knn),
         "dgl.udf": _named(EdgeBatch, NodeBatch),
-        "dgl.utils": _named(_helpers.expand_as_pair, _helpers.check_eq_shape, mpkernels.apply_each)
-        | _named(_helpers.recursive_apply, torch.get_num_threads, torch.set_num_threads),
+        "dgl.utils": utilities | _named(mpkernels.apply_each),
         # What pickles name.
         "dgl._ffi": {},
         "dgl._ffi.base": _named(mpkernels.DGLError),

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
+from mpkernels.transforms._knn import DGLWarning
 
 
 def expand_as_pair(input_: Any, g: DGLGraph | None = None) -> tuple[Any, Any]:
@@ -52,13 +53,18 @@ def _are_ids(x: Tensor) -> bool:
     return x.dim() == 1 and x.dtype == torch.int64
 
 
-def pairwise_squared_distance(x: Tensor) -> Tensor:
-    squares = x.square().sum(-1)
-    return squares[..., None] + squares[..., None, :] - 2 * x @ x.mT
+def gather_pinned_tensor_rows(tensor: Tensor, rows: Tensor) -> Tensor:
+    """The rows, on the device of their ids."""
+    return tensor[rows.to(tensor.device)].to(rows.device)
 
 
-class DGLWarning(UserWarning):
-    """The category that programs name in their warning filters."""
+def scatter_pinned_tensor_rows(dest: Tensor, rows: Tensor, source: Tensor) -> None:
+    dest[rows.to(dest.device)] = source.to(dest.device)
+
+
+def pin_memory_inplace(tensor: Tensor) -> Tensor:
+    """Pins nothing, since those two copy the rows and need no pinned memory."""
+    return tensor
 
 
 def dgl_warning(message: str, category: type[Warning] = DGLWarning, stacklevel: int = 2) -> None:

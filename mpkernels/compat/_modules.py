@@ -8,11 +8,15 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-from mpkernels._errors import DGLError, not_offered
+from mpkernels._errors import DGLError, advice, not_offered
 from mpkernels.compat._contents import ON_FIRST_USE, Contents, at_import, with_files
 from mpkernels.compat._methods import METHODS
 
-_SECOND_NAMES = {"dgl.data.citegrh": "dgl.data.citation_graph"}
+_SECOND_NAMES = {
+    "dgl.data.citegrh": "dgl.data.citation_graph",
+    "dgl.functional": "dgl.transforms.functional",
+    "dgl.optim.sparse_optim": "dgl.optim.pytorch.sparse_optim",
+}
 
 
 class _TooOld(DGLError, ModuleNotFoundError):
@@ -34,10 +38,10 @@ class _Importer:
         if name.startswith("dgl.") and name in sys.modules:  # Its package has just made it.
             return sys.modules[name].__spec__
         if name.startswith("dgl."):
+            package, _, last = name.rpartition(".")
+            lack = f"{name} is not offered by mpkernels, which stands in for DGL"
             # Without the keyword `name`, or `from dgl import x` would replace the message.
-            raise ModuleNotFoundError(
-                f"{name} is not offered by mpkernels, which stands in for DGL"
-            )
+            raise ModuleNotFoundError(f"{lack}. {advice(package, last, '')}".removesuffix(". "))
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:

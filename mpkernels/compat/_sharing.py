@@ -13,7 +13,6 @@ from mpkernels._arguments import checked_name
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._weak import WeakValues
-from mpkernels.dataloading._batch_sampler import require_process_group
 
 _by_name = WeakValues[DGLGraph]()
 
@@ -46,7 +45,8 @@ def call_once_and_share(
     func: Callable[[], Any], shape: Sequence[int], dtype: torch.dtype, rank: int = 0
 ) -> Tensor:
     """One tensor for all the ranks, which must be on one machine. ``rank`` fills it by ``func``."""
-    require_process_group()
+    if not torch.distributed.is_initialized():
+        raise DGLError("sharing a tensor needs torch.distributed.init_process_group to come first")
     with tempfile.NamedTemporaryFile() as file:  # The mappings outlive its name.
         paths = [file.name]
         torch.distributed.broadcast_object_list(paths, rank)

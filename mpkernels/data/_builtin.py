@@ -1,6 +1,7 @@
 """How the built-in data sets find, unpack and cache their files."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._files.api import load_graphs, save_graphs
-from mpkernels._files.atomic import Filename
+from mpkernels._files.atomic import Filename, replacing
 from mpkernels.data._archives import extract_archive
 from mpkernels.data._base import DGLBuiltinDataset, DGLDataset, Transform, digest
 from mpkernels.data._download import download, file_name
@@ -85,6 +86,15 @@ class Builtin(DGLBuiltinDataset):
                 extract_archive(file, self.raw_path)
             else:
                 self._folder = file.parent
+                if type(self).process is not Builtin.process:
+                    self._leave_as_dgl_would(file)
+
+    def _leave_as_dgl_would(self, file: Path) -> None:
+        """A `process` that was written for DGL looks for the file in `raw_dir`."""
+        path = Path(self.raw_dir, self._dgl_file.format(self.name))
+        if path.suffix == file.suffix and not path.exists():
+            with file.open("rb") as source, replacing(path) as copy:
+                shutil.copyfileobj(source, copy)
 
     def process(self) -> None:
         path = Path(self.raw_path) if self._unpacks else self._fetch(self.url)

@@ -21,6 +21,10 @@ from mpkernels.transforms._points import block_size, checked_points, is_small, k
 _ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")
 
 
+class DGLWarning(UserWarning):
+    """Programs name it in their warning filters, as ``dgl.base.DGLWarning``."""
+
+
 def knn_graph(
     x: Tensor,
     k: int,
@@ -64,7 +68,7 @@ def _knn_graph(
     if (k := as_integer(k, "k")) + skipped < 1:
         raise DGLError(f"k must be at least {1 - skipped}, but got {k}")
     if k > (most := min(filter(None, sets.lengths)) - skipped):
-        warnings.warn(f"a point set has too few points for k={k}, so k={most}", stacklevel=3)
+        warnings.warn(f"a point set has too few points for k={k}, so k={most}", DGLWarning, 3)
         k = most
     count = len(points)
     check_count(count * k, "edges")

@@ -137,6 +137,20 @@ def test_other_names_are_not_offered(alias, code, error):
         exec(code, {"dgl": alias})
 
 
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import dgl.graphbolt", "Use dataloading.DataLoader"),
+        ("from dgl.dataloading import DistNodeDataLoader", "Use mpkernels.distributed"),
+        ("from dgl.nn import CuGraphSAGEConv", "Use SAGEConv"),
+        ("from dgl.sparse import _gspmm", "It is private"),
+    ],
+)
+def test_a_failed_import_says_what_to_use(alias, code, advice):
+    with pytest.raises(ImportError, match=advice):
+        exec(code)
+
+
 def test_a_star_import_works(alias):
     names = {}
     exec("from dgl import *; from dgl.nn.pytorch import *", names)
@@ -150,6 +164,7 @@ def test_the_accidents_stay_out_of_our_namespace(alias):
         (mp, "backend"),
         (mp.nn, "pytorch"),
         (mp.function, "copy_src"),
+        (mp.dataloading, "NodeDataLoader"),
         (mp.data.utils, "_get_dgl_url"),
     ]:
         assert not hasattr(owner, name)

@@ -323,6 +323,15 @@ def test_a_bad_argument_is_named(load, message):
         load()
 
 
+def test_a_subclass_finds_a_single_file_where_dgl_leaves_it():
+    class Counted(data.QM9Dataset):
+        def process(self):
+            self.label = np.load(f"{self.raw_dir}/qm9_eV.npz")["mu"]
+
+    expected = supplied(case_of("QM9"))
+    assert len(Counted(["mu"])) == len(expected)
+
+
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ogb.utils.mol", None)
     with pytest.raises(ImportError, match=r"^SMILES needs .*pip install ogb rdkit$"):

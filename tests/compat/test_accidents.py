@@ -1,0 +1,228 @@
+"""DGL's hints, old spellings and small helpers, which only the name ``dgl`` has."""
+
+import importlib
+import inspect
+import logging
+from functools import partial
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.testing import assert_close
+
+import mpkernels as mp
+from mpkernels.compat import _sharing
+from mpkernels.compat._backend import BACKEND
+from tests.graphs.twins import CATALOGUE, EDGES, assert_same_graph
+
+X = torch.rand(4, 3, generator=torch.Generator().manual_seed(0))
+IDS = torch.tensor([2, 0, 3, 1])
+
+GOOD = {
+    "input data x arr in1 in2 y": X,
+    "dim axis axis1 begin start low": 0,
+    "k end stop high length axis2 repeats sizes_or_sections fill_value max_val": 1,
+    "row_index row_idx indices": IDS,
+    "value": X + 1,
+    "min_val pad_packed_tensor.value": 0.5,
+    "seq": [X, X],
+    "shape": (3, 4),
+    "dtype ty": torch.float64,
+    "ctx": "cpu",
+    "descending": True,
+    "mask": IDS % 2,
+    "input1 input2 logical_not.input nonzero_1d.input": IDS > 1,
+    "as_scalar.data": X[0, 0],
+    "inverse.input": X[:3],
+    "np_array": X.numpy(),
+    "lengths": [3, 1],
+    "pack_padded_tensor.input": X.view(2, 3, 2),
+    "sort_1d.input": IDS,
+    "replace_inf_with_zero.x": 1 / X.round(),
+}
+"""By parameter, or by ``function.parameter``."""
+
+FUNCTIONS = [name for name, x in BACKEND.items() if callable(x) and name != "no_grad"]
+
+
+def test_the_backend_gives_what_dgls_does(dgl):
+    good = {name: value for names, value in GOOD.items() for name in names.split()} | {"obj": X}
+    for name in FUNCTIONS:
+        parameters = inspect.signature(getattr(dgl.backend, name)).parameters.values()
+        needed = [p.name for p in parameters if p.default is p.empty and p.name != "kwargs"]
+        results = []
+        for function in (BACKEND[name], getattr(dgl.backend, name)):
+            arguments = [good.get(f"{name}.{key}", good[key]) for key in needed]
+            arguments = [x.clone() if torch.is_tensor(x) else x for x in arguments]
+            torch.manual_seed(0)
+            result = function(*arguments)
+            results.append(arguments[0] if name.endswith("inplace") else result)
+        ours, theirs = results
+        if isinstance(theirs, str | torch.dtype | torch.device):
+            assert ours == theirs
+        else:
+            assert_close(*[x.zero_() for x in results] if name == "empty" else results, msg=name)
+
+
+def test_helpers_of_layers_and_transforms_give_what_dgls_do(dgl, aliased):
+    def results(library):
+        utils, matrices = library.nn.pytorch.utils, torch.arange(36.0).view(4, 3, 3)
+        knn = library.transforms.functional.knn
+        found = [knn(2, X, [2, 2], X[1:] + 0.1, [1, 2]), knn(1, X, [4], dist="cosine")]
+        renumbered = library.partition.reorder_nodes(library.graph(EDGES, num_nodes=4), IDS)
+        return [
+            [utils.matmul_maybe_select(x, matrices[0]) for x in (X, IDS % 3)],
+            [utils.bmm_maybe_select(x, matrices, IDS) for x in (X, IDS % 3)],
+            library.nn.pytorch.factory.pairwise_squared_distance(X[None]),
+            [(4 * queries + nearest).sort().values for queries, nearest in found],
+            [renumbered.edges(), renumbered.ndata["orig_id"]],
+            library.utils.recursive_apply({"a": (X, [IDS])}, torch.add, 1),
+        ]
+
+    with aliased() as alias:
+        ours = results(alias)
+    importlib.import_module("dgl.nn")
+    assert_close(ours, results(dgl))
+
+
+def test_helpers_refuse_bad_input(alias):
+    with pytest.raises(mp.DGLError, match="as many sets"):
+        alias.functional.knn(1, X, [4], X, [2, 2])
+    with pytest.raises(mp.DGLError, match="each id below 3 once"):
+        alias.partition.reorder_nodes(mp.graph(EDGES), [0, 0, 2])
+
+
+def test_rows_move_without_pinning(alias):
+    table = X.clone()
+    alias.utils.pin_memory_inplace(table)
+    alias.utils.scatter_pinned_tensor_rows(table, IDS, X)
+    assert alias.utils.gather_pinned_tensor_rows(table, IDS).equal(X) and not table.equal(X)
+
+
+def test_warnings_have_dgls_category(alias):
+    for call in (
+        lambda: alias.base.dgl_warning("so"),
+        lambda: alias.knn_graph(X, 9),
+        lambda: alias.functional.knn(9, X, [4]),
+    ):
+        with pytest.warns(alias.base.DGLWarning):
+            call()
+
+
+def test_adj_takes_its_old_arguments(alias):
+    g = CATALOGUE["bipartite"](mp)
+    dense = g.adj_external().to_dense()
+    for adj in (g.adj, g.adjacency_matrix):
+        assert adj(g.etypes[0]).to_dense().equal(dense)
+        assert adj(True).to_dense().equal(dense.T)
+        assert adj(ctx="cpu").is_sparse
+        assert adj(scipy_fmt="csr", etype=g.etypes[0]).toarray().tolist() == dense.tolist()
+
+
+def test_the_old_loaders(alias):
+    loaders, g = alias.dataloading, mp.graph(([0, 1, 2], [1, 2, 0]))
+    sampler = loaders.MultiLayerFullNeighborSampler(1)
+    [(inputs, _, _)] = loaders.NodeDataLoader(g, [1], sampler)
+    assert inputs.tolist() == [1, 0]
+    negatives = loaders.negative_sampler.Uniform(2)
+    options = {"batch_size": 3, "exclude": "self", "negative_sampler": negatives}
+    [(_, *graphs, [block])] = loaders.EdgeDataLoader(g, [0, 1, 2], sampler, "cpu", **options)
+    assert [x.num_edges() for x in (*graphs, block)] == [3, 6, 0]
+
+
+class Bare:
+    """Its subgraphs have no fields but their ids, until it names some."""
+
+    def __init__(self, library):
+        self.library = library
+
+    def sample(self, g, seeds):
+        dgl = self.library
+        subgraph, block = g.subgraph(seeds), dgl.to_block(g.in_subgraph(seeds), seeds)
+        for fields in (subgraph.ndata, subgraph.edata, block.srcdata, block.dstdata):
+            fields.pop("x")
+        dgl.set_node_lazy_features(subgraph, ["x"])
+        dgl.set_edge_lazy_features(subgraph, ["x"])
+        dgl.dataloading.set_src_lazy_features(block, {"_N": ["x"]})
+        dgl.dataloading.base.set_dst_lazy_features(block, ["x"])
+        dgl.set_dst_lazy_features(block, None)
+        return subgraph, block
+
+
+@pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")
+def test_lazy_features_come_from_the_loaders_graph(dgl, aliased):
+    def fields(library):
+        g = library.graph(([0, 1, 2, 3], [1, 2, 0, 2]))
+        g.ndata["x"], g.edata["x"] = X, -X
+        loader = library.dataloading.DataLoader(g, IDS[:2], Bare(library), batch_size=2)
+        [(subgraph, block)] = loader
+        return [x["x"] for x in (subgraph.ndata, subgraph.edata, block.srcdata, block.dstdata)]
+
+    with aliased() as alias:
+        ours = fields(alias)
+    assert_close(ours, fields(dgl))
+
+
+def test_materialized_fields_no_longer_follow_the_graph(alias):
+    g = mp.graph(EDGES, num_nodes=4)
+    g.ndata["x"] = X.clone()
+    lazy, gathered = (mp.dataloading.NeighborSampler([0]).sample(g, IDS)[2][0] for _ in "12")
+    assert gathered.materialize_data() is gathered
+    g.ndata["x"].zero_()
+    assert gathered.srcdata["x"].equal(X[IDS]) and not lazy.srcdata["x"].any()
+
+
+def test_hints_are_accepted(alias, request):
+    loader = mp.dataloading.DataLoader(mp.graph(EDGES), [1], mp.dataloading.NeighborSampler([1]))
+    with loader.enable_cpu_affinity(verbose=False):
+        assert len(list(loader)) == 1
+    for flag in (False, True):
+        alias.use_libxsmm(flag)
+        assert alias.is_libxsmm_enabled() is flag
+    logger = logging.getLogger("dgl-core")
+    request.addfinalizer(partial(logger.setLevel, logger.level))
+    alias.enable_verbose_logging()
+    assert logger.level == logging.DEBUG
+
+
+def test_a_loader_says_what_it_does_not_take(alias):
+    class Batches(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            yield IDS
+
+    g, sampler = mp.graph(EDGES), mp.dataloading.NeighborSampler([1])
+    with pytest.raises(mp.DGLError, match=r"ready-made minibatches.*collate_fn"):
+        mp.dataloading.DataLoader(g, Batches(), sampler)
+    with pytest.raises(mp.DGLError, match="Make 'x' a field"):
+        mp.dataloading.DataLoader(g, [1], sampler).attach_data("x", X)
+
+
+def test_a_shared_graph_is_found_while_it_lives(dgl, aliased):
+    with aliased() as alias:
+        g = CATALOGUE["hetero"](mp)
+        shared, fields = g.shared_memory("shop"), dict(g.ndata)
+        found = alias.hetero_from_shared_memory("shop")
+        del shared
+        with pytest.raises(mp.DGLError, match="no graph is shared as 'shop'"):
+            alias.hetero_from_shared_memory("shop")
+    assert fields and list(g.ndata) == list(fields)
+    theirs = CATALOGUE["hetero"](dgl)
+    edges = {etype: theirs.edges(etype=etype) for etype in theirs.canonical_etypes}
+    assert_same_graph(found, dgl.heterograph(edges, {t: g.num_nodes(t) for t in g.ntypes}))
+
+
+def write_own_row(rank, store):
+    dist.init_process_group("gloo", f"file://{store}", world_size=2, rank=rank)
+    rows = _sharing.shared_tensor((2, 3))
+    rows[rank] = rank + 1
+    filled = _sharing.call_once_and_share(lambda: torch.tensor([rank]), (1,), torch.int64, rank=1)
+    assert (rows.sum(1).tolist(), filled.tolist()) == ([3, 6], [1])
+    dist.destroy_process_group()
+
+
+def test_ranks_share_a_tensor(alias, tmp_path):
+    with pytest.raises(mp.DGLError, match="init_process_group"):
+        alias.multiprocessing.shared_tensor((1,))
+    alias.multiprocessing.start_processes(
+        write_own_row, (tmp_path / "store",), 2, start_method="fork"
+    )
