@@ -25,22 +25,22 @@ def _load_storage(data: bytes) -> Any:
 
 # A pickle can call whatever it names. These make only containers, arrays and tensors.
 _ALLOWED: dict[str, Any] = {
-    "builtins.list": list,
-    "builtins.object": object,
-    "codecs.encode": codecs.encode,
-    "collections.OrderedDict": OrderedDict,
-    "collections.defaultdict": defaultdict,
-    "copyreg._reconstructor": copyreg._reconstructor,  # type: ignore[attr-defined]
-    "numpy._frombuffer": np.empty(0).__reduce_ex__(5)[0],
-    "numpy._reconstruct": np.empty(0).__reduce__()[0],
-    "numpy.dtype": np.dtype,
-    "numpy.ndarray": np.ndarray,
-    "numpy.scalar": np.int64().__reduce__()[0],
-    "scipy.coo_matrix": scipy.sparse.coo_matrix,
-    "scipy.csc_matrix": scipy.sparse.csc_matrix,
-    "scipy.csr_matrix": scipy.sparse.csr_matrix,
-    "torch._load_from_bytes": _load_storage,
-    "torch._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "builtins:list": list,
+    "builtins:object": object,
+    "codecs:encode": codecs.encode,
+    "collections:OrderedDict": OrderedDict,
+    "collections:defaultdict": defaultdict,
+    "copyreg:_reconstructor": copyreg._reconstructor,  # type: ignore[attr-defined]
+    "numpy:_frombuffer": np.empty(0).__reduce_ex__(5)[0],
+    "numpy:_reconstruct": np.empty(0).__reduce__()[0],
+    "numpy:dtype": np.dtype,
+    "numpy:ndarray": np.ndarray,
+    "numpy:scalar": np.int64().__reduce__()[0],
+    "scipy:coo_matrix": scipy.sparse.coo_matrix,
+    "scipy:csc_matrix": scipy.sparse.csc_matrix,
+    "scipy:csr_matrix": scipy.sparse.csr_matrix,
+    "torch:_load_from_bytes": _load_storage,
+    "torch:_rebuild_tensor_v2": torch.empty(0, device="cpu").__reduce_ex__(2)[0],
 }
 _OLD_PACKAGES = {"__builtin__": "builtins", "_codecs": "codecs", "copy_reg": "copyreg"}
 
@@ -48,7 +48,7 @@ _OLD_PACKAGES = {"__builtin__": "builtins", "_codecs": "codecs", "copy_reg": "co
 class _AllowListUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0]  # NumPy and SciPy have renamed their inner modules.
-        if (key := f"{_OLD_PACKAGES.get(package, package)}.{name}") not in _ALLOWED:
+        if (key := f"{_OLD_PACKAGES.get(package, package)}:{name}") not in _ALLOWED:
             raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
         return _ALLOWED[key]
 
