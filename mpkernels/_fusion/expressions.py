@@ -10,12 +10,14 @@
 ``rowwise``  a function, settings  What that torch function gives for the arguments
 ``reduce``   a reducer             The reduction over each destination's edges
 ``softmax``  whose it is           The softmax over each destination's edges
-``gat``      a constant's number   GAT's attention of ``q``, ``k`` and ``v``, with that slope
 ``degree``                         The destination's in-degree
 ``noise``                          The scaled mask of a dropout, from a seed and a rate
 ``stored``                         The argument, kept for each edge so that all readers see its bits
 ``slot``     a number              In a template, that operand of the call
 ===========  ====================  ================================================================
+
+An ``attention`` is what that kernel gives. Its details are the kind of score, the number of the
+constant that is its slope, the names of its arguments, and whose softmax it has.
 
 No expression gathers. One whose operands are all on the sources is computed there, once a node.
 """
@@ -35,7 +37,7 @@ def home(x: Expr) -> Place:
     """Where the value can be computed with the fewest rows."""
     if x.op == "operand":
         return x.detail[1]
-    if x.op in ("reduce", "degree", "gat"):
+    if x.op in ("reduce", "degree", "attention"):
         return "v"
     if x.op in ("softmax", "noise", "stored"):
         return "e"

@@ -169,13 +169,18 @@ def _softmax(x: Expr, run: Run, scores: Tensor) -> Tensor:
     return compute(run.adjacency, "mul", None, ("e", weights, "weights"), ("v", sums / sums, "1"))
 
 
-def _gat(x: Expr, run: Run, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    graph, slope = run.adjacency, run.constants[x.detail[0]]
-    if x.detail[-1] == "edge_softmax" or (_has_no_mask(q) and _has_no_mask(k)):
-        spec = Attention("gat", 1.0, slope, 0.0)
-        return attend(spec, graph, Inputs(q, k, v, None, None, None), None)
-    scores = F.leaky_relu(compute(graph, "add", None, ("v", q, "q"), ("u", k, "k")), slope)
-    return compute(graph, "mul", "sum", ("u", v, "v"), ("e", _softmax(x, run, scores), "weights"))
+def _attention(x: Expr, run: Run, *tensors: Tensor) -> Tensor:
+    score, slope, names, whose = x.detail
+    spec = Attention(score, 1.0, 0.0 if slope is None else run.constants[slope], 0.0)
+    given: dict[str, Any] = dict.fromkeys(Inputs._fields) | dict(zip(names, tensors, strict=True))
+    out = attend(spec, run.adjacency, inputs := Inputs(**given), None)
+    terms = [term for term in (inputs.q, inputs.k, inputs.bias) if term is not None]
+    if whose == "edge_softmax" or all(map(_has_no_mask, terms)):
+        return out
+    with torch.no_grad():  # NaN where all the scores are -inf, as above
+        ones = inputs._replace(v=torch.ones_like(inputs.v[..., :1]), weight=None)
+        sums = attend(spec, run.adjacency, ones, None)
+    return out * (sums / sums)
 
 
 def _has_no_mask(scores: Tensor) -> bool:
@@ -194,5 +199,5 @@ _IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "matmul": _matmul,
     "typed": _typed,
     "softmax": _softmax,
-    "gat": _gat,
+    "attention": _attention,
 }

@@ -16,7 +16,7 @@ from mpkernels._fusion.steps import Run, Step, scheduled, take
 _TILE_BYTES, _GPU_TILE_BYTES, _MIN_TILES = 2 << 20, 128 << 20, 8
 # How large the hidden layers must be together. In training, tiles are computed twice.
 _TO_INFER, _TO_TRAIN = 32 << 20, 2 << 30
-_SEE_ALL_EDGES = ("softmax", "gat", "noise")
+_SEE_ALL_EDGES = ("softmax", "attention", "noise")
 
 
 def tiled(steps: Sequence[Step], results: Sequence[Expr]) -> tuple[list[Step], int]:

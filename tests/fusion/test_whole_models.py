@@ -72,6 +72,23 @@ def test_attention_spread_over_calls():
     assert "the attention kernel" in fused(program)
 
 
+def test_one_head_with_dropout_and_edge_weights():
+    def program(g, p):
+        weights = ops.edge_softmax(g, ops.u_dot_v(g, p.x, p.y) / 3 + p.w) * p.w
+        return ops.u_mul_e_sum(g, p.y, weights)
+
+    assert "the attention kernel" in fused(program)
+    ones, g = torch.ones(NODES, WIDTH, requires_grad=True), graph()
+
+    @mp.fuse
+    def dropped(g):
+        weights = F.dropout(ops.edge_softmax(g, ops.u_dot_v(g, ones.detach(), ones.detach())))
+        return ops.u_mul_e_sum(g, ones, weights), weights
+
+    out, weights = dropped(g)
+    torch.testing.assert_close(out[:, :1], ops.copy_e_sum(g, weights))
+
+
 def test_attention_by_exp_and_a_division():
     def program(g, p):
         scores = (ops.u_mul_v(g, p.x, p.y) * p.e).sum(1, keepdim=True).clamp(-2, 2).exp()

@@ -33,7 +33,7 @@ RULES: dict[str, dict[str, Callable[[Expr, Degrees], Expr | None]]] = {
         "a destination's term outside an extreme": reductions.term_outside_extreme,
         "a destination's factor outside a sum": reductions.factor_outside_sum,
         "a sum before a Linear": reductions.sum_before_linear,
-        "score, softmax and sum by the attention kernel": reductions.gat_attention,
+        "score, softmax and sum by the attention kernel": reductions.by_attention_kernel,
         "factors multiplied where they live": reductions.factors_at_home,
     },
 }

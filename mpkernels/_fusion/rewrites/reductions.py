@@ -20,6 +20,7 @@ from mpkernels._fusion.rewrites.algebra import (
     summed,
     terms_of,
 )
+from mpkernels._fusion.rewrites.attention import attention
 
 
 def reduction_of_view(x: Expr, degrees: Degrees) -> Expr | None:
@@ -107,19 +108,4 @@ def factors_at_home(factors: list[Expr], degrees: Degrees) -> Expr | None:
     return reduce(fenced(product(factors)), "sum") if len(factors) > 2 else None
 
 
-@_of_sums
-def gat_attention(factors: list[Expr], degrees: Degrees) -> Expr | None:
-    """At the shapes where one kernel is faster than the score, the softmax and the sum apart."""
-    weights, *others = sorted(factors, key=lambda x: x.width)
-    if len(others) != 1 or home(values := others[0]) != "u" or len(values.shape) != 2:
-        return None
-    (heads, width), softmax = values.shape, weights.inside("reshape")
-    if softmax.op != "softmax" or weights.shape != (heads, 1) or heads < 2 or width > 32:
-        return None
-    if (score := softmax.args[0].inside("reshape")).op != "leaky_relu":
-        return None
-    total, slope = score.args[0].inside("reshape"), score.args[1].inside("broadcast")
-    ends = {home(x): x.reshape((heads, 1)) for x in total.args if total.op == "add"}
-    if ends.keys() != {"u", "v"} or slope.op != "constant":
-        return None
-    return Expr("gat", values.shape, (ends["v"], ends["u"], values), *slope.detail, *softmax.detail)
+by_attention_kernel = _of_sums(attention)
