@@ -101,6 +101,11 @@ def outside_inference() -> AbstractContextManager[object]:
     return InferenceMode(False) if inference else nullcontext()
 
 
+def is_capturing() -> bool:
+    """Whether this thread's stream is being captured in a CUDA graph."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def build_for_cache(build: Callable[..., _Result], *args: object) -> _Result:
     """``build(*args)`` for a cache: its tensors outlive any mode or transform of the caller's."""
     if is_dynamo_compiling():
@@ -108,20 +113,10 @@ def build_for_cache(build: Callable[..., _Result], *args: object) -> _Result:
     if is_traced():
         raise DGLError("This work on a graph's structure cannot be traced: do it beforehand")
     # A capture runs nothing, so the cache would keep ids that were never written.
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+    if is_capturing():
         raise DGLError("Run the whole step on this graph once before capturing a CUDA graph")
     with InferenceMode(False), outside_transforms():
         return build(*args)
-
-
-def build_for_streams(
-    device: torch.device, build: Callable[..., _Result], *args: object
-) -> _Result:
-    """``build_for_cache``, for what a graph keeps: later calls may read it from any CUDA stream."""
-    result = build_for_cache(build, *args)
-    if device.type == "cuda":
-        torch.cuda.current_stream(device).synchronize()
-    return result
 
 
 def unwrapped(ids: Tensor) -> Tensor:

@@ -12,19 +12,14 @@ from _mpkernels import PackedCsr
 from torch import Tensor
 
 from mpkernels._adjacency.handle import Handled, behind
+from mpkernels._adjacency.streams import build_for_streams, wait_for_builds
 from mpkernels._backends import backend_for
 from mpkernels._backends.contraction import OTHER_END, End, Side
 from mpkernels._backends.cpu.structure import CACHED_BYTES, reorder_rows
 from mpkernels._backends.edges import Csr, EdgeOrder
 from mpkernels._errors import DGLError
 from mpkernels._torch import in_transform
-from mpkernels._tracing import (
-    build_for_cache,
-    build_for_streams,
-    is_traced,
-    outside_inference,
-    unwrapped,
-)
+from mpkernels._tracing import build_for_cache, is_traced, outside_inference, unwrapped
 
 _Cached = TypeVar("_Cached")
 
@@ -93,6 +88,7 @@ class Adjacency(Handled):
         csr = self.csrs.get(end)
         if csr is None:
             csr = self.csrs.setdefault(end, build_for_streams(self.device, self._build_csr, end))
+        wait_for_builds(self.device)
         return csr
 
     def _build_csr(self, end: End) -> Csr:
@@ -106,13 +102,14 @@ class Adjacency(Handled):
         return self.packed_csrs.setdefault(end, packed)
 
     def cached(self, build: Callable[..., _Cached], *args: Hashable) -> _Cached:
-        """``build(self, *args)``, kept. Only the first call waits for a GPU.
+        """``build(self, *args)``, kept. Later calls never wait for a GPU.
 
         The result must not refer to this adjacency, which would then be in a cycle.
         """
         key = build, *args
         if key not in self._cache:
             self._cache.setdefault(key, build_for_streams(self.device, build, self, *args))
+        wait_for_builds(self.device)
         return self._cache[key]
 
     def order(self, end: End | None, gathered: int = 0) -> EdgeOrder:
@@ -128,13 +125,15 @@ class Adjacency(Handled):
         if order is None:
             ids = (self.src, self.dst) if end is None else self.csr(end)
             order = self._orders[end] = EdgeOrder(end, ids)
+        wait_for_builds(self.device)
         return order
 
     def pairing_end(self) -> End | None:
         """The end whose nodes to go by when pairing both ends' rows, if that gains anything."""
         if self.num_edges < max(2 * max(self.num_src, self.num_dst), 2**15):
             return None
-        return self.cached(Adjacency._grouping_end)
+        # On a GPU, a look at the ids would make the host wait.
+        return self.cached(Adjacency._grouping_end) if self.device.type == "cpu" else "v"
 
     def _grouping_end(self) -> End:
         """Many edge lists come grouped by source. Going by source then writes results in order."""
@@ -170,6 +169,7 @@ class Adjacency(Handled):
 
     def copy(self, move: Callable[[Tensor], Tensor]) -> Adjacency:
         """The same edges, CSRs and formats, in the tensors that ``move`` gives."""
+        wait_for_builds(self.device)
         copy = Adjacency(move(self.src), move(self.dst), self.num_src, self.num_dst)
         copy.csrs = {end: Csr(*map(move, csr)) for end, csr in self.csrs.items()}
         copy.formats = self.formats

@@ -12,12 +12,12 @@ from torch import Tensor
 from mpkernels._adjacency.adjacency import Adjacency, StandIn
 from mpkernels._adjacency.handle import Handled
 from mpkernels._adjacency.ids import as_integers
+from mpkernels._adjacency.streams import build_for_streams, wait_for_builds
 from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError
 from mpkernels._limits import MAX_COUNT, check_count, check_room
 from mpkernels._tracing import (
     build_for_cache,
-    build_for_streams,
     is_traced,
     outside_dispatch_modes,
     outside_inference,
@@ -62,7 +62,10 @@ class Segments(Handled):
         if self._offsets is None:
             # NumPy reads a list several times faster than torch does.
             offsets = np.array(list(accumulate(self.lengths, initial=0)), np.int64)
-            self._offsets = build_for_cache(lambda: torch.from_numpy(offsets).to(self.device))
+            self._offsets = build_for_streams(
+                self.device, lambda: torch.from_numpy(offsets).to(self.device, non_blocking=True)
+            )
+        wait_for_builds(self.device)
         return self._offsets
 
     @property
@@ -76,6 +79,7 @@ class Segments(Handled):
                 self.device,
                 lambda: torch.repeat_interleave(self.offsets.diff().int(), output_size=self.total),
             )
+        wait_for_builds(self.device)
         return self._owners
 
     @property
@@ -87,6 +91,7 @@ class Segments(Handled):
             self._adjacency = build_for_streams(
                 self.device, lambda: _row_edges(self.offsets.diff(), self.total)
             )
+        wait_for_builds(self.device)
         return self._adjacency
 
     @property

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import FORMATS, Adjacency, Formats
+from mpkernels._adjacency.streams import held_tensors
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import G, Graph
@@ -84,15 +85,13 @@ def is_pinned(g: Graph) -> bool:
 
 
 def record_stream(g: G, stream: Any) -> G:
-    """Keeps the memory of the structure and the fields from reuse until ``stream`` is done."""
+    """Keeps the memory of the structure, caches and fields from reuse until ``stream`` is done."""
     if g.device.type != "cuda":
         raise DGLError(f"only a graph on a GPU has streams, but this one is on {g.device}")
-    tensors = [value for table in g._tables() for value in table.fields.values()]
-    for adjacency, *_ in g._relations:
-        tensors += [adjacency.src, adjacency.dst]
-        tensors += [ids for csr in adjacency.csrs.values() for ids in csr]
-    for tensor in tensors:
-        tensor.record_stream(stream)
+    held = [[table.rows, *table.fields.values()] for table in g._tables()]
+    for tensor in held_tensors((held, [r.adjacency for r in g._relations]), set()):
+        if tensor.is_cuda:
+            tensor.record_stream(stream)
     return g
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import is_all
+from mpkernels._adjacency.streams import build_for_streams
 from mpkernels._backends.contraction import End
 from mpkernels._errors import DGLError
 from mpkernels._graphs.fields import concat_fields
@@ -28,7 +29,7 @@ from mpkernels._passing.messages import (
 )
 from mpkernels._primitives.compute import check_operand, compute
 from mpkernels._primitives.softmax import softmax
-from mpkernels._tracing import build_for_streams, is_traced
+from mpkernels._tracing import is_traced
 from mpkernels.function import _Message, _Reduce
 
 

@@ -9,7 +9,6 @@ from torch import Tensor
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._files.atomic import Filename
-from mpkernels._graphs.graph import resolve_device
 from mpkernels._graphs.storage import NID
 from mpkernels._primitives.compute import check_operand
 from mpkernels._tensors import check_values
@@ -28,9 +27,11 @@ def load_part(
 
     Every rank of ``group``, by default all, must call it. Each reads only its own file. If any
     file is missing, damaged or of another partitioning, they all raise ``DGLError``.
+
+    In a group that cannot send CPU tensors, such as NCCL's, the current GPU takes the CPU's place.
     """
-    device = resolve_device(device)
     ranks = Ranks(group, device)
+    device = ranks.device
     with ranks.failing_together():
         shard = load_shard(folder, ranks.rank, ranks.size)
     checksums = ranks.all_gather_text(shard.checksum.hex())

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mpkernels._errors import DGLError
+from mpkernels._graphs.graph import resolve_device
 
 _MESSAGE_SIZE = 2048
 
@@ -18,13 +19,16 @@ _MESSAGE_SIZE = 2048
 class Ranks:
     """The members of a process group. A process that has joined none is a group of one."""
 
-    def __init__(self, group: dist.ProcessGroup | None, device: torch.device) -> None:
+    def __init__(self, group: dist.ProcessGroup | None, device: torch.device | str | int) -> None:
         joined = dist.is_available() and dist.is_initialized()
         self.rank = dist.get_rank(group) if joined else 0
         self.size = dist.get_world_size(group) if joined else 1
-        self._group, self._device = group, device
         if self.rank < 0:
             raise DGLError("this process is not a member of the group")
+        self._group, self.device = group, resolve_device(device)
+        # The configuration reads like "cpu:gloo,cuda:nccl".
+        if joined and self.device.type == "cpu" and "cpu:" not in dist.get_backend_config(group):
+            self.device = resolve_device("cuda")
 
     def all_to_all(
         self, sent: Tensor, sizes_sent: Sequence[int], received: Tensor, sizes: Sequence[int]
@@ -45,7 +49,7 @@ class Ranks:
 
     def exchange_rows(self, rows: Tensor) -> Tensor:
         """From a row for each rank, the row that each has for this one."""
-        sent, ones = rows.to(self._device), [1] * self.size
+        sent, ones = rows.to(self.device), [1] * self.size
         return self.all_to_all(sent, ones, sent.new_empty(sent.shape), ones)
 
     def sum(self, tensor: Tensor) -> Tensor:

@@ -8,21 +8,90 @@ import torch
 import mpkernels
 from mpkernels import DGLError
 from mpkernels import function as fn
-from mpkernels._tracing import build_for_streams
+from mpkernels._adjacency import streams
+from mpkernels._graphs.graph import Graph
+from mpkernels.distributed import _ranks
+
+GPU = torch.device("cuda:0")
 
 
 @pytest.fixture
 def stream(monkeypatch):
-    stream = Mock(capturing=False)
+    stream = Mock(capturing=False, cuda_stream=1)
+    monkeypatch.setattr(streams, "_latest", {})
+    monkeypatch.setattr(streams, "raw_stream", lambda index: stream.cuda_stream)
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: stream.capturing)
     return stream
 
 
-def test_building_ends_with_a_wait(stream):
-    build_for_streams(torch.device("cuda:0"), stream.synchronize.assert_not_called)
-    stream.synchronize.assert_called_once()
+def test_only_other_streams_wait_for_a_build_and_each_once(stream):
+    streams.build_for_streams(GPU, stream.record_event.assert_not_called)
+    waits = []
+    for stream.cuda_stream, stream.capturing in (1, False), (2, True), (2, False), (2, False):
+        streams.wait_for_builds(GPU)
+        waits.append(stream.wait_event.call_count)
+    assert waits == [0, 0, 1, 1]
+    stream.wait_event.assert_called_with(stream.record_event.return_value)
+    stream.synchronize.assert_not_called()
+
+
+def test_a_builds_event_follows_the_build_before(stream):
+    for stream.cuda_stream in (1, 2):
+        streams.build_for_streams(GPU, int)
+    assert [call[0] for call in stream.method_calls] == [
+        "record_event",
+        "wait_event",
+        "record_event",
+    ]
+
+
+READS = {
+    "a CSR": lambda g: g._adjacency.csr("v"),
+    "an order": lambda g: g._adjacency.order("v"),
+    "a cached value": lambda g: g._adjacency.src,
+    "a copy": lambda g: g._adjacency.copy(torch.clone),
+    "offsets": lambda g: g._nodes[0].rows.offsets,
+    "owners": lambda g: g._nodes[0].rows.owners,
+    "members": lambda g: g._nodes[0].rows.adjacency,
+}
+
+
+@pytest.fixture
+def batch():
+    return mpkernels.batch([mpkernels.rand_graph(n, 9) for n in (3, 4)])
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_every_read_of_a_cache_waits_for_its_build(stream, batch, read):
+    read(batch)
+    streams._latest[batch.device] = streams._Build("built", {2})
+    read(batch)
+    stream.wait_event.assert_called_once_with("built")
+
+
+def test_record_stream_reaches_the_caches(batch, monkeypatch):
+    batch.ndata["x"] = torch.ones(7, requires_grad=True)
+    batch.update_all(fn.copy_u("x", "m"), fn.mean("m", "y"))
+    mpkernels.sum_nodes(batch, "y").sum().backward()
+    adjacency, recorded = batch._adjacency, []
+    monkeypatch.setattr(Graph, "device", GPU)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda x, stream: recorded.append(id(x)))
+    batch.record_stream(None)
+    divisors = [x for x in adjacency._cache.values() if x.is_floating_point()]
+    kept = [*adjacency.csrs["u"], adjacency._parts[0].src, batch._nodes[0].rows.adjacency.dst]
+    assert divisors and set(map(id, [*divisors, *kept, batch.ndata["x"]])) <= set(recorded)
+
+
+def test_a_group_without_cpu_tensors_loads_parts_on_the_gpu(monkeypatch):
+    fakes = {"is_initialized": lambda: True, "get_rank": lambda _: 0, "get_world_size": lambda _: 2}
+    for name, fake in (fakes | {"get_backend_config": str}).items():
+        monkeypatch.setattr(torch.distributed, name, fake)
+    monkeypatch.setattr(_ranks, "resolve_device", torch.device)
+    groups = "cuda:nccl", "cpu:gloo,cuda:nccl"
+    assert [_ranks.Ranks(group, "cpu").device.type for group in groups] == ["cuda", "cpu"]
 
 
 FIRST_USES = {

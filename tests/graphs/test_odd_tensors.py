@@ -13,7 +13,6 @@ import mpkernels as mp
 import mpkernels.function as fn
 from mpkernels import DGLError, ops
 from mpkernels._graphs.lazy import Pending
-from mpkernels._tracing import build_for_streams
 from tests.fuzz.strategies import EDITS, ODD, freed
 from tests.graphs.twins import CATALOGUE
 
@@ -195,20 +194,6 @@ def test_the_default_initializer_loads_with_weights_only(g):
     g.set_n_initializer(mp.init.zero_initializer)
     torch.save(g, file := io.BytesIO())
     assert torch.load(io.BytesIO(file.getvalue()), weights_only=True).num_edges() == 6
-
-
-def test_a_cache_on_a_gpu_is_written_before_it_is_shared():
-    events = mock.Mock()
-    with mock.patch("torch.cuda.current_stream", events.stream):
-        build_for_streams(torch.device("cpu"), events.build)
-        build_for_streams(torch.device("cuda:1"), events.build)
-    assert [call[0] for call in events.mock_calls] == [
-        "build",
-        "build",
-        "stream",
-        "stream().synchronize",
-    ]
-    events.stream.assert_called_once_with(torch.device("cuda:1"))
 
 
 def test_points_with_the_negative_bit_reach_the_tree():

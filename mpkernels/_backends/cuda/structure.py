@@ -20,5 +20,6 @@ def concat_shifted(parts: Sequence[Tensor], lengths: list[int], steps: list[int]
     pairs = zip(parts, lengths, strict=True)
     joined = torch.cat([part if part.shape[0] == n else part[:n] for part, n in pairs])
     table = [lengths, list(accumulate(steps[:-1], initial=0))]
-    repeats, shifts = torch.tensor(table, dtype=joined.dtype, device=joined.device)
+    sent = torch.tensor(table, dtype=joined.dtype, device="cpu")
+    repeats, shifts = sent.to(joined.device, non_blocking=True)
     return joined.add_(shifts.repeat_interleave(repeats, output_size=len(joined)))
