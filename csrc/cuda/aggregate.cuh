@@ -54,7 +54,7 @@ MPK_INLINE void finish(const Call& call, int64 row, int64 first, const State* st
 template <class Message, class Out, template <class> class Reduce>
 MPK_INLINE void aggregate(const Call& call) {
   using State = Reduce<Wide<Out>>;
-  constexpr int N = Message::kValues;
+  constexpr int N = Message::kValues, kRun = Message::kRun, kLanes = Message::kDepthLanes;
   // A sum can reduce over the depth once, after the last edge. The exception is a mean of integers,
   // whose messages must wrap before they become floats.
   constexpr bool kCompletesLate =
@@ -62,35 +62,45 @@ MPK_INLINE void aggregate(const Call& call) {
 
   const Lane lane(call);
   const Chunk chunk = Chunk::of_item(call, lane.item);
-  if (chunk.row < 0) return;
+  if (kLanes == 1 && chunk.row < 0) return;
 
   // Each edge lane takes a contiguous range, so that lanes merge in edge order.
   const int64 per_lane = (chunk.end - chunk.begin + lane.edge_lanes - 1) >> call.edge_bits;
   const int64 begin = chunk.begin + lane.edge * per_lane;
-  const int64 end = begin + per_lane < chunk.end ? begin + per_lane : chunk.end;
+  const EdgeRange range(begin, 1, begin + per_lane < chunk.end ? per_lane : chunk.end - begin);
 
   State states[N];
   MPK_UNROLL
   for (int j = 0; j < N; ++j) states[j] = per_lane ? State::start(begin) : State::empty();
-  Message::for_each(call, lane, chunk.row, begin, end, 1, [&](int64 k, const auto& values) {
-    MPK_UNROLL
-    for (int j = 0; j < N; ++j) {
-      states[j].take(kCompletesLate ? values[j] : Message::complete(lane, values[j]), k);
-    }
-  });
+  Message::for_each_batch(
+      call, lane, chunk.row_to_read(), range, [&](int done, const auto& values) {
+        MPK_UNROLL
+        for (int i = 0; i < kEdgesInFlight; ++i) {
+          MPK_UNROLL
+          for (int j = 0; j < N; ++j) {
+            const auto message = sum_lanes<kCompletesLate ? 1 : kLanes>(values[i][j]);
+            if (done + i < range.count) states[j].take(message, range[done + i]);
+          }
+        }
+      });
   MPK_UNROLL
   for (int j = 0; j < N; ++j) {
-    if constexpr (kCompletesLate) states[j].value = Message::complete(lane, states[j].value);
+    if constexpr (kCompletesLate) states[j].value = sum_lanes<kLanes>(states[j].value);
     merge_edge_lanes(lane, states[j]);
   }
 
-  if (!lane.writes || lane.edge != 0) return;
-  if (chunk.whole()) return finish<Out, N>(call, chunk.row, lane.column * N, states);
-  const int64 i = chunk.slot * call.layout.width + lane.column * N;
-  store<N>(static_cast<Wide<Out>*>(call.chunk_values) + i, [&](int j) { return states[j].value; });
-  if constexpr (State::kHasArgmax) {
-    if (call.argmax.data) store<N>(call.chunk_argmax + i, [&](int j) { return states[j].argmax; });
-  }
+  if (chunk.row < 0 || !lane.writes || lane.edge != 0) return;
+  Message::for_each_run(call, lane, [&](unsigned place, int first) {
+    const State* run = states + first;
+    if (chunk.whole()) return finish<Out, kRun>(call, chunk.row, place, run);
+    const int64 i = chunk.slot * call.layout.width + place;
+    store<kRun>(static_cast<Wide<Out>*>(call.chunk_values) + i,
+                [&](int j) { return run[j].value; });
+    if constexpr (State::kHasArgmax) {
+      if (call.argmax.data)
+        store<kRun>(call.chunk_argmax + i, [&](int j) { return run[j].argmax; });
+    }
+  });
 }
 
 template <class Out, template <class> class Reduce>

@@ -21,6 +21,7 @@ struct Work {
   const int64* offsets;  // null if the edges form one long row
   int64 num_rows, num_edges;
   const int* edge_ids;  // null if an edge's position is its id
+  int64 num_cuts;       // see chunks.cuh; 0 if the CSR is known to have no hub
 
   int64 edge_bits, column_bits, depth_bits;  // log2 of a group's lanes along each axis
   int64 columns, tiles;                      // `tiles` groups cover the columns
@@ -31,22 +32,29 @@ struct Work {
 // Finds the row of a tensor that the edge at position k, in CSR row `row`, reads or writes.
 struct RowAccessor {
   void* data;
-  const int* index;  // maps k to a node or an edge id; null if k itself is the id
-  int64 edge_stride, row_stride;
+  const int* index;               // maps k to a node or an edge id; null if k itself is the id
+  int64 edge_stride, row_stride;  // in bytes
+
+  // Without the edge's part, which is all there is for an operand of the CSR row's own node.
+  template <class T>
+  MPK_INLINE T* own(int64 row) const {
+    return reinterpret_cast<T*>(static_cast<char*>(data) + row * row_stride);
+  }
 
   template <class T>
-  MPK_INLINE T* at(int64 row, int64 k) const {
-    return static_cast<T*>(data) + row * row_stride + (index ? index[k] : k) * edge_stride;
+  MPK_INLINE T* at(int64 row, unsigned k) const {
+    const unsigned i = index ? index[k] : k;
+    return reinterpret_cast<T*>(own<char>(row) + i * edge_stride);
   }
 };
 
 // An offset within a row of each operand, in elements.
 struct Offsets {
-  int64 a, b, argmax;
+  unsigned a, b, argmax;
 };
 
 struct Axis {
-  int64 size;
+  unsigned size;
   Offsets strides;
 };
 
@@ -54,7 +62,7 @@ struct Axis {
 struct Dimensions {
   static constexpr int kMaxRank = 6;
 
-  int64 rank;
+  int rank;
   Axis axes[kMaxRank];
 
   // The offsets of flat index i, added to `origin`.
@@ -79,9 +87,8 @@ struct Dimensions {
 // How the operands broadcast. Columns index the dimensions that the output keeps, and depth those
 // that it sums. Both count packs: what a lane loads at once.
 struct Layout {
-  int64 width;  // of an output row, in elements
-  int64 depth;
-  int64 argmax_stride;  // between the elements of a pack
+  unsigned width;  // of an output row, in elements
+  unsigned depth;
   Dimensions kept, summed;
 };
 

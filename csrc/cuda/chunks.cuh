@@ -11,8 +11,6 @@ namespace mpk::inline MPK_TARGET {
 
 constexpr int kChunkEdges = 256;
 
-MPK_INLINE int64 count_cuts(const Work& work) { return (work.num_edges - 1) / kChunkEdges; }
-
 // A whole row, or a part of a hub. Cut c lies before edge (c + 1) * kChunkEdges. A hub's chunks
 // write partial results to scratch slots: the first to slot 2c of the cut that ends it, and each
 // later one to slot 2c + 1 of the cut that starts it.
@@ -21,12 +19,13 @@ struct Chunk {
   int64 begin = 0, end = 0;
   int64 slot = -1, first_slot = -1, last_slot = -1;  // this chunk's, and its hub's range
 
+  MPK_INLINE int64 row_to_read() const { return row < 0 ? 0 : row; }
   MPK_INLINE bool whole() const { return slot < 0; }
   MPK_INLINE int cuts() const { return (last_slot - first_slot + 1) / 2; }  // of its hub
 
   // Cuts come first, so that the longest chunks start early.
   static MPK_INLINE Chunk of_item(const Work& work, int64 item) {
-    const int64 cuts = count_cuts(work);
+    const int64 cuts = work.num_cuts;
     if (item < cuts) return after_cut(work, item);
     return item - cuts < work.num_rows ? first_of_row(work, item - cuts) : Chunk{};
   }
@@ -61,7 +60,7 @@ struct Chunk {
 template <class Merge>
 MPK_INLINE void for_each_hub_column(const Work& work, int64 width, Merge merge) {
   const int64 cut = (static_cast<int64>(blockIdx.x) * blockDim.x + threadIdx.x) / 32;
-  if (cut >= count_cuts(work)) return;
+  if (cut >= work.num_cuts) return;
   const Chunk hub = Chunk::after_cut(work, cut);
   if (hub.whole()) return;
   const int64 first = (cut - hub.first_slot / 2) * 32 + threadIdx.x % 32;

@@ -6,15 +6,6 @@
 
 namespace mpk::inline MPK_TARGET {
 
-// Attention's warps never diverge around a shuffle, so the mask is a constant.
-constexpr unsigned kWholeWarp = ~0u;
-
-// The sum over each aligned run of kLanes lanes. They all get the same bits.
-template <int kLanes, class S>
-MPK_INLINE S sum_lanes(S value) {
-  return Lane::fold(value, 1, kLanes, kWholeWarp, Plus{});
-}
-
 // A head's packs are dealt round-robin to kLaneCount lanes, kPacks to each. A head too wide for
 // that is processed in several slices.
 template <class T, int kHeadWidth, int kPackSize, int kLaneCount, int kPacks>

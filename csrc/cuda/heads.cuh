@@ -95,7 +95,7 @@ struct Head {
       : call(call),
         lane(call),
         chunk(Chunk::of_item(call, lane.item)),
-        row(chunk.row < 0 ? 0 : chunk.row),
+        row(chunk.row_to_read()),
         index(static_cast<unsigned>(lane.column) / kSlices),
         slice(static_cast<unsigned>(lane.column) % kSlices),
         is_leader(chunk.row >= 0 && lane.writes && slice == 0),
@@ -112,8 +112,7 @@ struct Head {
   // What the warp's longest chunk needs. The other lanes would have to wait for it anyway.
   MPK_INLINE int count_iterations() const {
     const int own = (chunk.end - chunk.begin + lane.edge_lanes - 1) >> call.edge_bits;
-    const auto larger = [](int x, int y) { return x > y ? x : y; };
-    return (Lane::fold(own, lane.group_size(), 32, kWholeWarp, larger) + kEdges - 1) / kEdges;
+    return (lane.most_in_warp(own) + kEdges - 1) / kEdges;
   }
 
   // Only issues loads, so that a pass can add its own before `score` waits for them.

@@ -8,6 +8,9 @@ namespace mpk::inline MPK_TARGET {
 // Loads for this many edges are issued before any is used, to hide their latency.
 constexpr int kEdgesInFlight = 4;
 
+// For warps that never diverge around a shuffle. Any other mask costs instructions to check.
+constexpr unsigned kWholeWarp = ~0u;
+
 // A thread's coordinates in its group. A group is a power-of-two run of a warp's lanes, shaped
 // edges x columns x depth.
 struct Lane {
@@ -32,16 +35,15 @@ struct Lane {
     if (spare) column = work.columns - 1;
   }
 
-  // Combines values along the depth. All the lanes that work on this edge must call it.
-  template <class S, class Combine>
-  MPK_INLINE S fold_depth(S value, Combine combine) const {
-    return fold(value, 1, depth_lanes, mask(lanes_per_edge), combine);
-  }
-
   // Combines values across edge lanes. The whole group must call it.
   template <class S, class Combine>
   MPK_INLINE S fold_edges(S value, Combine combine) const {
     return fold(value, lanes_per_edge, group_size(), mask(group_size()), combine);
+  }
+
+  // The whole warp must call it. All the lanes that work on one edge pass the same count.
+  MPK_INLINE int most_in_warp(int count) const {
+    return fold(count, lanes_per_edge, 32, kWholeWarp, [](int x, int y) { return x > y ? x : y; });
   }
 
   MPK_INLINE int group_size() const { return lanes_per_edge * edge_lanes; }
@@ -72,5 +74,27 @@ struct Plus {
     return x + y;
   }
 };
+
+// The sum over each aligned run of kLanes lanes. They all get the same bits.
+template <int kLanes, class S>
+MPK_INLINE S sum_lanes(S value) {
+  return Lane::fold(value, 1, kLanes, kWholeWarp, Plus{});
+}
+
+// Sums value(0), ..., value(N - 1) over such a run, whose i-th part of kLanes / N lanes gets the
+// i-th sum. Each step hands half of the values over, so this takes far fewer shuffles than N sums.
+template <int kLanes, int N, class Value>
+MPK_INLINE auto sum_each(Value value) {
+  if constexpr (N == 1) {
+    return sum_lanes<kLanes>(value(0));
+  } else {
+    const bool is_upper = threadIdx.x & kLanes / 2;
+    return sum_each<kLanes / 2, N / 2>([&](int i) {
+      const auto low = value(i), high = value(i + N / 2);
+      return (is_upper ? high : low) +
+             __shfl_xor_sync(kWholeWarp, is_upper ? low : high, kLanes / 2);
+    });
+  }
+}
 
 }  // namespace mpk::inline MPK_TARGET

@@ -44,3 +44,12 @@ class Inputs(NamedTuple):
         if vector is not None:
             vector = with_dense_rows(vector, keep_broadcast=False).contiguous()
         return Inputs(q, k, v, vector, bias, weight)
+
+
+class ReadableInputs(Inputs):
+    """Those whose memory has just been checked."""
+
+    __slots__ = ()
+
+    def readable(self) -> Inputs:
+        return self

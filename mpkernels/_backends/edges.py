@@ -1,7 +1,7 @@
 """What a back end knows of a graph: how many rows each side has, and orders to visit edges in."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from _mpkernels import Held
@@ -25,10 +25,11 @@ class EdgeOrder:
     """The edges grouped by the node at one ``end``, or for ``None`` as they are stored.
 
     ``ids`` is a ``Csr`` in the first case, and the sources and destinations in the second.
-    ``nodes`` gives each row's node, where the rows have been reordered.
+    ``nodes`` gives each row's node, where the rows have been reordered. A back end may keep in
+    ``cache`` what it derives from these edges.
     """
 
-    __slots__ = ("end", "indices", "rows")
+    __slots__ = ("cache", "end", "indices", "offsets", "rows")
 
     indices: dict[str, Held | None]
     rows: tuple[Held | None, int, int, Held | None]
@@ -36,7 +37,8 @@ class EdgeOrder:
     def __init__(
         self, end: End | None, ids: tuple[Tensor, ...], nodes: Tensor | None = None
     ) -> None:
-        self.end = end
+        self.end, self.offsets = end, None if end is None else ids[0]
+        self.cache: dict[object, Any] = {}
         if end is None:
             src, dst = ids
             self.rows = None, 0, src.shape[0], None

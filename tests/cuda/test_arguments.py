@@ -23,7 +23,8 @@ def compare_with_cpp(structs):
             claims.append(f"(size_t)__INTADDR__(&(({name}*)0)->{member}) == {field.offset}")
             claims.append(f"sizeof({name}::{member}) == {field.size}")
     checks = "".join(f'static_assert({claim}, "{claim}");\n' for claim in claims)
-    kernel = Kernel("cuda/attention_backward.cuh", f"[](Argument) {{ {checks} }}")
+    more = '#include "cuda/argmax.cuh"'
+    kernel = Kernel("cuda/attention_backward.cuh", f"[](Argument) {{ {checks} }}", definition=more)
     compiler.compile_kernel(kernel, 90)
 
 
@@ -32,9 +33,26 @@ def test_every_struct_matches_its_declaration():
     compare_with_cpp(STRUCTS)
 
 
+@pytest.mark.parametrize(
+    "struct", [arguments.Work, arguments.AttentionCall, arguments.GradientCall]
+)
+def test_a_packer_puts_each_field_in_its_place(struct):
+    count = len(arguments.packer(struct).__self__.format.replace("0P", ""))
+    start = getattr(struct, struct._fields_[0][0]).offset
+    call = struct.from_buffer_copy(bytes(start) + arguments.packer(struct)(*range(1, count + 1)))
+
+    def flat(value):
+        fields = [getattr(value, name) for name, _ in value._fields_]
+        return [
+            x for field in fields for x in (flat(field) if hasattr(field, "_fields_") else [field])
+        ]
+
+    assert flat(call) == list(range(1, count + 1))
+
+
 def test_swapped_fields_are_noticed():
     class Offsets(ctypes.Structure):
-        _fields_ = [(name, ctypes.c_int64) for name in ("b", "a", "argmax")]
+        _fields_ = [(name, ctypes.c_uint32) for name in ("b", "a", "argmax")]
 
     with pytest.raises(DGLError, match=r"static assertion failed.*->b\) == 0"):
         compare_with_cpp([Offsets])

@@ -8,7 +8,7 @@ import torch
 
 from mpkernels import DGLError
 from mpkernels._backends.cuda.heads import heads_of
-from mpkernels._backends.cuda.memory import CHUNK_EDGES
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
 from tests.cuda.cases import (
     assert_same_bits,
     check_with_dropout,

@@ -14,8 +14,11 @@ from mpkernels import _backends, ops
 from mpkernels._backends import cuda
 from mpkernels._backends.attention import Attention
 from mpkernels._backends.cuda import compiler, driver
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
 from mpkernels._backends.cuda.source import Kernel
-from mpkernels._primitives.programs import OPERATIONS, Output, apply, constant, running
+from mpkernels._primitives.programs import OPERATIONS, Output, apply, constant
+from tests.cuda.cases import with_degrees
+from tests.cuda.emulator.machine import forget_plans
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
 from tests.programs.checks import Call, everything
@@ -48,7 +51,11 @@ def recording():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(_backends._BACKENDS, CPU, cuda)
         patch.setattr(driver, "launch", note)
-        yield launched
+        forget_plans()
+        try:
+            yield launched
+        finally:
+            forget_plans()
 
 
 def both_ways(function, *operands):
@@ -80,14 +87,10 @@ def attention_launches(dtype, score, width):
 
 
 def program_launches(dtype, write, order=1):
-    """Of the outputs that ``write`` gives for a call. Programs are kept by device."""
+    """Of the outputs that ``write`` gives for a call."""
     call = Call(cases.star(600, CPU), dtype)
-    running._program.cache_clear()
-    try:
-        with recording() as launched:
-            call.derivatives(write(call), order)
-    finally:
-        running._program.cache_clear()
+    with recording() as launched:
+        call.derivatives(write(call), order)
     return launched
 
 
@@ -220,6 +223,29 @@ def test_every_functor_of_a_program(dtype, architecture):
 def test_every_kind_of_operand_and_output_of_a_program(width, dtype):
     logs = compile_all(program_launches(dtype, partial(everything, width=width)), 75)
     assert families(logs) == {"program", "merge_chunks"}
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.float16, marks=pytest.mark.slow)], ids=str
+)
+def test_the_kernels_of_a_dense_graph_at_an_odd_width(dtype):
+    with recording() as launched:
+        case = cases.uniform(10, 1000, CPU)
+        both_ways(partial(ops.copy_u_max, case.graph), case.field("u", (127,), dtype))
+    assert families(launched) == {"aggregate", "scatter_argmax", "finish_scatter"}
+    assert_in_registers(compile_all(launched, 75))
+
+
+@pytest.mark.parametrize("degree", [CHUNK_EDGES, CHUNK_EDGES + 1])
+def test_only_a_hub_brings_in_the_merges(degree):
+    case = with_degrees([degree] * 3, CPU)
+    x, call = case.field("u", (2, 8)), Call(case, torch.float32)
+    with recording() as launched:
+        both_ways(lambda x: ops.dot_attention(case.graph, x, x, ops.copy_u_sum(case.graph, x)), x)
+        both_ways(partial(ops.edge_softmax, case.graph), case.field("e", (1,)))
+        call.derivatives(scored_heads(call), 1)
+    merges = {name for name in families(launched) if name.startswith("merge")}
+    assert len(merges) == 4 * (degree > CHUNK_EDGES)
 
 
 def test_a_programs_source_holds_none_of_its_numbers():

@@ -92,10 +92,10 @@ def test_a_cache_that_cannot_be_written_only_warns(cache):
         assert compiler.cubin_for(FILL, 90).startswith(b"\x7fELF")
 
 
-def test_the_default_folder_is_the_users(tmp_path, monkeypatch):
+def test_the_default_folder_is_in_torchs(tmp_path, monkeypatch):
     monkeypatch.delenv("MPKERNELS_CACHE")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert compiler.cache_folder() == tmp_path / "mpkernels" / "kernels"
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    assert compiler.cache_folder() == tmp_path / "mpkernels"
 
 
 def test_an_error_carries_the_log_and_is_not_kept(cache):

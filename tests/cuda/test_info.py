@@ -18,7 +18,7 @@ def parsed(text):
 def test_command_in_a_process_without_the_extra(tmp_path):
     program = """
 import runpy, sys
-sys.modules["cuda"] = sys.modules["platformdirs"] = None
+sys.modules["cuda"] = None
 import mpkernels._backends.cuda.driver
 runpy.run_module("mpkernels", run_name="__main__")
 """

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from mpkernels import ops
-from mpkernels._backends.cuda.memory import CHUNK_EDGES
-from tests.cuda.cases import with_degrees
+from mpkernels._backends.cuda import launch
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
+from tests.cuda.cases import assert_same_bits, with_degrees
 from tests.ops import cases
 from tests.ops.cases import LAYOUTS, assert_same
 
@@ -68,12 +69,36 @@ def test_the_cuts_of_a_hub_share_out_its_columns(device, degree):
     check(with_degrees([3, degree, 0], device), "copy_u", "sum", (99,))
 
 
-@pytest.mark.parametrize("shape", [(3,), (3, 8), (33, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(3,), (3, 8), (33, 3), (100,), (131,)], ids=str)
 @pytest.mark.parametrize("end", ["u", "v"])
 def test_dots_that_go_row_by_row(device, shape, end, monkeypatch):
     case = cases.hubs(300, device, num_nodes=9)
     monkeypatch.setattr(type(case.graph._adjacency), "pairing_end", lambda _: end)
     check(case, "u_dot_v", None, shape)
+
+
+@pytest.mark.parametrize("reducer", [None, "max"])
+@pytest.mark.parametrize("shapes", [[(33,), (1,)], [(9, 15), (9, 1)]], ids=str)
+def test_a_lane_takes_several_packs_of_an_odd_row(device, reducer, shapes):
+    case = with_degrees([3, 0, 300, 1, *[0] * 20], device)
+    case.check("u_mul_e", reducer, *case.operands("u_mul_e", shapes))
+
+
+@each_family
+def test_a_length_that_is_still_on_its_way_changes_no_bit(device, builtin, reducer, monkeypatch):
+    def results():
+        torch.manual_seed(0)
+        case = with_degrees([200, 0, 200, 7], device)
+        if builtin == "softmax":
+            return cases.with_gradients(
+                partial(ops.edge_softmax, case.graph), case.field("e", (3,))
+            )
+        operands = [x / 3 for x in case.operands(builtin, [(3,), (3,)])]
+        return cases.with_gradients(partial(case.run, builtin, reducer), *operands)
+
+    expected = results()
+    monkeypatch.setattr(launch, "_ask_for_longest", lambda offsets: [launch._UNKNOWN])
+    assert_same_bits(results(), expected)
 
 
 @each_family

@@ -16,18 +16,18 @@ WRONG = AssertionError, "not close"
 ATTENTION = "attention", None
 # The file, the text and its replacement, the builtin and reducer to run, and the failure.
 MUTATIONS = {
-    "a shuffle names the whole warp": (
-        ("lanes.cuh", "__shfl_xor_sync(mask,", "__shfl_xor_sync(mask | ~0u,"),
+    "lanes with fewer edges leave before a shuffle": (
+        ("messages.cuh", "lane.most_in_warp(range.count)", "range.count"),
         ("u_dot_v", "max"),
         (LaunchError, "shuffle mask"),
     ),
     "a shuffle reads the wrong lane": (
-        ("lanes.cuh", "value, distance)", "value, distance / 2)"),
+        ("lanes.cuh", "low : high, kLanes / 2)", "low : high, kLanes / 4)"),
         ("u_dot_v", None),
         WRONG,
     ),
     "a lane takes an edge too many": (
-        ("messages.cuh", "< end) receive", "<= end) receive"),
+        ("aggregate.cuh", "i < range.count", "i <= range.count"),
         ("copy_e", "sum"),
         WRONG,
     ),
@@ -61,7 +61,7 @@ MUTATIONS = {
         (AssertionError, "values"),
     ),
     "a part of the warp leaves the loop early": (
-        ("heads.cuh", "lane.group_size(), 32, kWholeWarp", "32, 32, kWholeWarp"),
+        ("heads.cuh", "lane.most_in_warp(own)", "own"),
         ATTENTION,
         (LaunchError, "shuffle"),
     ),

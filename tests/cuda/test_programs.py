@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mpkernels import DGLError
-from mpkernels._backends.cuda.memory import CHUNK_EDGES
+from mpkernels._backends.cuda.launch import CHUNK_EDGES
 from mpkernels._backends.cuda.programs import plan_pass
 from mpkernels._backends.program import Pass
 from mpkernels._primitives.programs import (

@@ -1,10 +1,12 @@
 """The kernels' argument structs, field for field. csrc/cuda says what the fields mean.
 
 Fields start as zero, and a nested struct may be given as a tuple. ``__slots__`` makes a misspelt
-field an error.
+field an error. The usual calls go by ``packer``, which is several times faster than setting fields.
 """
 
-from ctypes import Structure, c_double, c_float, c_int64, c_uint32, c_void_p
+import struct
+from collections.abc import Callable
+from ctypes import Structure, c_double, c_float, c_int32, c_int64, c_uint32, c_void_p
 from functools import cache
 from typing import Any
 
@@ -17,13 +19,26 @@ def _of(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
+def packer(kind: Any, before: str = "") -> Callable[..., bytes]:
+    """Packs the fields that ``kind`` adds to its base, in order and without nesting."""
+    names = [name for name, _ in kind._fields_]
+    fields = kind._fields_[: names.index(before) if before else None]
+    return struct.Struct("".join(_format(field) for _, field in fields)).pack
+
+
+def _format(kind: Any) -> str:
+    if issubclass(kind, Structure):
+        return "".join(_format(field) for _, field in kind._fields_) + "0P"  # padded as in C
+    return kind._type_
+
+
 class Work(Structure):
     __slots__ = ()
     _fields_ = (
         ("offsets", c_void_p),
         *_of(c_int64, "num_rows num_edges"),
         ("edge_ids", c_void_p),
-        *_of(c_int64, "edge_bits column_bits depth_bits columns tiles"),
+        *_of(c_int64, "num_cuts edge_bits column_bits depth_bits columns tiles"),
     )
 
 
@@ -32,19 +47,19 @@ class RowAccessor(Structure):
 
 
 class Offsets(Structure):
-    _fields_ = _of(c_int64, "a b argmax")
+    _fields_ = _of(c_uint32, "a b argmax")
 
 
 class Axis(Structure):
-    _fields_ = (("size", c_int64), ("strides", Offsets))
+    _fields_ = (("size", c_uint32), ("strides", Offsets))
 
 
 class Dimensions(Structure):
-    _fields_ = (("rank", c_int64), ("axes", Axis * MAX_RANK))
+    _fields_ = (("rank", c_int32), ("axes", Axis * MAX_RANK))
 
 
 class Layout(Structure):
-    _fields_ = _of(c_int64, "width depth argmax_stride") + _of(Dimensions, "kept summed")
+    _fields_ = _of(c_uint32, "width depth") + _of(Dimensions, "kept summed")
 
 
 class Call(Work):
@@ -54,6 +69,11 @@ class Call(Work):
         *_of(c_void_p, "chunk_values chunk_argmax"),
         ("layout", Layout),
     )
+
+
+class ScatterCall(Call):
+    __slots__ = ()
+    _fields_ = (("result", c_void_p), *_of(c_int64, "size precision"))
 
 
 class ProgramOperand(Structure):

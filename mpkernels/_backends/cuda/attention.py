@@ -1,38 +1,49 @@
 """Launches fused attention and its two backward passes. Nothing here waits for the device."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import End, computed_type
+from mpkernels._backends.contraction import OTHER_END, End, computed_type
 from mpkernels._backends.cuda import memory, variants
-from mpkernels._backends.cuda.arguments import AttentionCall, DropoutCall, GradientCall
+from mpkernels._backends.cuda.arguments import AttentionCall, DropoutCall, GradientCall, packer
 from mpkernels._backends.cuda.heads import Fragment, heads_of
-from mpkernels._backends.cuda.launch import launch, launch_on_chunks
+from mpkernels._backends.cuda.launch import grid_for, launch, launch_on_chunks
 from mpkernels._backends.cuda.memory import address
-from mpkernels._backends.cuda.source import Kernel
 from mpkernels._backends.edges import Topology
 from mpkernels._tensors import with_dense_rows
 
 _STATS_NUMBERS = 4  # BackwardStats of attention_backward.cuh
+_ABSENT = 0, 0, 0  # an EdgeField
+
+_pack, _pack_gradients = packer(AttentionCall), packer(GradientCall)
+_computed_type = cache(computed_type)
+
+_Field = tuple[int, int]
+"""A ``NodeField``: an address, and the bytes from one row to the next."""
 
 
 def attend(
     spec: Attention, edges: Topology, inputs: Inputs, seed: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The result, and each destination's row max and inverse sum of exponentials."""
-    problem = _Problem(spec, edges, inputs, seed)
-    q, k, v = problem.inputs[:3]
-    rows, heads, _ = q.shape
-    out = memory.empty((rows, *v.shape[1:]), v.dtype, v)
-    state = memory.empty((rows, 2, heads), problem.wide, v)
-    sums, states = problem.scratch(v.shape[2]), problem.scratch(2)
-    call = AttentionCall(state=state.data_ptr())
-    call.chunk_values, call.chunk_states = address(sums), address(states)
-    kernels = variants.attention(v.dtype, spec.score, problem.heads, problem.tied)
-    problem.launch(call, "v", (q, k, v, out), kernels)
+    problem = _Problem(spec, inputs, seed)
+    (heads, _, width), dtype, rows = problem.sizes, problem.dtype, edges.count("v")
+    wide = _computed_type(dtype)
+    out = memory.empty((rows, heads, width), dtype, edges)
+    state = memory.empty((rows, 2, heads), wide, edges)
+    grid = grid_for(edges.order("v"), problem.heads.group)
+    # The chunks' sums, and then their states.
+    scratch = memory.scratch(grid.cuts, heads * (width + 2), wide, edges)
+    sums = address(scratch)
+    states = sums + 2 * grid.cuts * heads * width * wide.itemsize
+    nodes = *problem.q, *problem.k, *problem.v, out.data_ptr(), heads * width * dtype.itemsize
+    fields = problem.packed(grid.indices["u"], nodes, state, 0, sums, states)
+    kernels = variants.attention(dtype, spec.score, problem.heads, problem.tied)
+    launch_on_chunks(edges.device, grid, fields, *kernels)
     return out, state
 
 
@@ -47,47 +58,48 @@ def attend_backward(
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     """The gradients of those inputs that are wanted."""
-    problem = _Problem(spec, edges, inputs, seed)
-    q, k, v = problem.inputs[:3]
-    out, grad = (
-        _aligned(with_dense_rows(field, keep_broadcast=False), problem.heads.value)
+    problem = _Problem(spec, inputs, seed)
+    (heads, key_width, value_width), dtype = problem.sizes, problem.dtype
+    wide, state = _computed_type(dtype), state.contiguous()
+    result, upstream = (
+        problem.aligned(with_dense_rows(field, keep_broadcast=False), problem.heads.value)
         for field in (out, grad)
     )
-    state = state.contiguous()
     dq, dk, dv, dvector, dbias, dweight = found = [
-        memory.empty(field.shape, field.dtype, v) if field is not None and needed else None
+        memory.empty(field.shape, field.dtype, edges) if field is not None and needed else None
         for field, needed in zip(inputs, wanted, strict=True)
     ]
     stats = None
     if dk is not None or dv is not None or dvector is not None:
-        stats = memory.empty((*q.shape[:2], _STATS_NUMBERS), problem.wide, v)
+        stats = memory.empty((edges.count("v"), heads, _STATS_NUMBERS), wide, edges)
 
     def run(
-        call: GradientCall, end: End, own: tuple[Tensor, Tensor], other: tuple[Tensor, Tensor]
+        end: End, own: Sequence[_Field], other: Sequence[_Field], *gradients: Tensor | None
     ) -> Tensor | None:
         """One pass, given each end's keys and values. Returns its part of the vector's gradient."""
-        keys, values = own
-        terms = None if dvector is None else memory.empty(keys.shape, problem.wide, v)
-        call.own_values, call.vector_terms = _node_field(values), address(terms)
-        call.state, call.stats = state.data_ptr(), (0, 0) if stats is None else _node_field(stats)
-        sums_keys = call.key_gradient or call.vector_terms
-        key_sums = problem.scratch(keys.shape[2]) if sums_keys else None
-        value_sums = problem.scratch(values.shape[2]) if call.value_gradient else None
-        call.chunk_keys, call.chunk_values = address(key_sums), address(value_sums)
+        grid, terms = grid_for(edges.order(end), problem.heads.group), None
+        if dvector is not None:
+            terms = memory.empty((edges.count(end), heads, key_width), wide, edges)
+        key_sums = value_sums = None
+        if gradients[0] is not None or terms is not None:
+            key_sums = memory.scratch(grid.cuts, heads * key_width, wide, edges)
+        if gradients[1] is not None:
+            value_sums = memory.scratch(grid.cuts, heads * value_width, wide, edges)
+        neighbours, nodes = grid.indices[OTHER_END[end]], (*own[0], *other[0], *other[1], *result)
+        fields = problem.packed(neighbours, nodes, state, address(key_sums), address(value_sums), 0)
+        stats_field = address(stats), heads * _STATS_NUMBERS * wide.itemsize
+        fields += _pack_gradients(*own[1], *stats_field, *map(address, gradients), address(terms))
         scan, merge = variants.attention_backward(
-            v.dtype, spec.score, problem.heads, problem.tied and end == "v", end == "u"
+            dtype, spec.score, problem.heads, problem.tied and end == "v", end == "u"
         )
-        kernels = [scan] if key_sums is None and value_sums is None else [scan, merge]
-        problem.launch(call, end, (keys, *other, out), kernels)
+        has_sums = key_sums is not None or value_sums is not None
+        launch_on_chunks(edges.device, grid, fields, scan, merge if has_sums else None)
         return None if terms is None else terms.sum(0)
 
-    call = GradientCall(
-        key_gradient=address(dq), bias_gradient=address(dbias), weight_gradient=address(dweight)
-    )
-    of_destinations = run(call, "v", (q, grad), (k, v))
+    destinations, sources = (problem.q, upstream), (problem.k, problem.v)
+    of_destinations = run("v", destinations, sources, dq, None, dbias, dweight)
     if stats is not None:
-        call = GradientCall(key_gradient=address(dk), value_gradient=address(dv))
-        of_sources = run(call, "u", (k, v), (q, grad))
+        of_sources = run("u", sources, destinations, dk, dv, None, None)
         if dvector is not None:
             assert of_destinations is not None and of_sources is not None
             torch.add(of_destinations, of_sources, out=dvector)
@@ -105,59 +117,42 @@ def dropout_scales(
 
 
 class _Problem:
-    """The aligned inputs, and all else that the forward and backward passes have in common."""
+    """The inputs' addresses, and all else that the forward and backward passes have in common."""
 
-    __slots__ = ("_edges", "_seed", "_spec", "heads", "inputs", "tied", "wide")
+    __slots__ = ("_extras", "_kept", "_settings", "dtype", "heads", "k", "q", "sizes", "tied", "v")
 
-    def __init__(
-        self, spec: Attention, edges: Topology, inputs: Inputs, seed: Tensor | None
-    ) -> None:
-        self._spec, self._edges, self._seed = spec, edges, seed
-        q, k, v, vector, bias, weight = inputs.readable()
-        self.heads = heads_of(*q.shape[1:], v.shape[2], v.itemsize)
-        key, value = self.heads.key, self.heads.value
-        self.tied = key == value and _node_field(k) == _node_field(v)
-        q, k = _aligned(q, key), _aligned(k, key)
-        v = k if self.tied else _aligned(v, value)
-        vector = None if vector is None else _aligned(vector, key)
-        self.inputs, self.wide = Inputs(q, k, v, vector, bias, weight), computed_type(v.dtype)
+    def __init__(self, spec: Attention, inputs: Inputs, seed: Tensor | None) -> None:
+        q, k, v, vector, bias, weight = self._kept = [*inputs.readable()]
+        (_, heads, key_width), dtype, width = q.shape, v.dtype, v.shape[2]
+        self.sizes, self.dtype = (heads, key_width, width), dtype
+        key, value, _ = self.heads = heads_of(heads, key_width, width, dtype.itemsize)
+        self.q, self.k = self.aligned(q, key), self.aligned(k, key)
+        self.v = self.k if v is k else self.aligned(v, value)
+        self.tied = self.k == self.v and key == value
+        self._extras = (
+            *(_ABSENT if bias is None else _edge_field(bias)),
+            *(_ABSENT if weight is None else _edge_field(weight)),
+            0 if vector is None else self.aligned(vector, key)[0],
+        )
+        self._settings = *_dropout(spec, seed), spec.scale, spec.slope
 
-    def scratch(self, width: int) -> Tensor | None:
-        """Room for the partial results of hubs' chunks, with ``width`` numbers for each head."""
-        q = self.inputs.q
-        return memory.scratch(self._edges.num_edges, q.shape[1] * width, self.wide, q)
+    def aligned(self, field: Tensor, fragment: Fragment) -> _Field:
+        """Copies misaligned rows, since narrower loads would change the order of a score's sum.
 
-    def launch(
-        self, call: AttentionCall, end: End, nodes: Sequence[Tensor], kernels: Sequence[Kernel]
-    ) -> None:
-        """Fills in the fields that every pass has, and runs over the CSR of ``end``."""
-        q, _, v, vector, bias, weight = self.inputs
-        spec, order = self._spec, self._edges.order(end)
-        _, call.heads, call.key_width = q.shape
-        call.value_width, call.vector = v.shape[2], address(vector)
-        call.neighbours = address(order.indices[end])
-        call.own_keys, call.other_keys, call.other_values, call.out = map(_node_field, nodes)
-        if bias is not None:
-            call.bias = _edge_field(bias)
-        if weight is not None:
-            call.weight = _edge_field(weight)
-        call.dropout, call.scale, call.slope = _dropout(spec, self._seed), spec.scale, spec.slope
-        launch_on_chunks(v.device, call, order, self.heads.group, *kernels)
+        Every pass must use one order, even if a saved tensor comes back at another address.
+        """
+        itemsize = self.dtype.itemsize
+        first, row_bytes = field.data_ptr(), field.stride()[0] * itemsize
+        if (first | row_bytes) % (fragment.pack * itemsize) or row_bytes >= 2**32:
+            field = field.clone(memory_format=torch.contiguous_format)
+            first, row_bytes = field.data_ptr(), field.stride()[0] * itemsize
+        self._kept.append(field)
+        return first, row_bytes
 
-
-def _aligned(field: Tensor, fragment: Fragment) -> Tensor:
-    """Copies misaligned rows, since narrower loads would change the order of a score's sum.
-
-    Every pass must use one order, even if a saved tensor comes back at another address.
-    """
-    first, row_bytes = _node_field(field)
-    if (first | row_bytes) % (fragment.pack * field.itemsize) or row_bytes >= 2**32:
-        return field.clone(memory_format=torch.contiguous_format)
-    return field
-
-
-def _node_field(field: Tensor) -> tuple[int, int]:
-    return field.data_ptr(), field.stride()[0] * field.itemsize
+    def packed(self, neighbours: int, nodes: Sequence[int], state: Tensor, *chunks: int) -> bytes:
+        """An ``AttentionCall``. ``nodes`` are its four node fields, flattened."""
+        buffers = state.data_ptr(), *chunks
+        return _pack(neighbours, *self.sizes, *nodes, *self._extras, *buffers, *self._settings)
 
 
 def _edge_field(field: Tensor) -> tuple[int, int, int]:

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from mpkernels._backends.cuda.source import ROOT, Kernel, source_of
 from mpkernels._errors import DGLError
 
@@ -50,7 +52,7 @@ def nvrtc_version() -> tuple[int, int]:
 def cache_folder() -> Path:
     if folder := os.environ.get("MPKERNELS_CACHE"):
         return Path(folder).expanduser()
-    return import_extra("platformdirs").user_cache_path("mpkernels") / "kernels"
+    return Path(torch.hub.get_dir()).with_name("mpkernels")
 
 
 def cubin_for(kernel: Kernel, architecture: int) -> bytes:

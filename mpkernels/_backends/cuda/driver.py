@@ -1,6 +1,7 @@
 """Loads kernels and launches them through the CUDA driver, in torch's context and stream."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,31 +25,54 @@ class _Card(NamedTuple):
 
 def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) -> None:
     """Queues ``kernel`` on the device's current stream. ``arguments`` holds its struct's bytes."""
-    if blocks == 0:
+    if not 0 < blocks <= _MAX_BLOCKS:
+        if blocks:
+            raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MAX_BLOCKS}")
         return
-    if blocks > _MAX_BLOCKS:
-        raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MAX_BLOCKS}")
-    api = _api()
-    index = torch.cuda.current_device() if device.index is None else device.index
-    stream = raw_stream(index) or _LEGACY_STREAM
-    # This thread may have another device's context, or none yet.
-    _checked(api.cuCtxPushCurrent(_card(index).context))
-    try:
-        function = _function(index, kernel)
+    index = device.index
+    launcher = _launcher(torch.cuda.current_device() if index is None else index, kernel)
+    launcher(blocks, arguments)
+
+
+@cache
+def _launcher(index: int, kernel: Kernel) -> Callable[[int, bytes], None]:
+    """Loads the kernel, and looks up all else that its launches have in common."""
+    api, context, threads = _api(), _card(index).context, kernel.block_threads
+    push, start, pop = api.cuCtxPushCurrent, api.cuLaunchKernel, api.cuCtxPopCurrent
+    failure = f"Cannot launch {kernel.function} on cuda:{index}"
+
+    def run(blocks: int, arguments: bytes) -> None:
+        stream = raw_stream(index) or _LEGACY_STREAM
         # As a buffer this is an array of one pointer, to bytes that the driver copies at once.
         pointers = ctypes.c_char_p(arguments)
-        threads = kernel.block_threads
-        _checked(api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0))
+        # This thread may have another device's context, or none yet.
+        if status := push(context)[0]:
+            raise _error(status)
+        try:
+            status = start(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)[0]
+        finally:
+            popped = pop()[0]
+        if status or popped:
+            raise DGLError(f"{failure}. {_error(status or popped)}")
+
+    _checked(push(context))
+    try:
+        function = _load(compiler.cubin_for(kernel, _card(index).architecture))
     except DGLError as error:
-        raise DGLError(f"Cannot launch {kernel.function} on cuda:{index}. {error}") from None
+        raise DGLError(f"{failure}. {error}") from None
     finally:
-        _checked(api.cuCtxPopCurrent())
+        _checked(pop())
+    return run
+
+
+def _error(status: Any) -> DGLError:
+    return DGLError(f"The CUDA driver failed with {status.name}")
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
     """The value that follows the status, for the calls that have one."""
     if result[0] != 0:
-        raise DGLError(f"The CUDA driver failed with {result[0].name}")
+        raise _error(result[0])
     return result[-1]
 
 
@@ -90,10 +114,9 @@ def _card(index: int) -> _Card:
     return _Card(_checked(api.cuDevicePrimaryCtxRetain(device)), architecture)
 
 
-@cache
-def _function(index: int, kernel: Kernel) -> Any:
-    """Loads into the current context, which must be this device's."""
-    api, cubin = _api(), compiler.cubin_for(kernel, _card(index).architecture)
+def _load(cubin: bytes) -> Any:
+    """Into the current context."""
+    api = _api()
     # Loading may allocate, which a CUDA graph's capture forbids in the other modes.
     relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     former = _checked(api.cuThreadExchangeStreamCaptureMode(relaxed))

@@ -1,117 +1,151 @@
-"""Allocates, picks a variant and launches. Nothing here waits for the device."""
+"""Contractions and the softmax: allocates, picks a variant and launches, with no wait."""
 
-from functools import partial
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mpkernels._backends.contraction import Contraction
+from mpkernels._backends.contraction import Contraction, End, Shape, Slot
 from mpkernels._backends.cuda import memory, variants
-from mpkernels._backends.cuda.arguments import Call, RowAccessor
-from mpkernels._backends.cuda.launch import launch_on_chunks
-from mpkernels._backends.cuda.layout import LanePlan, plan_lanes
-from mpkernels._backends.edges import EdgeOrder, Kernel, Topology
+from mpkernels._backends.cuda.arguments import Call, packer
+from mpkernels._backends.cuda.launch import grid_for, launch_on_chunks
+from mpkernels._backends.cuda.layout import LOAD_BYTES, Group, plan_lanes
+from mpkernels._backends.cuda.memory import address
+from mpkernels._backends.cuda.source import Kernel
+from mpkernels._backends.edges import Topology
 from mpkernels._tensors import with_dense_rows
+
+_pack = packer(Call, before="layout")
+
+
+class _Variant(NamedTuple):
+    """All of a contraction's launch that does not depend on the graph."""
+
+    kernel: Kernel
+    merge: Kernel | None
+    group: Group
+    layout: bytes
+    strides: list[int]  # by edge and by row, for a, b, the output and the argmax
+
+
+def plan(
+    spec: Contraction,
+    dtype: torch.dtype,
+    strides: tuple[int, int],
+    find_argmax: bool,
+    mask_row: Shape | None = None,
+) -> Callable[..., tuple[Tensor, Tensor | None]]:
+    """An argmax holds edge ids. With a ``mask_row``, the kernel takes one that masks its terms."""
+    lhs_side, rhs_side, (side, row) = spec.lhs.side, spec.rhs.side, spec.out
+    result_type, pairs_ends, width = spec.result_type(dtype), spec.pairs_ends, math.prod(row)
+    wide = _wide(result_type)
+    variant_for = cache(partial(_variant, spec, dtype, strides, mask_row))
+
+    def run(
+        edges: Topology, lhs: Tensor, rhs: Tensor, argmax: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        end = side if side != "e" else edges.pairing_end() if pairs_ends else None
+        a, b = lhs.data_ptr(), rhs.data_ptr()
+        kernel, merge, group, layout, steps = variant_for(end, a % LOAD_BYTES, b % LOAD_BYTES)
+        shape = edges.count(side), *row
+        out = memory.empty(shape, result_type, edges)
+        if find_argmax:
+            argmax = memory.empty(shape, torch.int32, edges)
+        grid = grid_for(edges.order(end), group)
+        index, values, chunk_argmax = grid.indices, None, None
+        if merge and grid.cuts:
+            values = memory.scratch(grid.cuts, width, wide, edges)
+            chunk_argmax = (
+                memory.scratch(grid.cuts, width, torch.int32, edges) if find_argmax else None
+            )
+        a_edge, a_row, b_edge, b_row, out_edge, out_row, argmax_edge, argmax_row = steps
+        fields = _pack(
+            a, index[lhs_side], a_edge, a_row,
+            b, index[rhs_side], b_edge, b_row,
+            out.data_ptr(), index[side], out_edge, out_row,
+            address(argmax), index["v"], argmax_edge, argmax_row,
+            address(values), address(chunk_argmax),
+        )  # fmt: skip
+        launch_on_chunks(edges.device, grid, fields + layout, kernel, merge)
+        return out, argmax
+
+    return run
+
+
+def _variant(
+    spec: Contraction,
+    dtype: torch.dtype,
+    strides: tuple[int, int],
+    mask_row: Shape | None,
+    end: End | None,
+    *addresses: int,
+) -> _Variant:
+    row_bytes = [stride * dtype.itemsize for stride in strides]
+    a, b = (_alignment(*pair, dtype.itemsize) for pair in zip(addresses, row_bytes, strict=True))
+    shapes = spec.lhs.shape, spec.rhs.shape, mask_row or (), spec.out.shape
+    lanes = plan_lanes(spec.terms, shapes, (a, b), LOAD_BYTES // dtype.itemsize)
+
+    def access(slot: Slot, is_dense: bool, can_hold: bool) -> str:
+        if is_dense:
+            return "held" if can_hold and slot.side == end else "dense"
+        return "scalar" if lanes.packs > 1 and math.prod(slot.shape) == 1 else "broadcast"
+
+    argmax = Slot("v", spec.out.shape if mask_row is None else mask_row)
+    can_hold = lanes.summing == "within_packs" and not lanes.loops
+    accesses = (
+        access(spec.lhs, lanes.dense[0], can_hold),
+        "absent" if spec.op == "copy" else access(spec.rhs, lanes.dense[1], can_hold),
+        "absent" if mask_row is None else access(argmax, lanes.dense[2], False),
+    )
+    message = variants.message(dtype, spec.op, accesses, lanes)
+    kernels: tuple[Kernel, Kernel | None] = variants.edgewise(message), None
+    if spec.out.side != "e":
+        kernels = variants.aggregate(message, spec.result_type(dtype), spec.reducer)
+    slots = spec.lhs, spec.rhs, spec.out, argmax
+    sizes = zip(
+        slots,
+        (
+            *row_bytes,
+            lanes.layout.width * dtype.itemsize,
+            math.prod(argmax.shape) * torch.int32.itemsize,
+        ),
+        strict=True,
+    )
+    steps = [x for slot, size in sizes for x in ((0, size) if slot.side == end else (size, 0))]
+    return _Variant(*kernels, lanes.group, bytes(lanes.layout), steps)
+
+
+def softmax(edges: Topology, values: Tensor, gradient: Tensor | None) -> Tensor:
+    values = with_dense_rows(values, keep_broadcast=False)
+    second = values if gradient is None else with_dense_rows(gradient, keep_broadcast=False)
+    out = memory.empty(values.shape, values.dtype, edges)
+    row, itemsize = tuple(values.shape)[1:], out.itemsize
+    a, a_step = values.data_ptr(), values.stride()[0] * itemsize
+    b, b_step = second.data_ptr(), second.stride()[0] * itemsize
+    aligned = _alignment(a, a_step, itemsize), _alignment(b, b_step, itemsize)
+    lanes = plan_lanes(row, (row, row, (), row), aligned, 1)
+    grid, width = grid_for(edges.order("v"), lanes.group), lanes.layout.width
+    ids, states = grid.indices["e"], memory.scratch(grid.cuts, 2 * width, _wide(out.dtype), edges)
+    fields = _pack(
+        a, ids, a_step, 0,
+        b, ids, b_step, 0,
+        out.data_ptr(), ids, width * itemsize, 0,
+        0, 0, 0, 0,
+        address(states), 0,
+    )  # fmt: skip
+    kernels = variants.softmax(out.dtype, lanes.pack, gradient is not None)
+    launch_on_chunks(edges.device, grid, fields + bytes(lanes.layout), *kernels)
+    return out
 
 
 def _wide(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype.itemsize == 2 else dtype
 
 
-def _rows(order: EdgeOrder, side: str, tensor: Tensor) -> RowAccessor:
-    _, index, edge_stride, row_stride, _ = order.operand(side, tensor)
-    return RowAccessor(tensor.data_ptr(), memory.address(index), edge_stride, row_stride)
-
-
-def _alignment(rows: RowAccessor, itemsize: int) -> int:
+def _alignment(first: int, row_bytes: int, itemsize: int) -> int:
     """How many elements, of up to 16 bytes, every row is aligned to."""
-    bits = (rows.data or 0) | (rows.edge_stride | rows.row_stride) * itemsize | 16
+    bits = first | row_bytes | LOAD_BYTES
     return (bits & -bits) // itemsize
-
-
-def _message_call(
-    spec: Contraction, order: EdgeOrder, lhs: Tensor, rhs: Tensor, out: Tensor, mask: Tensor | None
-) -> tuple[Call, LanePlan, str]:
-    """The kernel's argument, how lanes divide a message, and the message's C++ type."""
-    shapes = lhs.shape[1:], rhs.shape[1:], () if mask is None else mask.shape[1:], spec.out.shape
-    call, itemsize = Call(), lhs.itemsize
-    call.a = a = _rows(order, spec.lhs.side, lhs)
-    call.b = b = _rows(order, spec.rhs.side, rhs)
-    lanes = plan_lanes(spec.terms, shapes, (_alignment(a, itemsize), _alignment(b, itemsize)))
-    call.out, call.layout = _rows(order, spec.out.side, out), lanes.layout
-    if mask is not None:
-        call.argmax = _rows(order, "v", mask)
-    message = variants.message(
-        lhs.dtype, spec.op, lanes.pack, lanes.dense, lanes.summing, mask is not None
-    )
-    return call, lanes, message
-
-
-def plan(
-    spec: Contraction, dtype: torch.dtype, strides: tuple[int, int], find_argmax: bool
-) -> Kernel:
-    """The variant depends on how the operands are aligned, so each call picks its own."""
-    if spec.out.side == "e":
-        return lambda edges, lhs, rhs: (_edgewise(spec, edges, lhs, rhs), None)
-    return partial(_aggregate, spec, find_argmax=find_argmax)
-
-
-def _edgewise(
-    spec: Contraction, edges: Topology, lhs: Tensor, rhs: Tensor, mask: Tensor | None = None
-) -> Tensor:
-    out = memory.empty((edges.num_edges, *spec.out.shape), lhs.dtype, lhs)
-    order = edges.order(edges.pairing_end() if spec.pairs_ends else None)
-    call, lanes, message = _message_call(spec, order, lhs, rhs, out, mask)
-    launch_on_chunks(out.device, call, order, lanes.group, variants.edgewise(message))
-    return out
-
-
-def _aggregate(
-    spec: Contraction,
-    edges: Topology,
-    lhs: Tensor,
-    rhs: Tensor,
-    find_argmax: bool,
-    mask: Tensor | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """The result, in float64 for a mean of integers, and the argmax as edge ids."""
-    end = spec.out.side
-    assert end != "e"
-    shape = (edges.count(end), *spec.out.shape)
-    out = memory.empty(shape, spec.result_type(lhs.dtype), lhs)
-    order = edges.order(end)
-    call, lanes, message = _message_call(spec, order, lhs, rhs, out, mask)
-    num_edges, width = edges.num_edges, lanes.layout.width
-    chunk_values = memory.scratch(num_edges, width, _wide(out.dtype), lhs)
-    call.chunk_values, argmax = memory.address(chunk_values), None
-    if find_argmax:
-        argmax = memory.empty(shape, torch.int32, lhs)
-        chunk_argmax = memory.scratch(num_edges, width, torch.int32, lhs)
-        call.argmax, call.chunk_argmax = _rows(order, "v", argmax), memory.address(chunk_argmax)
-    reduce, merge = variants.aggregate(message, out.dtype, spec.reducer)
-    launch_on_chunks(out.device, call, order, lanes.group, reduce, merge)
-    return out, argmax
-
-
-def scatter_argmax(
-    spec: Contraction, edges: Topology, lhs: Tensor, rhs: Tensor, argmax: Tensor
-) -> Tensor:
-    if spec.out.side == "e":
-        return _edgewise(spec, edges, lhs, rhs, mask=argmax)
-    return _aggregate(spec, edges, lhs, rhs, find_argmax=False, mask=argmax)[0]
-
-
-def softmax(edges: Topology, values: Tensor, gradient: Tensor | None) -> Tensor:
-    values = with_dense_rows(values, keep_broadcast=False)
-    second = values if gradient is None else with_dense_rows(gradient, keep_broadcast=False)
-    out = memory.empty(values.shape, values.dtype, values)
-    call, order, row, itemsize = Call(), edges.order("v"), values.shape[1:], out.itemsize
-    call.a = a = _rows(order, "e", values)
-    call.b = b = _rows(order, "e", second)
-    lanes = plan_lanes(row, (row, row, (), row), (_alignment(a, itemsize), _alignment(b, itemsize)))
-    states = memory.scratch(edges.num_edges, 2 * lanes.layout.width, _wide(out.dtype), out)
-    call.out, call.layout = _rows(order, "e", out), lanes.layout
-    call.chunk_values = memory.address(states)
-    scan, merge, finish = variants.softmax(out.dtype, lanes.pack, gradient is not None)
-    launch_on_chunks(out.device, call, order, lanes.group, scan, merge, finish)
-    return out

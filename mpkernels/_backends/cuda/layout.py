@@ -9,6 +9,9 @@ from mpkernels._backends.cuda.arguments import MAX_RANK, Dimensions, Layout
 from mpkernels._errors import DGLError
 
 WARP_BITS = 5
+LOAD_BYTES = 16
+_MAX_PACKS = 4  # for one lane and edge
+_MIN_LANES = 16  # that a row keeps busy before any takes a second pack
 
 
 class _Axis(NamedTuple):
@@ -40,19 +43,26 @@ class LanePlan(NamedTuple):
     layout: Layout
     group: Group
     pack: int  # elements in a load
-    dense: tuple[bool, bool]  # for each operand, False if it is broadcast along a pack
+    packs: int  # a lane's loads of each operand
+    loops: bool  # whether a sum is deeper than its lanes' packs
+    dense: tuple[bool, ...]  # for a, b and the argmax, False if it is broadcast along a pack
     summing: str
 
 
 @lru_cache(maxsize=1024)
-def plan_lanes(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int]) -> LanePlan:
-    """``shapes`` are the rows of a, b, the argmax and the output. ``aligned`` is a's and b's."""
+def plan_lanes(
+    terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int], load: int
+) -> LanePlan:
+    """``shapes`` are the rows of a, b, the argmax and the output. ``aligned`` is a's and b's.
+
+    A lane takes about ``load`` elements of an edge, in several packs if alignment keeps them small.
+    """
     if math.prod(terms) >= 2**31:
         raise DGLError(f"On a GPU a message has fewer than 2**31 elements, not shape {terms}")
     axes = _axes(terms, shapes) or [_Axis(1, 1, 1, 0, 1)]
     inner = axes[0]
-    dense = inner.a != 0, inner.b != 0
-    limits = [limit for limit, is_dense in zip(aligned, dense, strict=True) if is_dense]
+    dense = inner.a != 0, inner.b != 0, inner.argmax != 0
+    limits = [limit for limit, is_dense in zip(aligned, dense[:2], strict=True) if is_dense]
     pack = math.gcd(inner.size, *(limits or aligned))
     axes[0] = _Axis(inner.size // pack, *(stride * pack for stride in inner[1:]))
 
@@ -60,17 +70,30 @@ def plan_lanes(terms: Shape, shapes: tuple[Shape, ...], aligned: tuple[int, int]
     if max(len(kept), len(summed)) > MAX_RANK:
         raise DGLError(f"Shapes {shapes[0]} and {shapes[1]} broadcast in too many ways for a GPU")
     columns, depth = (math.prod(axis.size for axis in part) for part in (kept, summed))
+    most = min(max(load // pack, 1), _MAX_PACKS)
     # Lanes go first to the innermost dimension, so that their loads coalesce.
-    free_bits = max(WARP_BITS - bits_for(columns), 0) if inner.out else WARP_BITS
-    group, width = Group.of(columns, min(bits_for(depth), free_bits)), math.prod(shapes[-1])
+    if not summed:
+        summing, packs = "none", _packs_for(columns, most)
+        group = Group.of(-(-columns // packs), 0)
+    elif inner.out:
+        summing, packs = "across_packs", 1
+        group = Group.of(columns, min(bits_for(depth), max(WARP_BITS - bits_for(columns), 0)))
+    else:  # Two packs for a lane halve the shuffles.
+        summing, packs = "within_packs", _packs_for(depth, max(most, 2))
+        group = Group.of(columns, min(bits_for(-(-depth // packs)), WARP_BITS))
 
-    layout = Layout(width, depth, inner.argmax, _dimensions(kept), _dimensions(summed))
-    summing = "none" if not summed else "across_packs" if inner.out else "within_packs"
-    return LanePlan(layout, group, pack, dense, summing)
+    layout = Layout(math.prod(shapes[-1]), depth, _dimensions(kept), _dimensions(summed))
+    return LanePlan(layout, group, pack, packs, depth > packs << group.depth_bits, dense, summing)
 
 
 def bits_for(count: int) -> int:
     return (count - 1).bit_length()
+
+
+def _packs_for(count: int, most: int) -> int:
+    """How many of ``count`` packs each lane takes, on as few lanes as ``most`` for each allows."""
+    lanes = -(-count // (most * _MIN_LANES)) * _MIN_LANES
+    return -(-count // (lanes if lanes == _MIN_LANES else lanes + -lanes % (1 << WARP_BITS)))
 
 
 def _dimensions(axes: list[_Axis]) -> Dimensions:

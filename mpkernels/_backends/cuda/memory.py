@@ -1,17 +1,12 @@
 """Outputs and scratch, from torch's allocator."""
 
 import torch
+from _mpkernels import Held
 from torch import Tensor
 
 from mpkernels._backends.contraction import Shape
 from mpkernels._backends.edges import Topology
 from mpkernels._tensors import check_memory
-
-CHUNK_EDGES = 256  # kChunkEdges
-
-
-def count_cuts(num_edges: int) -> int:
-    return (num_edges - 1) // CHUNK_EDGES
 
 
 def empty(shape: Shape, dtype: torch.dtype, like: Tensor | Topology) -> Tensor:
@@ -21,13 +16,10 @@ def empty(shape: Shape, dtype: torch.dtype, like: Tensor | Topology) -> Tensor:
     return tensor
 
 
-def scratch(
-    num_edges: int, width: int, dtype: torch.dtype, like: Tensor | Topology
-) -> Tensor | None:
+def scratch(cuts: int, width: int, dtype: torch.dtype, like: Tensor | Topology) -> Tensor | None:
     """Two rows for each cut. It may be freed after the launch: torch reuses it in stream order."""
-    cuts = count_cuts(num_edges)
-    return empty((2 * cuts, width), dtype, like) if cuts else None
+    return empty((2 * cuts * width,), dtype, like) if cuts else None
 
 
-def address(tensor: Tensor | None) -> int:
+def address(tensor: Tensor | Held | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.cuda import memory, variants
-from mpkernels._backends.cuda.arguments import Call, program_call
-from mpkernels._backends.cuda.launch import describe, divide, launch
+from mpkernels._backends.cuda.arguments import Call, Work, program_call
+from mpkernels._backends.cuda.launch import CHUNK_EDGES, Grid, divide, launch, longest_row
 from mpkernels._backends.cuda.layout import WARP_BITS
 from mpkernels._backends.cuda.memory import address
 from mpkernels._backends.cuda.printing import Printing, is_neighbour
@@ -30,14 +30,17 @@ def plan_pass(spec: Pass) -> PassKernel:
             f"and {len(spec.outputs)} outputs needs {size} bytes of arguments, but a GPU kernel "
             f"takes at most {_ARGUMENT_BYTES}"
         )
+    # torch sums a row for each work item, in an order that depends on their number.
+    needs_every_item = any(output.place == "shared" for output in spec.outputs)
 
     def run(
         edges: Edges, tensors: Sequence[Tensor], constants: Sequence[float]
     ) -> list[tuple[Tensor, Tensor | None]]:
         assert end != "e" and end != "shared"
         order = edges.lookups[end].order("v") if isinstance(end, int) else edges.graph.order(end)
-        call = argument()
-        call.items, threads = divide(call, order, printed.group, _EDGES_IN_RUN)
+        has_hubs = longest_row(order) > CHUNK_EDGES
+        grid = divide(order, printed.group, _EDGES_IN_RUN, has_hubs or needs_every_item)
+        call = argument(items=grid.items)
         for i, (number, place) in enumerate(printed.reads):
             stride = 0 if place == "shared" else tensors[number].stride()[0]
             call.operands[i] = tensors[number].data_ptr(), stride
@@ -46,13 +49,17 @@ def plan_pass(spec: Pass) -> PassKernel:
         for i, node in enumerate(printed.numbers):
             (detail,) = node.detail
             call.numbers[i] = constants[detail] if node.op == "constant" else float(detail)
-        buffers = [_Buffers(x, spec.computed, edges, call.items) for x in spec.outputs]
+        buffers = [_Buffers(x, spec.computed, edges, grid, has_hubs) for x in spec.outputs]
         for i, each in enumerate(buffers):
             call.outputs[i] = each.addresses()
-        launch(edges.graph.device, printed.kernel, threads, bytes(call))
-        return [each.finished(order) for each in buffers]
+        launch(edges.graph.device, printed.kernel, grid.threads, _with_work(grid, call))
+        return [each.finished(grid) for each in buffers]
 
     return run
+
+
+def _with_work(grid: Grid, call: Work) -> bytes:
+    return grid.work + bytes(call)[len(grid.work) :]
 
 
 def _index(edges: Edges, order: EdgeOrder, end: Place | None, place: Place) -> int:
@@ -65,35 +72,35 @@ def _index(edges: Edges, order: EdgeOrder, end: Place | None, place: Place) -> i
 class _Buffers:
     """What the kernel writes for an output: ``ProgramOutput`` in call.cuh."""
 
-    def __init__(self, output: Output, computed: torch.dtype, edges: Edges, items: int) -> None:
+    def __init__(
+        self, output: Output, computed: torch.dtype, edges: Edges, grid: Grid, has_hubs: bool
+    ) -> None:
         value, place, self._reducer, dtype = output
-        like, num_edges = edges.graph, edges.graph.num_edges
+        like, cuts = edges.graph, grid.cuts if has_hubs else 0
         self._place, self._width, self._dtype = place, value.width, dtype or computed
         self._argmax = self._chunk_values = self._chunk_argmax = None
         if place == "shared":
-            self._out = memory.empty((items, *value.shape), computed, like)
+            self._out = memory.empty((grid.items, *value.shape), computed, like)
             return
         self._out = memory.empty(edges.shape(place, value.shape), self._dtype, like)
         if place != "e":
-            self._chunk_values = memory.scratch(num_edges, value.width, computed, like)
+            self._chunk_values = memory.scratch(cuts, value.width, computed, like)
         if output.has_argmax:
             self._argmax = memory.empty(self._out.shape, torch.int32, like)
-            self._chunk_argmax = memory.scratch(num_edges, value.width, torch.int32, like)
+            self._chunk_argmax = memory.scratch(cuts, value.width, torch.int32, like)
 
     def addresses(self) -> tuple[int, ...]:
         tensors = self._out, self._argmax, self._chunk_values, self._chunk_argmax
         return tuple(map(address, tensors))
 
-    def finished(self, order: EdgeOrder) -> tuple[Tensor, Tensor | None]:
+    def finished(self, grid: Grid) -> tuple[Tensor, Tensor | None]:
         """The output and its argmax, after the work items or the chunks of hubs are merged."""
         if self._place == "shared":
             return self._out.sum(0).to(self._dtype), None
         if self._chunk_values is not None:
             call = Call()
-            describe(call, order)
             call.out.data, call.argmax.data, call.chunk_values, call.chunk_argmax = self.addresses()
             call.layout.width = self._width
             merge = variants.merge_chunks(self._dtype, self._reducer)
-            threads = memory.count_cuts(call.num_edges) << WARP_BITS
-            launch(self._out.device, merge, threads, bytes(call))
+            launch(self._out.device, merge, grid.cuts << WARP_BITS, _with_work(grid, call))
         return self._out, self._argmax

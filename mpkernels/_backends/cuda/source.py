@@ -17,15 +17,18 @@ class Kernel(NamedTuple):
     block_threads: int = 256
     definition: str = ""  # of the function, if the header has none
     options: tuple[str, ...] = ()  # for NVRTC, beside the usual ones
+    gathers: bool = False  # whether it should have many loads under way, at a cost in registers
 
 
 def source_of(kernel: Kernel) -> str:
-    # No __launch_bounds__: with it the assembler spills to save a register or two, and a block of
-    # 256 threads fits however many each takes.
+    # Unless told that one block for each multiprocessor will do, the assembler saves registers by
+    # waiting for each load before it issues the next. A block fits however many each thread takes.
+    bounds = f"__launch_bounds__({kernel.block_threads}, 1) " if kernel.gathers else ""
     return (
         f'#include "{kernel.header}"\n'
         "using namespace mpk;\n"
         f"using Argument = {kernel.argument};\n"
         f"{kernel.definition}\n"
-        f'extern "C" __global__ void kernel(const Argument call) {{ {kernel.function}(call); }}\n'
+        f'extern "C" __global__ void {bounds}kernel(const Argument call) {{\n'
+        f"  {kernel.function}(call);\n}}\n"
     )

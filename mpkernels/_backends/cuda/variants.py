@@ -1,10 +1,12 @@
 """Names a kernel's variant in C++. Every word comes from our own tables, none from a user."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
 
 from mpkernels._backends.cuda.heads import Heads
+from mpkernels._backends.cuda.layout import LanePlan
 from mpkernels._backends.cuda.source import Kernel
 
 TYPES = {
@@ -22,32 +24,41 @@ _ATTENTION_THREADS = 64
 _PROGRAM_THREADS = 128  # kProgramThreads
 
 
-@cache
-def message(
-    dtype: torch.dtype, op: str, pack: int, dense: tuple[bool, bool], summing: str, masked: bool
-) -> str:
-    a, b = ("dense" if is_dense else "broadcast" for is_dense in dense)
-    return (
-        f"Message<{TYPES[dtype]}, {op.capitalize()}, {pack:d}, Access::{a}, "
-        f"Access::{'absent' if op == 'copy' else b}, Summing::{summing}, {str(masked).lower()}>"
-    )
+def message(dtype: torch.dtype, op: str, accesses: Sequence[str], lanes: LanePlan) -> str:
+    """``accesses`` are those of the two operands and the argmax."""
+    words = [TYPES[dtype], op.capitalize(), *(f"Access::{access}" for access in accesses)]
+    numbers = lanes.pack, lanes.packs, 1 << lanes.group.depth_bits
+    words += [f"Summing::{lanes.summing}", *map("{:d}".format, numbers), str(lanes.loops).lower()]
+    return f"Message<{', '.join(words)}>"
 
 
 @cache
 def edgewise(message: str) -> Kernel:
-    return Kernel("cuda/edgewise.cuh", f"edgewise<{message}>")
+    return Kernel("cuda/edgewise.cuh", f"edgewise<{message}>", gathers=True)
 
 
 @cache
 def aggregate(message: str, out: torch.dtype, reducer: str) -> tuple[Kernel, Kernel]:
     """The kernel for every chunk, and the one that merges a hub's chunks."""
     scan = f"aggregate<{message}, {TYPES[out]}, {REDUCERS[reducer]}>"
-    return Kernel("cuda/aggregate.cuh", scan), merge_chunks(out, reducer)
+    return Kernel("cuda/aggregate.cuh", scan, gathers=True), merge_chunks(out, reducer)
 
 
 @cache
 def merge_chunks(out: torch.dtype, reducer: str) -> Kernel:
     return Kernel("cuda/aggregate.cuh", f"merge_chunks<{TYPES[out]}, {REDUCERS[reducer]}>")
+
+
+@cache
+def scatter_argmax(dtype: torch.dtype, op: str) -> tuple[Kernel, Kernel, Kernel]:
+    """The kernel that finds each sum's scale, the one that adds, and the one that converts."""
+    header, argument = "cuda/argmax.cuh", "ScatterCall"
+    common = f"{TYPES[dtype]}, {op.capitalize()}"
+    return (
+        Kernel(header, f"scatter_argmax<{common}, false>", argument),
+        Kernel(header, f"scatter_argmax<{common}, true>", argument),
+        Kernel(header, f"finish_scatter<{TYPES[dtype]}>", argument),
+    )
 
 
 def program(definition: str, computed: torch.dtype, lengths: tuple[int, ...]) -> Kernel:

@@ -23,6 +23,10 @@ inline double __dadd_rn(double x, double y) { return x + y; }
 inline float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double __fma_rn(double x, double y, double z) { return __builtin_fma(x, y, z); }
 
+// One lane runs at a time.
+inline void atomicAdd(unsigned long long* to, unsigned long long value) { *to += value; }
+inline void atomicMax(unsigned* to, unsigned value) { *to = *to < value ? value : *to; }
+
 inline void __syncwarp(unsigned mask) { emulator_shuffle(mask, &mask, sizeof mask, 0); }
 
 #define EMULATOR_SHUFFLE(T)                                        \

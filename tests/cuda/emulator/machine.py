@@ -53,15 +53,15 @@ class Emulator:
             patch.setitem(_backends._BACKENDS, torch.device("cpu"), cuda)
             # This poisons outputs and scratch: torch.empty gives NaN, or the largest integer.
             torch.use_deterministic_algorithms(True)
-            _forget_plans()
+            forget_plans()
             try:
                 yield torch.device("cpu")
             finally:
                 torch.use_deterministic_algorithms(before)
-                _forget_plans()
+                forget_plans()
 
 
-def _forget_plans():
+def forget_plans():
     """They are kept by device, and the CPU's back end has changed."""
     plans.plan_for.cache_clear()
     contract.kernel_for.cache_clear()
