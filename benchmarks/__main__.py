@@ -5,6 +5,7 @@ Results are saved after each measurement: to --out, or else for a full run to bu
 To renew some rows, run them to an --out, then --redraw docs/benchmark.json and theirs --out docs.
 The public graphs are read from the folder that MPKERNELS_DATA names.
 With --device cuda the peers are cuSPARSE and PyG, and the files are benchmark-cuda.md and .json.
+Its generated graphs, layers and models need no data folder.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import chart, page
+from benchmarks import page
 from benchmarks.agreement import DisagreementError
 from benchmarks.arguments import count, seconds
 from benchmarks.gpu import report as gpu_report
@@ -41,13 +42,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = vars(parser.parse_args(argv))
     out, saved, device = options.pop("out"), options.pop("redraw"), options.pop("device")
+    is_headline = options.pop("headline")
     warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     if saved:
         results = _load(parser, saved)
         out = out or (saved[0].parent if len(saved) == 1 else None)
     else:
-        _check_choices(parser, device, options)
-        results, out = _run(device, options, out)
+        _check_choices(parser, device, options, is_headline)
+        results, out = _run(device, options, out, is_headline)
     if results.cells:
         module = gpu_report if isinstance(results, GpuResults) else page
         print(f"\n{module.summary(results, results.ops)}")
@@ -59,30 +61,40 @@ def main(argv: Sequence[str] | None = None) -> None:
         _write(results, out)
 
 
-def _run(device: str, options: dict[str, Any], out: Path | None) -> tuple[Results, Path | None]:
+def _run(
+    device: str, options: dict[str, Any], out: Path | None, is_headline: bool
+) -> tuple[Results, Path | None]:
     """The results, and the folder for them. Only a full run may replace the manual's."""
     full = gpu_run.FULL if device == "cuda" else Plan()
-    plan = replace(full, **{k: v for k, v in options.items() if v is not None})
+    chosen = {name: value for name, value in options.items() if value is not None}
+    plan = replace(gpu_run.HEADLINE if is_headline else full, **chosen)
     if out and out.resolve() == DOCS:
         out = None
 
     def save(results: Results) -> None:
         if out or plan == full:
-            results.save((out or _UNFINISHED) / "benchmark.json")
+            name = "benchmark-cuda.json" if device == "cuda" else "benchmark.json"
+            results.save((out or _UNFINISHED) / name)
 
     try:
-        results, done = gpu_run.run(plan, Card.current()) if device == "cuda" else run(plan, save)
+        results, done = (
+            gpu_run.run(plan, Card.current(), save) if device == "cuda" else run(plan, save)
+        )
     except DisagreementError as error:
         sys.exit(f"Results disagree. {error}")
     return results, out or (DOCS if done == full else None)
 
 
-def _check_choices(parser: argparse.ArgumentParser, device: str, options: dict[str, Any]) -> None:
+def _check_choices(
+    parser: argparse.ArgumentParser, device: str, options: dict[str, Any], is_headline: bool
+) -> None:
     for option, offered in _CHOICES[device].items():
         if others := [name for name in options[option] or () if name not in offered]:
             parser.error(f"--device {device} has no --{option} {' '.join(others)}")
     if device == "cuda":
         _check_gpu()
+    elif is_headline:
+        parser.error(f"--device {device} has no --headline")
 
 
 def _check_gpu() -> None:
@@ -109,6 +121,8 @@ def _write(results: Results, folder: Path) -> None:
     results.save(folder / "benchmark.json")
     (folder / "benchmark.md").write_text(page.page(results), encoding="utf-8")
     if any(results.speedup(op, FORWARD, "dgl") for op in results.ops):
+        from benchmarks import chart  # Only this needs Matplotlib.
+
         chart.draw(results, folder / "benchmark.svg")
     print(f"\nWrote {folder / 'benchmark.md'}")
 
@@ -116,8 +130,9 @@ def _write(results: Results, folder: Path) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    ops = (*ALL_OPS, gpu_run.HOST)
+    ops = (*ALL_OPS, gpu_run.HOST, gpu_run.MODELS)
     add("--device", choices=_CHOICES, default="cpu", help="default: %(default)s")
+    add("--headline", action="store_true", help="on a GPU, only the main figures")
     add("--ops", nargs="+", choices=ops, metavar="OP", help="any of: %(choices)s")
     add("--graphs", nargs="+", choices=GPU_GRAPHS, metavar="GRAPH", help="any of: %(choices)s")
     add("--widths", nargs="+", type=count, help=f"default: {WIDTHS}, or {ALL_WIDTHS}")

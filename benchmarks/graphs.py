@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -52,6 +51,8 @@ def tolokers() -> Edges:
 
 def cnr_2000_ordered() -> Edges:
     """A web crawl as it is published, in which neighbours have nearby ids."""
+    import scipy.sparse  # The generated graphs do without it.
+
     links = scipy.sparse.load_npz(_data_file("cnr-2000/csr.npz")).tocoo()
     src, dst = (torch.from_numpy(ids).long() for ids in (links.row, links.col))
     return Edges(src, dst, links.shape[0])

@@ -11,7 +11,7 @@ from torch import Tensor
 from benchmarks.graphs import Edges
 from benchmarks.layers import DEPTH, GAT, GATV2, GCN, HEADS, SAGE, WIDTH, Layer
 
-_LAYER_GRAPHS = ("tolokers", "tiny")
+_LAYER_GRAPHS = ("tolokers", "skewed-1m", "tiny")
 _DROPOUT = 0.5
 
 

@@ -120,6 +120,8 @@ def device(request):
         with request.getfixturevalue("emulator").installed() as emulated:
             yield emulated
     else:
+        # cuDNN's LSTMs have no second derivatives, and in evaluation mode no first.
+        request.getfixturevalue("monkeypatch").setattr(torch.backends.cudnn, "enabled", False)
         yield torch.device("cuda:0" if request.param == "cuda" else "cpu")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks import report
-from benchmarks.gpu.results import GPU_NAMES, GpuCell, GpuResults
+from benchmarks.gpu.results import GPU_NAMES, WAYS, GpuCell, GpuResults, ModelRow
 from benchmarks.ops import OPS
 from benchmarks.report import bullets, memory_table, pair, place, table
 from benchmarks.results import FORWARD, MODES, US
@@ -26,14 +26,20 @@ _METHOD = """\
   beside every library's form of the graph. Such a cell counts in no mean.
 - Attention splits the width into 4 heads. Dot attention calls our fused `ops.dot_attention`, and in
   PyG it is the message of `TransformerConv`.
-- Layers run two deep on tolokers, in training mode, with an ELU between them and the same weights
-  in every library. Dropout is on the attention, at a rate of 0.5, and is off while answers are
-  compared. PyG's `GCNConv` gets its normalisation ready made."""
+- Layers run two deep, in training mode, with an ELU between them and the same weights in every
+  library. Dropout is on the attention, at a rate of 0.5, and is off while answers are compared.
+  PyG's `GCNConv` gets its normalisation ready made.
+- Models are DGL programs, so they have no peer. A step includes Adam's, on a batch that stays on
+  the GPU. Outputs and gradients are compared with those of the unfused step."""
 
 
 def cell_line(cell: GpuCell) -> str:
     line = report.cell_line(cell) if US in cell.seconds[FORWARD] else f"{place(cell):56}"
     return line + "".join(f" | {GPU_NAMES[name]} out of memory" for name in cell.out_of_memory)
+
+
+def model_line(row: ModelRow) -> str:
+    return f"{row.op:56} " + " | ".join(map(": ".join, zip(WAYS, _steps(row), strict=True)))
 
 
 def page(results: GpuResults) -> str:
@@ -54,6 +60,10 @@ def page(results: GpuResults) -> str:
     if results.footprints:
         parts += ["## Memory", "Peak growth of allocated memory in MB, forward plus backward."]
         parts.append(memory_table(results, GPU_NAMES))
+    if results.models:
+        rows = ([row.op, row.graph, *_steps(row)] for row in results.models)
+        parts += ["## Models", "A training step, and its peak growth of allocated memory."]
+        parts.append(table(["Model", "Size", *WAYS.values()], rows))
     parts += ["## Method", _METHOD]
     parts += ["## Every cell", "Milliseconds, forward / forward plus backward."]
     for op in results.ops:
@@ -68,6 +78,14 @@ def summary(results: GpuResults, ops: list[str]) -> str:
         return [OPS[op].title, *ratios]
 
     return table(["Op", *(GPU_NAMES[peer] for peer in _PEERS)], map(row, ops))
+
+
+def _steps(row: ModelRow) -> Iterator[str]:
+    for way in WAYS:
+        if way in row.peak:
+            yield f"{report.milliseconds(row.seconds[way])} ms, {row.peak[way] / 1e6:.0f} MB"
+        else:
+            yield "out of memory"
 
 
 def _times(cell: GpuCell, per_second: float) -> Iterator[str]:

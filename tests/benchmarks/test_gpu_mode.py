@@ -1,21 +1,27 @@
 """The GPU mode on CPU tensors, with stand-in clocks. Only the card itself is left out."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 import torch
 
 from benchmarks import __main__ as cli
 from benchmarks.contenders.dgl_api import DglApi
 from benchmarks.contenders.torch_sparse import TorchSparse
-from benchmarks.gpu import graphs, run
+from benchmarks.gpu import graphs, models, run
 from benchmarks.gpu.card import Card
 from benchmarks.gpu.results import GpuCell, GpuResults
 from benchmarks.graphs import skewed
+from benchmarks.models.catalogue import Model
 from benchmarks.ops import OPS
 from benchmarks.results import BOTH, MODES, US
+from tests.compat.conftest import without_dgl  # noqa: F401  a fixture
 
 
 @pytest.fixture
-def bench(monkeypatch, tmp_path):
+def bench(monkeypatch, tmp_path, without_dgl):  # noqa: F811
     """Runs the command into a folder, and gives back its results and its page."""
     meters = lambda f: (2e-3, f()), lambda f: (4e-5, f()), lambda f: (8_000_000, f())
     card = Card("A card", torch.device("cpu"), *meters)
@@ -25,6 +31,8 @@ def bench(monkeypatch, tmp_path):
     monkeypatch.setattr(run, "_HOST_GRAPH", (50, 200))
     monkeypatch.setitem(graphs.GRAPHS, "tiny", lambda: skewed(40, 400))
     monkeypatch.setitem(graphs.GENERATED, "skewed-1m", (100, 600))
+    gated = Model("ours", "small", "benchmarks.models.programs.gated_gcn", arguments=(2, 10, 1))
+    monkeypatch.setattr(models, "MODELS", {"GatedGCN": gated})
     quick = (
         f"--device cuda --graphs tiny --widths 8 --repeats 1 --threads {torch.get_num_threads()}"
     )
@@ -49,6 +57,14 @@ def test_every_op_agrees_with_its_peers_and_is_reported(bench):
     assert all(cell.seconds[BOTH]["pyg"] == 2e-3 for cell in results.cells)
     assert "| skewed-1m | 8 | 2.00 / 2.00 | 2.00 / 2.00 | 2.00 / 2.00 |" in page
     assert "| copy_u sum | 40.0 / 40.0 | 40.0 / 40.0 | 40.0 / 40.0 |" in page
+    assert f"| GatedGCN | small |{' 2.00 ms, 8 MB |' * 3}" in page
+
+
+def test_the_headline_needs_no_data_folder(bench, monkeypatch):
+    monkeypatch.delenv("MPKERNELS_DATA", raising=False)
+    assert set(run.HEADLINE.graphs) <= graphs.GENERATED.keys()
+    results, _ = bench("out", "--headline --graphs skewed-1m --peers torch")
+    assert {*results.ops, run.HOST} == set(run.HEADLINE.ops)
 
 
 @pytest.mark.parametrize(
@@ -69,10 +85,11 @@ def test_running_out_of_memory_is_recorded(bench, monkeypatch, owner, method, ro
     assert US in results.cells[1].seconds[BOTH]
 
 
-def test_a_wrong_peer_stops_the_run(bench, monkeypatch):
+def test_a_wrong_peer_stops_the_run_and_what_came_before_is_kept(bench, monkeypatch, tmp_path):
     monkeypatch.setattr(TorchSparse, "_transposed_matrix", TorchSparse._matrix)
     with pytest.raises(SystemExit, match="Results disagree"):
-        bench("out", "--ops copy_u_sum --peers torch")
+        bench("out", "--ops u_add_v copy_u_sum --peers torch")
+    assert GpuResults.joined([tmp_path / "out" / "benchmark-cuda.json"]).ops == ["u_add_v"]
 
 
 def test_parts_join_into_the_page_of_one_run(bench, tmp_path):
@@ -100,6 +117,12 @@ def test_generated_edges_are_distinct_skewed_and_repeatable():
     assert edges.src.equal(again.src) and edges.dst.equal(again.dst)
 
 
+@pytest.mark.slow
+def test_host_time_is_measured_without_a_gpu():
+    command = [sys.executable, "-m", "benchmarks.gpu.host", "--samples", "1"]
+    assert re.search(r"\| dot_attention \| [\d.]+ \|", subprocess.check_output(command, text=True))
+
+
 def test_without_a_gpu_the_error_says_so(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(SystemExit, match="needs an NVIDIA GPU"):
@@ -107,7 +130,14 @@ def test_without_a_gpu_the_error_says_so(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", ["cuda --peers dgl", "cuda --ops small", "cpu --ops host", "cpu --graphs skewed-1m"]
+    "options",
+    [
+        "cuda --peers dgl",
+        "cuda --ops small",
+        "cpu --ops host",
+        "cpu --graphs skewed-1m",
+        "cpu --headline",
+    ],
 )
 def test_a_device_refuses_the_choices_of_the_other(options, capsys):
     with pytest.raises(SystemExit):

@@ -1,16 +1,19 @@
 """What no emulator shows: streams, capture, contexts and cards."""
 
+import copy
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 import mpkernels
-from mpkernels import DGLError, ops
+from mpkernels import DGLError, dataloading, distributed, nn, ops
 from mpkernels._backends import cpu, cuda
 from mpkernels._backends.attention import Attention
 from mpkernels._primitives import programs
 from tests.cuda.cases import assert_same_bits
+from tests.cuda.test_features import trained
 from tests.ops import cases
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -72,13 +75,13 @@ def test_kernels_run_on_the_current_stream(prepared):
 
 def test_a_training_step_is_captured_and_replayed(prepared):
     g, x, _ = prepared
-    trained, captured = x.clone(), torch.cuda.CUDAGraph()
+    learned, captured = x.clone(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(captured):
-        trained -= step(g, trained)[1]
+        learned -= step(g, learned)[1]
     for _ in range(3):
         captured.replay()
         x = x - step(g, x)[1]
-        cases.assert_same(trained, x)
+        cases.assert_same(learned, x)
 
 
 def test_inductors_cuda_graphs_follow_the_graph_that_is_given():
@@ -153,6 +156,90 @@ def test_a_prepared_graph_never_synchronises(prepared):
         assert not spun.query()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_fresh_minibatch_waits_only_to_check_in_degrees():
+    g = cases.uniform(500, 5000, "cpu").graph.add_self_loop()
+    loader = dataloading.DataLoader(
+        g, torch.arange(200), dataloading.NeighborSampler([5]), "cuda:0", batch_size=100
+    )
+    layers = nn.GraphConv(8, 8).cuda(), nn.SAGEConv(8, 8, "mean").cuda()
+    for _, _, (block,) in loader:  # The first also loads the kernels.
+        x = torch.randn(block.num_src_nodes(), 8, device="cuda:0", requires_grad=True)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                sum(layer(block, x) for layer in layers).sum().backward()
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+    assert sum("called a synchronizing" in str(each.message) for each in caught) == 1
+
+
+def test_a_stream_waits_for_the_edges_that_another_is_sorting(prepared):
+    g, x, _ = prepared
+    expected = ops.copy_u_sum(g, x)
+    fresh = mpkernels.graph(g.edges(), num_nodes=g.num_nodes())
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(SPIN_CYCLES)
+        fresh.in_degrees()
+    cases.assert_same(ops.copy_u_sum(fresh, x), expected)
+
+
+def test_a_recorded_graph_may_be_dropped_while_a_stream_reads_it(prepared):
+    g, x, expected = prepared
+    dropped, side = g.cpu().to("cuda:0"), torch.cuda.Stream()
+    step(dropped, x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        step(dropped, x)  # fills this stream's pool
+        torch.cuda._sleep(SPIN_CYCLES)
+        actual = step(dropped.record_stream(side), x)
+    del dropped
+    overwriting = [torch.zeros(2**n, device="cuda:0") for n in range(7, 14) for _ in range(20)]
+    torch.cuda.synchronize()
+    del overwriting
+    assert_same_bits(actual, expected)
+
+
+def test_a_pinned_graph_is_sent_without_waiting(prepared):
+    g, x, expected = prepared
+    host = g.cpu()
+    host.ndata["x"] = x.cpu()
+    assert host.pin_memory_().is_pinned() and host.ndata["x"].is_pinned()
+    sent = host.to("cuda:0", non_blocking=True)
+    assert_same_bits(step(sent, sent.ndata["x"]), expected)
+    assert not (host.unpin_memory_().is_pinned() or host.ndata["x"].is_pinned())
+
+
+@pytest.mark.parametrize("home", ["pinned", "cuda:0"])
+def test_a_loader_samples_a_graph_that_is_pinned_or_on_the_card(home):
+    g, is_pinned = cases.uniform(50, 400, "cpu").graph, home == "pinned"
+    g.ndata["id"] = torch.arange(50)
+    g = g.pin_memory_() if is_pinned else g.to(home)
+    seeds, sampler = torch.arange(20, device=g.device), dataloading.NeighborSampler([3])
+    ((sources, _, (block,)),) = dataloading.DataLoader(
+        g, seeds, sampler, batch_size=20, use_uva=is_pinned
+    )
+    assert block.device.type == "cuda"
+    cases.assert_same(block.srcdata["id"], sources)
+
+
+def test_an_lstm_aggregator_trains_on_cudnn():
+    g, x, layer = cases.small("cpu").graph, torch.randn(7, 4), nn.SAGEConv(4, 3, "lstm")
+    actual = trained(copy.deepcopy(layer).cuda(), g.to("cuda:0"), x.cuda())
+    torch.testing.assert_close(actual, trained(layer, g, x), rtol=1e-2, atol=1e-2)  # as TF32
+
+
+def test_a_part_goes_to_the_card_in_an_nccl_group(tmp_path):
+    distributed.partition(cases.small("cpu").graph, 1, tmp_path, [0] * 7)
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
+    try:
+        assert distributed.load_part(tmp_path).graph.device == torch.device("cuda:0")
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 def test_a_fresh_thread_has_no_context_yet(prepared):

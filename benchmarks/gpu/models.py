@@ -1,0 +1,57 @@
+"""Training steps of whole DGL programs on a GPU, with more and more of each fused."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+import mpkernels
+import mpkernels.compat
+from benchmarks.gpu.card import Card
+from benchmarks.gpu.results import WAYS, ModelRow
+from benchmarks.models import catalogue
+from benchmarks.models.measure import check_outcomes
+from benchmarks.models.programs import Program
+from benchmarks.models.training import Training
+from benchmarks.timing import Schedule, Trial
+
+# The others need their own packages.
+MODELS = {name: x for name, x in catalogue.MODELS.items() if x.code in ("ours", "DGL")}
+
+
+def measure_models(card: Card, schedule: Schedule) -> Iterator[ModelRow]:
+    mpkernels.compat.install()
+    for name, model in MODELS.items():
+        row = ModelRow(name, model.size, {}, {})
+        with suppress(torch.OutOfMemoryError):
+            _measure(row, _moved(model.build(), card.device), card, schedule)
+        yield row
+
+
+def _moved(program: Program, device: torch.device) -> Program:
+    """With one batch that stays on the device, since collating is the host's work."""
+    batch = [part.to(device) for part in program.batch()]
+    return program._replace(model=program.model.to(device), batch=lambda: batch)
+
+
+def _measure(row: ModelRow, program: Program, card: Card, schedule: Schedule) -> None:
+    fused = program._replace(forward=mpkernels.fuse(program.forward))
+    weights = {name: x.clone() for name, x in program.model.state_dict().items()}
+    dtype = torch.float64 if row.op in catalogue.CHECKED_IN_FLOAT64 else torch.float32
+    outcomes = []
+    for way, each in zip(WAYS, (program, program, fused), strict=True):
+        training = Training(each)
+        with _fusing(way != "plain"):
+            outcomes.append(training.outcome(weights, dtype))
+            check_outcomes(f"{row.op}, {way}", outcomes[-1], outcomes[0])
+            training.step()  # compiles the kernels, and makes the optimiser's state
+            row.seconds.update(schedule.race({way: Trial.of(training.step)}))
+            training.optimizer.zero_grad()
+            row.peak[way] = card.gauge(training.step)[0]
+
+
+def _fusing(is_on: bool) -> AbstractContextManager[Any]:
+    return patch.dict(os.environ, MPKERNELS_FUSE=str(int(is_on)))
