@@ -117,6 +117,7 @@ new_shared_storage = _optional(
 # A signal's exception can skip the Python exit of the public one. Its guard, freed along with the
 # traceback, then switches gradients off or inference on for good.
 InferenceMode = _optional("torch._C._InferenceMode", torch.inference_mode)
+is_jit_tracing = _optional("torch._C._is_tracing", torch.jit.is_tracing)  # two calls fewer
 # The public way builds an object, which takes microseconds.
 raw_stream = _optional(
     "torch._C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream

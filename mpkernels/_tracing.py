@@ -36,7 +36,7 @@ def is_eager() -> bool:
         or any_dispatch_mode()
         or in_transform()
         or in_dual_level()
-        or torch.jit.is_tracing()
+        or _torch.is_jit_tracing()
     )
 
 

@@ -117,7 +117,7 @@ class Adjacency(Handled):
 
         A CPU kernel that ``gathered`` so many bytes from each neighbour takes rows in any order.
         """
-        if end and gathered * self.count(OTHER_END[end]) > CACHED_BYTES:
+        if gathered and end and gathered * self.count(OTHER_END[end]) > CACHED_BYTES:
             is_due = next(self.cached(_count_gathers, end)) >= _GATHERS_BEFORE_REORDERING
             if is_due and (reordered := self.cached(_reordered, end)):
                 return reordered

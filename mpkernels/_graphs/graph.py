@@ -42,7 +42,8 @@ class Graph(Schema):
     @property
     def _adjacency(self) -> Adjacency:
         """What ops ask of a graph."""
-        return self._relation(None).adjacency
+        relations = self._relations
+        return (relations[0] if len(relations) == 1 else self._relation(None)).adjacency
 
     @property
     def device(self) -> torch.device:

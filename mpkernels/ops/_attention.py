@@ -218,4 +218,6 @@ def _number(name: str, value: object) -> float:
 
 
 def _rate(dropout: float) -> float:
+    if type(dropout) is float and 0 <= dropout <= 1:
+        return dropout
     return checked_chance(_number("dropout", dropout), "dropout")

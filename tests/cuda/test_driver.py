@@ -84,7 +84,7 @@ class FakeDriver:
 
 
 def forget():
-    for cached in (driver._api, driver._card, driver._launcher):
+    for cached in (driver._api, driver._card, driver._loaded):
         cached.cache_clear()
 
 

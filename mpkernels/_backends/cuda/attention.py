@@ -122,7 +122,8 @@ class _Problem:
     __slots__ = ("_extras", "_kept", "_settings", "dtype", "heads", "k", "q", "sizes", "tied", "v")
 
     def __init__(self, spec: Attention, inputs: Inputs, seed: Tensor | None) -> None:
-        q, k, v, vector, bias, weight = self._kept = [*inputs.readable()]
+        q, k, v, vector, bias, weight = inputs.readable()
+        self._kept = [bias, weight]  # alive until the launch, with all that ``aligned`` gives
         (_, heads, key_width), dtype, width = q.shape, v.dtype, v.shape[2]
         self.sizes, self.dtype = (heads, key_width, width), dtype
         key, value, _ = self.heads = heads_of(heads, key_width, width, dtype.itemsize)

@@ -1,7 +1,6 @@
 """Loads kernels and launches them through the CUDA driver, in torch's context and stream."""
 
 import ctypes
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,39 +29,21 @@ def launch(device: torch.device, kernel: Kernel, blocks: int, arguments: bytes) 
             raise DGLError(f"This call needs {blocks} CUDA blocks, and a grid holds {_MAX_BLOCKS}")
         return
     index = device.index
-    launcher = _launcher(torch.cuda.current_device() if index is None else index, kernel)
-    launcher(blocks, arguments)
-
-
-@cache
-def _launcher(index: int, kernel: Kernel) -> Callable[[int, bytes], None]:
-    """Loads the kernel, and looks up all else that its launches have in common."""
-    api, context, threads = _api(), _card(index).context, kernel.block_threads
-    push, start, pop = api.cuCtxPushCurrent, api.cuLaunchKernel, api.cuCtxPopCurrent
-    failure = f"Cannot launch {kernel.function} on cuda:{index}"
-
-    def run(blocks: int, arguments: bytes) -> None:
-        stream = raw_stream(index) or _LEGACY_STREAM
-        # As a buffer this is an array of one pointer, to bytes that the driver copies at once.
-        pointers = ctypes.c_char_p(arguments)
-        # This thread may have another device's context, or none yet.
-        if status := push(context)[0]:
-            raise _error(status)
-        try:
-            status = start(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)[0]
-        finally:
-            popped = pop()[0]
-        if status or popped:
-            raise DGLError(f"{failure}. {_error(status or popped)}")
-
-    _checked(push(context))
+    if index is None:
+        index = torch.cuda.current_device()
+    api, context, function = _loaded(index, kernel)
+    threads, stream = kernel.block_threads, raw_stream(index) or _LEGACY_STREAM
+    # As a buffer this is an array of one pointer, to bytes that the driver copies at once.
+    pointers = ctypes.c_char_p(arguments)
+    # This thread may have another device's context, or none yet.
+    if status := api.cuCtxPushCurrent(context)[0]:
+        raise _error(status)
     try:
-        function = _load(compiler.cubin_for(kernel, _card(index).architecture))
-    except DGLError as error:
-        raise DGLError(f"{failure}. {error}") from None
+        result = api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
     finally:
-        _checked(pop())
-    return run
+        status = api.cuCtxPopCurrent()[0]
+    if status := result[0] or status:
+        raise DGLError(f"Cannot launch {kernel.function} on cuda:{index}. {_error(status)}")
 
 
 def _error(status: Any) -> DGLError:
@@ -114,9 +95,20 @@ def _card(index: int) -> _Card:
     return _Card(_checked(api.cuDevicePrimaryCtxRetain(device)), architecture)
 
 
-def _load(cubin: bytes) -> Any:
-    """Into the current context."""
-    api = _api()
+@cache
+def _loaded(index: int, kernel: Kernel) -> tuple[Any, Any, Any]:
+    """The bindings, the device's context, and the kernel's function there."""
+    api, (context, architecture) = _api(), _card(index)
+    _checked(api.cuCtxPushCurrent(context))
+    try:
+        return api, context, _load(api, compiler.cubin_for(kernel, architecture))
+    except DGLError as error:
+        raise DGLError(f"Cannot launch {kernel.function} on cuda:{index}. {error}") from None
+    finally:
+        _checked(api.cuCtxPopCurrent())
+
+
+def _load(api: Any, cubin: bytes) -> Any:
     # Loading may allocate, which a CUDA graph's capture forbids in the other modes.
     relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     former = _checked(api.cuThreadExchangeStreamCaptureMode(relaxed))

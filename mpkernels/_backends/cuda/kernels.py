@@ -55,19 +55,19 @@ def plan(
         if find_argmax:
             argmax = memory.empty(shape, torch.int32, edges)
         grid = grid_for(edges.order(end), group)
-        index, values, chunk_argmax = grid.indices, None, None
+        index, chunk_values, chunk_argmax = grid.indices, 0, 0
         if merge and grid.cuts:
-            values = memory.scratch(grid.cuts, width, wide, edges)
-            chunk_argmax = (
-                memory.scratch(grid.cuts, width, torch.int32, edges) if find_argmax else None
-            )
+            size = 2 * grid.cuts * width  # The argmax follows the values, in the same scratch.
+            scratch = memory.empty((2 * size if find_argmax else size,), wide, edges)
+            chunk_values = scratch.data_ptr()
+            chunk_argmax = chunk_values + size * wide.itemsize if find_argmax else 0
         a_edge, a_row, b_edge, b_row, out_edge, out_row, argmax_edge, argmax_row = steps
         fields = _pack(
             a, index[lhs_side], a_edge, a_row,
             b, index[rhs_side], b_edge, b_row,
             out.data_ptr(), index[side], out_edge, out_row,
-            address(argmax), index["v"], argmax_edge, argmax_row,
-            address(values), address(chunk_argmax),
+            0 if argmax is None else argmax.data_ptr(), index["v"], argmax_edge, argmax_row,
+            chunk_values, chunk_argmax,
         )  # fmt: skip
         launch_on_chunks(edges.device, grid, fields + layout, kernel, merge)
         return out, argmax

@@ -93,8 +93,9 @@ def launch_on_chunks(
     """
     work, _, threads, cuts, _ = grid
     arguments = work + fields
-    launch(device, kernel, threads, arguments)
+    # As ``launch`` does, whose call would be a measurable part of the host's time.
+    driver.launch(device, kernel, -(-threads // kernel.block_threads), arguments)
     if cuts and merge:
-        launch(device, merge, cuts << WARP_BITS, arguments)
+        driver.launch(device, merge, -(-(cuts << WARP_BITS) // merge.block_threads), arguments)
         if finish:
             launch(device, finish, threads, arguments)
