@@ -18,8 +18,8 @@ from benchmarks.models.programs import Program
 from benchmarks.models.training import Training
 from benchmarks.timing import Schedule, Trial
 
-# The others need their own packages.
-MODELS = {name: x for name, x in catalogue.MODELS.items() if x.code in ("ours", "DGL")}
+# The others need DGL's source or their own packages.
+MODELS = {name: x for name, x in catalogue.MODELS.items() if x.code == "ours"}
 
 
 def measure_models(card: Card, schedule: Schedule) -> Iterator[ModelRow]:

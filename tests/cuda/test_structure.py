@@ -4,13 +4,16 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import mpkernels
-from mpkernels import DGLError
+from mpkernels import DGLError, dataloading, nn
 from mpkernels import function as fn
 from mpkernels._adjacency import streams
 from mpkernels._graphs.graph import Graph
 from mpkernels.distributed import _ranks
+from tests.cuda.test_compiled import recording
+from tests.nn.test_gpu_readiness import OPERATORS
 
 GPU = torch.device("cuda:0")
 
@@ -69,6 +72,23 @@ def test_every_read_of_a_cache_waits_for_its_build(stream, batch, read):
     streams._latest[batch.device] = streams._Build("built", {2})
     read(batch)
     stream.wait_event.assert_called_once_with("built")
+
+
+def test_a_step_on_a_fresh_block_reads_one_value():
+    class Reads(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            reads.append(func.overloadpacket.__name__ in OPERATORS)
+            return func(*args, **kwargs or {})
+
+    g, layers = (
+        mpkernels.rand_graph(90, 900).add_self_loop(),
+        (nn.GraphConv(8, 8), nn.SAGEConv(8, 8, "mean")),
+    )
+    *_, (block,) = dataloading.NeighborSampler([9]).sample(g, torch.arange(60))
+    x, reads = torch.ones(block.num_src_nodes(), 8, requires_grad=True), []
+    with recording(), Reads():
+        sum(layer(block, x) for layer in layers).sum().backward()
+    assert sum(reads) == 1
 
 
 def test_record_stream_reaches_the_caches(batch, monkeypatch):
