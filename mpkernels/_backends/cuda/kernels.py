@@ -104,16 +104,8 @@ def _variant(
     kernels: tuple[Kernel, Kernel | None] = variants.edgewise(message), None
     if spec.out.side != "e":
         kernels = variants.aggregate(message, spec.result_type(dtype), spec.reducer)
-    slots = spec.lhs, spec.rhs, spec.out, argmax
-    sizes = zip(
-        slots,
-        (
-            *row_bytes,
-            lanes.layout.width * dtype.itemsize,
-            math.prod(argmax.shape) * torch.int32.itemsize,
-        ),
-        strict=True,
-    )
+    row_bytes += lanes.layout.width * dtype.itemsize, math.prod(argmax.shape) * torch.int32.itemsize
+    sizes = zip((spec.lhs, spec.rhs, spec.out, argmax), row_bytes, strict=True)
     steps = [x for slot, size in sizes for x in ((0, size) if slot.side == end else (size, 0))]
     return _Variant(*kernels, lanes.group, bytes(lanes.layout), steps)
 

@@ -15,7 +15,7 @@ from mpkernels._tracing import build_for_cache, is_capturing
 
 CHUNK_EDGES = 256  # kChunkEdges
 _EDGES_IN_FLIGHT = 4  # kEdgesInFlight
-_UNKNOWN = 2**32 - 1  # However few of its bytes a length has replaced, it is no less than that.
+_UNKNOWN = 2**32 - 1  # All ones, so that a length which is half written over it is not too small.
 
 _pack_work = packer(Work)
 
@@ -40,7 +40,7 @@ def grid_for(order: EdgeOrder, group: Group) -> Grid:
 
 
 def longest_row(order: EdgeOrder) -> int:
-    """Or more, until the device has sent the length. Nothing waits for that."""
+    """Its length, or ``_UNKNOWN`` until the device has sent that. Nothing waits for it."""
     if order.offsets is None or order.rows[2] <= CHUNK_EDGES:
         return 0
     if longest_row not in order.cache:
