@@ -15,18 +15,21 @@ from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.slicing import merged_adjacency
 from mpkernels._graphs.storage import Table, missing
 from mpkernels._limits import check_room
+from mpkernels._structure.tags import csr_by_tag
 
 
 def adj_tensors(g: Graph, fmt: str, etype: EdgeType = None) -> tuple[Tensor, ...]:
     """``(src, dst)`` for ``"coo"``; ``(offsets, indices, edge_ids)`` for ``"csr"`` and ``"csc"``.
 
-    CSR has a row for each source, and CSC for each destination. A row is in edge-id order.
+    CSR has a row for each source, and CSC for each destination. A row is in edge-id order,
+    unless the graph is sorted by tag.
     """
     check_choice("fmt", fmt, ("coo", "csr", "csc"))
-    adjacency = g._relation(etype).adjacency
+    adjacency, edges, _, _ = g._relation(etype)
     if fmt == "coo":
         return endpoints(adjacency, g.idtype)
-    return tuple(ids.to(g.idtype, copy=True) for ids in adjacency.csr("u" if fmt == "csr" else "v"))
+    csr = csr_by_tag(adjacency, edges, "u" if fmt == "csr" else "v")
+    return tuple(ids.to(g.idtype, copy=True) for ids in csr)
 
 
 def adj_external(
@@ -42,7 +45,7 @@ def adj_external(
     ``"coo"`` or ``"csr"``. With ``transpose``, rows are destinations. Parallel edges stay
     separate entries.
     """
-    adjacency = g._relation(etype).adjacency
+    adjacency, edges, _, _ = g._relation(etype)
     rows, columns = (adjacency.dst, adjacency.src) if transpose else (adjacency.src, adjacency.dst)
     shape = (adjacency.num_src, adjacency.num_dst)[:: -1 if transpose else 1]
     if scipy_fmt is None:
@@ -58,7 +61,7 @@ def adj_external(
     if scipy_fmt == "coo":
         coordinates = rows.cpu().numpy(), columns.cpu().numpy()
         return scipy.sparse.coo_matrix((data, coordinates), shape, copy=True)
-    offsets, neighbours, _ = adjacency.csr("v" if transpose else "u")
+    offsets, neighbours, _ = csr_by_tag(adjacency, edges, "v" if transpose else "u")
     arrays = data, neighbours.cpu().numpy(), offsets.cpu().numpy()
     return scipy.sparse.csr_matrix(arrays, shape, copy=True)
 

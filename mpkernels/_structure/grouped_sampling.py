@@ -14,7 +14,7 @@ from mpkernels._backends.edges import Csr
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, G, Graph
 from mpkernels._graphs.rows import describe
-from mpkernels._graphs.storage import EID, Table
+from mpkernels._graphs.storage import EID, Relation, Table
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._random import next_key
 from mpkernels._structure.extraction import chosen_nodes, picked_rows
@@ -22,12 +22,16 @@ from mpkernels._structure.neighbour_sampling import (
     as_frontier,
     checked_fanout,
     host_csr,
+    on_host,
     seed_end,
     toward_seeds,
 )
 from mpkernels._structure.rewiring import refuse_block
+from mpkernels._structure.tags import TAG_FIELDS, csr_by_tag
 from mpkernels._tensors import check_values
 from mpkernels._tracing import outside_inference
+
+_ADVICE = "sort_csc_by_tag prepares in-edges, and sort_csr_by_tag out-edges"
 
 
 def sample_neighbors_biased(
@@ -48,8 +52,11 @@ def sample_neighbors_biased(
     ``sort_csr_by_tag``, which leave the node field ``tag_offset_name``. The cost does not grow with
     the degrees. The edges' old ids are always in ``edata[EID]``.
     """
-    end, table, seeds, csr = _rows(g, nodes, edge_dir, "sample_neighbors_biased")
-    biases = _checked_biases(bias)
+    end, relation, seeds = _seeds(g, nodes, edge_dir, "sample_neighbors_biased")
+    table, biases = g._nodes[relation.dst], _checked_biases(bias)
+    if TAG_FIELDS[end] not in relation.edges.fields:
+        raise DGLError(f"the {edge_dir}-edges are not sorted by tag: {_ADVICE}")
+    csr = csr_by_tag(on_host(relation.adjacency), relation.edges, end)
     tags = Tags(_checked_bounds(table, tag_offset_name, seeds, csr, len(biases)), biases)
     options = SampleOptions(checked_fanout(fanout), bool(replace), tags=tags)
     with outside_inference():
@@ -80,7 +87,8 @@ def sample_etype_neighbors(
     ``fanout[i]`` of them. ``prob[i]`` has their weights, or is ``None``. The result's edges come
     type by type. ``etype_sorted`` and ``_dist_training`` have no effect.
     """
-    end, _, seeds, csr = _rows(g, nodes, edge_dir, "sample_etype_neighbors")
+    end, relation, seeds = _seeds(g, nodes, edge_dir, "sample_etype_neighbors")
+    csr = host_csr(relation.adjacency, end)
     fanouts = [checked_fanout(number) for number in as_integers(fanout, "fanout").tolist()]
     ranges = _checked_ranges(etype_offset, len(fanouts), len(csr.neighbours))
     weights = _weights_by_type(prob, ranges)
@@ -94,8 +102,8 @@ def sample_etype_neighbors(
         return as_frontier(g, end, [edges], copy_ndata, copy_edata).to(output_device)
 
 
-def _rows(g: Graph, nodes: Any, edge_dir: str, caller: str) -> tuple[End, Table, Tensor, Csr]:
-    """The seeds' end and table, their checked ids, and the CSR that has a row for each."""
+def _seeds(g: Graph, nodes: Any, edge_dir: str, caller: str) -> tuple[End, Relation, Tensor]:
+    """The seeds' end, the relation ``toward_seeds``, and their checked ids."""
     refuse_block(g, caller)
     if len(g._relations) != 1:
         raise DGLError(f"{caller} needs a graph with one edge type, but got {len(g._relations)}")
@@ -103,7 +111,7 @@ def _rows(g: Graph, nodes: Any, edge_dir: str, caller: str) -> tuple[End, Table,
     table = g._nodes[relation.dst]
     is_typed = isinstance(nodes, Mapping)
     seeds = chosen_nodes(g, nodes)[relation.dst] if is_typed else picked_rows(table, nodes)
-    return end, table, seeds.cpu(), host_csr(relation.adjacency, end)
+    return end, relation, seeds.cpu()
 
 
 def _checked_biases(bias: Any) -> Tensor:
@@ -124,9 +132,8 @@ def _checked_biases(bias: Any) -> Tensor:
 
 def _checked_bounds(table: Table, name: str, seeds: Tensor, csr: Csr, num_tags: int) -> Tensor:
     """A private copy of the seeds' tag offsets. A user can edit the field, or the edges."""
-    advice = "sort_csc_by_tag makes it for in-edges, and sort_csr_by_tag for out-edges"
     if name not in list(table.fields):
-        raise DGLError(f"the seeds have no node field {shown(name)}: {advice}")
+        raise DGLError(f"the seeds have no node field {shown(name)}: {_ADVICE}")
     field = table.dense(name)
     if field.shape[1:] != (num_tags + 1,) or field.dtype not in (torch.int32, torch.int64):
         raise DGLError(
@@ -139,7 +146,7 @@ def _checked_bounds(table: Table, name: str, seeds: Tensor, csr: Csr, num_tags: 
     misfits = (bounds[:, 0] != 0) | (bounds[:, -1] != offsets[1:][rows] - offsets[rows])
     if misfits.any() or (misfits := bounds[:, 1:] < bounds[:, :-1]).any():
         node = rows[misfits.nonzero()[0][0]]
-        raise DGLError(f"{name!r} does not fit the edges of node {node}: {advice}")
+        raise DGLError(f"{name!r} does not fit the edges of node {node}: {_ADVICE}")
     return own.int().contiguous()
 
 

@@ -206,7 +206,11 @@ def with_fanout(
 
 
 def host_csr(adjacency: Adjacency, end: End) -> Csr:
-    return (adjacency if adjacency.device.type == "cpu" else adjacency.cached(_host_copy)).csr(end)
+    return on_host(adjacency).csr(end)
+
+
+def on_host(adjacency: Adjacency) -> Adjacency:
+    return adjacency if adjacency.device.type == "cpu" else adjacency.cached(_host_copy)
 
 
 def _host_copy(adjacency: Adjacency) -> Adjacency:

@@ -10,9 +10,8 @@ from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError
 from mpkernels._graphs.graph import checked_graph
-from mpkernels._graphs.queries import pair_keys
-from mpkernels._graphs.storage import EID
 from mpkernels._limits import check_room
+from mpkernels._structure.tags import TAG_FIELDS
 
 
 def sort_csr_by_tag(
@@ -22,8 +21,8 @@ def sort_csr_by_tag(
 
     There is a tag for each destination, or with ``tag_type="edge"`` for each edge. The sources'
     field ``tag_offset_name`` says where each tag starts among their edges, and then their number.
-    A node's edges trade ids, and take their fields along. The old ids are in ``edata[EID]``, unless
-    that field exists already.
+    Edges keep their ids. The order is that of ``adj_tensors``, ``adj_external`` and
+    ``sample_neighbors_biased``, which read it from the edge field ``"_CSR_TAG"``.
     """
     return _sorted_by_tag(g, "u", tag, tag_offset_name, tag_type)
 
@@ -34,7 +33,7 @@ def sort_csc_by_tag(
     """As ``sort_csr_by_tag``, for in-edges.
 
     With ``tag_type="node"`` there is a ``tag`` for each source. The destinations get the field
-    ``tag_offset_name``.
+    ``tag_offset_name``, and the edges ``"_CSC_TAG"``.
     """
     return _sorted_by_tag(g, "v", tag, tag_offset_name, tag_type)
 
@@ -57,10 +56,5 @@ def _sorted_by_tag(g: DGLGraph, end: End, tag: Any, name: str, tag_type: str) ->
     counts = (rows.long() * shape[1] + tags + 1).bincount(minlength=shape[0] * shape[1])
     offsets = counts.view(shape).cumsum(1, dtype=g.idtype)
     g._nodes[relation.src if end == "u" else relation.dst].write({checked_name(name): offsets})
-
-    # A CSR lists each row by edge id, so its ids are dealt out again in the order of the tags.
-    order = pair_keys(rows, tags).argsort(stable=True)
-    old_ids = torch.empty_like(order).index_copy_(0, adjacency.csr(end).edge_ids.long(), order)
-    edges = edges.like(edges.rows, {EID: old_ids.to(g.idtype)} | edges.gather_all(old_ids))
-    g._relations = [relation._replace(adjacency=adjacency.select(old_ids), edges=edges)]
+    edges.write({TAG_FIELDS[end]: tags})
     return g

@@ -26,6 +26,7 @@ def test_signatures(dgl, name):
 def star(lib):
     """Node 0 has in-edges from the tags 0, 0, 0, 1, 2, 2, and tag 3 has none."""
     g = lib.graph(([1, 2, 3, 4, 5, 6], [0] * 6))
+    g = lib.sort_csc_by_tag(g, torch.tensor([0, 0, 0, 0, 1, 2, 2]))
     g.ndata["_TAG_OFFSET"] = torch.tensor([[0, 3, 4, 6, 6]] + [[0] * 5] * 6)
     g.create_formats_()
     return g
@@ -91,6 +92,12 @@ def test_bad_tags(offsets, bias, message):
         del g.ndata["_TAG_OFFSET"]
     with pytest.raises(mp.DGLError, match=message):
         sample_neighbors_biased(g, [1, 0], 2, bias)
+
+
+def test_offsets_that_fit_the_other_direction_too_are_refused():
+    g = mp.sort_csr_by_tag(mp.graph(([0, 0, 1, 2], [1, 2, 0, 0])), [0, 1, 0])
+    with pytest.raises(mp.DGLError, match="the in-edges are not sorted by tag"):
+        sample_neighbors_biased(g, [0], 1, [0, 1])
 
 
 @pytest.mark.parametrize("edge_dir", ["in", "out"])

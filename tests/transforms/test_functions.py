@@ -1,6 +1,7 @@
 """Merging, measures of homophily, ops on edges, and sorting by tag, beside real DGL."""
 
 import math
+import pickle
 
 import pytest
 import torch
@@ -101,24 +102,21 @@ def test_rows_sorted_by_tag_are_dgls(dgl, form, tag_type, graph):
         getattr(lib, f"sort_{form}_by_tag")(made(lib), tags, "at", tag_type) for lib in (mp, dgl)
     )
     assert_same(ours.ndata["at"], theirs.ndata["at"])
-    (*got, ids), (*want, old_ids) = ours.adj_tensors(form), theirs.adj_tensors(form)
-    assert_same(got, want)
-    assert_same(ours.edata[mp.EID][ids], old_ids)
-    assert_same(ours.edata["w"][ids], theirs.edata["w"][old_ids])
+    assert_same(ours.adj_tensors(form), theirs.adj_tensors(form))
+    assert_same([ours.edges(), ours.edata["w"]], [g.edges(), g.edata["w"]])
+    matrices = (each.adj_external(form == "csc", scipy_fmt="csr") for each in (ours, theirs))
+    assert_same(*[matrix.indices.tolist() for matrix in matrices])
     assert_same(ours.batch_num_edges(), g.batch_num_edges())
 
 
-def test_biased_sampling_reads_the_sorted_graph():
-    g, tags = tangle(mp), torch.arange(32) % 2
-    ordered = mp.sort_csc_by_tag(g, tags)
-    sample = mp.sampling.sample_neighbors_biased(ordered, g.nodes(), 99, torch.tensor([0.0, 1.0]))
-    assert_same(sample.edata["w"].sort(0)[0], g.edata["w"][tags[g.edges()[0]] == 1].sort(0)[0])
-
-
-def test_edges_that_are_in_the_order_of_their_tags_keep_their_ids():
-    g = mp.to_homogeneous(build("hetero", mp))
-    ordered = mp.sort_csc_by_tag(g, g.edata[mp.ETYPE], tag_type="edge")
-    assert_same([ordered.edges(), dict(ordered.edata)], [g.edges(), dict(g.edata)])
+@pytest.mark.parametrize("copied", [lambda g: g, lambda g: pickle.loads(pickle.dumps(g))])
+def test_biased_sampling_gives_the_ids_from_before_the_sorting(copied):
+    g = ordered = tangle(mp)
+    for tags in torch.arange(32) % 2, torch.arange(32) // 16:
+        ordered = copied(mp.sort_csc_by_tag(ordered, tags))
+        sample = mp.sampling.sample_neighbors_biased(ordered, g.nodes(), 99, [0.0, 1.0])
+        assert_same(sample.edges(), g.find_edges(ids := sample.edata[mp.EID]))
+        assert sorted(ids.tolist()) == tags[g.edges()[0]].nonzero()[:, 0].tolist()
 
 
 @pytest.mark.parametrize(
