@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import End
-from mpkernels._backends.cpu.sampling import Renumbering
+from mpkernels._backends.cpu.sampling import Renumbering, induced_edges
 from mpkernels._limits import check_count, check_room, check_room_for_ids
 from mpkernels._torch import InferenceMode
 from mpkernels._tracing import build_for_cache, unwrapped
@@ -40,6 +40,18 @@ class Edges(NamedTuple):
             near = rows if relabel else nodes.int().index_select(0, rows)
         far = neighbours.index_select(0, places)
         return cls(edge_ids.index_select(0, places), *((near, far) if end == "u" else (far, near)))
+
+    @classmethod
+    def among(cls, adjacency: Adjacency, sources: Tensor, targets: Tensor) -> Edges:
+        """The edges from ``sources`` to the distinct ``targets``, by position in those."""
+        if sources.is_cpu:
+            ends = (unwrapped(ids.int().contiguous()) for ids in (sources, targets))
+            return cls(
+                *build_for_cache(induced_edges, adjacency.csr("u"), *ends, adjacency.num_dst)
+            )
+        leaving = cls.at(adjacency, "u", sources, relabel=True)
+        _, (_, dst) = renumber([targets, leaving.dst], adjacency.num_dst)
+        return leaving._replace(dst=dst).where(dst < targets.shape[0])
 
     def where(self, mask: Tensor) -> Edges:
         places = mask.nonzero().squeeze(1)

@@ -83,16 +83,13 @@ def relabel_ends(
 
 
 def induced_edges(g: Graph, nodes: Sequence[Tensor]) -> list[Edges]:
-    """The edges among ``nodes``, by source. Their ends are positions in ``nodes``."""
-    leaving = [Edges.at(r.adjacency, "u", nodes[r.src], relabel=True) for r in g._relations]
-    parts = [(r.dst, edges.dst) for r, edges in zip(g._relations, leaving, strict=True)]
-    old_ids, ends = renumber_by_type(g, nodes, parts)
-    for table, given, found in zip(g._nodes, nodes, old_ids, strict=True):
-        check_distinct(table, given, found, "the nodes")
-    return [
-        Edges(edges.ids, edges.src, dst).where(dst < nodes[r.dst].shape[0])
-        for r, edges, dst in zip(g._relations, leaving, ends, strict=True)
-    ]
+    """The edges among the distinct ``nodes``, by source. Their ends are positions in ``nodes``."""
+    return [Edges.among(r.adjacency, nodes[r.src], nodes[r.dst]) for r in g._relations]
+
+
+def refuse_repeats(g: Graph, nodes: Sequence[Tensor], what: str) -> None:
+    for checked in zip(g._nodes, nodes, renumber_by_type(g, nodes, [])[0], strict=True):
+        check_distinct(*checked, what)
 
 
 def edges_by_id(g: Graph, ids: Sequence[Tensor]) -> list[Edges]:

@@ -19,6 +19,7 @@ from mpkernels._structure.extraction import (
     edges_by_id,
     extract,
     induced_edges,
+    refuse_repeats,
     relabel_ends,
     renumber_by_type,
 )
@@ -41,6 +42,7 @@ def node_subgraph(
     """
     refuse_block(graph, "node_subgraph")
     ids = chosen_nodes(graph, nodes, masks=True)
+    refuse_repeats(graph, ids, "the nodes")
     return _induced(graph, ids, relabel_nodes, store_ids).to(output_device)
 
 

@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
-from mpkernels._adjacency.selection import Edges
 from mpkernels._arguments import at_least, check_choice
-from mpkernels._backends.cpu.sampling import induced_edges
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device
@@ -19,17 +17,12 @@ from mpkernels._graphs.storage import NID
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._random import next_key
 from mpkernels._structure.extraction import (
-    check_distinct,
     chosen_edges,
     chosen_nodes,
-    renumber_by_type,
+    induced_edges,
+    refuse_repeats,
 )
-from mpkernels._structure.neighbour_sampling import (
-    host_csr,
-    random_options,
-    sample_block,
-    with_fanout,
-)
+from mpkernels._structure.neighbour_sampling import random_options, sample_block, with_fanout
 from mpkernels._structure.rewiring import only_relation, refuse_block
 from mpkernels._tracing import outside_inference
 from mpkernels.dataloading._samplers import (
@@ -50,11 +43,7 @@ def induced_subgraph(
 ) -> DGLGraph:
     """``node_subgraph`` of checked, distinct ``nodes``. Only the named fields are gathered now."""
     with outside_inference():
-        edges = []
-        for r in g._relations:
-            ends = nodes[r.src].cpu(), nodes[r.dst].cpu()
-            src, dst, ids = induced_edges(host_csr(r.adjacency, "u"), *ends, r.adjacency.num_dst)
-            edges.append(Edges(*(column.to(g.device) for column in (ids, src, dst))))
+        edges = induced_edges(g, nodes)
         if exclude is not None:
             pairs = zip(edges, chosen_edges(g, exclude), strict=True)
             edges = [kept.where(~torch.isin(kept.ids, lost.ids)) for kept, lost in pairs]
@@ -97,8 +86,7 @@ class ShaDowKHopSampler(Sampler):
         """The edges ``exclude_eids`` are neither followed nor in the subgraph."""
         refuse_block(g, type(self).__name__)
         nodes = seeds = chosen_nodes(g, seed_nodes)
-        for checked in zip(g._nodes, seeds, renumber_by_type(g, seeds, [])[0], strict=True):
-            check_distinct(*checked, "the seeds")
+        refuse_repeats(g, seeds, "the seeds")
         options = random_options(g, "v", self.prob, self.replace, exclude_eids)
         for fanout in reversed(self.fanouts):
             _, nodes = sample_block(g, "v", nodes, with_fanout(g, options, fanout))

@@ -63,11 +63,14 @@ def test_shadow_starts_with_its_seeds_and_keeps_its_fanout():
     assert contents(g) == contents(homogeneous(mp).subgraph(inputs))
 
 
-def test_a_small_subgraph_among_nodes_whose_low_bits_are_equal():
-    nodes = 4096 * torch.arange(30)
+@pytest.mark.parametrize("step", [1, 4096], ids=["many of the nodes", "few, with equal low bits"])
+def test_a_subgraph_has_all_the_edges_among_its_nodes(step):
+    nodes = step * torch.arange(30)
     g = mp.graph((nodes.repeat(30), nodes.repeat_interleave(30)))
     inputs, _, subgraph = ShaDowKHopSampler([3]).sample(g, nodes[5:7])
-    assert contents(subgraph) == contents(g.subgraph(inputs))
+    ids, (src, dst) = subgraph.edata[mp.EID], subgraph.edges()
+    assert len(ids.unique()) == len(ids) == len(inputs) ** 2
+    torch.testing.assert_close((inputs[src], inputs[dst]), g.find_edges(ids))
 
 
 @pytest.mark.parametrize("edge_dir", ["in", "out"])

@@ -97,10 +97,11 @@ def sample(
 def induced_edges(
     csr: Sequence[Tensor], rows: Tensor, columns: Tensor, num_columns: int
 ) -> list[Tensor]:
-    """The edges from ``rows`` to the distinct ``columns``: their places in each, and their ids."""
+    """The edges from ``rows`` to the distinct ``columns``: their ids, and places in each."""
     room = int(reserve(csr, rows, SampleOptions())[-1])
-    out = [empty((room,), torch.int32) for _ in range(3)]
-    count = native.induced_edges(csr, rows, columns, num_columns, (None, *out))
+    check_room_for_ids(room, "the edges found")
+    ids, *ends = out = [empty((room,), torch.int32) for _ in range(3)]
+    count = native.induced_edges(csr, rows, columns, num_columns, (None, *ends, ids))
     return [column[:count].clone() for column in out]
 
 
