@@ -14,7 +14,7 @@ from torch.nn.functional import elu, leaky_relu
 
 import mpkernels
 import mpkernels.function as fn
-from benchmarks.programs import milliseconds
+from benchmarks.programs import Case, milliseconds
 from mpkernels import ops, sparse
 
 GRAPHS = {"Cora-sized": (2_708, 10_556, 200), "large": (170_000, 2_300_000, 5)}
@@ -88,8 +88,13 @@ def rows(name: str, nodes: int, edges: int, turns: int) -> Iterator[str]:
     g = mpkernels.rand_graph(nodes, edges).add_self_loop()
     A, x = g.adj().T, torch.randn(nodes, FEATURES) / nodes**0.5  # small, so that sums agree
     models = {"GCN": gcn, "GAT": gat, "GAT by indexing": partial(gat, by_index=True)}
+    models["GAT by indexing, in fuse"] = models["GAT by indexing"]
     for label, model in models.items():
-        builtins, matrices = milliseconds(*model(g, A, x), turns)
+        (with_builtins, with_matrices), weights = model(g, A, x)
+        if "fuse" in label:
+            with_matrices = mpkernels.fuse(with_matrices)
+        case = Case(label, "", (), with_builtins, with_matrices)
+        builtins, matrices = milliseconds(case, weights, turns)
         times = f"{builtins:.2f} | {matrices:.2f} | {matrices / builtins:.2f}"
         yield f"| {label} | {name} | {times} |"
 

@@ -5,13 +5,15 @@ follow, and the bits repeat.
 """
 
 from itertools import pairwise
+from numbers import Number
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.selection import csr_entries
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.queries import key_pairs, pair_keys
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._primitives.compute import compute
@@ -20,6 +22,19 @@ from mpkernels._structure.rewiring import connect, joined
 
 _TERMS_AT_ONCE = 2**18
 """A product sorts about this many terms at a time, which bounds its scratch memory."""
+
+
+class WrongOperand(DGLError, TypeError):
+    """Python's operators raise a ``TypeError``, and programs may expect one."""
+
+
+def scalar(symbol: str, x: Any) -> Any:
+    if not (isinstance(x, Number) or (isinstance(x, Tensor) and not x.dim())):
+        raise WrongOperand(
+            f"A {symbol} x takes a number or a tensor of no dimensions, but x is {shown(x)}. "
+            "For a vector, see sp_broadcast_v"
+        )
+    return x
 
 
 @untraced

@@ -1,4 +1,4 @@
-"""The operations that keep a matrix's pattern, as calls of the message-passing kernels."""
+"""The operations that make no new pattern. Most are calls of the message-passing kernels."""
 
 import math
 
@@ -10,6 +10,7 @@ from mpkernels._errors import DGLError
 from mpkernels._limits import check_room
 from mpkernels._primitives.compute import check_field, compute
 from mpkernels._sparse.pattern import Pattern
+from mpkernels._tensors import zeros
 
 _REDUCERS = {"sum": "sum", "smax": "max", "smin": "min", "smean": "mean", "sprod": "prod"}
 _OPERATORS = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}
@@ -81,6 +82,12 @@ def _reduce_all(val: Tensor, reducer: str) -> Tensor:
     if reducer == "sum" or not val.shape[0]:
         return val.sum(0)
     return val.mean(0) if reducer == "mean" else getattr(val, reducer)(0).values
+
+
+def to_dense(pattern: Pattern, val: Tensor) -> Tensor:
+    dense = zeros((math.prod(pattern.shape), *val.shape[1:]), val.dtype, val)
+    places = pattern.to_columns.src.long() * pattern.shape[1] + pattern.to_columns.dst
+    return dense.index_put_((places,), val, accumulate=True).unflatten(0, pattern.shape)
 
 
 def _spelled(shape: tuple[object, ...]) -> str:

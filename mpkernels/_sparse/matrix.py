@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import math
-import textwrap
 from multiprocessing.reduction import ForkingPickler
-from numbers import Number
 from typing import Any, overload
 
 import torch
@@ -13,11 +10,9 @@ from torch import Tensor
 
 from mpkernels._errors import DGLError, shown
 from mpkernels._graphs.graph import Device, resolve_device
-from mpkernels._graphs.queries import endpoints
 from mpkernels._primitives.softmax import softmax
-from mpkernels._sparse import algebra, kernels, pickling, selection
+from mpkernels._sparse import algebra, kernels, pickling, printing, selection
 from mpkernels._sparse.pattern import Entries, Pattern, checked_dim
-from mpkernels._tensors import zeros
 
 Scalar = int | float | Tensor
 
@@ -67,12 +62,12 @@ class SparseMatrix:
     @property
     def row(self) -> Tensor:
         """The row of each entry."""
-        return self._pattern.to_columns.src.to(self._pattern.idtype, copy=True)
+        return self._pattern.indices("u")
 
     @property
     def col(self) -> Tensor:
         """The column of each entry."""
-        return self._pattern.to_columns.dst.to(self._pattern.idtype, copy=True)
+        return self._pattern.indices("v")
 
     def coo(self) -> tuple[Tensor, Tensor]:
         """``(row, col)``."""
@@ -80,7 +75,7 @@ class SparseMatrix:
 
     def indices(self) -> Tensor:
         """The rows and columns of the entries, as ``[2, nnz]``."""
-        return torch.stack(endpoints(self._pattern.to_columns, self._pattern.idtype))
+        return torch.stack(self.coo())
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor | None]:
         """Each row's offset, and the entries' columns and positions in ``val``, row by row.
@@ -97,10 +92,7 @@ class SparseMatrix:
 
     def to_dense(self) -> Tensor:
         """The matrix as a dense tensor, with a third dimension if the values are vectors."""
-        dense = zeros((math.prod(self.shape), *self._val.shape[1:]), self.dtype, self._val)
-        entries = self._pattern.to_columns
-        places = entries.src.long() * self.shape[1] + entries.dst
-        return dense.index_put_((places,), self._val, accumulate=True).unflatten(0, self.shape)
+        return kernels.to_dense(*self._entries)
 
     def transpose(self) -> SparseMatrix:
         """The transpose, which shares the values and the sorted indices."""
@@ -127,11 +119,7 @@ class SparseMatrix:
 
     def range_select(self, dim: int, index: slice) -> SparseMatrix:
         """As ``index_select``, for a slice."""
-        try:
-            ids: Any = range(*index.indices(self.shape[checked_dim(dim)]))
-        except (AttributeError, TypeError, ValueError):
-            raise DGLError(f"index must be a slice of integers, not {shown(index)}") from None
-        return self.index_select(dim, ids)
+        return self.index_select(dim, selection.sliced(self.shape[checked_dim(dim)], index))
 
     def sample(
         self,
@@ -221,24 +209,20 @@ class SparseMatrix:
     def __mul__(self, other: SparseMatrix | Scalar) -> SparseMatrix:
         if isinstance(other, SparseMatrix):
             return assemble(*algebra.mul(self._entries, other._entries))
-        return assemble(self._pattern, self._val * _scalar("*", other))
+        return assemble(self._pattern, self._val * algebra.scalar("*", other))
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: SparseMatrix | Scalar) -> SparseMatrix:
         if isinstance(other, SparseMatrix):
             return assemble(*algebra.div(self._entries, other._entries))
-        return assemble(self._pattern, self._val / _scalar("/", other))
+        return assemble(self._pattern, self._val / algebra.scalar("/", other))
 
     def __pow__(self, exponent: Scalar) -> SparseMatrix:
-        return assemble(self._pattern, self._val ** _scalar("**", exponent))
+        return assemble(self._pattern, self._val ** algebra.scalar("**", exponent))
 
     def __repr__(self) -> str:
-        sizes = f"shape={self.shape}, nnz={self.nnz}"
-        if self._val.dim() > 1:
-            sizes += f", val_size={tuple(self._val.shape[1:])}"
-        parts = _hanging("indices=", self.indices()), _hanging("values=", self._val), sizes
-        return _hanging("SparseMatrix(", ",\n".join(parts)) + ")"
+        return printing.as_text(self.indices(), self._val, self.shape)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickling.get_state(*self._entries, vars(self))
@@ -304,27 +288,12 @@ def checked_matrix(pattern: Pattern, val: Tensor | None) -> SparseMatrix:
     return assemble(pattern, val)
 
 
-class _WrongOperand(DGLError, TypeError):
-    """Python's operators raise a ``TypeError``, and programs may expect one."""
-
-
 def _operand(symbol: str, other: Any) -> SparseMatrix:
     if not isinstance(other, SparseMatrix):
-        raise _WrongOperand(f"A {symbol} B takes two sparse matrices, but B is {shown(other)}")
-    return other
-
-
-def _scalar(symbol: str, other: Any) -> Any:
-    if not (isinstance(other, Number) or (isinstance(other, Tensor) and not other.dim())):
-        raise _WrongOperand(
-            f"A {symbol} x takes a number or a tensor of no dimensions, but x is {shown(other)}. "
-            "For a vector, see sp_broadcast_v"
+        raise algebra.WrongOperand(
+            f"A {symbol} B takes two sparse matrices, but B is {shown(other)}"
         )
     return other
-
-
-def _hanging(label: str, value: object) -> str:
-    return label + textwrap.indent(str(value), " " * len(label)).lstrip()
 
 
 torch.serialization.add_safe_globals([SparseMatrix])

@@ -13,6 +13,7 @@ from mpkernels._adjacency.ids import checked_ids, id_range
 from mpkernels._arguments import as_integer
 from mpkernels._backends.contraction import OTHER_END, End
 from mpkernels._backends.edges import Csr
+from mpkernels._deferring import fused_call
 from mpkernels._errors import DGLError, shown
 from mpkernels._limits import check_count
 from mpkernels._structure.rewiring import connect
@@ -58,6 +59,14 @@ class Pattern(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return self.to_columns.num_src, self.to_columns.num_dst
+
+    def indices(self, end: End) -> Tensor:
+        """A user's copy of the rows (``"u"``) or the columns, which ``fuse`` knows as a gather."""
+        if call := fused_call():
+            call.meet(self.to_rows)  # where products and softmax reduce
+        return (self.to_columns.src if end == "u" else self.to_columns.dst).to(
+            self.idtype, copy=True
+        )
 
     def check_values(self, val: Tensor) -> None:
         check_dense(val, "val")

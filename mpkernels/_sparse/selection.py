@@ -9,7 +9,7 @@ from mpkernels._adjacency.ids import checked_ids
 from mpkernels._adjacency.selection import Edges, renumber
 from mpkernels._arguments import as_integer
 from mpkernels._backends.cpu import sampling
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, shown
 from mpkernels._limits import MAX_COUNT
 from mpkernels._random import next_key
 from mpkernels._sparse.pattern import Entries, Pattern, untraced
@@ -20,6 +20,13 @@ from mpkernels._structure.neighbour_sampling import host_csr
 def select(pattern: Pattern, val: Tensor, index: Any) -> Entries:
     rows = _checked_rows(pattern, index, "index")
     return _taken(pattern, val, Edges.at(pattern.to_columns, "u", rows, relabel=True), len(rows))
+
+
+def sliced(count: int, index: slice) -> Any:
+    try:
+        return range(*index.indices(count))
+    except (AttributeError, TypeError, ValueError):
+        raise DGLError(f"index must be a slice of integers, not {shown(index)}") from None
 
 
 @untraced

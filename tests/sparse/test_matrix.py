@@ -245,4 +245,4 @@ def test_a_wrong_operand_is_a_type_error_as_in_dgl(names, call):
 
 def test_the_benchmarks_two_ways_agree():
     """It compares their gradients before it times them."""
-    assert [row.split()[1] for row in benchmark.rows("tiny", 9, 30, 1)] == ["GCN", "GAT", "GAT"]
+    assert [row.split()[1] for row in benchmark.rows("tiny", 9, 30, 1)] == ["GCN", *["GAT"] * 3]
