@@ -27,11 +27,13 @@ def metis_assignment(
     groups: Tensor | None = None,
     recursive: bool | None = None,
     by_volume: bool = False,
+    refinements: int = 10,
 ) -> Tensor:
     """Each node's part, with few edges between the parts or, ``by_volume``, few halo nodes.
 
     With ``balance_edges``, a part's nodes and its in-edges count equally towards its size. The
-    nodes that share a number in ``groups`` are spread evenly.
+    nodes that share a number in ``groups`` are spread evenly. ``refinements`` is METIS's number of
+    passes at each level.
     """
     num_nodes = adjacency.num_dst
     ids = 2 * (num_nodes + adjacency.num_edges)  # Each node and each edge has a weight too.
@@ -58,13 +60,14 @@ def metis_assignment(
         array.astype(pymetis.zero_copy_dtype(), copy=False)
         for array in (links.indptr, links.indices, links.data, sizes)
     )
+    objective = pymetis.ObjType.VOL if by_volume else pymetis.ObjType.CUT
     _, found = pymetis.part_graph(
         num_parts,
         pymetis.CSRAdjacency(offsets, neighbours),
         vweights=sizes,
         eweights=weights,
         recursive=recursive,
-        options=pymetis.Options(objtype=int(pymetis.ObjType.VOL)) if by_volume else None,
+        options=pymetis.Options(objtype=int(objective), niter=refinements),
     )
     parts = np.array(found, dtype=np.int64)
     if groups is not None:  # pymetis balances only one weight.

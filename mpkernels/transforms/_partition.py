@@ -43,7 +43,8 @@ def metis_partition_assignment(
         types = _one_for_each_node(g, _as_types(balance_ntypes), "balance_ntypes")
         groups = types.unique(return_inverse=True)[1]
     options = bool(balance_edges), groups, mode == "recursive", objtype == "vol"
-    return metis_assignment(adjacency, k, *options)
+    # Further passes take up to twice the time, and spare few edges.
+    return metis_assignment(adjacency, k, *options, refinements=1)
 
 
 def metis_partition(
