@@ -69,7 +69,7 @@ def neighbor_matching(
 
 def _checked_weights(weights: Tensor, num_edges: int) -> Tensor:
     check_values(weights, "e_weights")
-    if weights.numel() != num_edges or weights.is_complex():
+    if weights.shape not in ((num_edges,), (num_edges, 1)) or weights.is_complex():
         raise DGLError(
             f"e_weights must be a real number for each of the {num_edges} edges, "
             f"not {describe(weights)}"

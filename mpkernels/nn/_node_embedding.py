@@ -1,6 +1,8 @@
 """A large table of learned rows, of which a step touches few."""
 
+import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -61,7 +63,7 @@ class NodeEmbedding:
         ids = checked_indices("node_ids", ids, self.num_embeddings).to(self._tensor.device).long()
         # Each look-up has a leaf of its own, which remembers the ids once a gradient reaches it.
         table = self._tensor.detach().requires_grad_()
-        table.register_post_accumulate_grad_hook(lambda leaf: self._lookups.update({leaf: ids}))
+        table.register_post_accumulate_grad_hook(partial(_remember, weakref.ref(self), ids))
         return F.embedding(ids, table, sparse=True).to(device)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,3 +134,9 @@ class NodeEmbedding:
             values = box[0]  # type: ignore[assignment]
         check_dims("values", values, *self._tensor.shape)
         self._tensor.copy_(values.detach())
+
+
+def _remember(owner: weakref.ref[NodeEmbedding], ids: Tensor, leaf: Tensor) -> None:
+    """The owner holds the leaf, so a strong reference would keep the table in a cycle."""
+    if table := owner():
+        table._lookups[leaf] = ids

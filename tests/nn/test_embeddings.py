@@ -3,6 +3,7 @@
 import importlib
 import pickle
 import uuid
+import weakref
 
 import pytest
 import torch
@@ -171,3 +172,12 @@ def test_processes_share_one_table(tmp_path):
 def test_bad_arguments(call, message):
     with pytest.raises(DGLError, match=message):
         call(nn.NodeEmbedding(2, 2, "table"))
+
+
+def test_a_table_with_gradients_is_freed_with_its_last_name():
+    table = nn.NodeEmbedding(3, 2, "freed")
+    table(torch.tensor([1])).sum().backward()
+    assert len(table.trace) == 1
+    reference = weakref.ref(table)
+    del table
+    assert reference() is None

@@ -125,6 +125,7 @@ def test_weights_go_by_edge_id_and_stay_off_the_graph():
     [
         (hetero, None, "needs a homogeneous graph"),
         (homogeneous, torch.ones(59), "each of the 60 edges"),
+        (homogeneous, torch.ones(30, 2), "each of the 60 edges"),
         (homogeneous, 2 - torch.arange(60.0), "edge 3 has -1"),
         (homogeneous, torch.full((60,), torch.nan), "edge 0 has nan"),
     ],
