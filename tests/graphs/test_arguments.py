@@ -20,6 +20,7 @@ def required(call):
     return [p.name for p in parameters if p.default is p.empty]
 
 
+SETTINGS = {"k": 1, "coefs": [1], "metapaths": {}}
 FUNCTIONS = {name: call for name in mp.__all__ if inspect.isfunction(call := getattr(mp, name))}
 OF_A_GRAPH = {
     name: call
@@ -27,7 +28,7 @@ OF_A_GRAPH = {
     if name not in ("from_dgl", "empty_cache", "explain")
     and required(call)[0] in ("g", "G", "graph", "graphs", "block")
 } | {
-    name: getattr(mp, name)()
+    name: getattr(mp, name)(*[SETTINGS[needed] for needed in required(getattr(mp, name))])
     for name in mp.transforms.__all__
     if name not in (*FUNCTIONS, "BaseTransform", "Compose")
 }
