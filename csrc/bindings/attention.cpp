@@ -42,7 +42,8 @@ void bind_attention(nb::module_& module) {
   nb::enum_<Score>(module, "Score")
       .value("dot", Score::dot)
       .value("gat", Score::gat)
-      .value("gatv2", Score::gatv2);
+      .value("gatv2", Score::gatv2)
+      .value("none", Score::none);
 
   nb::class_<AttentionPlan>(module, "AttentionPlan")
       .def(nb::init<const InstructionSet&, DType, Score>())

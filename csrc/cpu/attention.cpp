@@ -4,15 +4,11 @@
 
 #include "core/attention.h"
 #include "core/softmax.h"
+#include "cpu/attention_worker.h"
 #include "cpu/schedule.h"
 
 namespace mpk {
 namespace {
-
-struct alignas(64) AttentionScratch {
-  char bytes[kAttentionScratchBytes];
-  AttentionTask task;
-};
 
 // Calls visit<T, Wide<T>>() for a float type.
 template <class Visit>
@@ -27,29 +23,13 @@ int threads_for(const Attention& call, int threads) {
   return mpk::threads_for(call.order.num_edges * (4 + columns / 8), threads);
 }
 
-void describe(const Attention& call, const Task& task, int64_t number, AttentionTask& out) {
-  out.number = number, out.chunk = task.chunk, out.num_edges = task.end - task.begin;
-  out.rows = rows_of(call.order, task);
-  const int size = out.num_edges + kSpareNodes;
-  const int known = std::min<int64_t>(size, call.order.num_edges - task.begin);
-  if (call.order.offsets) {
-    list_nodes(out.rows, out.nodes);
-    std::copy_n(call.k.index + task.begin, known, out.neighbours);
-    std::copy_n(call.edge_ids + task.begin, known, out.edges);
-  } else {  // In `prepare`, each edge stands for a destination.
-    for (int i = 0; i < size; ++i)
-      out.nodes[i] = out.neighbours[i] = i < known ? task.begin + i : 0;
-  }
-  for (int i = known; i < size; ++i) out.neighbours[i] = out.edges[i] = 0;
-}
-
+template <class T>
 void run_tasks(AttentionKernels::Kernel kernel, const AttentionPass& call, const Schedule& schedule,
                int threads) {
-  const auto run = [&](int64_t i, AttentionScratch* scratch) {
-    describe(call, schedule.tasks[i], i, scratch->task);
-    kernel(call, scratch->task, scratch->bytes);
-  };
-  parallel_for_with<AttentionScratch>(std::ssize(schedule.tasks), threads, run);
+  parallel_for_with<AttentionWorker>(
+      std::ssize(schedule.tasks), threads, [&](int64_t i, auto* worker) {
+        kernel(call, worker->template describe<T>(call, schedule.tasks[i], i));
+      });
 }
 
 // The online softmax's merge: each chunk was normalised alone, so its sums are scaled down by its
@@ -106,7 +86,7 @@ void AttentionPlan::forward(const Attention& inputs, const Operand& out, void* s
     AttentionPass call{inputs, score_};
     call.values = {out, sums.data()};
     call.state = state, call.chunk_states = states.data();
-    run_tasks(kernels_.forward, call, schedule, threads);
+    run_tasks<T>(kernels_.forward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
       merge_states<S>(call, schedule.hubs[i]);
       merge_sums<T>(call.values, schedule.hubs[i]);
@@ -121,8 +101,10 @@ void AttentionPlan::prepare(const Attention& inputs, const Operand& out, const O
   call.result = {out.data, nullptr, out.row_stride, 0, 0};
   call.gradient = gradient;
   call.state = state, call.statistics.data = statistics;
-  run_tasks(kernels_.prepare, call, Schedule(call.order, kAttentionTaskSize),
-            threads_for(call, threads));
+  const Schedule schedule(call.order, kAttentionTaskSize);
+  parallel_for(std::ssize(schedule.tasks), threads_for(call, threads), [&](int64_t i) {
+    kernels_.prepare(call, schedule.tasks[i].begin, schedule.tasks[i].end);
+  });
 }
 
 void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
@@ -141,7 +123,7 @@ void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
     call.values = {gradients.values, value_sums.data()};
     call.bias_gradient = gradients.bias, call.weight_gradient = gradients.weight;
     call.vector_gradients = vector_size ? vector_sums.data() : nullptr;
-    run_tasks(kernels_.backward, call, schedule, threads);
+    run_tasks<T>(kernels_.backward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {
       merge_sums<T>(call.own_gradient, schedule.hubs[i]);
       merge_sums<T>(call.values, schedule.hubs[i]);

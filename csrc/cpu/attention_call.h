@@ -1,11 +1,13 @@
 // What the attention kernels are given. Like kernels.h, this crosses instruction sets as data.
 #pragma once
 
+#include "cpu/spans.h"
 #include "cpu/task.h"
 
 namespace mpk {
 
-enum class Score { dot, gat, gatv2 };
+// With `none` there is no softmax, and only a pass by source, for the gradients of a weighted sum.
+enum class Score { dot, gat, gatv2, none };
 
 // A number for each edge and head. Heads that share theirs have a stride of 0.
 struct HeadField {
@@ -39,7 +41,7 @@ struct AttentionPass : Attention {
   RowSums values{};  // forward the result, and backward the gradient of v
   // In the wide type, rows of `heads` numbers for each destination: its softmax's row max and sum
   // of exponentials. `prepare` turns them into the backward statistics: the row max, 1 / sum, and
-  // the dot product of the result and its gradient.
+  // the mean, which is the dot product of the result and its gradient.
   void *state{}, *chunk_states{};
   Operand statistics{};
 
@@ -49,23 +51,35 @@ struct AttentionPass : Attention {
   void* vector_gradients{};  // with an attention vector: a wide row of zeros for each task
 };
 
+constexpr int kStatistics = 4;  // for each head, of which the last is padding
 constexpr int kAttentionTaskSize = 512;
-constexpr int kAttentionScratchBytes = 256 << 10;
+constexpr int kBlockBytes = 16;  // see kernels/blocks.h
+constexpr int kSpareSlots = 2 * kEdgesAhead;
+// A row counts as an edge towards a task's size, so at worst half as many blocks have one edge
+// each.
+constexpr int kMaxBlocks = kAttentionTaskSize / 2;
+constexpr int kMaxSlots = kMaxBlocks * kBlockBytes / sizeof(float) + kSpareSlots + kMaxLanes;
 
-// A task, with the ids of each edge. Valid ids go on past its end, so that loops need neither a
-// tail nor a limit to their prefetches.
+// The rows of a task that have edges, each padded to whole blocks of slots.
 struct AttentionTask {
-  using Ids = int32_t[kAttentionTaskSize + kSpareNodes];
-
   int64_t number, chunk;
-  int num_edges;
-  TaskRows rows;
-  Ids nodes, neighbours, edges;
+  int num_rows, num_slots;
+  int32_t row_ends[kMaxBlocks];
+  // An empty slot has a node, and -1 for the rest. The spare slots are there for the prefetches.
+  int32_t nodes[kMaxSlots], neighbours[kMaxSlots], edges[kMaxSlots];
+  int32_t later_nodes[kMaxSlots];  // in a row's last block, a node whose data to prefetch
+
+  // The thread's scratch memory.
+  const void* zeros;  // as long as any row
+  void* sums[2];      // of one row, with each head rounded up to whole vectors
+  void* buffers[6];   // for each block and head, and four more vectors
 };
 
 struct AttentionKernels {
-  using Kernel = void (*)(const AttentionPass&, const AttentionTask&, void* scratch);
-  Kernel forward, prepare, backward;
+  using Kernel = void (*)(const AttentionPass&, const AttentionTask&);
+  Kernel forward;
+  void (*prepare)(const AttentionPass&, int64_t first_node, int64_t end_node);
+  Kernel backward;
 };
 
 }  // namespace mpk

@@ -12,7 +12,7 @@ from tests.ops.attention import EXTRAS, SCORES, Attending, bipartite
 from tests.ops.cases import assert_same, with_gradients
 
 every_score = pytest.mark.parametrize("score", SCORES)
-# Heads, their width and the values' width: on and around vectors, tiles and groups of heads.
+# Heads, their width and the values' width: on and around vectors and groups of heads.
 SHAPES = [
     (1, 1, 1),
     (1, 64, 7),
@@ -28,6 +28,9 @@ SHAPES = [
     (16, 1, 2),
     (19, 3, 8),
     (1, 300, 129),
+    (8, 10, 10),
+    (3, 24, 20),
+    (6, 4, 4),
 ]
 
 
@@ -59,7 +62,7 @@ def test_hubs(device, instruction_set, score, dtype):
 @every_score
 @pytest.mark.parametrize("dtype", cases.FLOATS[:3], ids=str)
 @pytest.mark.parametrize("width", [4, 16])
-def test_hubs_four_heads_at_a_time(instruction_set, score, dtype, width):
+def test_hubs_with_whole_vectors(instruction_set, score, dtype, width):
     attending = Attending(cases.hubs(530, "cpu", 60), score)
     attending.check(*attending.inputs(8, width, width, dtype))
 
@@ -165,6 +168,15 @@ def test_nan_reaches_only_the_rows_and_heads_that_use_it(
     expected = torch.zeros(7, heads, width, dtype=torch.bool)
     expected[[4, 6], 1] = True
     assert_same(attending.run(q, k, v, *vector).isnan(), expected)
+
+
+@pytest.mark.parametrize("width", [3, 4, 10, 41])
+def test_an_infinite_value_stays_infinite_and_in_its_column(instruction_set, width):
+    q = torch.ones(6, 4, width)
+    v = q.clone()
+    v[-1, 1, width // 2] = math.inf  # The last of five edges stands beside empty slots.
+    out = ops.dot_attention(cases.star(5, "cpu").graph, q, q, v)
+    torch.testing.assert_close(out[0], v[-1])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

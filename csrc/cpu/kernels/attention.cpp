@@ -1,242 +1,186 @@
-// Fused attention and its gradients: for any shape, as sequences of the stages in heads.h.
+// Fused attention and its gradients, for any shape, as sequences of stages: see blocks.h.
+#include "cpu/kernels/head_fields.h"
 #include "cpu/kernels/heads.h"
-#ifdef __AVX2__
-#include "cpu/kernels/four_heads.h"
-#endif
 
 namespace mpk::inline MPK_TARGET {
 namespace {
 
-template <class S>
-struct Scratch {
-  // Whole vectors are read and written past the last edge.
-  using Buffer = S[(kAttentionTaskSize + 1) * kLanes<S>];
+constexpr auto kTimes = [](auto x, auto y) MPK_LAMBDA { return x * y; };
 
-  Buffer scores, weights, products, means, spare;
-  S terms[(kLanes<S> * kLanes<S> + 1) * kLanes<S>];
-};
-
-// One task of a pass, for one group of heads.
+// One task of a pass.
 template <class T>
-struct Stages {
+class Stages {
+ public:
   using S = Wide<T>;
-  using V = Register<T>;
-  static_assert(sizeof(Scratch<S>) <= kAttentionScratchBytes);
 
-  const AttentionPass& call;
-  const HeadGroup<T> group;
-  Scratch<S>& scratch;
+  [[gnu::noinline]] Stages(const AttentionPass& call, const AttentionTask& task)
+      : call_(call), task_(task) {}
 
-  Pairing<T> queries_and_keys() const {
-    return {call.by_source ? call.k : call.q,
-            call.by_source ? call.q : call.k,
-            call.score_width,
-            static_cast<const T*>(call.vector),
-            S(call.slope),
-            S(call.scale)};
-  }
-
-  // Every pass gets a score from this one function, and so gets the same bits. If they differed,
-  // a large score could come out far above the row max that the forward pass saved.
-  [[gnu::noinline]] void find_scores(S* scores) const {
-    if (call.score == Score::gat) {  // One term for each head: nothing to sum.
-      const Pairing<T> pairing = queries_and_keys();
-      const S* other = scratch.spare;
-      const V slope = splat<V>(pairing.slope);
-      group.template gather<T>({pairing.own, 1}, group.task.nodes, {scores});
-      group.template gather<T>({pairing.other, 1}, group.task.neighbours, {scratch.spare});
-      group.for_each([=](int i) {
-        store(scores + i, GatScore::term(load(scores + i), load(other + i), slope));
-      });
-    } else if (call.score == Score::dot) {
-      group.template score<DotScore>(queries_and_keys(), scores);
-    } else {
-      group.template score<GatV2Score>(queries_and_keys(), scores);
-    }
-    const S scale = S(call.scale), *bias = scratch.spare;
-    if (call.bias.rows.data) {
-      group.template gather<T>(call.bias, group.task.edges, {scratch.spare});
-      group.for_each([&](int i) { store(scores + i, load(scores + i) * scale + load(bias + i)); });
-    } else if (scale != 1) {
-      group.for_each([&](int i) { store(scores + i, load(scores + i) * scale); });
-    }
-  }
-
-  // The softmax within each row, or within the chunk of a hub.
-  [[gnu::flatten]] void softmax(const S* scores, S* weights) const {
-    const int pitch = group.pitch;
-
-    for (const Row row : EachRow(group.task.rows)) {
-      const int begin = row.begin, end = row.end;
-      const auto for_each = [&](auto visit) {
-        for (int i = begin * pitch; i < end * pitch; i += kLanes<S>) visit(i, end * pitch - i);
-      };
-      SoftmaxState<V> state;
-      for_each([&](int i, int count) {
-        state.row_max = kLarger(keep_first(count, load(scores + i), state.row_max), state.row_max);
-      });
-      state.row_max = fold_lanes(state.row_max, pitch, kLarger);
-      for_each([&](int i, int count) {
-        const V weight = keep_first(count, state.weight(load(scores + i)));
-        store(weights + i, weight);
-        state.sum_exp += weight;
-      });
-      state.sum_exp = fold_lanes(state.sum_exp, pitch, kPlus);
-      const V inverse_sum = state.normalize(splat<V>(1));
-      for_each([&](int i, int) { store(weights + i, load(weights + i) * inverse_sum); });
-
-      save_state(call, group.task, row.node, group.first_head, group.heads, state);
-    }
-  }
-
-  void drop_out(S* weights) const {
-    find_dropout_factors(call, group.task, group.pitch, group.first_head, scratch.spare);
-    multiply(weights, scratch.spare, weights);
-  }
-
-  void multiply(const S* lhs, const S* rhs, S* out) const {
-    group.for_each([&](int i) { store(out + i, load(lhs + i) * load(rhs + i)); });
-  }
-
-  void weigh(S* weights) const {
-    group.template gather<T>(call.weight, group.task.edges, {scratch.spare});
-    multiply(weights, scratch.spare, weights);
-  }
-
+  // Each gathered row is read once, so the whole task is one batch.
   void forward() const {
-    find_scores(scratch.scores);
-    softmax(scratch.scores, scratch.weights);
-    if (call.threshold) drop_out(scratch.weights);
-    if (call.weight.rows.data) weigh(scratch.weights);
-    group.template accumulate<DotScore>({call.v, call.v, call.value_width}, scratch.weights,
-                                        call.values, true);
+    const Batch<S> batch = batch_of(0, task_.num_slots);
+    score(batch);
+    softmax_rows(call_, batch, scores_, weights_);
+    if (call_.threshold) drop_out(call_, batch, weights_);
+    value_sums().add(batch, with_edge_weights(batch), true);
   }
 
-  // Computes the backward statistics. Here each "edge" of the task stands for one destination.
-  void prepare() const {
-    group.template score<DotScore>({call.gradient, call.result, call.value_width},
-                                   scratch.products);
-    const int64_t heads = call.heads;
-    const int count = group.heads;
-    for (int i = 0; i < group.edges; ++i) {
-      const S* saved =
-          static_cast<S*>(call.state) + 2 * heads * group.task.nodes[i] + group.first_head;
-      S* statistics = static_cast<S*>(call.statistics.data) + 3 * heads * group.task.nodes[i] +
-                      group.first_head;
-      const SoftmaxState<V> state{load_first(saved, count), load_first(saved + heads, count)};
-      store_first(statistics, state.origin(), count);
-      store_first(statistics + heads, state.normalize(splat<V>(1)), count);
-      store_first(statistics + 2 * heads, load(scratch.products + i * group.pitch), count);
+  // The score's rows are read twice, so a batch is as many as stay in the cache.
+  void backward() const {
+    const int64_t step = slots_with(64 << 10, 128);
+    for (int64_t begin = 0; begin < task_.num_slots; begin += step) {
+      const Batch<S> batch = batch_of(begin, step);
+      call_.score == Score::none ? differentiate_sum(batch) : differentiate(batch);
     }
   }
 
+ private:
   // With the softmax's weight a, and the factor m that dropout and the edge's own weight give it,
-  // a score's gradient is a * (m * gradient . v - gradient . result).
-  void backward(S* vector_gradient) const {
-    const Pairing<T> gradients_and_values{call.by_source ? call.v : call.gradient,
-                                          call.by_source ? call.gradient : call.v,
-                                          call.value_width};
-    S *scores = scratch.scores, *weights = scratch.weights, *products = scratch.products;
-    S *row_maxes = scratch.spare, *inverse_sums = weights, *means = scratch.means;
-    find_scores(scores);
-    group.template score<DotScore>(gradients_and_values, products);
-    group.template gather<S>({call.statistics, 1},
-                             call.by_source ? group.task.neighbours : group.task.nodes,
-                             {row_maxes, inverse_sums, means}, call.heads);
-
-    const auto weight_at = [=](int i) {
-      return exp_nonpositive(load(scores + i) - load(row_maxes + i)) * load(inverse_sums + i);
-    };
-    if (!call.threshold && !call.weight.rows.data) {
-      group.for_each([=](int i) {
-        const V weight = weight_at(i);
-        store(weights + i, weight);
-        store(scores + i, weight * (load(products + i) - load(means + i)));
-      });
+  // a score's gradient is a * m * (gradient . v) - a * (gradient . result). It replaces the score.
+  void differentiate(const Batch<S>& batch) const {
+    score(batch);
+    find_weights(batch, statistics_, scores_, weights_, spare_);
+    if (call_.threshold) drop_out(call_, batch, weights_);
+    const S* factors = with_edge_weights(batch);
+    if (call_.values.out.data) {
+      value_sums().template add<true>(batch, factors, true, products_);
     } else {
-      group.for_each([=](int i) {
-        const V weight = weight_at(i);
-        store(weights + i, weight), store(means + i, weight * load(means + i));
-      });
-      if (call.threshold) drop_out(weights);
-      if (call.weight_gradient.data) {
-        multiply(weights, products, scores);
-        group.scatter(scores, call.weight_gradient);
-      }
-      if (call.weight.rows.data) weigh(weights);
-      group.for_each([=](int i) {
-        store(scores + i, load(weights + i) * load(products + i) - load(means + i));
-      });
+      find_scores<DotScore>(batch, values_, 0, products_);
     }
+    batch.for_each_vector([factors, products = products_, scores = scores_](int64_t i) {
+      store(scores + i, load(factors + i) * load(products + i) - load(scores + i));
+    });
 
-    if (call.bias_gradient.data) group.scatter(scores, call.bias_gradient);
-    if (call.values.out.data) {
-      group.template accumulate<DotScore>(gradients_and_values, weights, call.values);
+    if (call_.bias_gradient.data) scatter<T>(batch, scores_, call_.bias_gradient);
+    if (call_.weight_gradient.data) {
+      combine(batch, kTimes, weights_, products_);
+      scatter<T>(batch, products_, call_.weight_gradient);
     }
-    if (!call.own_gradient.out.data) return;
-    if (call.score == Score::dot) {
-      group.template accumulate<DotScore>(queries_and_keys(), scores, call.own_gradient);
-    } else {  // GAT and GATv2 have the same derivative.
-      group.template accumulate<GatScore>(queries_and_keys(), scores, call.own_gradient, false,
-                                          vector_gradient);
-    }
+    if (call_.own_gradient.out.data) differentiate_score(batch);
   }
+
+  void differentiate_score(const Batch<S>& batch) const {
+    const RowSums& out = call_.own_gradient;
+    S* sums = static_cast<S*>(task_.sums[0]);
+    if (call_.score == Score::gat) return sum_edges<T>(batch, scores_, slopes_, sums, out);
+    if (call_.score == Score::dot) {
+      return WeightedSums<DotScore, T>{keys_, out, sums}.add(batch, scores_, false);
+    }
+    S* of_vector = static_cast<S*>(call_.vector_gradients) + task_.number * keys_.own.columns;
+    WeightedSums<GatV2Score, T>{keys_, out, sums, of_vector}.add(batch, scores_, false);
+  }
+
+  // Both gradients of a sum whose only weights are the edges' own.
+  void differentiate_sum(const Batch<S>& batch) const {
+    gather(batch, edge_weights_, call_.weight.head_stride, weights_);
+    value_sums().template add<true>(batch, weights_, true, products_);
+    scatter<T>(batch, products_, call_.weight_gradient);
+  }
+
+  void score(const Batch<S>& batch) const {
+    constexpr S kMasked = Limits<S>::kLowest;
+    if (call_.score == Score::gat) {
+      find_gat_scores(batch, keys_.own, keys_.others, keys_.slope, own_terms_, scores_, slopes_);
+    } else if (call_.score == Score::dot) {
+      find_scores<DotScore>(batch, keys_, kMasked, scores_);
+    } else {
+      find_scores<GatV2Score>(batch, keys_, kMasked, scores_);
+    }
+    if (!call_.bias.rows.data) return;
+    gather(batch, biases_, call_.bias.head_stride, spare_);
+    combine(batch, kPlus, spare_, scores_);
+  }
+
+  // The weights times the edges' own, if they have any.
+  const S* with_edge_weights(const Batch<S>& batch) const {
+    if (!call_.weight.rows.data) return weights_;
+    gather(batch, edge_weights_, call_.weight.head_stride, spare_);
+    combine(batch, kTimes, weights_, spare_);
+    return spare_;
+  }
+
+  static void combine(const Batch<S>& batch, auto op, const S* from, S* into) {
+    batch.for_each_vector([=](int64_t i) { store(into + i, op(load(into + i), load(from + i))); });
+  }
+
+  WeightedSums<DotScore, T> value_sums() const {
+    return {values_, call_.values, static_cast<S*>(task_.sums[1])};
+  }
+
+  Batch<S> batch_of(int64_t begin, int64_t slots) const {
+    const int64_t end = begin + slots < task_.num_slots ? begin + slots : task_.num_slots;
+    return {task_, call_.heads, begin, end, ahead_};
+  }
+
+  // How many slots have about this many bytes of gathered rows.
+  int64_t slots_with(int64_t bytes, int64_t most) const {
+    const int64_t slots = bytes / ((keys_.own.columns + values_.own.columns) * sizeof(T));
+    return slots < 8 ? 8 : slots < most ? slots & -4 : most;
+  }
+
+  Pairing<T> pair(const Operand& destinations, const Operand& sources, int64_t width,
+                  double scale) const {
+    const int64_t columns = call_.heads * width;
+    return {{call_.by_source ? sources : destinations, columns},
+            {call_.by_source ? destinations : sources, columns, task_, task_.neighbours},
+            width,
+            static_cast<const T*>(call_.vector),
+            S(call_.slope),
+            S(scale)};
+  }
+
+  SlotRows<T> of_edges(const HeadField& field) const {
+    return {field.rows, field.head_stride ? call_.heads : 1, task_, task_.edges};
+  }
+
+  S* buffer(int number) const { return static_cast<S*>(task_.buffers[number]); }
+
+  const AttentionPass& call_;
+  const AttentionTask& task_;
+  const Pairing<T> keys_ = pair(call_.q, call_.k, call_.score_width, call_.scale);
+  const Pairing<T> values_ = pair(call_.gradient, call_.v, call_.value_width, 1);
+  const SlotRows<T> biases_ = of_edges(call_.bias), edge_weights_ = of_edges(call_.weight);
+  const SlotRows<S> statistics_{call_.statistics, kStatistics * call_.heads, task_,
+                                call_.by_source ? task_.neighbours : task_.nodes};
+  const int64_t ahead_ = slots_with(8 << 10, kEdgesAhead);
+  S *const scores_ = buffer(0), *const weights_ = buffer(1), *const products_ = buffer(2);
+  S *const slopes_ = buffer(3), *const own_terms_ = buffer(4), *const spare_ = buffer(5);
 };
 
-template <class T, class Visit>
-void for_each_group(const AttentionPass& call, const AttentionTask& task, void* memory,
-                    Visit visit) {
-  auto& scratch = *static_cast<Scratch<Wide<T>>*>(memory);
-  for (int64_t first = 0; first < call.heads; first += kLanes<T>) {
-    const int heads = call.heads - first < kLanes<T> ? call.heads - first : kLanes<T>;
-    const int pitch = std::bit_ceil(unsigned(heads));
-    // No stage writes the lanes of absent heads, and stray subnormals there would be slow.
-    if (heads < pitch) std::memset(scratch.terms, 0, sizeof scratch.terms);
-    const HeadGroup<T> group{task, scratch.terms, task.num_edges, first, heads, pitch};
-    visit(Stages<T>{call, group, scratch});
-  }
+template <class T>
+void forward(const AttentionPass& call, const AttentionTask& task) {
+  Stages<T>(call, task).forward();
 }
 
-// Runs a kernel of four_heads.h on each four heads, and returns true, if one fits the call.
 template <class T>
-bool try_four_heads([[maybe_unused]] const AttentionPass& call,
-                    [[maybe_unused]] const AttentionTask& task, [[maybe_unused]] void* memory,
-                    [[maybe_unused]] bool backward, [[maybe_unused]] Wide<T>* vector_gradient) {
-#ifdef __AVX2__
-  if constexpr (std::is_same_v<Wide<T>, float>) {
-    const auto pick = call.score == Score::dot   ? pick_four_heads<T, DotScore>
-                      : call.score == Score::gat ? pick_four_heads<T, GatScore>
-                                                 : pick_four_heads<T, GatV2Score>;
-    const FourHeadKernel kernel = pick(call, backward);
-    auto& scratch = *static_cast<Scratch<float>*>(memory);
-    for (int64_t first = 0; kernel && first < call.heads; first += 4) {
-      if (call.threshold) find_dropout_factors(call, task, 4, first, scratch.spare);
-      kernel(call, task, first, scratch.spare, backward ? vector_gradient : scratch.scores);
+void backward(const AttentionPass& call, const AttentionTask& task) {
+  Stages<T>(call, task).backward();
+}
+
+// Computes the backward statistics of some destinations.
+template <class T>
+[[gnu::flatten]] void prepare(const AttentionPass& call, int64_t first_node, int64_t end_node) {
+  using S = Wide<T>;
+  const int64_t heads = call.heads, columns = heads * call.value_width;
+  const Rows<T> gradients(call.gradient, columns), results(call.result, columns);
+  with_head<T>(call.value_width, columns, [&](const auto head) {
+    for (int64_t node = first_node; node < end_node; ++node) {
+      const T *gradient = gradients[node], *result = results[node];
+      const auto term = [&](int, int64_t column) {
+        return head.read(gradient + column) * head.read(result + column);
+      };
+      const S* saved = static_cast<S*>(call.state) + 2 * heads * node;
+      S* statistics = static_cast<S*>(call.statistics.data) + kStatistics * heads * node;
+      Register<T> means = {};
+      for (int64_t i = 0; i < heads; ++i) {
+        if (i % kGroupHeads == 0) means = head.sum_group(i / kGroupHeads, columns, term);
+        const SoftmaxState<S> state{saved[i], saved[heads + i]};
+        const S found[kStatistics] = {state.origin(), state.normalize(1),
+                                      means[i % kGroupHeads * kBlockEdges<T>]};
+        MPK_EACH (n, kStatistics) statistics[statistic_at<S>(n, i, heads)] = found[n];
+      }
     }
-    return kernel != nullptr;
-  }
-#endif
-  return false;
-}
-
-template <class T>
-void forward(const AttentionPass& call, const AttentionTask& task, void* memory) {
-  if (try_four_heads<T>(call, task, memory, false, nullptr)) return;
-  for_each_group<T>(call, task, memory, [](Stages<T> stages) { stages.forward(); });
-}
-
-template <class T>
-void prepare(const AttentionPass& call, const AttentionTask& task, void* memory) {
-  for_each_group<T>(call, task, memory, [](Stages<T> stages) { stages.prepare(); });
-}
-
-template <class T>
-void backward(const AttentionPass& call, const AttentionTask& task, void* memory) {
-  auto* vector_gradient = static_cast<Wide<T>*>(call.vector_gradients);
-  if (vector_gradient) vector_gradient += task.number * call.heads * call.score_width;
-  if (try_four_heads<T>(call, task, memory, true, vector_gradient)) return;
-  for_each_group<T>(call, task, memory,
-                    [=](Stages<T> stages) { stages.backward(vector_gradient); });
+  });
 }
 
 }  // namespace

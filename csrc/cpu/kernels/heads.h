@@ -1,239 +1,243 @@
-// The stages of attention, each over all the edges of a task and a group of heads.
-//
-// Between stages a buffer in cache holds a number for each edge and head. Edges lie a power of
-// two apart in it, so a vector holds several, and no stage wastes lanes on few or narrow heads.
+// The two stages of attention that read whole rows: one sums each head's columns, as an SDDMM
+// does, and the other sums each row's edges, as an SpMM does.
 #pragma once
 
-#include "cpu/kernels/attention_task.h"
-#include "cpu/kernels/runs.h"
+#include "cpu/kernels/blocks.h"
 
 namespace mpk::inline MPK_TARGET {
 
 // The two rows that an edge pairs: that of the row's own node, and that of its neighbour.
 template <class T>
 struct Pairing {
-  const Operand &own, &other;
+  Rows<T> own;
+  SlotRows<T> others;
   int64_t width;  // of a head
   const T* vector = nullptr;
   Wide<T> slope = 0, scale = 1;
 };
 
-template <class T>
-struct HeadGroup {
-  using S = Wide<T>;
+struct NoOtherWork {
+  MPK_INLINE auto operator()() const {
+    return [](int64_t) {};
+  }
+};
+
+constexpr int kNarrow = 0, kAnyDepth = -1;
+
+// A head's columns, as kDepth vectors. The last ends with the head, and overlaps the one before it
+// if the width is odd. Only a head that is narrower than a vector needs masks. But if several
+// such heads fill a vector, with kRun lanes each, they are taken as one.
+template <class T, int kDepth, int kRun = kLanes<T>>
+struct Head {
   using V = Register<T>;
-  static constexpr int kWidth = kLanes<T>, kTile = 4;
+  static constexpr int kEdges = kBlockEdges<T>, kPacked = kLanes<T> / kRun;
+  static constexpr bool kOne = kDepth == kNarrow || kDepth == 1;
 
-  const AttentionTask& task;
-  S* terms;  // room for kWidth^2 + 1 vectors
-  int edges;
-  int64_t first_head;
-  int heads, pitch;
-
-  // Calls visit(offset) for each vector of a buffer.
-  template <class Visit>
-  MPK_INLINE void for_each(Visit visit) const {
-    for (int i = 0, size = edges * pitch; i < size; i += kWidth) visit(i);
+  template <class F>
+  MPK_INLINE V read(const F* from) const {
+    return kDepth == kNarrow ? load_first(from, width) : load(from);
   }
 
-  // Fills buffers from a field of numbers stored as F: each from the next `all_heads` columns.
-  template <class F, int kBuffers = 1>
-  [[gnu::noinline, gnu::flatten]] void gather(const HeadField& field, const int32_t* ids,
-                                              S* const (&buffers)[kBuffers],
-                                              int64_t all_heads = 0) const {
-    const HeadGroup group = *this;
-    const int64_t stride = field.head_stride;
-    const Rows<F> from(field.rows, first_head * stride, ids);
-    S* to[kBuffers];
-    std::memcpy(to, buffers, sizeof to);
-    const auto copy_all = [&](auto copy) {
-      for (int edge = 0; edge < group.edges; ++edge) {
-        __builtin_prefetch(from[edge + kEdgesAhead]);
-        if (kBuffers > 1) __builtin_prefetch(from[edge + kEdgesAhead] + kBuffers * all_heads - 1);
-        const F* row = from[edge];
-        MPK_EACH (i, kBuffers) copy(row + i * all_heads, to[i], edge);
-      }
-    };
-    if (kBuffers == 1 && !stride) {
-      return copy_all([&](const F* from, S* buffer, int edge) {
-        store(buffer + edge * group.pitch, splat<V>(widen(*from)));
-      });
+  // With `room` for it in the row, a whole vector is written, and the next head covers the excess.
+  template <class F>
+  MPK_INLINE void write(F* to, V value, int64_t room = 0) const {
+    kDepth == kNarrow&& room < kLanes<T> ? store_first(to, value, width) : store(to, value);
+  }
+
+  // The last vector, without the lanes that the one before has too.
+  MPK_INLINE V without_overlap(V value) const {
+    return kOne ? value : V(IntegersLike<V>(value) & is_new);
+  }
+
+  // Calls visit(column, whether it is the last) for each vector. The last goes first.
+  template <class Visit>
+  MPK_INLINE void for_each(int64_t first, Visit visit) const {
+    const int64_t last = kOne ? first : first + width - kLanes<T>;
+    visit(last, true);
+    if constexpr (kDepth == kAnyDepth) {
+      do visit(first, false);
+      while ((first += kLanes<T>) < last);
+    } else {
+      MPK_EACH (j, kDepth - 1) visit(first + j * kLanes<T>, false);
     }
-    if (!std::is_same_v<F, S> || heads != pitch) {
-      return copy_all([&](const F* from, S* buffer, int edge) {
-        store(buffer + edge * group.pitch, load_first(from, group.heads));
+  }
+
+  // For each column, its head's number in a buffer at one edge of a block.
+  MPK_INLINE V spread(const Wide<T>* numbers, int edge) const {
+    if constexpr (kPacked == 1) return splat<V>(numbers[edge]);
+    return shuffle(load(numbers), lane_numbers<V>() / kRun * kEdges + edge);
+  }
+
+  // For each head of a group and each edge of a block, the sum of term(edge, column). For each
+  // head, along() may give other work to do with its columns while they are in registers.
+  template <class Term, class Along = NoOtherWork>
+  MPK_INLINE V sum_group(int64_t group, int64_t columns, Term term, Along along = {}) const {
+    return join_runs<kRun, kEdges>([&](int n) {
+      const int64_t first = (group * (kRun / kEdges) + n) * width;
+      if (n > 0 && first >= columns) return V{};
+      V sums[kEdges] = {};
+      const auto other_work = along();
+      for_each(first, [&](int64_t column, bool is_last) {
+        MPK_EACH (i, kEdges)
+          sums[i] = is_last ? without_overlap(term(i, column)) : sums[i] + term(i, column);
+        other_work(column);
       });
-    }
-    with_power_of_two<kWidth>(pitch, [&]<int kPitch>() {
-      copy_all([](const void* from, S* buffer, int edge) {
-        std::memcpy(buffer + edge * kPitch, from, kPitch * sizeof(F));
-      });
+      return join_runs<kEdges>([&](int i) { return sums[i]; });
     });
   }
 
-  void scatter(const S* buffer, const Operand& field) const {
-    const Rows<T> to(field, first_head, task.edges);
-    for (int edge = 0; edge < edges; ++edge) {
-      __builtin_prefetch(to[edge + kEdgesAhead], 1);
-      store_first(to[edge], load(buffer + edge * pitch), heads);
-    }
+  int64_t width = kLanes<T>;
+  IntegersLike<V> is_new = lane_numbers<V>() >= int(-width & (kLanes<T> - 1));
+};
+
+// Calls visit(a Head). Only the shortest loops are worth unrolling.
+template <class T, class Visit>
+MPK_INLINE void with_head(int64_t width, int64_t columns, Visit visit) {
+  constexpr int kAll = kLanes<T>;
+  if constexpr (kAll >= 8 && sizeof(Wide<T>) == 4) {
+    if (width == kAll / 2 && columns % kAll == 0) return visit(Head<T, 1, kAll / 2>{});
   }
-
-  // For each edge and head, the sum of the score's terms.
-  template <class Score>
-  [[gnu::noinline]] void score(const Pairing<T>& pairing, S* sums) const {
-    const int64_t width = pairing.width, columns = heads * width;
-    const bool packed = width <= kWidth && std::has_single_bit(uint64_t(width));
-    if constexpr (kWidth >= 4) {
-      if (packed && width >= 4) {
-        if (columns == kWidth) return score<Score, 1, 1>(pairing, width, 1, sums);
-        if (columns == 2 * kWidth) return score<Score, 2, 1>(pairing, width, 2, sums);
-        if (columns == 4 * kWidth) return score<Score, 4, 1>(pairing, width, 4, sums);
-      }
-      if (width == 2 * kWidth && heads == 4) return score<Score, 4, 2>(pairing, kWidth, 4, sums);
-    }
-    if (packed) return score<Score, 0, 1, true>(pairing, width, (columns - 1) / kWidth + 1, sums);
-    score<Score, 0, 0>(pairing, kWidth, heads, sums);
+  if constexpr (kAll >= 16) {
+    if (width == kAll / 4 && columns % kAll == 0) return visit(Head<T, 1, kAll / 4>{});
   }
+  if (width < kAll) return visit(Head<T, kNarrow>{width});
+  if (width == kAll) return visit(Head<T, 1>{});
+  if constexpr (std::is_same_v<T, float>) {
+    if (width <= 2 * kAll) return visit(Head<T, 2>{width});
+    if (width <= 3 * kAll) return visit(Head<T, 3>{width});
+    if (width <= 4 * kAll) return visit(Head<T, 4>{width});
+  }
+  visit(Head<T, kAnyDepth>{width});
+}
 
-  // An edge gives `count` vectors of terms, in which each head has a run of lanes. Narrow heads
-  // share a vector, and a wide one adds up its kDepth vectors first. After kWidth edges, whole
-  // vectors of runs are summed at once. A kCount or kDepth of 0 is known only at run time.
-  template <class Score, int kCount, int kDepth, bool kPartial = false>
-  [[gnu::noinline, gnu::flatten]] void score(const Pairing<T>& pairing, int run, int count,
-                                             S* sums) const {
-    const HeadGroup group = *this;
-    const int64_t width = pairing.width, first = first_head * width, columns = heads * width;
-    const Rows<T> own(pairing.own, first, task.nodes), other(pairing.other, first, task.neighbours);
-    const T* const vector = Score::kHasVector ? pairing.vector + first : nullptr;
-    const V slope = splat<V>(pairing.slope);
-    const int tail = kPartial ? columns - (count - 1) * kWidth : width % kWidth;
-
-    const auto terms_of = [&](int edge, int j) {
-      if (j == 0) other.template prefetch<kCount * kDepth>(edge, columns);
-      const T *a = own[edge], *b = other[edge];
-      const auto term = [&](int64_t i, bool partial = false) {
-        const auto read = [&](const T* from) {
-          return partial ? load_first(from, tail) : load(from);
-        };
-        const V term = Score::term(read(a + i), read(b + i), slope);
-        return Score::kHasVector ? term * read(vector + i) : term;
-      };
-      if constexpr (kDepth == 1) {
-        return term(j * kWidth, kPartial && j == count - 1 && tail < kWidth);
-      } else if constexpr (kDepth == 2) {
-        return term(2 * j * kWidth) + term((2 * j + 1) * kWidth);
-      } else {
-        const int64_t last = (j + 1) * width - tail;
-        V sum = tail ? term(last, true) : V{};
-        for (int64_t i = j * width; i < last; i += kWidth) sum += term(i);
-        return sum;
+// Calls visit(a Head, first slot, own row, neighbours' rows) for each block.
+template <class T, class Visit>
+MPK_INLINE void for_each_block(const Batch<Wide<T>> batch, const Pairing<T>& pairing,
+                               bool prefetches, Visit visit) {
+  const Rows<T> own = pairing.own, other_rows = pairing.others.field;
+  with_head<T>(pairing.width, own.columns, [&](const auto head) {
+    for (int64_t slot = batch.begin; slot < batch.end; slot += batch.kEdges) {
+      if (prefetches) {
+        other_rows.template prefetch<batch.kEdges>(pairing.others.rows + slot + batch.ahead);
+        if (batch.ends_row(slot) && own.data) own.prefetch_later(batch.task, slot);
       }
+      const T* others[batch.kEdges];
+      pairing.others.find(slot, others);
+      visit(head, slot, own[batch.task.nodes[slot]], others);
+    }
+  });
+}
+
+// Fills a buffer with each edge's score for each head, and with `absent` in the empty slots.
+//
+// Every pass gets a score from this one function, and so gets the same bits. If they differed, a
+// large score could come out far above the row max that the forward pass saved.
+template <class Score, class T>
+[[gnu::noinline, gnu::flatten]] void find_scores(const Batch<Wide<T>> batch,
+                                                 const Pairing<T>& pairing, Wide<T> absent,
+                                                 Wide<T>* scores) {
+  using V = Register<T>;
+  const int64_t groups = batch.pitch() / kLanes<T>, columns = pairing.own.columns;
+  const T* const vector = pairing.vector;
+  const V slope = splat<V>(pairing.slope), scale = splat<V>(pairing.scale);
+  for_each_block(batch, pairing, true, [&](auto head, int64_t slot, const T* own, auto& others) {
+    const auto term = [&](int i, int64_t column) {
+      const V term = Score::term(head.read(own + column), head.read(others[i] + column), slope);
+      return Score::kHasVector ? term * head.read(vector + column) : term;
     };
-
-    for (int start = 0; start < group.edges; start += kWidth) {
-      S* to = group.terms;
-      if constexpr (kCount > 0) {  // Four vectors are joined in registers, which saves stores.
-        for (int edge = start; edge < start + kWidth; edge += 4 / kCount, to += kWidth) {
-          store(to, join_runs<4>([&](int i) { return terms_of(edge + i / kCount, i % kCount); }));
-        }
-      } else {
-        for (int edge = start; edge < start + kWidth; ++edge, to += run * group.pitch) {
-          for (int j = 0; j < count; ++j) store(to + j * kWidth, terms_of(edge, j));
-        }
-      }
-      sum_runs<kCount ? 4 : 1>(group.terms, run, group.pitch, sums + start * group.pitch);
+    const auto is_empty = batch.is_empty(slot);
+    for (int64_t group = 0; group < groups; ++group, scores += kLanes<T>) {
+      const V sums = head.sum_group(group, columns, term);
+      store(scores, is_empty ? splat<V>(absent) : sums * scale);
     }
-  }
+  });
+}
 
-  // For each row, the sum of its edges' weights times the score's derivative. With an attention
-  // vector the sums are then multiplied by it, and their part of its gradient is added up.
-  template <class Score>
-  [[gnu::noinline]] void accumulate(const Pairing<T>& pairing, const S* weights,
-                                    const RowSums& sums, bool fetches = false,
-                                    S* vector_gradient = nullptr) const {
-    int64_t column = first_head * pairing.width;
-    const int64_t end = column + heads * pairing.width;
-    const Tile tile{pairing, weights, sums, fetches, vector_gradient};
-    for (; column + kTile * kWidth <= end; column += kTile * kWidth) {
-      accumulate<Score, kTile, false>(tile, column, kWidth);
-    }
-    for (; column + 2 * kWidth <= end; column += 2 * kWidth) {
-      accumulate<Score, 2, false>(tile, column, kWidth);
-    }
-    for (; column + kWidth <= end; column += kWidth) {
-      accumulate<Score, 1, false>(tile, column, kWidth);
-    }
-    if (column < end) accumulate<Score, 1, true>(tile, column, end - column);
-  }
+// For each row, the sum of its edges' weights times the score's derivative. For a dot product
+// that is the neighbour's row itself, so this also sums the values.
+//
+// A row may go on in the next batch, so its sums are kept in memory. There each vector of a head
+// has a place of its own, and all are zero between two rows.
+template <class Score, class T>
+struct WeightedSums {
+  using S = Wide<T>;
+  using V = Register<T>;
+  static constexpr int kEdges = kBlockEdges<T>;
 
-  struct Tile {
-    const Pairing<T>& pairing;
-    const S* weights;
-    const RowSums& sums;
-    bool fetches;
-    S* vector_gradient;
-  };
-
-  // kCount vectors of columns, which stay in registers along a row.
-  template <class Score, int kCount, bool kPartial>
-  [[gnu::noinline, gnu::flatten]] void accumulate(const Tile& tile, int64_t column,
-                                                  int lanes) const {
-    const Pairing<T>& pairing = tile.pairing;
-    const Rows<T> own(pairing.own, column, task.nodes),
-        other(pairing.other, column, task.neighbours);
+  // With kProducts, also fills a buffer with the dot products of the rows that it reads anyway.
+  template <bool kProducts = false>
+  [[gnu::noinline, gnu::flatten]] void add(const Batch<S> batch, const S* buffer, bool prefetches,
+                                           S* products = nullptr) const {
+    const int64_t columns = pairing.own.columns, pitch = batch.pitch();
     const V slope = splat<V>(pairing.slope);
+    S* const first_sum = sums;
+    for_each_block(
+        batch, pairing, prefetches, [&](auto head, int64_t slot, const T* own, auto& others) {
+          const S* weights = std::exchange(buffer, buffer + pitch);
+          S* sum = first_sum;
+          const auto next_head = [&] {
+            V weight[kEdges];
+            MPK_EACH (i, kEdges) weight[i] = head.spread(weights, i);
+            weights += head.kPacked * kEdges;
+            return [&, weight](int64_t column, bool = false) {
+              const V mine = Score::kHasVector ? head.read(own + column) : V{};
+              const auto term = [&](int i) {
+                return weight[i] * Score::derivative(mine, head.read(others[i] + column), slope);
+              };
+              V total = term(0);
+              MPK_EACH (i, kEdges - 1) total += term(i + 1);
+              store(sum, load(sum) + total);
+              sum += kLanes<T>;
+            };
+          };
+          if constexpr (kProducts) {
+            const auto term = [&](int i, int64_t column) {
+              return head.read(own + column) * head.read(others[i] + column);
+            };
+            const auto is_empty = batch.is_empty(slot);
+            for (int64_t group = 0; group < pitch / kLanes<T>; ++group, products += kLanes<T>) {
+              const V dots = head.sum_group(group, columns, term, next_head);
+              store(products, is_empty ? V{} : dots);
+            }
+          } else {
+            for (int64_t first = 0; first < columns; first += head.width)
+              head.for_each(first, next_head());
+          }
+          if (batch.ends_row(slot)) finish_row(head, batch.task, slot);
+        });
+  }
+
+  // With an attention vector, the sums give their part of its gradient and are multiplied by it.
+  template <class AnyHead>
+  [[gnu::noinline, gnu::flatten]] void finish_row(const AnyHead head, const AttentionTask& task,
+                                                  int64_t slot) const {
+    const int64_t node = task.nodes[slot], columns = pairing.own.columns;
+    const Rows<T> rows(out.out, columns);
+    rows.prefetch_later(task, slot);
     const S scale = pairing.scale;
-    const bool fetches = tile.fetches;
-    const S* const weights = tile.weights;
-    const int step = pitch;
-    const auto read = [&](const auto* from) {
-      return kPartial ? load_first(from, lanes) : load(from);
-    };
-    const auto write = [&](auto* to, V value) {
-      kPartial ? store_first(to, value, lanes) : store(to, value);
-    };
-
-    int64_t head = column / pairing.width - first_head,
-            left = pairing.width - column % pairing.width;
-    ScalarOf<IntegersLike<V>> head_numbers[kCount * kWidth];
-    for (auto& number : head_numbers) {
-      number = head & (kWidth - 1);
-      if (--left == 0) ++head, left = pairing.width;
-    }
-    IntegersLike<V> head_of[kCount];
-    MPK_EACH (j, kCount) head_of[j] = load(head_numbers + j * kWidth);
-
-    const RowPrefetch later_sums =
-        row_prefetch(tile.sums.out, sizeof(T), {column, kPartial ? lanes : kCount * kWidth});
-    const SumWriter<T> out(tile.sums, task, column);
-    for (const Row row : EachRow(task.rows)) {
-      prefetch_later(later_sums, row);
-      V mine[kCount] = {}, sum[kCount] = {};
-      constexpr bool kUsesOwn = !std::is_same_v<Score, DotScore>;
-      if constexpr (kUsesOwn) {
-        MPK_EACH (j, kCount) mine[j] = read(own.row(row.node) + j * kWidth);
-      }
-      for (int64_t edge = row.begin; edge < row.end; ++edge) {
-        if (fetches) other.template prefetch<kCount>(edge, lanes);
-        const V by_head = load(weights + edge * step);
-        const T* theirs = other[edge];
-        MPK_EACH (j, kCount) {
-          sum[j] += shuffle(by_head, head_of[j]) *
-                    Score::derivative(mine[j], read(theirs + j * kWidth), slope);
+    const T *own = pairing.own[node], *vector = pairing.vector;
+    with_output<T>(out, task, node, [&](auto* row) {
+      S* sum = sums;
+      const auto finish = [&](int64_t column, bool is_last) {
+        V total = load(sum) * scale;
+        store(sum, V{});
+        sum += kLanes<T>;
+        if constexpr (Score::kHasVector) {
+          const V part = total * head.read(own + column);
+          S* gradient = vector_gradient + column;
+          head.write(gradient, head.read(gradient) + (is_last ? head.without_overlap(part) : part));
+          total *= head.read(vector + column);
         }
-      }
-      MPK_EACH (j, kCount) sum[j] *= scale;
-      if (kUsesOwn && tile.vector_gradient && row.begin < row.end) {
-        MPK_EACH (j, kCount) {
-          const int64_t i = column + j * kWidth;
-          write(tile.vector_gradient + i, read(tile.vector_gradient + i) + sum[j] * mine[j]);
-          sum[j] *= read(pairing.vector + i);
-        }
-      }
-      kPartial ? out.write_first(row.node, sum[0], lanes) : out.write(row.node, sum);
-    }
+        head.write(row + column, total, columns - column);
+      };
+      for (int64_t first = 0; first < columns; first += head.width) head.for_each(first, finish);
+    });
   }
+
+  const Pairing<T>& pairing;
+  const RowSums& out;
+  S* sums;
+  S* vector_gradient = nullptr;
 };
 
 }  // namespace mpk::inline MPK_TARGET

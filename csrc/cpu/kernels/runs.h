@@ -30,17 +30,6 @@ struct RunOrder {
   static constexpr int partner(int run, int lane) {
     return source(run, lane) + (run > kBlock ? kBlock : 1);
   }
-
-  // The place of the first number that a lane has summed.
-  static constexpr int start(int run, int lane) {
-    if (run == 1) return lane;
-    const int from = source(run, lane);
-    return from / kAll * kAll * run / 2 + start(run / 2, from % kAll);
-  }
-
-  static constexpr int lane_of(int run, int number, int lane = 0) {
-    return start(run, lane) == number * run ? lane : lane_of(run, number, lane + 1);
-  }
 };
 
 // Joins vectors get(first), ... that hold sums of kDone numbers into one with sums of kRun.
@@ -59,22 +48,32 @@ MPK_INLINE auto join_runs(Get get, int first = 0) {
   }
 }
 
-template <int kRun, class V>
-MPK_INLINE V in_order(V joined) {
-  return [&]<int... i>(std::integer_sequence<int, i...>) MPK_LAMBDA {
-    return __builtin_shufflevector(joined, joined, RunOrder<V>::lane_of(kRun, i)...);
-  }(std::make_integer_sequence<int, kLanesOf<V>>{});
+// Combines the lanes within each block of 16 bytes. Each of them receives the result.
+template <class V, class Combine>
+MPK_INLINE V fold_blocks(V value, Combine combine) {
+  MPK_UNROLL
+  for (int distance = 8 / sizeof(ScalarOf<V>); distance > 0; distance /= 2) {
+    value = combine(value, shuffle(value, lane_numbers<V>() ^ distance));
+  }
+  return value;
 }
 
-// Writes `count` vectors with the sums of consecutive runs. `from` is joined up to kDone already.
-template <int kDone, class S>
-[[gnu::noinline, gnu::flatten]] void sum_runs(const S* from, int run, int count, S* sums) {
-  with_power_of_two<kLanes<S>>(run, [=]<int kRun>() {
-    for (int j = 0; j < count; ++j) {
-      const auto get = [=](int i) { return load(from + i * kLanes<S>); };
-      store(sums + j * kLanes<S>, in_order<kRun>(join_runs<kRun, kDone>(get, j * (kRun / kDone))));
+// Transposes the square that N vectors form in each of their blocks of 16 bytes.
+template <class V, int N>
+MPK_INLINE void transpose_blocks(V (&rows)[N]) {
+  const auto interleave = [&]<int kFrom, int... i>(V a, V b,
+                                                   std::integer_sequence<int, i...>) MPK_LAMBDA {
+    return __builtin_shufflevector(a, b, (i % 2 * kLanesOf<V> + i / N * N + kFrom + i % N / 2)...);
+  };
+  constexpr auto kAll = std::make_integer_sequence<int, kLanesOf<V>>{};
+  MPK_EACH (round, N / 2) {
+    V before[N];
+    MPK_EACH (i, N) before[i] = rows[i];
+    MPK_EACH (i, N / 2) {
+      rows[2 * i] = interleave.template operator()<0>(before[i], before[i + N / 2], kAll);
+      rows[2 * i + 1] = interleave.template operator()<N / 2>(before[i], before[i + N / 2], kAll);
     }
-  });
+  }
 }
 
 }  // namespace mpk::inline MPK_TARGET

@@ -51,7 +51,7 @@ def attend_backward(
     vector_sum = None if dvector is None else empty(dvector.shape, torch.float64).zero_()
     inputs, plan = inputs.readable(), _plan(spec, dtype)
     out, grad = (with_dense_rows(field, keep_broadcast=False) for field in (out, grad))
-    state, statistics = state.contiguous(), empty((rows, 3, heads), state.dtype)
+    state, statistics = state.contiguous(), empty((rows, 4 * heads), state.dtype)
 
     def run(order: EdgeOrder, *gradients: tuple[str, Tensor | None]) -> None:
         operands = starmap(order.operand, (("v", grad), ("v", statistics), *gradients))
