@@ -11,6 +11,10 @@ class DGLError(Exception):
     """Bad input to a graph, an op or a layer. The message names the cause."""
 
 
+class DGLWarning(UserWarning):
+    """Programs name it in their warning filters, as ``dgl.base.DGLWarning``."""
+
+
 class _Brief(reprlib.Repr):
     def repr_instance(self, x: object, level: int) -> str:
         # Printing a tensor whose storage was freed would crash.
@@ -45,6 +49,7 @@ _FOR_MODULES = _by_name(
         "NodeCollator EdgeCollator NodeDataLoader": "Use dataloading.DataLoader",
         "EdgeDataLoader": "Use dataloading.DataLoader with as_edge_prediction_sampler",
         "contrib nodeflow NodeFlow": "Use dataloading.NeighborSampler and its blocks",
+        "LazyFeature storages": "Use set_node_lazy_features and its kin, or fields of the graph",
         "mxnet tensorflow": "Use the layers for PyTorch, in nn",
         "CuGraphGATConv": "Use GATConv",
         "CuGraphRelGraphConv": "Use RelGraphConv",

@@ -12,6 +12,7 @@ import torch
 import mpkernels
 from mpkernels import dataloading, function, init, nn, ops, random, sampling
 from mpkernels._adjacency.ids import is_all
+from mpkernels._errors import DGLWarning
 from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels._pickles import Unused
 from mpkernels.compat import _graph, _helpers, _hints, _old_names, _pickles, _sharing, _transforms
@@ -21,7 +22,6 @@ from mpkernels.nn._atomic_conv import RadialPooling
 from mpkernels.nn._cf_conv import ShiftedSoftplus
 from mpkernels.nn._pna_conv import PNAConvTower
 from mpkernels.nn._twirls_conv import MLP
-from mpkernels.transforms._knn import DGLWarning
 
 Names = dict[str, Any]
 Contents = dict[str, Names]

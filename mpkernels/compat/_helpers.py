@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
-from mpkernels.transforms._knn import DGLWarning
+from mpkernels._errors import DGLError, DGLWarning
 
 
 def expand_as_pair(input_: Any, g: DGLGraph | None = None) -> tuple[Any, Any]:

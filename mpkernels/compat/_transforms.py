@@ -11,8 +11,7 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import at_least, check_choice
 from mpkernels._conversion.construct import graph
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
-from mpkernels.transforms._knn import DGLWarning
+from mpkernels._errors import DGLError, DGLWarning
 from mpkernels.transforms._points import checked_points, kd_tree
 
 

@@ -13,16 +13,12 @@ from mpkernels._adjacency.segments import Segments
 from mpkernels._arguments import as_integer, check_choice
 from mpkernels._backends.cpu import small_graphs
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, DGLWarning
 from mpkernels._limits import check_count, check_room_for_ids
 from mpkernels._structure.rewiring import connect, homogeneous_parts
 from mpkernels.transforms._points import block_size, checked_points, is_small, kd_tree, suits_tree
 
 _ALGORITHMS = ("bruteforce-blas", "bruteforce", "bruteforce-sharemem", "kd-tree", "nn-descent")
-
-
-class DGLWarning(UserWarning):
-    """Programs name it in their warning filters, as ``dgl.base.DGLWarning``."""
 
 
 def knn_graph(
