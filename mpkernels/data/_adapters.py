@@ -45,7 +45,7 @@ class _Adapter(DGLDataset):
         """
         path = cache_path(self, ".json")
         if not self._force_reload:
-            with suppress(OSError, ValueError):
+            with suppress(OSError, LookupError, TypeError, ValueError):
                 (random := np.random.RandomState()).set_state(json.loads(path.read_text()))
                 return random
         state = np.random.get_state(legacy=False)

@@ -19,7 +19,14 @@ from mpkernels.data._arrays import integers, read_json
 from mpkernels.data._base import Transform
 from mpkernels.data._builtin import cache_path
 from mpkernels.data._csv_cells import DefaultDataParser, numbers_or_text
-from mpkernels.data._csv_ids import Nodes, in_order, positions, refuse_repeats, refuse_unknown
+from mpkernels.data._csv_ids import (
+    Nodes,
+    in_order,
+    positions,
+    refuse_footer,
+    refuse_repeats,
+    refuse_unknown,
+)
 from mpkernels.data._csv_meta import read_meta
 from mpkernels.data._csv_table import Table, read_table
 from mpkernels.data._dataset import MultiGraphDataset
@@ -120,6 +127,7 @@ class CSVDataset(MultiGraphDataset):
         self.graph_ids = list(table.pop(entry.graph_id_field))
         if not self.graph_ids:
             raise DGLError(f"{table.path} has a header, but no graphs")
+        refuse_footer(table, self.graph_ids)
         refuse_repeats(table, np.array(self.graph_ids), self.graph_ids)
         fields = _fields(table, self.gdata_parser)
         self._set_data({name: field.reshape(len(field), -1) for name, field in fields.items()})

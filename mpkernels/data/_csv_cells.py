@@ -10,12 +10,15 @@ import numpy as np
 
 from mpkernels._errors import DGLError
 
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}  # the last is MySQL's
 _TRUTH = {"true", "false"}
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}(,\d{3})+(\.\d+)?")
 _THOUSANDS_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 _NESTED = re.compile(r"[\[(]\s*[\[(]")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+_WRAPPED_LIST = re.compile(r"c\((.*)\)|(?:array|tensor)\(\[(.*)\](?:,\s*dtype=[\w.]+)?\)", re.S)
+_BARE_SPACE = re.compile(r"(?<=[^\s,\[(])\s+(?=[^\s,\])])")
 
 
 class BadCell(ValueError):
@@ -29,6 +32,9 @@ def numbers(cells: Sequence[str], decimal: str | None) -> np.ndarray:
 
     `decimal` is the decimal mark, or None if a cell such as `1,5` could be a number or a list.
     """
+    if _are_t_or_f(cells):
+        return np.array(cells) == "t"
+    cells = [_with_brackets(cell) if cell.endswith((")", "}", ")]")) else cell for cell in cells]
     if cells and _NESTED.match(cells[0]):
         return _stacked([_literal(row, cell) for row, cell in enumerate(cells)])
     cells = _with_points(cells, decimal)
@@ -53,13 +59,26 @@ def numbers_or_text(cells: Sequence[str], decimal: str | None = None) -> np.ndar
 
 def is_text(cells: Sequence[str]) -> bool:
     """Whether the cells are names or remarks. One word among numbers is more likely a fault."""
-    has_words = False
-    for cell in (cell for cell in cells if cell.lower() not in _MISSING):
-        with suppress(BadCell):
-            numbers([cell], ".")
-            return False
-        has_words = True
-    return has_words
+    words = [cell for cell in cells if cell.lower() not in _MISSING]
+    return bool(words) and not _are_t_or_f(cells) and not any(map(_is_value, words))
+
+
+def _is_value(cell: str) -> bool:
+    with suppress(BadCell):
+        numbers([cell], ".")
+        return cell not in ("t", "f")
+    return False
+
+
+def _are_t_or_f(cells: Sequence[str]) -> bool:
+    """PostgreSQL's truth values. Beside other letters, they are text."""
+    return bool(cells) and all(cell in ("t", "f") for cell in cells)
+
+
+def _with_brackets(cell: str) -> str:
+    """A list that PostgreSQL, R, NumPy or torch printed, as Python prints it."""
+    cell = _NUMPY_SCALAR.sub(r"\1", cell).replace("{", "[").replace("}", "]")
+    return found.expand(r"[\1\2]") if (found := _WRAPPED_LIST.fullmatch(cell)) else cell
 
 
 def _with_points(cells: Sequence[str], decimal: str | None) -> Sequence[str]:
@@ -94,9 +113,10 @@ def _items(cell: str) -> list[str]:
 
 
 def _scalars(cells: Sequence[str]) -> np.ndarray:
-    for dtype in (np.int64, np.float64):
-        with suppress(ValueError, OverflowError):
-            return np.array(cells, dtype)
+    if "_" not in "".join(cells):  # Python would read the code 2020_01 as a number.
+        for dtype in (np.int64, np.float64):
+            with suppress(ValueError, OverflowError):
+                return np.array(cells, dtype)
     words = [cell.lower().replace("\N{MINUS SIGN}", "-") for cell in cells]
     is_truth = words[0] in _TRUTH
     values: list[Any] = []
@@ -113,12 +133,14 @@ def _scalars(cells: Sequence[str]) -> np.ndarray:
 def _number(word: str) -> Any:
     if word in _MISSING:
         return np.nan
+    if "_" in word:
+        raise ValueError(word)
     return np.int64(word) if word.lstrip("+-").isdigit() else float(word)
 
 
 def _literal(row: int, cell: str) -> np.ndarray:
     with suppress(ValueError, SyntaxError, TypeError):
-        if (array := np.array(ast.literal_eval(cell))).dtype.kind in "bif":
+        if (array := np.array(ast.literal_eval(_BARE_SPACE.sub(",", cell)))).dtype.kind in "bif":
             return array
     raise BadCell(row, f"{cell[:80]!r} is not a nested list of numbers")
 

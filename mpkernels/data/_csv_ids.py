@@ -34,6 +34,13 @@ def positions(names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     return np.array([index.get(name, -1) for name in wanted], np.int64)
 
 
+def refuse_footer(table: Table, ids: Sequence[str]) -> None:
+    """It would pass for one more node or graph."""
+    if ids and (ids[-1] in _TOTALS or ids[-1].startswith("# ")):
+        cause = "this looks like a row of totals or a comment. Delete it, or else move it up"
+        raise DGLError(f"{table.where(-1)}: {cause}")
+
+
 def refuse_repeats(table: Table, keys: np.ndarray, ids: Sequence[str]) -> None:
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     if len(again := np.flatnonzero(first[inverse] != np.arange(len(keys)))):
@@ -51,9 +58,7 @@ class Nodes:
     """The nodes of one type in all graphs, sorted by their graph and then by their id."""
 
     def __init__(self, table: Table, ids: Sequence[str], owners: np.ndarray, count: int) -> None:
-        if ids and ids[-1] in _TOTALS:
-            cause = "this looks like a row of totals. Delete it, or move it up if it is a node"
-            raise DGLError(f"{table.where(-1)}: {cause}")
+        refuse_footer(table, ids)
         self._file, self._names = table.path.name, in_order(ids)
         keys = owners * len(self._names) + positions(self._names, ids)
         refuse_repeats(table, keys, ids)
@@ -68,5 +73,8 @@ class Nodes:
         ranks = positions(self._names, ids)
         keys = owners * len(self._names) + ranks
         home = self._file + " for this graph" * (len(self.rows) > 1)
-        refuse_unknown(table, (ranks >= 0) & np.isin(keys, self._keys), ids, home)
+        is_known = (ranks >= 0) & np.isin(keys, self._keys)
+        if not is_known.all() and any("\\x" in name for name in (*self._names, *ids)):
+            home += ". If the files' encodings differ, save both as UTF-8"
+        refuse_unknown(table, is_known, ids, home)
         return self._keys.searchsorted(keys) - self._starts[owners]

@@ -21,9 +21,24 @@ _NESTED = ("node_data", "edge_data", "graph_data", "etype")
 def read_meta(path: Path) -> SimpleNamespace:
     yaml = optional("yaml", "CSVDataset")
     try:
-        return _checked(yaml.safe_load(open_text(path)))
+        return _checked(yaml.load(open_text(path), _loader(yaml)))
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise DGLError(f"Cannot read {path}: {error}") from error
+
+
+def _loader(yaml: Any) -> Any:
+    class Loader(yaml.SafeLoader):
+        def compose_mapping_node(self, anchor: Any) -> Any:
+            node = super().compose_mapping_node(anchor)
+            keys = [key.value for key, _ in node.value]
+            if twice := [key for key in keys if keys.count(key) > 1]:  # YAML would keep the last.
+                raise ValueError(f"{twice[0]} is given twice. Start each entry of a list with '- '")
+            return node
+
+    # All values are names, so `on`, `no` and `010` stay as they are written.
+    for tag in "bool", "int", "float", "timestamp":
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_scalar)
+    return Loader
 
 
 def _checked(content: Any) -> SimpleNamespace:
@@ -44,6 +59,8 @@ def _checked(content: Any) -> SimpleNamespace:
         if not isinstance(edges.etype, list) or len(edges.etype) != 3:
             raise ValueError(f"etype must be [source, name, destination], not {shown(edges.etype)}")
         edges.etype = list(map(str, edges.etype))
+        if edges.src_id_field == edges.dst_id_field:
+            raise ValueError(f"src_id_field and dst_id_field are both {edges.src_id_field!r}")
         if not set(edges.etype[::2]) <= set(ntypes):
             raise ValueError(f"the etype {edges.etype} must start and end in one of {ntypes}")
     for types in (ntypes, [edges.etype for edges in meta.edge_data]):

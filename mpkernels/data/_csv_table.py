@@ -17,7 +17,9 @@ from mpkernels.data._csv_cells import BadCell, is_text, numbers
 from mpkernels.data._text import open_text
 
 _SEPARATORS = ",;\t|"
+_MARKS = "\ufeff\x1a\0"  # A joined file's byte order mark, DOS's end of file, and padding.
 _MAX_TITLE_LINES = 50
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # with which psql and sqlcmd end
 
 
 @dataclass
@@ -75,7 +77,7 @@ def read_table(
     try:
         # Other encodings' bytes stay distinct, so ids match between files that were saved alike.
         file = open_text(path, encoding, errors="backslashreplace")
-        lines = [unicodedata.normalize("NFC", line) for line in file]
+        lines = [unicodedata.normalize("NFC", line.strip(_MARKS)) for line in file]
     except (OSError, EOFError, LookupError, UnicodeError, zlib.error) as error:
         raise DGLError(f"Cannot read {path}: {error}") from error
     csv.field_size_limit(max([csv.field_size_limit(), *map(len, lines)]))
@@ -85,8 +87,11 @@ def read_table(
     _check_header(f"{path}, line {start + 1}", [name for name in header if name])
     _check_titles(path, lines[:start], found, header, required)
     width = max(i for i, name in enumerate(header) if name) + 1
-    starts, body = [], []
+    starts: list[int] = []
+    body = []
     for line, row in rows:
+        if _ROW_COUNT.fullmatch(row[0]) or (not starts and _is_rule(row)):
+            continue
         if len(row) < width or any(row[len(header) :]):
             advice = f". Quote a value that holds {found!r}" if len(row) > width else ""
             cause = f"it has {len(row)} values, but the header has {width}{advice}"
@@ -101,6 +106,11 @@ def read_table(
     columns: dict[str, Sequence[str]] = {header[i]: [row[i] for row in body] for i in kept}
     # Spreadsheets switch to semicolons where the comma is the decimal mark.
     return Table(path, starts, columns, decimal or ("," if separator != found == ";" else None))
+
+
+def _is_rule(row: list[str]) -> bool:
+    """The dashes that database shells put under the header."""
+    return "---" in (text := "".join(row)) and not text.strip("-+")
 
 
 def _folded(name: str) -> str:
@@ -145,7 +155,10 @@ def _rows(
     path: Path, lines: list[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the line on which it starts."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    mark = re.escape(separator)
+    padded = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*") +(?={mark}|$)')  # which csv refuses
+    trimmed = (padded.sub(r"\1", text) if '" ' in text else text for text in lines[start:])
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
     line = start + 1
     try:
         for row in reader:

@@ -114,6 +114,18 @@ SAVED = {
     "headings": lambda text: text.replace("_id", " ID").replace("True", "TRUE"),
     "decomposed accents": lambda text: text.replace("ë", "e\u0308", 1),
     "joined": lambda text: text + text.partition("\n")[0],
+    "joined with a BOM": lambda text: text + "\ufeff" + text.partition("\n")[0],
+    "DOS's end": lambda text: text + "\x1a",
+    "spaces after quotes": lambda text: re.sub(r"Zoë(?=,)", '"Zoë" ', text),
+    "a database shell": lambda text: text.replace("\n", "\n-----,-\n", 1) + "(3 rows)\n",
+    "PostgreSQL": lambda text: (
+        re.sub(r"rue|alse", "", text.replace("[1, -3]", "{1,-3}"))
+        .replace(",T", ",t")
+        .replace(",F", ",f")
+    ),
+    "R's lists": lambda text: text.replace("[1, -3]", "c(1, -3)"),
+    "torch's lists": lambda text: text.replace("[1, -3]", "tensor([1, -3], dtype=torch.int32)"),
+    "NumPy's scalars": lambda text: text.replace("[1, -3]", "[np.int64(1), np.float32(-3.0)]"),
     "NumPy's lists": lambda text: text.replace('"[1, -3]"', "[ 1. -3.]"),
 }
 
@@ -146,9 +158,27 @@ def test_ids_are_text(ids, edge, order, ends, write):
     assert (dataset.node_ids(), torch.cat(dataset[0].edges()).tolist()) == (order.split(), ends)
 
 
-def test_a_missing_number_is_nan_with_a_warning(write):
+def test_a_matrix_as_numpy_prints_it(write):
+    g = CSVDataset(write(edges='src_id,dst_id,w\nAl,Bo,"[[ 1. -2.]\n [ 3.  4.]]"'))[0]
+    assert g.edata["w"].tolist() == [[[1, -2], [3, 4]]]
+
+
+def test_names_in_meta_stay_as_they_are_written(write):
+    meta = META.replace("nodes.csv", "nodes.csv\n  ntype: 010") + "  etype: [010, on, 010]"
+    assert CSVDataset(write(meta=meta))[0].canonical_etypes == [("010", "on", "010")]
+
+
+@pytest.mark.parametrize("cells", [("f", "m"), ("2020_01", "2020_02")])
+def test_letters_and_codes_are_text(cells, write):
+    with pytest.warns(UserWarning, match="hold text"):
+        g = CSVDataset(write(edges="src_id,dst_id,w\nAl,Bo,{}\nAl,Bo,{}".format(*cells)))[0]
+    assert not g.edata
+
+
+@pytest.mark.parametrize("cell", ["", r"\N"])
+def test_a_missing_number_is_nan_with_a_warning(cell, write):
     with pytest.warns(UserWarning, match=r"edges\.csv, line 3: column 'weight' lacks a value"):
-        g = CSVDataset(write(edges=EDGES.replace(",1\n", ",\n")))[0]
+        g = CSVDataset(write(edges=EDGES.replace(",1\n", f",{cell}\n")))[0]
     assert g.edata["weight"].isnan().tolist() == [False, True, False]
 
 
@@ -193,6 +223,11 @@ def test_graphs_without_edges_or_nodes_or_a_file_can_be_batched(write):
         ({"edges": EDGES + "Al,Bo,(2.5)"}, r"line 5, .*'\(2\.5\)' is not a number"),
         ({"edges": "src_id;dst_id;n\nAl;Bo;5\nAl;Bo;1.200"}, "line 3, .*'1.200' is in doubt"),
         ({"nodes": "node_id,x\n1,2\nTotal,2"}, "line 3: this looks like a row of totals"),
+        ({"nodes": "node_id\n1\n# The end"}, "line 3: .* or a comment"),
+        (MANY | {"graphs": MANY["graphs"] + "Total,1"}, "graphs.csv, line 4: .* totals"),
+        ({"nodes": NODES.encode("cp1252")}, "'Zoë' is not in .* encodings differ"),
+        ({"meta": META + "  file_name: more.csv"}, "file_name is given twice"),
+        ({"meta": META + "  dst_id_field: src_id"}, "are both 'src_id'"),
         ({"edges": ""}, "the file is empty"),
         ({"edges": "Al,Bo,1\n" + EDGES}, "line 1: a row stands above the header"),
         ({"edges": "src_id,dst_id,w,w\n"}, "line 1: two columns are called 'w'"),
