@@ -60,7 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
         _info()
     else:
         try:
-            sys.exit(1 if check(options.paths) else 0)
+            sys.exit(0 if check(options.paths) else 1)
         except DGLError as error:
             checking.error(str(error))
 

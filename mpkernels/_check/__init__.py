@@ -8,8 +8,8 @@ from mpkernels._check.names import Names, defined_in
 from mpkernels._check.sources import UNREADABLE, cells_of, parsed, programs_in
 
 
-def check(paths: Sequence[Path]) -> int:
-    """Prints each use of such a name, and returns how many there are. Nothing is run."""
+def check(paths: Sequence[Path]) -> bool:
+    """Prints each use of such a name. Returns whether all was read, and nothing is lacking."""
     files = list(dict.fromkeys(file for path in paths for file in programs_in(path)))
     compat.install()
     defined: set[str] = set()
@@ -42,4 +42,4 @@ def check(paths: Sequence[Path]) -> int:
         f"Names not offered: {len({use.name for use in uses})}. "
         f"Files checked: {len(files) - len(unread)} of {len(files)}."
     )
-    return len(uses)
+    return not uses and not unread

@@ -17,6 +17,7 @@ from mpkernels._check.values import (
     Value,
     imported,
     is_graph_class,
+    is_offered,
     is_ours,
     makes_a_graph,
     starred,
@@ -268,5 +269,7 @@ def defined_in(tree: ast.Module) -> Iterator[str]:
 
 
 def _use(place: str, line: int, path: str) -> Use:
+    if path.startswith("mpkernels.") and is_offered(path.replace("mpkernels", "dgl", 1)):
+        return Use(place, line, path, "Import dgl, and use `python -m mpkernels run`")
     owner, _, name = path.rpartition(".")
     return Use(place, line, path, advice(A_GRAPH if owner.endswith("DGLGraph") else owner, name))

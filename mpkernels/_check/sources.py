@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import textwrap
 import tokenize
 import warnings
 from pathlib import Path
@@ -59,5 +60,5 @@ def parsed(source: str, in_notebook: bool) -> ast.Module:
     except SyntaxError:
         if not in_notebook:
             raise
-    source = _TIMED_LINE.sub(r"\1", source)
+    source = _TIMED_LINE.sub(r"\1", textwrap.dedent(source))
     return parsed(_MAGIC_LINE.sub(lambda m: f"{m[1]}pass" + "\n" * m[0].count("\n"), source), False)

@@ -1,6 +1,7 @@
 """What a program's variable may stand for. Our own modules say what is offered."""
 
 import importlib
+import pkgutil
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,6 +42,14 @@ def imported(path: str) -> Name | Value:
         return Name(path, importlib.import_module(path))
     except ImportError:
         return Name(path, LACKING)
+
+
+def is_offered(path: str) -> bool:
+    try:
+        pkgutil.resolve_name(path)
+    except (AttributeError, ImportError, ValueError):
+        return False
+    return True
 
 
 def starred(module: Name | Value) -> list[str]:

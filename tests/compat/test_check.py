@@ -157,6 +157,7 @@ def test_a_notebook_is_read_cell_by_cell(check):
         "%%time\nfiles = !ls\nlayers?\nif files:\n    %time layers.Second()",
         "def broken(:",
         "x = (7\n % 2)\nawait layers.Third",
+        "  layers.Fourth",
     ]
     cells = [{"cell_type": "code", "source": text.splitlines(True)} for text in sources]
     cells.insert(0, {"cell_type": "markdown", "source": "dgl.nothing"})
@@ -166,6 +167,7 @@ def test_a_notebook_is_read_cell_by_cell(check):
         "a.ipynb:cell 2:5: dgl.nn.First",
         "a.ipynb:cell 4:5: dgl.nn.Second",
         "a.ipynb:cell 6:3: dgl.nn.Third",
+        "a.ipynb:cell 7:1: dgl.nn.Fourth",
     ]
 
 
@@ -187,6 +189,15 @@ def test_a_folder_is_read_as_people_save_it(check):
     assert {line.split(":")[0] for line in lines if "not checked" in line} == set(unreadable)
     assert [line.split(" ")[0] for line in lines[5:-1]] == ["in/bom.py:2:", "in/latin.py:3:"]
     assert (status, lines[-1]) == (1, "Names not offered: 1. Files checked: 2 of 7.")
+
+
+def test_a_file_that_was_not_read_is_no_success(check):
+    assert check({"old.py": "print 'hello'"})[0] == 1
+
+
+def test_a_path_that_only_the_name_dgl_has_is_told_apart(check):
+    _, lines = check({"a.py": "import mpkernels as dgl\ndgl.nn.pytorch.GraphConv\ndgl.storages"})
+    assert lines[0].endswith("use `python -m mpkernels run`") and "lazy_features" in lines[1]
 
 
 @pytest.mark.parametrize(("path", "cause"), [("nowhere", "does not exist"), (".", "holds no")])
