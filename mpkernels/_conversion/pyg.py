@@ -1,6 +1,7 @@
 """Graphs to and from PyTorch Geometric, which is imported only when it is needed."""
 
 import importlib
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from mpkernels._conversion.batching import unbatch
 from mpkernels._conversion.construct import graph
 from mpkernels._conversion.heterograph import heterograph
 from mpkernels._dglgraph import DGLGraph
-from mpkernels._errors import DGLError
+from mpkernels._errors import DGLError, DGLWarning
 from mpkernels._graphs.storage import Table
 from mpkernels._structure.rewiring import refuse_block
 
@@ -30,6 +31,8 @@ def from_pyg(data: Any) -> DGLGraph:
         raise DGLError(f"from_pyg takes PyG's Data, HeteroData or Batch, but got {type(data)}")
     if isinstance(data, pyg.data.HeteroData):
         nodes, edges = dict(data.node_items()), dict(data.edge_items())
+        if not edges:
+            raise DGLError("a graph needs at least one edge type, but this HeteroData has none")
         ends = {etype: _ends(store) for etype, store in edges.items()}
         g = heterograph(ends)  # Only its edges tell the size of a type that has no attributes.
         counts = {ntype: g.num_nodes(ntype) for ntype in g.ntypes}
@@ -38,6 +41,7 @@ def from_pyg(data: Any) -> DGLGraph:
     else:
         g = graph(_ends(data.stores[0]), num_nodes=data.num_nodes)
         nodes, edges = {"_N": data.stores[0]}, {g.canonical_etypes[0]: data.stores[0]}
+        _warn_of_guesses(data.stores[0], g)
 
     taken = {id(store): set(_STRUCTURE) for store in data.stores}
     for table, store in [
@@ -77,6 +81,15 @@ def _is_field(store: Any, name: str, table: Table) -> bool:
     if not isinstance(value, Tensor) or value.shape[:1] != (table.rows.total,):
         return False
     return store.is_node_attr(name) if table.kind == "node" else store.is_edge_attr(name)
+
+
+def _warn_of_guesses(store: Any, g: DGLGraph) -> None:
+    """PyG tells the nodes' tensors from the edges' by their length, and failing that by name."""
+    if g.num_nodes() == g.num_edges() > 0:
+        plain = [n for n in store if n not in ("x", "pos", *_STRUCTURE) and "node" not in n]
+        if names := [n for n in plain if _is_field(store, n, g._nodes[0])]:
+            message = f"there are as many nodes as edges, and {names} are taken to be the nodes'"
+            warnings.warn(f"{message}. Start an edge field's name with 'edge_'", DGLWarning, 3)
 
 
 def _divide(g: DGLGraph, nodes: Mapping[str, Any]) -> None:

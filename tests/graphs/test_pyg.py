@@ -97,3 +97,15 @@ def test_bad_input(pyg, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_geometric", None)
     with pytest.raises(mp.DGLError, match="pip install torch_geometric"):
         mp.to_pyg(CATALOGUE["homogeneous"](mp))
+
+
+def test_a_field_that_could_be_the_edges_gets_a_warning(pyg):
+    data = molecule(pyg, 3, 3)
+    data.w = torch.ones(3)
+    with pytest.warns(UserWarning, match=r"as many nodes as edges, and \['w'\]"):
+        assert list(mp.from_pyg(data).ndata) == ["x", "w"]
+
+
+def test_nodes_without_an_edge_type_are_refused(pyg):
+    with pytest.raises(mp.DGLError, match="this HeteroData has none"):
+        mp.from_pyg(pyg.data.HeteroData(user={"x": torch.ones(2, 1)}))
