@@ -1,9 +1,7 @@
 """Exports a model with its graphs' structure as tensor inputs."""
 
-import builtins
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,10 +11,10 @@ from torch.export import Dim, ExportedProgram
 from mpkernels import _torch
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
-from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels.deploy._inputs import Flattened, Rebuilt
 from mpkernels.deploy._plain_ops import PlainOps
 from mpkernels.deploy._refusals import explained, free_sizes
+from mpkernels.deploy._sizes import symbolic_sizes
 
 
 class Portable:
@@ -73,7 +71,7 @@ def _on_tensors(model: Any, call: inspect.BoundArguments, example: Flattened) ->
         arguments: Any = {name: rebuilt.visit(name, x) for name, x in call.arguments.items()}
         traced = inspect.BoundArguments(call.signature, arguments)
         try:
-            with PlainOps(), _symbolic_len():
+            with PlainOps(), symbolic_sizes():
                 out = model(*traced.args, **traced.kwargs)
         except Exception as error:
             raise explained(error) from error
@@ -114,18 +112,3 @@ def _export(model: Any, call: inspect.BoundArguments, example: Flattened) -> Exp
 
 def _read_by(program: ExportedProgram) -> set[str]:
     return {node.name for node in program.graph.find_nodes(op="placeholder") if node.users}
-
-
-@contextmanager
-def _symbolic_len() -> Iterator[None]:
-    """``len`` would fix a size at the example's. The tracer replaces ``max`` in the same way."""
-    plain = builtins.len
-
-    def length(x: Any, /) -> Any:
-        return x.__len__() if isinstance(x, (Tensor, EdgeBatch, NodeBatch)) else plain(x)
-
-    builtins.len = length
-    try:
-        yield
-    finally:
-        builtins.len = plain

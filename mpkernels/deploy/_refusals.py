@@ -38,15 +38,18 @@ def free_sizes(inputs: Mapping[str, Tensor], structure: set[str]) -> None:
     Of the conditions that the tracer has gathered, only those that the result needs are kept.
     """
     counts = {name: x.shape[-1] for name, x in inputs.items() if name in structure}
-
     fixed = {name: n for name, x in counts.items() if type(n := _torch.expression_of(x)) is int}
 
     def keeps(condition: Any, symbols: set[Any], frame: FrameSummary) -> bool:
-        number = getattr(condition, "rhs", None)
+        number: Any = getattr(condition, "rhs", None)
         for name, size in fixed.items():
             if size == number:
                 raise _refusal(frame, f"it fixes the size of {name} at {size}")
         if condition.is_Equality:
+            if is_users(frame) and number.is_number:  # The tracer leaves a size of 1 symbolic.
+                for name, size in counts.items():
+                    if _torch.expression_of(size) in symbols:
+                        raise _refusal(frame, f"it fixes the size of {name} at {number}")
             return True
         if _is_in(frame, _TORCH):  # It asks whether a size is under 2 to work out strides.
             return number not in (1, 2)
@@ -62,7 +65,13 @@ def free_sizes(inputs: Mapping[str, Tensor], structure: set[str]) -> None:
         raise DGLError(f"the model is not portable: it fixes these inputs' sizes: {fixed}")
 
 
+def is_users(frame: FrameSummary) -> bool:
+    return not _is_in(frame, _OURS) and not _is_in(frame, _TORCH)
+
+
 def _refusal(frame: FrameSummary, cause: object) -> DGLError:
+    if _is_in(frame, _TORCH):
+        return DGLError(f"the model is not portable: {cause}")
     return DGLError(f"`{frame.line}` ({frame.filename}:{frame.lineno}) is not portable: {cause}")
 
 

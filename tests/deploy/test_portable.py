@@ -178,6 +178,24 @@ def test_what_is_not_portable_is_named(cause):
     assert builtins.len is plain_len
 
 
+def test_a_branch_for_a_single_graph_is_refused():
+    with pytest.raises(DGLError, match=r"batch_size == 1.*fixes the size of g_batch_num_\w+ at 1"):
+        Portable(lambda g, x: x if g.batch_size == 1 else -x, *sample(batch([(6, 17)])))
+
+
+def test_each_test_for_an_empty_graph_gets_a_warning():
+    def model(g, x):
+        if g.num_edges() == 0:
+            return -x
+        if not len(x):
+            return x
+        return ops.copy_u_mean(g, x) / max(g.num_edges(), 1)
+
+    with pytest.warns(UserWarning, match="tests for a size of 0") as caught:
+        Portable(model, batch(EXAMPLE), torch.ones(11, 4))
+    assert [w.lineno - model.__code__.co_firstlineno for w in caught] == [1, 3, 5]
+
+
 def test_an_example_that_would_be_kept_is_refused():
     g, x = sample(batch(EXAMPLE))
     with pytest.raises(DGLError, match="x is of type ndarray"):
