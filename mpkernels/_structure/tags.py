@@ -10,11 +10,11 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._adjacency.ids import checked_ids
+from mpkernels._adjacency.streams import build_for_streams
 from mpkernels._backends.contraction import End
 from mpkernels._backends.edges import Csr
 from mpkernels._graphs.queries import pair_keys
 from mpkernels._graphs.storage import Table
-from mpkernels._tracing import build_for_cache
 
 TAG_FIELDS = {"u": "_CSR_TAG", "v": "_CSC_TAG"}
 
@@ -26,7 +26,7 @@ def csr_by_tag(adjacency: Adjacency, edges: Table, end: End) -> Csr:
     tags, last = edges.dense(TAG_FIELDS[end]), adjacency.cached(_last_sorted, end)
     sorted_by, csr = last
     if sorted_by is not tags:
-        csr = build_for_cache(_sort, adjacency, end, tags)
+        csr = build_for_streams(adjacency.device, _sort, adjacency, end, tags)
         last[:] = tags, csr
     return csr
 
