@@ -35,7 +35,7 @@ from mpkernels._primitives.compute import Operand, compute
 from mpkernels._primitives.softmax import softmax
 from mpkernels._tracing import is_eager
 
-_AFTER_GATHER = 4
+_MULTIPLY_ADDS = 32  # that take as long as an elementwise step on one number
 _KEPT = 32  # graphs, and idle recordings: a call may be a loop over many batches
 _KNOWN_TYPES = (Tensor, torch.nn.Parameter, Deferred)
 
@@ -146,9 +146,9 @@ class FusedCall(Watcher):
         return None if is_our_call() else self._part(self.graphs[edges][-1], dtype)
 
     def _pays(self, edges: int, width: int) -> bool:
-        """For a gather or a Linear, which much follows. Among wide ones, a narrow one pays too."""
-        self._widest[edges] = max(self._widest.get(edges, 0), width)
-        return pays(edges, _AFTER_GATHER * self._widest[edges])
+        """For a gather or a Linear. Products tend to follow, and narrow rows join wide ones."""
+        self._widest[edges] = widest = max(self._widest.get(edges, 0), width)
+        return pays(edges, widest + widest**2 / _MULTIPLY_ADDS)
 
     # Edits, and code that we cannot see into.
 
