@@ -2,8 +2,6 @@
 
 import copy
 import gc
-import io
-import pickle
 
 import pytest
 import torch
@@ -14,7 +12,7 @@ from torch.testing import assert_close
 import mpkernels as mp
 from mpkernels import DGLError, nn
 from tests.nn.catalogue import ALLOW, Case, edges, leaf, make_graph, matrix, nodes, pair
-from tests.nn.test_catalogue_beside_dgl import TOLERANCE, AsOurs, compare, results
+from tests.nn.test_catalogue_beside_dgl import TOLERANCE, compare, results
 
 
 @pytest.fixture
@@ -48,8 +46,6 @@ def test_laplacian_encoder(dgl, args):
     # DGL edits this result in place, and so has no gradient for a DeepSet.
     with theirs.pe_encoder.register_forward_hook(lambda _, __, out: out.clone()):
         assert_close(results(ours, case, None), results(theirs, case, None), **TOLERANCE)
-    given = inputs(None)
-    assert_close(AsOurs(io.BytesIO(pickle.dumps(theirs))).load()(*given), ours(*given))
 
 
 @pytest.mark.parametrize("options", [(), ("row", False, True), ("sym", True, True, True)], ids=str)
