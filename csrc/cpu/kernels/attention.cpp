@@ -167,13 +167,13 @@ template <class T>
     for (int64_t node = first_node; node < end_node; ++node) {
       const T *gradient = gradients[node], *result = results[node];
       const auto term = [&](int, int64_t column) {
-        return head.read(gradient + column) * head.read(result + column);
+        return head.read(gradient, column) * head.read(result, column);
       };
       const S* saved = static_cast<S*>(call.state) + 2 * heads * node;
       S* statistics = static_cast<S*>(call.statistics.data) + kStatistics * heads * node;
       Register<T> means = {};
       for (int64_t i = 0; i < heads; ++i) {
-        if (i % kGroupHeads == 0) means = head.sum_group(i / kGroupHeads, columns, term);
+        if (i % kGroupHeads == 0) means = head.sum_group(i / kGroupHeads, term);
         const SoftmaxState<S> state{saved[i], saved[heads + i]};
         const S found[kStatistics] = {state.origin(), state.normalize(1),
                                       means[i % kGroupHeads * kBlockEdges<T>]};

@@ -74,9 +74,10 @@ MPK_INLINE void for_each_block(const Batch<Wide<F>> batch, const SlotRows<F>& ro
 template <class T>
 [[gnu::noinline, gnu::flatten]] void gather(const Batch<Wide<T>> batch, const SlotRows<T>& rows,
                                             int64_t stride, Wide<T>* buffer) {
-  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) {
-    for_each_group(block, batch.heads, stride,
-                   [&](int64_t i, auto numbers) { store(buffer + offset + i, numbers); });
+  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
+    for_each_group(block, batch.heads, stride, [&](int64_t i, auto numbers) MPK_LAMBDA {
+      store(buffer + offset + i, numbers);
+    });
   });
 }
 
@@ -105,15 +106,16 @@ template <class T>
                                                      Wide<T>* own, Wide<T>* scores,
                                                      Wide<T>* slopes) {
   using V = Register<T>;
-  for_each_block(batch, others, [&](int64_t slot, const auto& block, int64_t offset) {
+  for_each_block(batch, others, [&](int64_t slot, const auto& block, int64_t offset) MPK_LAMBDA {
     if (batch.ends_row(slot)) own_rows.prefetch_later(batch.task, slot);
     if (slot == 0 || batch.ends_row(slot - batch.kEdges)) {
       const T* rows[batch.kEdges];
       MPK_EACH (i, batch.kEdges) rows[i] = own_rows[batch.task.nodes[slot]];
-      for_each_group(rows, batch.heads, 1, [&](int64_t i, V mine) { store(own + i, mine); });
+      for_each_group(rows, batch.heads, 1,
+                     [&](int64_t i, V mine) MPK_LAMBDA { store(own + i, mine); });
     }
     const auto is_empty = batch.is_empty(slot);
-    for_each_group(block, batch.heads, 1, [&](int64_t i, V theirs) {
+    for_each_group(block, batch.heads, 1, [&](int64_t i, V theirs) MPK_LAMBDA {
       const V mine = load(own + i),
               derivative = GatScore::derivative(mine, theirs, splat<V>(slope));
       store(scores + offset + i,
@@ -136,7 +138,7 @@ template <class S>
 [[gnu::noinline, gnu::flatten]] void find_weights(const Batch<S> batch, const SlotRows<S>& rows,
                                                   S* scores, S* weights, S* means) {
   constexpr int kEdges = kBlockEdges<S>;
-  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) {
+  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
     for (int64_t head = 0; head < batch.heads; head += kGroupHeads) {
       const int64_t left = (batch.heads - head) * kEdges;
       Register<S> found[kStatistics / kEdges][kEdges];
@@ -179,7 +181,7 @@ template <class T>
       store(sums + i, load(sums + i) + load(lhs + i) * load(rhs + i));
     }
     if (!batch.ends_row(slot)) continue;
-    with_output<T>(out, batch.task, batch.task.nodes[slot], [&]<class Out>(Out* row) {
+    with_output<T>(out, batch.task, batch.task.nodes[slot], [&]<class Out>(Out* row) MPK_LAMBDA {
       for (int64_t head = 0; head < batch.heads; ++head) {
         row[head] = narrow<Out>(sum_of_lanes(read<Block<T>>(sums + head * batch.kEdges)));
       }
@@ -217,20 +219,21 @@ template <class S>
     S* saved = task.chunk < 0 ? static_cast<S*>(call.state) + 2 * heads * task.nodes[begin]
                               : static_cast<S*>(call.chunk_states) + 2 * heads * task.chunk;
     for (int64_t head = 0; head < heads; head += kGroupHeads) {
-      const auto for_each = [&](auto visit) {
+      const auto for_each = [&](auto visit) MPK_LAMBDA {
         for (int64_t i = first + head * kEdges; i < end; i += pitch) visit(i);
       };
       SoftmaxState<V> state;
-      for_each([&](int64_t i) { state.row_max = kLarger(load(scores + i), state.row_max); });
+      for_each([&](int64_t i)
+                   MPK_LAMBDA { state.row_max = kLarger(load(scores + i), state.row_max); });
       state.row_max = fold_blocks(state.row_max, kLarger);
-      for_each([&](int64_t i) {
+      for_each([&](int64_t i) MPK_LAMBDA {
         const V weight = state.weight(load(scores + i));
         store(weights + i, weight);
         state.sum_exp += weight;
       });
       state.sum_exp = fold_blocks(state.sum_exp, kPlus);
       const V inverse_sum = state.normalize(splat<V>(1));
-      for_each([&](int64_t i) { store(weights + i, load(weights + i) * inverse_sum); });
+      for_each([&](int64_t i) MPK_LAMBDA { store(weights + i, load(weights + i) * inverse_sum); });
       MPK_EACH (n, kGroupHeads) {
         if (head + n >= heads) break;
         saved[head + n] = state.row_max[n * kEdges];

@@ -18,35 +18,40 @@ struct Pairing {
 
 struct NoOtherWork {
   MPK_INLINE auto operator()() const {
-    return [](int64_t) {};
+    return [](int64_t) MPK_LAMBDA {};
   }
 };
 
 constexpr int kNarrow = 0, kAnyDepth = -1;
 
 // A head's columns, as kDepth vectors. The last ends with the head, and overlaps the one before it
-// if the width is odd. Only a head that is narrower than a vector needs masks. But if several
-// such heads fill a vector, with kRun lanes each, they are taken as one.
+// if the width is odd. If several heads fill a vector exactly,
+// with kRun lanes each, they are taken as one.
 template <class T, int kDepth, int kRun = kLanes<T>>
 struct Head {
   using V = Register<T>;
   static constexpr int kEdges = kBlockEdges<T>, kPacked = kLanes<T> / kRun;
   static constexpr bool kOne = kDepth == kNarrow || kDepth == 1;
 
-  template <class F>
-  MPK_INLINE V read(const F* from) const {
-    return kDepth == kNarrow ? load_first(from, width) : load(from);
+  // A narrow head's vector goes on into the next heads. Masks are slow, so only a row's end has
+  // one.
+  MPK_INLINE bool is_whole(int64_t column) const {
+    return kDepth != kNarrow || column + kLanes<T> <= columns;
   }
 
-  // With `room` for it in the row, a whole vector is written, and the next head covers the excess.
   template <class F>
-  MPK_INLINE void write(F* to, V value, int64_t room = 0) const {
-    kDepth == kNarrow&& room < kLanes<T> ? store_first(to, value, width) : store(to, value);
+  MPK_INLINE V read(const F* row, int64_t column) const {
+    return is_whole(column) ? load(row + column) : load_first(row + column, width);
   }
 
-  // The last vector, without the lanes that the one before has too.
+  template <class F>
+  MPK_INLINE void write(F* row, int64_t column, V value) const {
+    is_whole(column) ? store(row + column, value) : store_first(row + column, value, width);
+  }
+
+  // The last vector, without the lanes that another has too.
   MPK_INLINE V without_overlap(V value) const {
-    return kOne ? value : V(IntegersLike<V>(value) & is_new);
+    return kDepth == 1 ? value : V(IntegersLike<V>(value) & is_new);
   }
 
   // Calls visit(column, whether it is the last) for each vector. The last goes first.
@@ -71,23 +76,24 @@ struct Head {
   // For each head of a group and each edge of a block, the sum of term(edge, column). For each
   // head, along() may give other work to do with its columns while they are in registers.
   template <class Term, class Along = NoOtherWork>
-  MPK_INLINE V sum_group(int64_t group, int64_t columns, Term term, Along along = {}) const {
-    return join_runs<kRun, kEdges>([&](int n) {
+  MPK_INLINE V sum_group(int64_t group, Term term, Along along = {}) const {
+    return join_runs<kRun, kEdges>([&](int n) MPK_LAMBDA {
       const int64_t first = (group * (kRun / kEdges) + n) * width;
       if (n > 0 && first >= columns) return V{};
       V sums[kEdges] = {};
       const auto other_work = along();
-      for_each(first, [&](int64_t column, bool is_last) {
+      for_each(first, [&](int64_t column, bool is_last) MPK_LAMBDA {
         MPK_EACH (i, kEdges)
           sums[i] = is_last ? without_overlap(term(i, column)) : sums[i] + term(i, column);
         other_work(column);
       });
-      return join_runs<kEdges>([&](int i) { return sums[i]; });
+      return join_runs<kEdges>([&](int i) MPK_LAMBDA { return sums[i]; });
     });
   }
 
-  int64_t width = kLanes<T>;
-  IntegersLike<V> is_new = lane_numbers<V>() >= int(-width & (kLanes<T> - 1));
+  int64_t columns, width = kLanes<T>;  // of the row, and of the head
+  IntegersLike<V> is_new = kDepth == kNarrow ? lane_numbers<V>() < int(width)
+                                             : lane_numbers<V>() >= int(-width & (kLanes<T> - 1));
 };
 
 // Calls visit(a Head). Only the shortest loops are worth unrolling.
@@ -95,19 +101,19 @@ template <class T, class Visit>
 MPK_INLINE void with_head(int64_t width, int64_t columns, Visit visit) {
   constexpr int kAll = kLanes<T>;
   if constexpr (kAll >= 8 && sizeof(Wide<T>) == 4) {
-    if (width == kAll / 2 && columns % kAll == 0) return visit(Head<T, 1, kAll / 2>{});
+    if (width == kAll / 2 && columns % kAll == 0) return visit(Head<T, 1, kAll / 2>{columns});
   }
   if constexpr (kAll >= 16) {
-    if (width == kAll / 4 && columns % kAll == 0) return visit(Head<T, 1, kAll / 4>{});
+    if (width == kAll / 4 && columns % kAll == 0) return visit(Head<T, 1, kAll / 4>{columns});
   }
-  if (width < kAll) return visit(Head<T, kNarrow>{width});
-  if (width == kAll) return visit(Head<T, 1>{});
+  if (width < kAll) return visit(Head<T, kNarrow>{columns, width});
+  if (width == kAll) return visit(Head<T, 1>{columns});
   if constexpr (std::is_same_v<T, float>) {
-    if (width <= 2 * kAll) return visit(Head<T, 2>{width});
-    if (width <= 3 * kAll) return visit(Head<T, 3>{width});
-    if (width <= 4 * kAll) return visit(Head<T, 4>{width});
+    if (width <= 2 * kAll) return visit(Head<T, 2>{columns, width});
+    if (width <= 3 * kAll) return visit(Head<T, 3>{columns, width});
+    if (width <= 4 * kAll) return visit(Head<T, 4>{columns, width});
   }
-  visit(Head<T, kAnyDepth>{width});
+  visit(Head<T, kAnyDepth>{columns, width});
 }
 
 // Calls visit(a Head, first slot, own row, neighbours' rows) for each block.
@@ -115,7 +121,7 @@ template <class T, class Visit>
 MPK_INLINE void for_each_block(const Batch<Wide<T>> batch, const Pairing<T>& pairing,
                                bool prefetches, Visit visit) {
   const Rows<T> own = pairing.own, other_rows = pairing.others.field;
-  with_head<T>(pairing.width, own.columns, [&](const auto head) {
+  with_head<T>(pairing.width, own.columns, [&](const auto head) MPK_LAMBDA {
     for (int64_t slot = batch.begin; slot < batch.end; slot += batch.kEdges) {
       if (prefetches) {
         other_rows.template prefetch<batch.kEdges>(pairing.others.rows + slot + batch.ahead);
@@ -137,20 +143,21 @@ template <class Score, class T>
                                                  const Pairing<T>& pairing, Wide<T> absent,
                                                  Wide<T>* scores) {
   using V = Register<T>;
-  const int64_t groups = batch.pitch() / kLanes<T>, columns = pairing.own.columns;
+  const int64_t groups = batch.pitch() / kLanes<T>;
   const T* const vector = pairing.vector;
   const V slope = splat<V>(pairing.slope), scale = splat<V>(pairing.scale);
-  for_each_block(batch, pairing, true, [&](auto head, int64_t slot, const T* own, auto& others) {
-    const auto term = [&](int i, int64_t column) {
-      const V term = Score::term(head.read(own + column), head.read(others[i] + column), slope);
-      return Score::kHasVector ? term * head.read(vector + column) : term;
-    };
-    const auto is_empty = batch.is_empty(slot);
-    for (int64_t group = 0; group < groups; ++group, scores += kLanes<T>) {
-      const V sums = head.sum_group(group, columns, term);
-      store(scores, is_empty ? splat<V>(absent) : sums * scale);
-    }
-  });
+  for_each_block(
+      batch, pairing, true, [&](auto head, int64_t slot, const T* own, auto& others) MPK_LAMBDA {
+        const auto term = [&](int i, int64_t column) MPK_LAMBDA {
+          const V term = Score::term(head.read(own, column), head.read(others[i], column), slope);
+          return Score::kHasVector ? term * head.read(vector, column) : term;
+        };
+        const auto is_empty = batch.is_empty(slot);
+        for (int64_t group = 0; group < groups; ++group, scores += kLanes<T>) {
+          const V sums = head.sum_group(group, term);
+          store(scores, is_empty ? splat<V>(absent) : sums * scale);
+        }
+      });
 }
 
 // For each row, the sum of its edges' weights times the score's derivative. For a dot product
@@ -172,17 +179,18 @@ struct WeightedSums {
     const V slope = splat<V>(pairing.slope);
     S* const first_sum = sums;
     for_each_block(
-        batch, pairing, prefetches, [&](auto head, int64_t slot, const T* own, auto& others) {
+        batch, pairing, prefetches,
+        [&](auto head, int64_t slot, const T* own, auto& others) MPK_LAMBDA {
           const S* weights = std::exchange(buffer, buffer + pitch);
           S* sum = first_sum;
-          const auto next_head = [&] {
+          const auto next_head = [&]() MPK_LAMBDA {
             V weight[kEdges];
             MPK_EACH (i, kEdges) weight[i] = head.spread(weights, i);
             weights += head.kPacked * kEdges;
-            return [&, weight](int64_t column, bool = false) {
-              const V mine = Score::kHasVector ? head.read(own + column) : V{};
-              const auto term = [&](int i) {
-                return weight[i] * Score::derivative(mine, head.read(others[i] + column), slope);
+            return [&, weight](int64_t column, bool = false) MPK_LAMBDA {
+              const V mine = Score::kHasVector ? head.read(own, column) : V{};
+              const auto term = [&](int i) MPK_LAMBDA {
+                return weight[i] * Score::derivative(mine, head.read(others[i], column), slope);
               };
               V total = term(0);
               MPK_EACH (i, kEdges - 1) total += term(i + 1);
@@ -191,12 +199,12 @@ struct WeightedSums {
             };
           };
           if constexpr (kProducts) {
-            const auto term = [&](int i, int64_t column) {
-              return head.read(own + column) * head.read(others[i] + column);
+            const auto term = [&](int i, int64_t column) MPK_LAMBDA {
+              return head.read(own, column) * head.read(others[i], column);
             };
             const auto is_empty = batch.is_empty(slot);
             for (int64_t group = 0; group < pitch / kLanes<T>; ++group, products += kLanes<T>) {
-              const V dots = head.sum_group(group, columns, term, next_head);
+              const V dots = head.sum_group(group, term, next_head);
               store(products, is_empty ? V{} : dots);
             }
           } else {
@@ -216,19 +224,20 @@ struct WeightedSums {
     rows.prefetch_later(task, slot);
     const S scale = pairing.scale;
     const T *own = pairing.own[node], *vector = pairing.vector;
-    with_output<T>(out, task, node, [&](auto* row) {
+    with_output<T>(out, task, node, [&](auto* row) MPK_LAMBDA {
       S* sum = sums;
-      const auto finish = [&](int64_t column, bool is_last) {
+      const auto finish = [&](int64_t column, bool is_last) MPK_LAMBDA {
         V total = load(sum) * scale;
         store(sum, V{});
         sum += kLanes<T>;
         if constexpr (Score::kHasVector) {
-          const V part = total * head.read(own + column);
-          S* gradient = vector_gradient + column;
-          head.write(gradient, head.read(gradient) + (is_last ? head.without_overlap(part) : part));
-          total *= head.read(vector + column);
+          const V part = total * head.read(own, column);
+          head.write(
+              vector_gradient, column,
+              head.read(vector_gradient, column) + (is_last ? head.without_overlap(part) : part));
+          total *= head.read(vector, column);
         }
-        head.write(row + column, total, columns - column);
+        head.write(row, column, total);
       };
       for (int64_t first = 0; first < columns; first += head.width) head.for_each(first, finish);
     });
