@@ -31,27 +31,41 @@ void edgewise(const Pass& pass) {
   if (streams) finish_streaming();
 }
 
-// One dot product for each edge. With a `Held` reader it goes row by row.
-template <class T, template <class, int> class ReadB, int N>
+// One dot product for each edge. If `Dots` holds an operand, it goes row by row.
+template <class T, class Dots>
 void edgewise_dot(const Pass& pass) {
-  Dot<T, ReadB, N> dot(pass);
+  Dots dot(pass);
   Cursor<T> out(pass.out);
   out.edge_stride = sizeof(T);  // as it was, but now the compiler knows
   const bool to_scratch = HalfPrecision<T> && pass.to_scratch;
 
-  const auto run = [&](int64_t node, int64_t begin, int64_t end) MPK_LAMBDA {
-    for (int64_t edge = begin; edge < end; ++edge) {
-      dot.prefetch(edge);
-      const Wide<T> total = dot.total(dot.a.at(node, edge), dot.b.at(node, edge));
+  // The lanes of K edges are summed together, each in the order that it would be alone.
+  const auto take = [&]<int K>(int64_t node, int64_t first) MPK_LAMBDA {
+    const T *a[K], *b[K];
+    MPK_EACH (i, K) {
+      dot.prefetch(first + i);
+      out.template prefetch_line<true>(first + i);
+      a[i] = dot.a.at(node, first + i),
+      b[i] = Dots::kHolds ? dot.b.row(node) : dot.b.at(node, first + i);
+    }
+    Register<T> sums[K];
+    dot.find_terms(a, b, sums);
+    const auto totals = sums_of_lanes(sums);
+    MPK_EACH (i, K) {
       if (to_scratch) {
-        reinterpret_cast<Wide<T>*>(out.data)[edge] = total;
-        continue;
+        reinterpret_cast<Wide<T>*>(out.data)[first + i] = totals[i];
+      } else {
+        *out.at(0, first + i) = narrow<T>(totals[i]);
       }
-      if (out.gathers) out.template prefetch_line<true>(edge);
-      *out.at(0, edge) = narrow<T>(total);
     }
   };
-  if constexpr (Dot<T, ReadB, N>::kHolds) {
+  const auto run = [&](int64_t node, int64_t edge, int64_t end) MPK_LAMBDA {
+    if constexpr (Dots::kHolds && !HalfPrecision<T>) {
+      for (; edge + 4 <= end; edge += 4) take.template operator()<4>(node, edge);
+    }
+    for (; edge < end; ++edge) take.template operator()<1>(node, edge);
+  };
+  if constexpr (Dots::kHolds) {
     for (const Row row : EachRow(pass.rows)) {
       if (row.begin == row.end) continue;
       dot.enter(row, pass.later_operand);
@@ -131,10 +145,12 @@ KernelChoice pick_dot(const KernelRequest& request) {
         if (request.width > 1) {
           return Edgewise::choose<SumsWithinVectors<T, Dot<T, Dense, N>>>(request);
         }
-        return request.b_by_row ? KernelChoice{edgewise_dot<T, Held, N>, 1, true}
-                                : KernelChoice{edgewise_dot<T, Dense, N>, 1, false};
+        return request.b_by_row ? KernelChoice{edgewise_dot<T, Dot<T, Held, N>>, 1, true}
+                                : KernelChoice{edgewise_dot<T, Dot<T, Dense, N>>, 1, false};
       });
     }
+    if (within && request.width == 1 && request.b_by_row)
+      return {edgewise_dot<T, WideDot<T>>, 1, true};
   }
   if (!within) return {};
   return Edgewise::choose<SumsWithinVectors<T, LongDot<T>>>(request);

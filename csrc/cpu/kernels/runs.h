@@ -48,6 +48,30 @@ MPK_INLINE auto join_runs(Get get, int first = 0) {
   }
 }
 
+// sum_of_lanes for each of one or four vectors of floats. The bits are the same either way.
+template <class V, int N>
+MPK_INLINE auto sums_of_lanes(const V (&vectors)[N]) {
+  if constexpr (N == 1) {
+    return Vector<float, 1>{sum_of_lanes(vectors[0])};
+  } else if constexpr (sizeof(V) > 16) {
+    constexpr int kHalf = kLanesOf<V> / 2;
+    Vector<float, kHalf> halves[N];
+    MPK_EACH (j, N) {
+      halves[j] = [&]<int... i>(V value, std::integer_sequence<int, i...>) MPK_LAMBDA {
+        return __builtin_shufflevector(value, value, i...) +
+               __builtin_shufflevector(value, value, (i + kHalf)...);
+      }(vectors[j], std::make_integer_sequence<int, kHalf>{});
+    }
+    return sums_of_lanes(halves);
+  } else {
+    const auto pairs = [](V a, V b) MPK_LAMBDA {
+      return __builtin_shufflevector(a, b, 0, 1, 4, 5) + __builtin_shufflevector(a, b, 2, 3, 6, 7);
+    };
+    return join_runs<2>([&](int i)
+                            MPK_LAMBDA { return pairs(vectors[2 * i], vectors[2 * i + 1]); });
+  }
+}
+
 // Combines the lanes within each block of 16 bytes. Each of them receives the result.
 template <class V, class Combine>
 MPK_INLINE V fold_blocks(V value, Combine combine) {

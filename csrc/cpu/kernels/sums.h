@@ -23,14 +23,52 @@ struct Dot : Specialised<T, Mul, ReadB, N> {
     if constexpr (kHolds) this->read_b.hold(this->b.row(row.node));
   }
 
+  // Vectors whose lanes add up to the totals of K edges.
+  template <int K>
+  MPK_INLINE void find_terms(const T* const (&a)[K], const T* const (&b)[K],
+                             Register<T> (&sums)[K]) const {
+    MPK_EACH (i, K) {
+      sums[i] = this->vector(a[i], b[i], kVectorsFor<N> - 1);
+      if constexpr (N > 1) sums[i] = keep_first(overlap, Register<T>{}, sums[i]);
+      MPK_EACH (j, N - 1) sums[i] += this->vector(a[i], b[i], j);
+    }
+  }
+
   MPK_INLINE Wide<T> total(const T* a, const T* b) const {
-    Register<T> sums = this->vector(a, b, kVectorsFor<N> - 1);
-    if constexpr (N > 1) sums = keep_first(overlap, Register<T>{}, sums);
-    MPK_EACH (j, N - 1) sums += this->vector(a, b, j);
-    return sum_of_lanes(sums);
+    Register<T> sums[1];
+    find_terms({a}, {b}, sums);
+    return sum_of_lanes(sums[0]);
   }
 
   int overlap;  // lanes of the last vector that the one before has too
+};
+
+// The same for rows that outgrow the registers, of which a row's edges share the second.
+template <class T>
+struct WideDot {
+  static constexpr bool kHolds = true;
+
+  MPK_INLINE explicit WideDot(const Pass& pass) : a(pass.a), b(pass.b), width(pass.tile.a.count) {}
+
+  MPK_INLINE void enter(Row row, const RowPrefetch& later) const { prefetch_later(later, row); }
+  MPK_INLINE void prefetch(int64_t edge) const {
+    a.template prefetch<Fetch::far>(edge, {0, width});
+  }
+
+  template <int K>
+  MPK_INLINE void find_terms(const T* const (&a)[K], const T* const (&b)[K],
+                             Register<T> (&sums)[K]) const {
+    const auto term = [&](int i, int64_t column)
+                          MPK_LAMBDA { return load(a[i] + column) * load(b[0] + column); };
+    const int64_t last = width - kLanes<T>;
+    MPK_EACH (i, K) sums[i] = keep_first(-width & (kLanes<T> - 1), Register<T>{}, term(i, last));
+    for (int64_t column = 0; column < last; column += kLanes<T>) {
+      MPK_EACH (i, K) sums[i] += term(i, column);
+    }
+  }
+
+  Cursor<T> a, b;
+  int64_t width;
 };
 
 // One output: the dot product of two dense rows of any length.
