@@ -14,6 +14,14 @@ MPK_INLINE V reversed_if(bool min, V value) {
   return V(IntegersLike<V>(value) ^ flips);
 }
 
+// `take` for a message that is not NaN, in half the steps. Positions only grow.
+template <class V, bool kLargest>
+MPK_INLINE void take_number(Extreme<V, kLargest>& state, V message, IntegersLike<V> position) {
+  const auto rival = (kLargest ? message > state.value : message < state.value) & position;
+  state.argmax = rival > state.argmax ? rival : state.argmax;
+  state.value = ValueTraits<V>::template unless_beaten<kLargest>(state.value, message);
+}
+
 // Only the mean of integers has an `Out` other than the type of the operands.
 template <class Message, class Out, template <class> class Reduce, bool kFindsArgmax>
 void aggregate(const Pass& pass) {
@@ -24,6 +32,9 @@ void aggregate(const Pass& pass) {
   constexpr bool kSums = !State::kHasArgmax;
   // A lone vector's sum would wait for the addition before, so every second edge gets its own.
   constexpr bool kInPairs = kSums && N == 1 && Message::kDense;
+
+  // NaN is rare, so a sum of the messages watches for it, and only then is the row read again.
+  constexpr bool kWatchesForNan = !kSums && Message::kDense;
 
   const Message message(pass);
   const Cursor<Out> out(pass.out, pass.tile.out.first);
@@ -40,15 +51,21 @@ void aggregate(const Pass& pass) {
       prefetch_later(pass.later_operand, row);
       auto position = splat<IntegersLike<V>>(pass.rows.first_edge + row.begin);
       MPK_EACH (j, N) states[j] = State::start(position);
-      V seconds = {};
+      V seconds = {}, watch = {};
       int64_t edge = row.begin;
       do {
         Register<T> vectors[N];
         message.prefetch(edge);
         message.compute(message.a.at(row.node, edge), message.b.at(row.node, edge), vectors);
-        MPK_EACH (j, N) {
-          const V value = convert<Wide<Out>>(vectors[j]);
-          states[j].take(kSums ? value : reversed_if(reverses, value), position);
+        if constexpr (kWatchesForNan) {
+          MPK_EACH (j, N) take_number(states[j], vectors[j], position);
+          MPK_EACH (j, N - 1) vectors[0] += vectors[j + 1];
+          watch += vectors[0];
+        } else {
+          MPK_EACH (j, N) {
+            const V value = convert<Wide<Out>>(vectors[j]);
+            states[j].take(kSums ? value : reversed_if(reverses, value), position);
+          }
         }
         position += 1;
         if constexpr (kInPairs) {
@@ -58,6 +75,15 @@ void aggregate(const Pass& pass) {
         }
       } while (++edge < row.end);
 
+      if constexpr (kWatchesForNan) {
+        if (const auto total = sum_of_lanes(watch); total != total) [[unlikely]] {
+          for (edge = row.begin; edge < row.end; ++edge) {
+            position = splat<IntegersLike<V>>(pass.rows.first_edge + edge);
+            const T* a = message.a.at(row.node, edge);
+            MPK_EACH (j, N) states[j].take(message.vector(a, a, j), position);
+          }
+        }
+      }
       if constexpr (kInPairs) states[0].value += seconds;
       if constexpr (!kSums) {
         MPK_EACH (j, N) states[j].value = reversed_if(reverses, states[j].value);
@@ -161,7 +187,7 @@ struct Aggregate {
     if constexpr (kSums) {
       kernel = aggregate<Message, Out, Sum, false>;
     } else if constexpr (Message::kDense) {
-      kernel = request.finds_argmax ? aggregate<Message, Out, Reduce, true>
+      kernel = request.finds_argmax ? aggregate<Message, Out, Reduce, Message::kVectors <= 4>
                                     : aggregate<Message, Out, Reduce, false>;
     } else {
       kernel = aggregate<Message, Out, Max, true>;
@@ -179,7 +205,9 @@ struct Aggregate {
       if (const auto scaled = pick_weighted<Aggregate, T>(request); scaled.kernel) return scaled;
     } else if constexpr (kHot<T, Op> && std::is_same_v<Op, Copy>) {
       if (request.a == Access::dense) {  // An argmax takes a second register for each vector.
-        return pick_specialised<Aggregate, T, Copy, Absent, 4>(request);
+        constexpr int kMost = HalfPrecision<T> ? 4 : 8;
+        return request.finds_argmax ? pick_specialised<Aggregate, T, Copy, Absent, 4>(request)
+                                    : pick_specialised<Aggregate, T, Copy, Absent, kMost>(request);
       }
     }
     constexpr bool kUsual = kSums ? std::is_same_v<T, Out> : kHotType<T> || OneOf<Op, Copy>;
