@@ -71,7 +71,7 @@ struct Softmax {
 
 constexpr int kSoftmaxColumns = 64;
 constexpr int kSoftmaxTaskScores = 32768;
-constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + kMaxLanes;
+constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + 4 * kMaxLanes;
 
 // Takes scratch memory of three buffers.
 using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);

@@ -18,16 +18,25 @@ template <class S>
 struct Stripe {
   using V = Register<S>;
 
-  // Calls visit(offset in the buffer, how many lanes from there on belong to the row).
+  // Calls visit(offset in the buffer) for each vector. The last may reach into the next row.
   template <class Visit>
   MPK_INLINE void for_each(Visit visit) const {
-    const int step = pitch > kLanes<S> ? pitch : kLanes<S>;
-    for (int i = begin; i < end; i += step) visit(i, end - i);
+    for (int64_t i = begin; i < end; i += step()) visit(i);
   }
 
-  MPK_INLINE V column_sums(V sums) const { return fold_lanes(sums, pitch, kPlus); }
+  // Combines get(offset) over the row's edges, for each column.
+  template <class Get, class Combine>
+  MPK_INLINE V reduce(V neutral, Get get, Combine combine) const {
+    V total = neutral;
+    int64_t i = begin;
+    for (; i + step() < end; i += step()) total = combine(get(i), total);
+    return fold_lanes(combine(keep_first(end - i, get(i), neutral), total), pitch, combine);
+  }
 
-  int begin, end, pitch;
+  MPK_INLINE int64_t step() const { return pitch > kLanes<S> ? pitch : kLanes<S>; }
+
+  int64_t begin, end;
+  int pitch;
 };
 
 // The state of a hub's chunk, which the caller merges with its siblings' between two passes.
@@ -37,32 +46,39 @@ struct ChunkState {
   bool merged;
 };
 
+// These two take the buffers, of which they return the one with the results. for_each_stripe calls
+// its argument with each stripe and chunk state.
+
 template <class S>
 struct Forward {
   using V = Register<S>;
   static constexpr int kInputs = 1;
 
-  static MPK_INLINE void run(Stripe<S> stripe, const S* scores, const S*, S* out,
-                             ChunkState<S> chunk) {
-    SoftmaxState<V> state;
-    if (chunk.merged) {
-      state = {load(chunk.first), load(chunk.second)};
-      return stripe.for_each(
-          [&](int i, int) { store(out + i, state.normalize(state.weight(load(scores + i)))); });
+  static MPK_INLINE S* run(auto for_each_stripe, int64_t size, S* scores, const S*, S* weights) {
+    for_each_stripe([&](Stripe<S> stripe, ChunkState<S> chunk) {
+      const auto score = [&](int64_t i) { return load(scores + i); };
+      SoftmaxState<V> state;
+      state.row_max =
+          chunk.merged ? load(chunk.first) : stripe.reduce(state.row_max, score, kLarger);
+      if (chunk.first) store(chunk.first, state.row_max);
+      const V origin = state.origin();
+      stripe.for_each([&](int64_t i) { store(weights + i, score(i) - origin); });
+    });
+    // An exponential is a long chain of steps, so several run side by side, whatever their rows.
+    for (S* at = weights; at < weights + size; at += 4 * kLanes<S>) {
+      V powers[4];
+      MPK_EACH (j, 4) powers[j] = exp_nonpositive(load(at + j * kLanes<S>));
+      MPK_EACH (j, 4) store(at + j * kLanes<S>, powers[j]);
     }
-
-    stripe.for_each([&](int i, int count) {
-      state.row_max = kLarger(keep_first(count, load(scores + i), state.row_max), state.row_max);
+    for_each_stripe([&](Stripe<S> stripe, ChunkState<S> chunk) {
+      const auto weight = [&](int64_t i) { return load(weights + i); };
+      SoftmaxState<V> state;
+      state.sum_exp = chunk.merged ? load(chunk.second) : stripe.reduce(V{}, weight, kPlus);
+      if (chunk.first && !chunk.merged) return store(chunk.second, state.sum_exp);
+      const V inverse_sum = state.normalize(splat<V>(1));
+      stripe.for_each([&](int64_t i) { store(scores + i, weight(i) * inverse_sum); });
     });
-    state.row_max = fold_lanes(state.row_max, stripe.pitch, kLarger);
-    stripe.for_each([&](int i, int count) {
-      const V weight = keep_first(count, state.weight(load(scores + i)));
-      store(out + i, weight);
-      state.sum_exp += weight;
-    });
-    state.sum_exp = stripe.column_sums(state.sum_exp);
-    if (chunk.first) return store(chunk.first, state.row_max), store(chunk.second, state.sum_exp);
-    stripe.for_each([&](int i, int) { store(out + i, state.normalize(load(out + i))); });
+    return scores;
   }
 };
 
@@ -72,25 +88,21 @@ struct Backward {
   using V = Register<S>;
   static constexpr int kInputs = 2;
 
-  static MPK_INLINE void run(Stripe<S> stripe, const S* y, const S* g, S* out,
-                             ChunkState<S> chunk) {
-    V mean = {};
-    if (chunk.merged) {
-      mean = load(chunk.second);
-    } else {
-      stripe.for_each(
-          [&](int i, int count) { mean += keep_first(count, load(y + i) * load(g + i)); });
-      mean = stripe.column_sums(mean);
-      if (chunk.first) return store(chunk.second, mean);
-    }
-    stripe.for_each([&](int i, int) { store(out + i, load(y + i) * (load(g + i) - mean)); });
+  static MPK_INLINE S* run(auto for_each_stripe, int64_t, const S* y, const S* g, S* out) {
+    for_each_stripe([&](Stripe<S> stripe, ChunkState<S> chunk) {
+      const auto product = [&](int64_t i) { return load(y + i) * load(g + i); };
+      const V mean = chunk.merged ? load(chunk.second) : stripe.reduce(V{}, product, kPlus);
+      if (chunk.first && !chunk.merged) return store(chunk.second, mean);
+      stripe.for_each([&](int64_t i) { store(out + i, load(y + i) * (load(g + i) - mean)); });
+    });
+    return out;
   }
 };
 
 // Calls visit<count>() and returns true, if rows this narrow move in one step that needs no mask.
 template <class T, class Visit>
 MPK_INLINE bool with_exact_width(int count, Visit visit) {
-  constexpr int kMost = HalfPrecision<T> ? 1 : kLanes<T> / 2;
+  constexpr int kMost = HalfPrecision<T> ? 1 : kCacheLine / 2 / sizeof(T);
   if (count > kMost || !std::has_single_bit(unsigned(count))) return false;
   with_power_of_two<kMost>(count, visit);
   return true;
@@ -102,6 +114,7 @@ void gather(const Softmax& call, const Operand& from, const Task& task, Wide<T>*
   const int64_t count = call.count, edges = task.end - task.begin;
   const int last = (count - 1) / kLanes<T> * kLanes<T>;
   const auto exactly = [&]<int kCount>() {
+#pragma GCC unroll 4
     for (int64_t edge = 0; edge < edges; ++edge) {
       cursor.template prefetch_line<false>(edge);
       const T* row = cursor.at(0, edge);
@@ -129,6 +142,7 @@ void scatter(const Softmax& call, const Task& task, const Wide<T>* from, int pit
   const bool streams = cursor.stream_alignment >= kCacheLine;
   const bool shares_lines = call.out.edge_stride * sizeof(T) < kCacheLine;
   const auto exactly = [&]<int kCount>() {
+#pragma GCC unroll 4
     for (int64_t edge = 0; edge < edges; ++edge) {
       cursor.template prefetch_line<true>(edge);
       T* row = cursor.at(0, edge);
@@ -170,19 +184,22 @@ template <class T, template <class> class Direction>
   gather<T>(call, call.values, task, values, pitch);
   if (Direction<S>::kInputs == 2) gather<T>(call, call.gradient, task, gradient, pitch);
 
-  for (const Row row : EachRow(rows_of(call.order, task))) {
-    const int begin = row.begin, end = row.end;
-    for (int column = 0; column < pitch && begin < end; column += kLanes<S>) {
-      ChunkState<S> chunk{};
-      if (task.chunk >= 0) {
-        S* state = static_cast<S*>(call.chunk_states) + 2 * kSoftmaxColumns * task.chunk + column;
-        chunk = {state, state + kSoftmaxColumns, call.merged};
+  const TaskRows rows = rows_of(call.order, task);
+  const auto for_each_stripe = [&](auto visit) {
+    for (const Row row : EachRow(rows)) {
+      for (int column = 0; column < pitch && row.begin < row.end; column += kLanes<S>) {
+        ChunkState<S> chunk{};
+        if (task.chunk >= 0) {
+          S* state = static_cast<S*>(call.chunk_states) + 2 * kSoftmaxColumns * task.chunk + column;
+          chunk = {state, state + kSoftmaxColumns, call.merged};
+        }
+        visit(Stripe<S>{row.begin * pitch + column, row.end * pitch, pitch}, chunk);
       }
-      const Stripe<S> stripe{begin * pitch + column, end * pitch, pitch};
-      Direction<S>::run(stripe, values, gradient, out, chunk);
     }
-  }
-  if (task.chunk < 0 || call.merged) scatter<T>(call, task, out, pitch);
+  };
+  const int64_t size = (task.end - task.begin) * pitch;
+  const S* results = Direction<S>::run(for_each_stripe, size, values, gradient, out);
+  if (task.chunk < 0 || call.merged) scatter<T>(call, task, results, pitch);
 }
 
 }  // namespace
