@@ -16,6 +16,8 @@ from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.edges import EdgeOrder, Operand, Topology
 from mpkernels._tensors import with_dense_rows
 
+_UNSCALED = Attention("dot", 1.0, 0.0, 0.0)
+
 
 def attend(
     spec: Attention, edges: Topology, inputs: Inputs, seed: Tensor | None
@@ -69,6 +71,24 @@ def attend_backward(
     if dvector is not None and vector_sum is not None:
         dvector.copy_(vector_sum)
     return [dq if wants_q else None, dk if wants_k else None, dv, dvector, dbias, dweight]
+
+
+def weighted_sum_gradients(
+    edges: Topology, rows: Tensor, weights: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Both gradients of ``u_mul_e`` and ``sum``, from one reading of the gradient's rows.
+
+    ``rows`` and ``grad`` are ``[nodes, heads, width]``, and ``weights`` is ``[edges, heads]``.
+    """
+    rows, grad = (with_dense_rows(field, keep_broadcast=False) for field in (rows, grad))
+    inputs = Inputs(grad[..., :0], rows[..., :0], rows, None, None, with_dense_rows(weights))
+    of_rows, of_weights = empty(rows.shape, rows.dtype), empty(weights.shape, rows.dtype)
+    order = edges.order("u", _gathered(inputs))
+    fields = grad, None, None, of_rows, None, of_weights
+    plan = native.AttentionPlan(runtime.isa, DTYPES[rows.dtype], native.Score.none)
+    found = _as_found_by(order, _UNSCALED, inputs, None)
+    plan.backward(found, *map(order.operand, "vvuuee", fields), None, threads())
+    return of_rows, of_weights
 
 
 def dropout_scales(
