@@ -12,7 +12,10 @@ from benchmarks.graphs import Edges
 from benchmarks.layers import DEPTH, GAT, GATV2, GCN, HEADS, SAGE, WIDTH, Layer
 
 _LAYER_GRAPHS = ("tolokers", "skewed-1m", "tiny")
+_TOO_SLOW_FOR_SHAPES = ("cnr-2000", "cnr-2000-ordered", "skewed")  # PyG would take many minutes.
 _DROPOUT = 0.5
+# Heads, and the width of each: as in GAT, the Graph Transformer, GraphGPS and TGN.
+PUBLISHED_HEADS = ((8, 8), (8, 10), (4, 24), (2, 50))
 
 
 class Family(Enum):
@@ -42,6 +45,7 @@ class Op:
     widths: tuple[int, ...] | None = None  # if not those of the run
     heads: int | None = None  # if it attends, how many share the width
     layer: Layer | None = None  # if it is a stack of these
+    head_shapes: tuple[tuple[int, int], ...] = ()  # if its heads differ from width to width
 
     @property
     def is_builtin(self) -> bool:
@@ -52,9 +56,14 @@ class Op:
         """For comparing answers, since no two libraries draw the same mask."""
         return replace(self, layer=self.layer and replace(self.layer, dropout=0))
 
+    def heads_at(self, width: int) -> int | None:
+        return {heads * each: heads for heads, each in self.head_shapes}.get(width, self.heads)
+
     def widths_on(self, graph: str, asked: Sequence[int]) -> Sequence[int]:
         """The widths to measure on a graph, which may be none."""
         if self.layer and graph not in _LAYER_GRAPHS:
+            return ()
+        if self.head_shapes and graph in _TOO_SLOW_FOR_SHAPES:
             return ()
         return self.widths or [width for width in asked if width % (self.heads or 1) == 0]
 
@@ -81,6 +90,16 @@ OPS = {
     "edge_softmax": Op("edge_softmax (wide)", Family.ATTENTION, "edge_softmax", (E,), E),
     "dot_attention": Op(
         "dot attention", Family.ATTENTION, "dot_attention", (V, U, VALUES), V, heads=HEADS
+    ),
+    "dot_attention_shapes": Op(
+        "dot attention (published shapes)",
+        Family.ATTENTION,
+        "dot_attention",
+        (V, U, VALUES),
+        V,
+        widths=tuple(heads * each for heads, each in PUBLISHED_HEADS),
+        heads=HEADS,
+        head_shapes=PUBLISHED_HEADS,
     ),
     "gat": _layers(GAT),
     "gat_dropout": _layers(GAT, _DROPOUT),

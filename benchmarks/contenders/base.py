@@ -1,12 +1,12 @@
 """What the benchmark asks of a contender."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from benchmarks.graphs import Edges
-from benchmarks.layers import HEADS
 from benchmarks.ops import Op
 
 Kernel = Callable[..., Tensor]
@@ -27,11 +27,13 @@ class Contender:
     def kernel(self, op: Op) -> Kernel:
         """What computes the op. The method for layers builds them, and returns that."""
         method = getattr(self, op.kernel)
-        return method(op.layer) if op.layer else method
+        if op.layer:
+            return method(op.layer)
+        return partial(_by_head, op, method) if op.heads else method
 
 
-def split_heads(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
-    return [x.unflatten(1, (HEADS, -1)) for x in (q, k, v)]
+def _by_head(op: Op, attend: Kernel, *fields: Tensor) -> Tensor:
+    return attend(*(x.unflatten(1, (op.heads_at(x.shape[1]), -1)) for x in fields))
 
 
 def forward(kernel: Kernel, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from benchmarks.contenders.base import Contender, Kernel, split_heads
+from benchmarks.contenders.base import Contender, Kernel
 from benchmarks.graphs import Edges
 from benchmarks.layers import Layer
 from benchmarks.ops import Op
@@ -60,7 +60,6 @@ class DglApi(Contender):
         return self.ops.edge_softmax(self.graph, e)
 
     def dot_attention(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        q, k, v = split_heads(q, k, v)
         if hasattr(self.ops, "dot_attention"):
             return self.ops.dot_attention(self.graph, q, k, v).flatten(1)
         scores = self.ops.u_dot_v(self.graph, k, q * q.shape[2] ** -0.5)

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex  # type: ignore[import-untyped]
 from torch_geometric.utils import scatter, softmax, spmm  # type: ignore[import-untyped]
 
-from benchmarks.contenders.base import Contender, split_heads
+from benchmarks.contenders.base import Contender
 from benchmarks.graphs import Edges
 from benchmarks.ops import Op
 
@@ -60,7 +60,6 @@ class PygScatter(Contender):
 
     def dot_attention(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """The messages of ``TransformerConv``."""
-        q, k, v = split_heads(q, k, v)
         weights = self.edge_softmax(self.u_dot_v(k, q * q.shape[2] ** -0.5).squeeze(2))
         return self._sum((self._sources(v) * weights.unsqueeze(2)).flatten(1))
 

@@ -6,6 +6,8 @@ from itertools import permutations, product
 
 import torch
 
+from benchmarks.ops import PUBLISHED_HEADS
+
 Shape = tuple[int, ...]
 
 TORCH_FROM = 10_000  # the edges from which plain torch is a peer
@@ -14,6 +16,7 @@ _TYPES = (*HALVES, torch.float32, torch.float64, torch.int32, torch.int64)
 _BINARY = ("add", "sub", "mul", "div", "dot", "lshift", "rshift")
 _REDUCERS = ("sum", "mean", "max", "min", None)
 _WIDTHS = (1, 2, 3, 4, 7, 8, 12, 16, 17, 31, 32, 50, 64, 100, 128, 129, 255, 512)
+_HEADS = (*PUBLISHED_HEADS, (1, 7), (1, 64), (3, 250), (4, 4), (4, 16), (6, 121), (8, 6), (16, 4))
 _BROADCASTS = (
     ((4, 8), (4, 1)),
     ((8, 4), (4,)),
@@ -105,6 +108,14 @@ def _broadcasts() -> Iterator[Case]:
             yield Case(op, "ue" if reducer else "uv", reducer, shapes)
 
 
+def _heads() -> Iterator[Case]:
+    for heads, width in _HEADS:
+        row, one = (heads, width), (heads, 1)
+        yield Case("dot_attention", "vuu", "sum", (row, row, row))
+        yield Case("gat_attention", "vuu", "sum", (one, one, row))
+        yield Case("gatv2_attention", "vuuw", "sum", (row, row, row, row))
+
+
 def _on(graphs: list[str], sizes: list[int], rows: list[Shape]) -> Iterator[Case]:
     for graph, size, row in product(graphs, sizes, rows):
         yield from (replace(case, graph=graph, num_edges=size) for case in _typical(row))
@@ -148,6 +159,7 @@ GROUPS: dict[str, Callable[[], Iterator[Case]]] = {
     "targets": _targets,
     "widths": _widths,
     "broadcasts": _broadcasts,
+    "heads": _heads,
     "graphs": _graphs,
     "sizes": _sizes,
     HALF: _halves,

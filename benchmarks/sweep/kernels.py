@@ -16,7 +16,8 @@ from benchmarks.sweep.cases import Case
 def with_dgls_api(library: ModuleType, graph: Any, case: Case) -> Kernel:
     """The same code runs on mpkernels and on DGL."""
     if not case.builtin:
-        return partial(getattr(library.ops, case.op), graph)
+        unfused = partial(_attention, library.ops, case.op)
+        return partial(getattr(library.ops, case.op, unfused), graph)
     fields = "ab"[: len(case.sides)]
     message = getattr(library.function, case.builtin)(*fields, "m")
     reducer = case.reducer and getattr(library.function, case.reducer)("m", "out")
@@ -32,6 +33,22 @@ def with_dgls_api(library: ModuleType, graph: Any, case: Case) -> Kernel:
             return graph.edata["m"]
 
     return kernel
+
+
+def _attention(
+    ops: ModuleType, name: str, graph: Any, q: Tensor, k: Tensor, v: Tensor, *vector: Tensor
+) -> Tensor:
+    """As DGL's layers compute it."""
+    if name == "dot_attention":
+        scores = ops.u_dot_v(graph, k, q * q.shape[2] ** -0.5)
+    else:
+        scores = _gat_scores(ops.u_add_v(graph, k, q), *vector)
+    return ops.u_mul_e_sum(graph, v, ops.edge_softmax(graph, scores))
+
+
+def _gat_scores(sums: Tensor, vector: Tensor | None = None) -> Tensor:
+    terms = torch.nn.functional.leaky_relu(sums, 0.2)
+    return terms if vector is None else (terms * vector).sum(2, keepdim=True)
 
 
 def dgl_offers(case: Case) -> bool:
@@ -57,6 +74,8 @@ class PlainTorch:
     def __call__(self, *operands: Tensor) -> Tensor:
         if self._case.op == "edge_softmax":
             return self._softmax(*operands)
+        if not self._case.builtin:
+            return self._attention(*operands)
         messages, reducer = self.messages(*operands), self._case.reducer
         if reducer in ("max", "min"):
             return self.extreme(messages, reducer)
@@ -93,6 +112,14 @@ class PlainTorch:
     def extreme(self, messages: Tensor, reducer: str) -> Tensor:
         index, out = self._dst.expand_as(messages), self._zeros(messages)
         return out.scatter_reduce_(0, index, messages, f"a{reducer}", include_self=False)
+
+    def _attention(self, q: Tensor, k: Tensor, v: Tensor, *vector: Tensor) -> Tensor:
+        if self._case.op == "dot_attention":
+            q = q * q.shape[2] ** -0.5
+            scores = (self.gather(k, "u") * self.gather(q, "v")).sum(2, keepdim=True)
+        else:
+            scores = _gat_scores(self.gather(k, "u").add_(self.gather(q, "v")), *vector)
+        return self.sum(self.gather(v, "u") * self._softmax(scores))
 
     def _softmax(self, scores: Tensor) -> Tensor:
         powers = (scores - self.gather(self.extreme(scores.detach(), "max"), "v")).exp_()

@@ -18,7 +18,8 @@ def draw_operands(case: Case, edges: Edges) -> list[Tensor]:
         elif position == 1 and case.builtin:
             operands.append(torch.rand(size).add_(2))
         else:
-            operands.append(_signed(size))
+            # A large attention vector would give one edge all the weight.
+            operands.append(_signed(size) / (shape[-1] ** 0.5 if side == "w" else 1))
     return [operand.to(case.dtype) for operand in operands]
 
 

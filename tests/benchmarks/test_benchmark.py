@@ -44,7 +44,10 @@ def test_every_op_agrees_with_every_peer_and_is_reported(bench, dgl, tmp_path):
     assert [row.op for row in results.sampling] == ["neighbours", "walks"]
     assert results.cells[-1].seconds[BOTH].keys() == {US, "dgl", "pyg"}
     if memory.can_measure():
-        assert {f.op for f in results.footprints} == OPS.keys() - {"edge_softmax_heads"}
+        assert {f.op for f in results.footprints} == OPS.keys() - {
+            "edge_softmax_heads",
+            "dot_attention_shapes",
+        }
         assert all(f.peak.keys() >= {US, "dgl", "pyg"} for f in results.footprints)
     written = (tmp_path / "benchmark.md").read_text()
     assert all(f"| {op.title} | " in written for op in OPS.values())
