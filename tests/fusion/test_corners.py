@@ -101,3 +101,22 @@ def test_a_few_rows_of_a_long_table_are_looked_up_at_once():
         return rows * u
 
     agree(reduced(send))
+
+
+def test_an_inverse_square_has_a_gradient_near_zero_and_at_infinity():
+    lengths = torch.tensor([1e-100, torch.inf] * 4, dtype=torch.float64)
+
+    def program(g, p):
+        x = p.e.detach().abs().mul(lengths).requires_grad_()
+        return torch.autograd.grad(on_edges(lambda *_: x.clone() ** -2)(g, p).sum(), x)[0].detach()
+
+    agree(program)
+
+
+def test_two_biases_get_gradients_of_their_own():
+    def program(g, p):
+        biases = p.b.clone(), p.b.clone()
+        out = reduced(lambda u, v, p: (F.linear(u * v, p.W, biases[0]) + biases[1]).tanh())(g, p)
+        return [grad.mul_(2) for grad in torch.autograd.grad(out.sum(), biases)]
+
+    agree(program)

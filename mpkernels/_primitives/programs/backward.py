@@ -61,17 +61,19 @@ class Backward:
         parts = run(edges.graph, outputs, tensors, constants, edges.lookups) if outputs else []
         parts += [tensors[number] for number in passed_on]
         found: list[Tensor | None] = [None] * first
-        for number, i in targets:
-            found[number] = parts[i] if (total := found[number]) is None else total + parts[i]
+        for number, i, is_copied in targets:
+            part = parts[i].clone() if is_copied else parts[i]
+            found[number] = part if (total := found[number]) is None else total + part
         return found
 
 
 def _distinct(
     derive: Callable[..., Gradients], given: tuple[bool, ...]
-) -> tuple[tuple[Output, ...], list[int], list[tuple[int, int]]]:
+) -> tuple[tuple[Output, ...], list[int], list[tuple[int, int, bool]]]:
     """The gradients to compute, the tensors that already are others, and each target's among both.
 
-    As in torch, the terms of a sum get the very tensor that the sum got.
+    As in torch, the terms of a sum get the very tensor that the sum got. Equal reductions, such as
+    the gradients of two biases, are tensors of their own there, so all but the first are copied.
     """
     outputs, targets = derive(given)
     distinct = dict.fromkeys(outputs)
@@ -80,8 +82,11 @@ def _distinct(
     ]
     computed = tuple(x for x in distinct if x not in copies)
     order = [*computed, *copies]
-    pairs = [(number, order.index(x)) for number, x in zip(targets, outputs, strict=True)]
-    return computed, [x.value.detail[0] for x in copies], pairs
+    found = [
+        (targets[i], order.index(x), x.place != "e" and x in outputs[:i])
+        for i, x in enumerate(outputs)
+    ]
+    return computed, [x.value.detail[0] for x in copies], found
 
 
 def _divisors(edges: Any, output: Output, grad: Tensor) -> Tensor:

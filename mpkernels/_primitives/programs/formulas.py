@@ -36,7 +36,7 @@ EXACT_POWERS: dict[Expr | float, Callable[[Expr], Expr]] = {
     0.5: lambda x: apply("sqrt", x),
     -0.5: lambda x: apply("rsqrt", x),
     -1: lambda x: 1 / x,
-    -2: lambda x: 1 / (x * x),
+    -2: lambda x: (1 / x) * (1 / x),  # The derivative of 1 / (x * x) overflows too soon.
 }
 
 FORMULAS: dict[str, Callable[..., Expr]] = {
