@@ -48,8 +48,10 @@ class Lowering:
         alike, (template, layout, *_) = (first, *others), first.template
         if any(x.result is not None for x in alike):
             require(all(x is first for x in others))
-            rows = first.read().reshape(-1, *layout.row) if layout.axes == "E" else first.read()
-            return self._operand([rows], "e")
+            rows = first.read().movedim(0, 1) if layout.axes == "S" else first.read()
+            return self._operand(
+                [rows.reshape(-1, *layout.row) if layout.axes == "E" else rows], "e"
+            )
         assert template
         require(all(x.template.expr is template for x in others))
         if template.op == "slot":  # An index, or the tensor that gave a type, is not an operand.

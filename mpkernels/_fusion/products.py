@@ -43,6 +43,7 @@ def _einsum(equation: str, *operands: Any) -> Term:
     of_a, of_b, output = of_a[len(lead) :], of_b[len(b.axes) :], output[len(lead) - is_reduced :]
     require(not set(lead) & set(of_a + of_b + output))
     sizes = dict(zip(of_a + of_b, a.row + b.row, strict=True))
+    require(a.row == tuple(sizes[letter] for letter in of_a))  # torch would broadcast.
 
     def letters(*inside: bool) -> str:
         return "".join(c for c in sizes if (c in of_a, c in of_b, c in output) == inside)

@@ -34,7 +34,7 @@ from mpkernels._fusion.scope import Scope
 from mpkernels._fusion.storing import settle
 from mpkernels._fusion.templates import Layout, called, frozen, layout_of, outcome
 from mpkernels._fusion.terms import Axes, Unknown, require
-from mpkernels._fusion.translations import COMPARISONS, TRANSLATIONS
+from mpkernels._fusion.translations import COMPARISONS, TAKERS, TRANSLATIONS
 from mpkernels._fusion.watching import Watcher
 from mpkernels._primitives.compute import Operand
 
@@ -177,7 +177,7 @@ class Recording(Watcher):
         """Of a deferred tensor that an expression here can extend. Any other is computed."""
         if isinstance(x, Deferred):
             expr, layout, *_ = (value := x._value).template
-            is_own = x._recorder is self and layout.axes.lower() in self.leads
+            is_own = x._recorder is self and (layout.axes in self.leads or layout.axes in TAKERS)
             if is_own and expr and value.depth < _MAX_DEPTH:
                 return value
             compute_deferred(x, "an operand that is not recorded with the others")

@@ -17,7 +17,7 @@ from mpkernels._backends.contraction import Shape
 from mpkernels._backends.expression import Expr, in_order
 from mpkernels._fusion.expressions import slot, transformed
 from mpkernels._fusion.terms import Axes, Term, Unknown, require
-from mpkernels._fusion.translations import COMPARISONS, FOLDABLE, TRANSLATIONS
+from mpkernels._fusion.translations import COMPARISONS, TAKERS, TRANSLATIONS
 from mpkernels._fusion.views import SAMPLE_LEADS, full_shape
 
 FLOATS = (torch.float32, torch.float64)
@@ -121,7 +121,7 @@ def _outcome(func: Any, key: Any, names: tuple[str, ...]) -> Outcome:
     samples: list[Tensor] = []
 
     def term(layout: Layout) -> Term:
-        require(layout.axes != "E" or func in FOLDABLE)
+        require(layout.axes not in TAKERS or func in TAKERS[layout.axes])
         layouts.append(layout)
         return Term(slot(len(layouts) - 1, layout.row), layout.axes)
 

@@ -13,11 +13,12 @@ from mpkernels._backends.expression import Expr
 from mpkernels._fusion import expressions
 from mpkernels._primitives.programs import apply
 
-Axes = Literal["", "e", "E", "n", "nd", "m"]
+Axes = Literal["", "e", "E", "S", "n", "nd", "m"]
 """The dimensions before a row's own: none for a shared tensor, edges, nodes, or nodes and degree.
 
 ``"m"`` is a mailbox's two as one. ``"E"`` is the edges and the row's first dimension as one, which
-only a reshape or a matrix product takes.
+only a reshape or a matrix product takes. ``"S"`` is a stack, whose row's first dimension comes
+before the edges. Only a sum or a mean over that takes it.
 """
 
 Dims = int | Sequence[int]

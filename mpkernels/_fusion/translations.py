@@ -6,6 +6,7 @@ unknown if its translation raises anything, or if torch refuses it or gives anot
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from functools import reduce as fold
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from mpkernels._fusion import products, views
 from mpkernels._fusion.expressions import DEGREE, reduce, stored
 from mpkernels._fusion.terms import Dims, Term, pointwise, require, rowwise, total
 from mpkernels._primitives.programs import EXACT_POWERS, apply
+
+_MOST_FACTORS = 8  # Each is a step of a program.
 
 # Elementwise operations.
 
@@ -70,7 +73,17 @@ def _full_like(x: Term, fill_value: float) -> Term:
 
 
 def _total(reducer: str, x: Term, dim: Dims, keepdim: bool = False) -> Term:
+    if x.axes == "S":
+        require(dim == 0 and not keepdim)
+        x, dim = Term(x.expr, "e"), 1
     return total(x, dim, keepdim, reducer)
+
+
+def _product(x: Term, dim: int, keepdim: bool = False) -> Term:
+    first, *others = views.unbind(x, dim)
+    require(len(others) < _MOST_FACTORS)
+    shape = x.expr.sum([x.in_row(dim)], keepdim).shape
+    return x.like(fold(Expr.__mul__, [each.expr for each in others], first.expr).reshape(shape))
 
 
 def _values(x: Tensor, reducer: str, dim: int) -> Tensor:
@@ -212,6 +225,7 @@ _BY_NAMES: dict[str, Callable[..., Any]] = {
     **{name: partial(_total, name) for name in ("sum", "mean")},
     **{name: partial(_extreme, name) for name in ("max", "min")},
     **{f"a{name}": partial(_tied_extreme, name) for name in ("max", "min")},
+    "prod": _product,
     "var": _variance,
     "std": _deviation,
     "softmax": _softmax,
@@ -239,5 +253,8 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     torch.linalg.vector_norm: _vector_norm,
 }
 COMPARISONS = set(spellings(" ".join(_COMPARISONS)))
-FOLDABLE = {views.view, views.reshape, *spellings("linear mm bmm matmul")}
-"""The calls that take rows which were reshaped into more rows than there are edges."""
+TAKERS = {
+    "E": {views.view, views.reshape, *spellings("linear mm bmm matmul")},
+    "S": set(spellings("sum mean")),
+}
+"""The only calls that take a tensor with these axes, whose first size is not that of the edges."""

@@ -19,6 +19,8 @@ SAMPLE_LEADS: Leads = {"": (), "e": (2,), "n": (2,), "nd": (2, 3), "m": (6,)}
 
 
 def full_shape(leads: Leads, axes: Axes, row: Shape) -> Shape:
+    if axes == "S":
+        return row[0], *leads["e"], *row[1:]
     return (leads["e"][0] * row[0], *row[1:]) if axes == "E" else (*leads[axes], *row)
 
 
@@ -65,6 +67,7 @@ _RESHAPES: dict[Axes, tuple[Axes, ...]] = {"E": ("e",), "nd": ("nd", "m"), "m": 
 
 def resized(func: Any, axes: Axes, shape: Shape, sizes: Shape, leads: Leads) -> tuple[Axes, Shape]:
     """The axes and the row that ``sizes`` give a tensor of this shape."""
+    require(axes != "S")
     if func in (view, reshape):
         missing = math.prod(shape) // (-math.prod(sizes) or 1)
         new = tuple(missing if size == -1 else size for size in sizes)
@@ -162,13 +165,19 @@ def _chunk(x: Term, chunks: int, dim: int = 0) -> list[Term]:
     return _split(x, math.ceil(x.row[x.in_row(dim)] / chunks), dim)
 
 
-def _unbind(x: Term, dim: int = 0) -> list[Term]:
+def unbind(x: Term, dim: int = 0) -> list[Term]:
     return [_select(x, dim, i) for i in range(x.row[x.in_row(dim)])]
 
 
 def _cat(parts: Sequence[Term], dim: int = 0) -> Term:
     require(all(part.axes == parts[0].axes for part in parts))
     return parts[0].like(expressions.cat([part.expr for part in parts], parts[0].in_row(dim)))
+
+
+def _stack(parts: Sequence[Term], dim: int = 0) -> Term:
+    if dim == 0 and parts[0].axes == "e":
+        return Term(_stack(parts, 1).expr, "S")
+    return _cat([_unsqueeze(part, dim) for part in parts], dim)
 
 
 BY_NAMES: dict[str, Callable[..., Any]] = {
@@ -183,8 +192,8 @@ BY_NAMES: dict[str, Callable[..., Any]] = {
     "__getitem__": _index,
     "split": _split,
     "chunk": _chunk,
-    "unbind": _unbind,
+    "unbind": unbind,
     "cat concat concatenate": _cat,
     "hstack": lambda parts: _cat(parts, 1),
-    "stack": lambda parts, dim=0: _cat([_unsqueeze(part, dim) for part in parts], dim),
+    "stack": _stack,
 }

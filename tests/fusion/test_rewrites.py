@@ -51,6 +51,12 @@ CASES = [
         "v[:, None, :2] @ u.view(-1, 2, 4)",
         "v.view(-1, 4, 2) @ u.view(-1, 2, 4)",
     ),
+    (
+        "a sum across a cat",
+        None,
+        "torch.cat([u.view(-1, 2, 4), p.e[:, None, :4]], 1).sum((1, 2))",
+        "torch.stack([u, p.e], 1).sum(2)",
+    ),
     ("before a change of shape", "max", "torch.cat([u, p.e], 1)", "(u * p.e)[:, :2]"),
     ("the destination's own row", "sum", "v.exp()", "u.exp()"),
     ("term outside an extreme", "max", "v - u * p.w + p.b", "u * v"),

@@ -27,6 +27,9 @@ RULES: dict[str, dict[str, Callable[[Expr, Degrees], Expr | None]]] = {
         "a product with matrices that stay in their table": products.product_by_lookup,
         "a small product, as a contraction": products.product_as_contraction,
     },
+    "sum": {
+        "a sum across a cat, as a sum of its parts": reductions.sum_of_cat,
+    },
     "reduce": {
         "a reduction before a change of shape": reductions.reduction_of_view,
         "a reduction of the destination's own row": reductions.reduction_of_destination,

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import reduce as fold
 
 from mpkernels._backends.expression import Expr, Place
-from mpkernels._fusion.expressions import (
-    home,
-)
+from mpkernels._fusion.expressions import home
 
 Degrees = Mapping[Place, float]
 Signed = tuple[int, Expr]

@@ -1,4 +1,4 @@
-"""Rules for reductions over a node's edges."""
+"""Rules for reductions over a node's edges, or within a row."""
 
 from collections.abc import Callable
 
@@ -21,6 +21,13 @@ from mpkernels._fusion.rewrites.algebra import (
     terms_of,
 )
 from mpkernels._fusion.rewrites.attention import attention
+
+
+def sum_of_cat(x: Expr, degrees: Degrees) -> Expr | None:
+    (joined,) = x.args
+    if joined.op != "cat" or home(x) != "e" or x.shape[joined.detail[0]] > 1:
+        return None
+    return summed((1, part.sum_to(x.shape)) for part in joined.args)
 
 
 def reduction_of_view(x: Expr, degrees: Degrees) -> Expr | None:
