@@ -33,6 +33,7 @@ LOOKUPS = {
     Tensor.__getitem__: Tensor.__getitem__,
     **dict.fromkeys(spellings("index_select"), lambda table, index: table.index_select(0, index)),
 }
+SCATTERS = set(spellings("index_add index_add_ scatter_add scatter_add_"))
 BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 WITHOUT_GRADIENT = set(spellings("detach zeros_like ones_like full_like"))
 ALIASES = {*spellings("detach"), *getters("data")}
@@ -134,6 +135,23 @@ def table_and_index(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> t
         is_plain, index = len(rest) == 2 and type(rest[0]) is int and rest[0] == 0, rest[-1]
     has_ids = isinstance(index, Tensor) and index.dtype in (torch.int32, torch.int64)
     return table, index if is_plain and has_ids else None
+
+
+def scattered(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor, Tensor, Tensor]:
+    """The target, the ids and the rows of a call that adds whole rows, with one id for each."""
+    require(len(args) == 4 and not kwargs and type(args[1]) is int and args[1] == 0)
+    target, _, index, rows = args
+    require(type(index) is Tensor and index.dtype is torch.int64 and index.layout == torch.strided)
+    require(
+        all(isinstance(x, Tensor) and not x.is_nested and x.dim() for x in (target, index, rows))
+    )
+    require((target.shape[1:], target.dtype) == (rows.shape[1:], rows.dtype))
+    if func.__name__.startswith("scatter"):
+        steps = zip(index.shape[1:], index.stride()[1:], strict=True)
+        require(index.shape == rows.shape and all(n == 1 or not step for n, step in steps))
+        index = index.as_strided(index.shape[:1], index.stride()[:1])
+    require(index.shape == rows.shape[:1])
+    return target, index, rows
 
 
 def _is_all(part: Any) -> bool:

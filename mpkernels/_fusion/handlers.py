@@ -8,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._fusion import calls, norms, sources, views, watching
 from mpkernels._fusion.deferred import Deferred, Leaf, can_read, compute_deferred, tensors_in
 from mpkernels._fusion.scope import outnumber
 from mpkernels._fusion.templates import FLOATS
-from mpkernels._fusion.terms import require
+from mpkernels._fusion.terms import Unknown, require
 from mpkernels._fusion.translations import TRANSLATIONS
 
 if TYPE_CHECKING:
@@ -79,12 +80,30 @@ def _look_up(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any])
     compute_deferred([table, index], "a look-up")  # The ids' range is checked now.
     require(can_read(table, recording.scope) and can_read(index, recording.scope) and table.dim())
     require(not outnumber(len(table), len(index)))
-    # To read the ids is to wait for a GPU, which no capture may.
-    require(index.is_cpu or not torch.cuda.is_current_stream_capturing())
-    if value := sources.at_end(recording.scope, recording.graphs(), table, index):
-        return recording.defer(value)
+    if found := sources.end_of(recording.graphs(), table, index):
+        graph, end = found
+        return recording.defer(
+            sources.builtin(recording.scope, graph, "copy", (end, table, "rows"))
+        )
     require(index.is_cpu)
     return recording.defer(sources.looked_up(recording.scope, table, index, calls.LOOKUPS[func]))
+
+
+def _scatter(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
+    """``index_add`` or ``scatter_add`` by one end of a graph is a sum over its edges."""
+    scope, (target, index, rows) = recording.scope, calls.scattered(func, args, kwargs)
+    require(index.shape == recording.leads.get("e") and scope.adopts(rows.dtype))
+    compute_deferred(target, func)
+    require(can_read(target, scope) and can_read(index, scope))
+    if not (found := sources.end_of(recording.graphs(), target, index)):
+        raise Unknown
+    graph = found[0] if found[1] == "v" else found[0].cached(Adjacency.reversed)
+    messages = sources.builtin(scope, graph, "copy", ("e", rows, "rows"), read=recording.read)
+    compute_deferred(total := recording.defer(sources.reduction(graph, messages, "sum")), func)
+    if not func.__name__.endswith("_"):
+        return target + total
+    watching.before_editing([target], func.__name__)
+    return target.add_(total)
 
 
 def _batch_norm(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
@@ -127,6 +146,7 @@ HANDLERS = {
     **dict.fromkeys(calls.RESIZES_AS, _resize_as),
     **dict.fromkeys(calls.CONVERSIONS | calls.FACTORIES, _convert),
     **dict.fromkeys(calls.LOOKUPS, _look_up),
+    **dict.fromkeys(calls.SCATTERS, _scatter),
     F.dropout: _dropout,
     F.batch_norm: _batch_norm,
 }

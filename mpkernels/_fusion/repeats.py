@@ -1,7 +1,7 @@
 """Products that each step of a loop repeats, such as a perceptron on unchanging edge features.
 
-One is taken for such when all that it reads has been read before. Its result is then kept, so it is
-computed twice, however many steps there are.
+One is taken for such when all that it reads has been read before, the graphs too. Its result is
+then kept, so it is computed twice, however many steps there are.
 """
 
 import math
@@ -11,6 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
+from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.expression import Expr
 from mpkernels._fusion.deferred import Leaf, Value
 from mpkernels._fusion.running import Inputs
@@ -22,15 +23,15 @@ _KEPT = 64
 
 class Repeats:
     def __init__(self) -> None:
-        self._read: dict[int, tuple[weakref.ref[Tensor], int]] = {}  # with its first reader
+        self._read: dict[int, tuple[weakref.ref[Any], int]] = {}  # with its first reader
         self._kept: dict[Any, tuple[Inputs, Tensor]] = {}  # The inputs keep their ids taken.
 
-    def note_read(self, tensors: Iterable[Tensor], reader: Value) -> None:
-        for x in tensors:
+    def note_read(self, read: Iterable[Tensor | Adjacency], reader: Value) -> None:
+        for x in read:
             if self._since(x) == math.inf:
                 self._read[id(x)] = weakref.ref(x), reader.serial
 
-    def _since(self, x: Tensor) -> float:
+    def _since(self, x: Tensor | Adjacency) -> float:
         found = self._read.get(id(x))
         return found[1] if found and found[0]() is x else math.inf
 
@@ -41,6 +42,8 @@ class Repeats:
         def is_old(x: Value | Leaf, reader: Value) -> bool:
             if isinstance(x, Value) and x.result is None:
                 return x in found
+            if x.graph and x.place != "e" and self._since(x.graph) >= reader.serial:
+                return False
             return self._since(x.read()) < reader.serial
 
         for value in values:

@@ -54,7 +54,7 @@ def _evaluate(scope: Scope, roots: Sequence[Expr], side: Side, inputs: Inputs) -
     graph, picks, lookups = fewer or graph, dict(picks), list(inputs.lookups)
     for i in plan.busy - {"u", "v"}:
         assert isinstance(i, int)
-        if (found := lookups[i].cached(_without_unread, True, True))[0]:
+        if (found := lookups[i].cached(_without_unread, False, True))[0]:
             lookups[i], picks[i] = found[0], found[1]["v"]
 
     values, editable = {}, []

@@ -103,14 +103,16 @@ def _builtin(adjacency: Adjacency, op: str, sides: Any, *tensors: Tensor) -> Ten
     return compute(adjacency, op, None, *zip(sides, tensors, ("lhs", "rhs"), strict=False))
 
 
-def at_end(scope: Scope, graphs: list[Adjacency], table: Tensor, index: Tensor) -> Value | None:
-    """``table[index]`` as a gather, if the ids equal the sources or destinations of a graph."""
+def end_of(graphs: list[Adjacency], table: Tensor, index: Tensor) -> tuple[Adjacency, Side] | None:
+    """A graph whose sources or destinations are these ids, and have the rows of ``table``."""
+    # To read the ids is to wait for a GPU, which no capture may.
+    require(index.is_cpu or not torch.cuda.is_current_stream_capturing())
     for graph in reversed(graphs):
         ends: dict[Side, Tensor] = {"u": graph.src, "v": graph.dst}
         for end, ids in ends.items():
             fits = graph.device == index.device and graph.count(end) == len(table)
             if fits and ids.to(index.dtype).equal(index):
-                return builtin(scope, graph, "copy", (end, table, "rows"))
+                return graph, end
     return None
 
 

@@ -72,7 +72,7 @@ class _Settling:
             for x in waiting_operands(value):
                 self.expose(x)
             given = [x.read() for x in value.operands]
-            self._repeats.note_read(given, value)
+            self._repeats.note_read([*given, *_gathered_by([value])], value)
             if is_bypassed:
                 result, is_shared = value.call(*given), value.template.is_view or is_identity(value)
                 bypass.plug(value, result.clone() if is_shared else result)
@@ -123,7 +123,7 @@ class _Settling:
                 self._store(x)
             lowering = Lowering(self._scope, graph)
             exprs = [*map(lowering.expr, roots)]
-        self._repeats.note_read(lowering.inputs.tensors, values[-1])
+        self._repeats.note_read([*lowering.inputs.tensors, *_gathered_by(values)], values[-1])
         run = partial(evaluate, self._scope, exprs, side, lowering.inputs)
         if is_repeated:
             self._scope.note_fused("a product that a loop repeats, kept")
@@ -143,9 +143,12 @@ class _Settling:
 
 def _graph_for(values: Sequence[Value]) -> Adjacency | None:
     """The last that is reduced over, or else one that is gathered from. The others are lookups."""
+    return next(filter(None, [*(x.graph for x in reversed(values)), *_gathered_by(values)]), None)
+
+
+def _gathered_by(values: Sequence[Value]) -> list[Adjacency]:
     leaves = [x for value in values for x in value.operands if isinstance(x, Leaf)]
-    gathered = [x.graph for place in "uv" for x in leaves if x.place == place]
-    return next(filter(None, [*(x.graph for x in reversed(values)), *gathered]), None)
+    return [x.graph for place in "uv" for x in leaves if x.place == place and x.graph]
 
 
 def _gains_by_a_plan(value: Value) -> bool:

@@ -236,3 +236,46 @@ def test_bits_repeat_for_any_thread_count(set_threads):
         return (out := model(g)), torch.autograd.grad(out, h, out)[0]
 
     torch.testing.assert_close(run(1), run(3), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("add", "is_fused"),
+    [
+        (lambda out, src, dst, m: out.index_add(0, dst, m), True),
+        (lambda out, src, dst, m: out.index_add_(0, src, m), True),
+        (lambda out, src, dst, m: out.scatter_add_(0, dst[:, None].expand_as(m), m), True),
+        (lambda out, src, dst, m: out.index_add(0, dst, m, alpha=2), False),
+        (lambda out, src, dst, m: out.index_add(0, dst.flip(0), m), False),
+        (lambda out, src, dst, m: out.scatter_add(0, dst[:, None], m[:, :1]), False),
+        (lambda out, src, dst, m: out.scatter_add(0, torch.stack([dst, src] * 4, 1), m), False),
+    ],
+)
+def test_a_sum_by_hand(add, is_fused):
+    @mp.fuse
+    def program(g, p):
+        src, dst = g.edges()
+        earlier = p.x[dst] * 2
+        return add(p.x, src, dst, (p.x[src] * p.y[dst] + p.e).tanh()), earlier, p.x
+
+    assert ("sum by" in agree(program)) == is_fused
+
+
+def test_the_same_layer_on_another_graph_is_no_repeat():
+    @mp.fuse
+    def program(g, p):
+        negatives = mp.graph((g.edges()[0], g.edges()[1].flip(0)), num_nodes=NODES)
+        return [
+            mp.ops.copy_e_sum(each, (mp.ops.u_mul_v(each, p.x, p.y) @ p.W).relu()).clone()
+            for each in (g, negatives)
+        ]
+
+    assert "repeats" not in agree(program)
+
+
+def test_work_on_the_destinations_of_another_graph_that_has_unread_sources():
+    @mp.fuse
+    def program(g, p):
+        other = mp.graph((g.edges()[0], torch.arange(EDGES) % NODES), num_nodes=NODES)
+        return mp.ops.copy_e_sum(g, mp.ops.copy_v(other, p.y).sin() * p.e)
+
+    assert "work on nodes" in agree(program)
