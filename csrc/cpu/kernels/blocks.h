@@ -70,17 +70,16 @@ struct Rows {
 
   MPK_INLINE T* operator[](int64_t id) const { return data + id * stride; }
 
+  // Row by row: taking each line of all N rows in turn makes attention a fifth slower.
   template <int N>
   MPK_INLINE void prefetch(const T* const* rows) const {
-    constexpr int kLine = kCacheLine / sizeof(T);
-    const T* from[N];
-    MPK_EACH (j, N) from[j] = rows[j];
-    const auto line = [&](int64_t column) {
-      MPK_EACH (j, N) __builtin_prefetch(from[j] + column, 0, 2);
-    };
-    line(0);
-    if (straddles) line(columns - 1);
-    for (int64_t column = kLine; column < columns; column += kLine) line(column);
+    MPK_EACH (j, N) {
+      const T* row = rows[j];
+      int64_t column = 0;
+      do __builtin_prefetch(row + column, 0, 2);
+      while ((column += kCacheLine / sizeof(T)) < columns);
+      if (straddles) __builtin_prefetch(row + columns - 1, 0, 2);
+    }
   }
 
   // For a field of the rows' own nodes, at a row's last block.
