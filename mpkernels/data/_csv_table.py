@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,8 +82,7 @@ def read_table(
         raise DGLError(f"Cannot read {path}: {error}") from error
     csv.field_size_limit(max([csv.field_size_limit(), *map(len, lines)]))
     start, found = _find_header(path, lines, required, separator)
-    rows = _rows(path, lines, start, found)
-    _, header = next(rows)
+    (_, header), *rows = _rows(path, lines, start, found)
     _check_header(f"{path}, line {start + 1}", [name for name in header if name])
     _check_titles(path, lines[:start], found, header, required)
     width = max(i for i, name in enumerate(header) if name) + 1
@@ -151,21 +150,20 @@ def _check_titles(
             raise DGLError(f"{path}, line {number}: a row stands above the header")
 
 
-def _rows(
-    path: Path, lines: list[str], start: int, separator: str
-) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, lines: list[str], start: int, separator: str) -> list[tuple[int, list[str]]]:
     """Each row that is not empty, with the line on which it starts."""
     mark = re.escape(separator)
     padded = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*") +(?={mark}|$)')  # which csv refuses
     trimmed = (padded.sub(r"\1", text) if '" ' in text else text for text in lines[start:])
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    line = start + 1
+    line, rows = start + 1, []
     try:
         for row in reader:
             if any(cells := list(map(str.strip, row))):
-                yield line, cells
+                rows.append((line, cells))
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise DGLError(
             f"{path}, line {line}: a quote is misplaced or left open ({error})"
         ) from None
+    return rows

@@ -1,5 +1,6 @@
 """Wherever Ctrl-C arrives, the thread's modes and random numbers are as before."""
 
+import gc
 import itertools
 import sys
 
@@ -20,12 +21,15 @@ def interrupted(step, call):
         if is_place and next(steps) == step:
             raise KeyboardInterrupt
 
+    gc.disable()  # Hypothesis has a callback there, which would swallow the interrupt.
     try:
         sys.setprofile(profile)
         call()
         sys.setprofile(None)
     except KeyboardInterrupt:
         return True
+    finally:
+        gc.enable()
     return False
 
 

@@ -143,7 +143,15 @@ def test_signatures(dgl):
     owners = [(mp, dgl, 0), (mp.DGLGraph, dgl.DGLGraph, 1), (mp.transforms, dgl.transforms, 0)]
     for ours, theirs, skip in owners:
         for name, function in inspect.getmembers(ours, inspect.isfunction):
-            if name[0] != "_" and name not in ("from_dgl", "to_dgl", "empty_cache", "explain"):
+            if name[0] != "_" and name not in (
+                "from_dgl",
+                "to_dgl",
+                "empty_cache",
+                "explain",
+                "fuse",
+                "from_pyg",
+                "to_pyg",
+            ):
                 assert parameters(function, skip) == parameters(getattr(theirs, name), skip), name
     loaders = mp.dataloading.GraphDataLoader, dgl.dataloading.GraphDataLoader
     assert parameters(loaders[0].__init__, 1) == parameters(loaders[1].__init__, 1)

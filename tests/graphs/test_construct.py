@@ -129,8 +129,8 @@ def test_networkx_round_trip(g, assert_same_graph):
 
 
 def test_other_dgl_names_say_they_are_not_offered(g):
-    with pytest.raises(AttributeError, match=r"'metis_partition'.* not offered"):
-        _ = mp.metis_partition
+    with pytest.raises(AttributeError, match=r"'from_cugraph'.* not offered"):
+        _ = mp.from_cugraph
     with pytest.raises(AttributeError, match=r"'to_cugraph'.* not offered"):
         _ = g.to_cugraph
 
