@@ -117,7 +117,9 @@ def _tied_extreme(reducer: str, x: Term, dim: Dims, keepdim: bool = False) -> Te
     best = reduce(apply("detach", messages), reducer)
     loses = messages < best if reducer == "max" else messages > best
     shares = apply("where", loses, 0, messages / reduce(1 - loses, "sum"))
-    return x.on_nodes(reduce(shares, "sum"), keepdim)
+    rounded = reduce(shares, "sum")  # It has the right gradient, and ``best`` the right bits.
+    zero = rounded - apply("detach", rounded)
+    return x.on_nodes(apply("where", zero.eq(0), best + zero, rounded), keepdim)
 
 
 def _variance(

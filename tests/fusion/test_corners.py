@@ -120,3 +120,10 @@ def test_two_biases_get_gradients_of_their_own():
         return [grad.mul_(2) for grad in torch.autograd.grad(out.sum(), biases)]
 
     agree(program)
+
+
+def test_a_tied_extreme_equals_its_messages():
+    def count_ties(m, *_):
+        return (m == m.amax(1, keepdim=True)).double().sum(1) + m.amax(1)
+
+    assert "stopped" not in agree(reduced(lambda u, v, p: (u * 9).clamp(max=0.1), count_ties))
