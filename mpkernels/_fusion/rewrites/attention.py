@@ -50,10 +50,10 @@ def _biased(x: Expr, heads: int) -> _Score | None:
 
 def _score(x: Expr, heads: int) -> _Score | None:
     if x.op in ("mul", "div") and home(scale := x.args[1].inside("broadcast")) == "shared":
-        found = _score(x.args[0].inside("reshape"), heads) if scale.width == 1 else None
-        if not found or found[0] != "dot":
+        found = _score(x.args[0].inside("reshape"), heads)
+        if not found or found[0] != "dot" or scale.width not in (1, heads):
             return None
-        q, scale = found[2]["q"], scale.reshape(())
+        q, scale = found[2]["q"], scale.reshape((scale.width, 1))
         return "dot", None, found[2] | {"q": q * scale if x.op == "mul" else q / scale}
     if x.op == "leaky_relu":
         return _additive("gat", x, (heads, 1)) if x.width == heads else None
