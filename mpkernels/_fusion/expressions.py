@@ -16,8 +16,8 @@
 ``slot``     a number              In a template, that operand of the call
 ===========  ====================  ================================================================
 
-An ``attention`` is what that kernel gives. Its details are the kind of score, the number of the
-constant that is its slope, the names of its arguments, and whose softmax it has.
+An ``attention`` is what that kernel gives. Its details are the kind of score, the operations on
+it with their constants' numbers, the names of its arguments, and whose softmax it has.
 
 No expression gathers. One whose operands are all on the sources is computed there, once a node.
 """

@@ -22,6 +22,7 @@ from mpkernels._primitives.programs import OPERATIONS, Output, dropout
 from mpkernels._primitives.programs.passes import as_builtin
 
 _FUSIBLE = {*OPERATIONS, *VIEWS, "sum", "noise"}
+_REDUCTIONS = ("reduce", "attention")
 _KEEP_OPERANDS = ("mul", "div", "linear", "matmul")  # in torch, for the backward pass
 _NARROWER = 4  # A value this much narrower than its neighbour is cheaper to store than to redo.
 
@@ -51,9 +52,9 @@ def plan_for(
     for x in results:
         planner.emit(x)
 
-    moved = [x for x in in_order(results) if x.args and x.op not in (*VIEWS, "reduce", "copy")]
+    moved = [x for x in in_order(results) if x.args and x.op not in (*VIEWS, *_REDUCTIONS, "copy")]
     busy: set[Place] = {home(x) for x in moved} - {"e", "shared"}
-    if side == "v" and any(_base(x).op != "reduce" for x in better):
+    if side == "v" and any(_base(x).op not in _REDUCTIONS for x in better):
         busy.add("v")  # Only a reduction gives zeros to the nodes without messages.
     kept: dict[Expr, set[Expr]] = {}
     for a, b, *_ in [x.args for x in in_order(roots) if x.op in _KEEP_OPERANDS]:

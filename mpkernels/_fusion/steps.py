@@ -170,8 +170,14 @@ def _softmax(x: Expr, run: Run, scores: Tensor) -> Tensor:
 
 
 def _attention(x: Expr, run: Run, *tensors: Tensor) -> Tensor:
-    score, slope, names, whose = x.detail
-    spec = Attention(score, 1.0, 0.0 if slope is None else run.constants[slope], 0.0)
+    (score, constants, names, whose), scale, slope = x.detail, 1.0, 0.0
+    for op, number in constants:
+        value = run.constants[number]
+        if op == "leaky_relu":
+            slope = value
+        else:
+            scale *= value if op == "mul" else 1 / value if value else math.inf
+    spec = Attention(score, scale, slope, 0.0)
     given: dict[str, Any] = dict.fromkeys(Inputs._fields) | dict(zip(names, tensors, strict=True))
     out = attend(spec, run.adjacency, inputs := Inputs(**given), None)
     terms = [term for term in (inputs.q, inputs.k, inputs.bias) if term is not None]
@@ -180,7 +186,7 @@ def _attention(x: Expr, run: Run, *tensors: Tensor) -> Tensor:
     with torch.no_grad():  # NaN where all the scores are -inf, as above
         ones = inputs._replace(v=torch.ones_like(inputs.v[..., :1]), weight=None)
         sums = attend(spec, run.adjacency, ones, None)
-    return out * (sums / sums)
+    return out * (sums / sums).where(run.adjacency.degrees("v").view(-1, 1, 1) > 0, 1)
 
 
 def _has_no_mask(scores: Tensor) -> bool:

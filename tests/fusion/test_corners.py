@@ -127,3 +127,22 @@ def test_a_tied_extreme_equals_its_messages():
         return (m == m.amax(1, keepdim=True)).double().sum(1) + m.amax(1)
 
     assert "stopped" not in agree(reduced(lambda u, v, p: (u * 9).clamp(max=0.1), count_ties))
+
+
+@pytest.mark.parametrize("scale", [-2, 0])
+def test_attention_skips_the_rows_that_no_edge_reads(scale):
+    def attend(nodes):
+        return {"out": (nodes.mailbox["a"].softmax(1) * nodes.mailbox["m"]).sum(1)}
+
+    def send(edges):
+        u, v = edges.src["x"], edges.dst["y"]
+        return {"a": (u * v).sum(1, keepdim=True) / scale, "m": u}
+
+    def program(g, p):
+        p.x[8] = p.y[0] = torch.nan
+        g.update_all(send, attend)
+        return g.ndata["out"] if scale else g.ndata["out"].detach()
+
+    report = agree(program)
+    assert "the attention kernel" in report
+    assert "work on nodes" not in report

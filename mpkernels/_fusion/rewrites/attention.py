@@ -1,11 +1,11 @@
 """Finds attention: a score, its softmax and a weighted sum, which one kernel computes."""
 
-from mpkernels._backends.expression import Expr
+from mpkernels._backends.expression import Expr, elementwise
 from mpkernels._fusion.expressions import home, stored
 from mpkernels._fusion.rewrites.algebra import Degrees, factors_of, product, terms_of
 
-_Score = tuple[str, int | None, dict[str, Expr]]
-"""Its kind, the number of the constant that is its slope, and the kernel's inputs for it."""
+_Score = tuple[str, tuple[tuple[str, int], ...], dict[str, Expr]]
+"""Its kind, the operations with constants that the kernel does, and the kernel's inputs for it."""
 
 
 def attention(factors: list[Expr], degrees: Degrees) -> Expr | None:
@@ -25,13 +25,17 @@ def attention(factors: list[Expr], degrees: Degrees) -> Expr | None:
     softmax = softmaxes[0].inside("reshape")
     if not (found := _biased(softmax.args[0].inside("reshape"), heads)):
         return None
-    kind, slope, inputs = found
+    kind, constants, inputs = found
     inputs["v"] = values.reshape((heads, values.width // heads))
     if weights:
         inputs["weight"] = _for_edges(product(weights).broadcast_to(for_heads), heads)
-    settings = kind, slope, tuple(inputs), *softmax.detail
+    settings = kind, constants, tuple(inputs), *softmax.detail
     result = Expr("attention", inputs["v"].shape, tuple(inputs.values()), *settings)
     return result.reshape(values.shape)
+
+
+def _unshaped(x: Expr) -> Expr:
+    return x.inside("broadcast").inside("reshape")
 
 
 def _for_edges(x: Expr, heads: int) -> Expr:
@@ -49,12 +53,15 @@ def _biased(x: Expr, heads: int) -> _Score | None:
 
 
 def _score(x: Expr, heads: int) -> _Score | None:
-    if x.op in ("mul", "div") and home(scale := x.args[1].inside("broadcast")) == "shared":
+    if x.op in ("mul", "div") and home(scale := _unshaped(x.args[1])) == "shared":
         found = _score(x.args[0].inside("reshape"), heads)
         if not found or found[0] != "dot" or scale.width not in (1, heads):
             return None
-        q, scale = found[2]["q"], scale.reshape((scale.width, 1))
-        return "dot", None, found[2] | {"q": q * scale if x.op == "mul" else q / scale}
+        kind, constants, inputs = found
+        if scale.op == "constant":
+            return kind, (*constants, (x.op, scale.detail[0])), inputs
+        q = elementwise(x.op, inputs["q"], scale.reshape((scale.width, 1)))
+        return kind, constants, inputs | {"q": q}
     if x.op == "leaky_relu":
         return _additive("gat", x, (heads, 1)) if x.width == heads else None
     if x.op != "sum" or x.width != heads or x.shape != (*x.args[0].shape[:-1], 1):
@@ -64,7 +71,7 @@ def _score(x: Expr, heads: int) -> _Score | None:
     if len(factors) != 2 or any(factor.width != x.args[0].width for factor in factors):
         return None
     if by_home.keys() == {"u", "v"}:
-        return "dot", None, {"q": by_home["v"].reshape(shape), "k": by_home["u"].reshape(shape)}
+        return "dot", (), {"q": by_home["v"].reshape(shape), "k": by_home["u"].reshape(shape)}
     if by_home.keys() == {"e", "shared"} and (
         found := _additive("gatv2", by_home["e"].inside("reshape"), shape)
     ):
@@ -75,10 +82,11 @@ def _score(x: Expr, heads: int) -> _Score | None:
 
 def _additive(kind: str, x: Expr, shape: tuple[int, int]) -> _Score | None:
     """``leaky_relu(q[v] + k[u])``."""
-    if x.op != "leaky_relu" or (slope := x.args[1].inside("broadcast")).op != "constant":
+    if x.op != "leaky_relu" or (slope := _unshaped(x.args[1])).op != "constant":
         return None
     terms = terms_of(x.args[0].inside("reshape"))
     ends = {home(term): term for sign, term in terms if sign > 0}
     if len(terms) != 2 or ends.keys() != {"u", "v"}:
         return None
-    return kind, slope.detail[0], {"q": ends["v"].reshape(shape), "k": ends["u"].reshape(shape)}
+    inputs = {"q": ends["v"].reshape(shape), "k": ends["u"].reshape(shape)}
+    return kind, ((x.op, slope.detail[0]),), inputs
