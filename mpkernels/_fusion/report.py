@@ -82,9 +82,9 @@ def users_line() -> tuple[str, int]:
 
 
 def our_op() -> str | None:
-    """The name of the op of ours that the user is calling, if any."""
+    """The name of the op or the method of ours that the user is calling, if any."""
     _, callee = _users_frame()
-    is_op = callee.f_globals["__name__"].startswith("mpkernels.ops")
+    is_op = callee.f_globals["__name__"].startswith(("mpkernels.ops", "mpkernels._passing"))
     return callee.f_code.co_name if is_op else None
 
 
