@@ -99,7 +99,9 @@ class Scope:
 
     def note_stop(self, why: str) -> None:
         if self.call:
-            self.call.stopped.append("{}, at {}:{}".format(our_op() or why, *users_line()))
+            if why == "untyped_storage":  # Our own calls begin by checking their tensors' memory.
+                why = our_op() or why
+            self.call.stopped.append("{}, at {}:{}".format(why, *users_line()))
 
 
 def _code_of(func: Any) -> Any:
