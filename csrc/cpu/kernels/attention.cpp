@@ -142,7 +142,7 @@ class Stages {
   const SlotRows<T> biases_ = of_edges(call_.bias), edge_weights_ = of_edges(call_.weight);
   const SlotRows<S> statistics_{call_.statistics, kStatistics * call_.heads, task_,
                                 call_.by_source ? task_.neighbours : task_.nodes};
-  const int64_t ahead_ = slots_with(8 << 10, kEdgesAhead);
+  const int64_t ahead_ = slots_with(8 << 10, kEdgesAhead / 2);
   S *const scores_ = buffer(0), *const weights_ = buffer(1), *const products_ = buffer(2);
   S *const slopes_ = buffer(3), *const own_terms_ = buffer(4), *const spare_ = buffer(5);
 };

@@ -1,12 +1,14 @@
 // Attention takes a row's edges in blocks: as many as have a number each in 16 bytes.
 //
 // A row's last block may have empty slots. A block's rows are found once, and then serve every head
-// and column. So no loop needs to know the shape when it is compiled. Between the stages of a pass,
+// and column. So no loop needs to know the shape when it is compiled, though the usual shapes get
+// unrolled copies. Between the stages of a pass,
 // a buffer holds a number for each block, head and edge, in that order. The heads that share a
 // vector there are a group, and a block's last group is padded.
 #pragma once
 
 #include "core/attention.h"
+#include "core/exponential.h"
 #include "cpu/kernels.h"
 #include "cpu/kernels/runs.h"
 
@@ -59,6 +61,19 @@ struct Batch {
   int64_t ahead;       // how many slots ahead rows are prefetched
 };
 
+// Calls visit(the batch), whose number of heads is a constant if it is a usual one.
+template <class T, class Visit>
+MPK_INLINE void with_usual_heads(const Batch<Wide<T>> batch, Visit visit) {
+  const auto with = [&](int64_t heads) MPK_LAMBDA {
+    visit(Batch<Wide<T>>{batch.task, heads, batch.begin, batch.end, batch.ahead});
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    if (batch.heads == 4) return with(4);
+    if (batch.heads == 8) return with(8);
+  }
+  visit(batch);
+}
+
 // A field's row for each id, of which a kernel uses `columns`.
 template <class T>
 struct Rows {
@@ -72,7 +87,7 @@ struct Rows {
 
   // Row by row: taking each line of all N rows in turn makes attention a fifth slower.
   template <int N>
-  MPK_INLINE void prefetch(const T* const* rows) const {
+  MPK_INLINE void prefetch(const T* const* rows, int64_t columns) const {
     MPK_EACH (j, N) {
       const T* row = rows[j];
       int64_t column = 0;
@@ -85,7 +100,7 @@ struct Rows {
   // For a field of the rows' own nodes, at a row's last block.
   MPK_INLINE void prefetch_later(const AttentionTask& task, int64_t slot) const {
     const T* row = (*this)[task.later_nodes[slot]];
-    prefetch<1>(&row);
+    prefetch<1>(&row, columns);
   }
 
   T* data;
@@ -99,13 +114,17 @@ struct SlotRows {
   [[gnu::noinline]] SlotRows(const Operand& operand, int64_t columns, const AttentionTask& task,
                              const int32_t* ids)
       : field(operand, columns) {
-    using Addresses = Register<int64_t>;
-    const int64_t data = reinterpret_cast<int64_t>(field.data), stride = field.stride * sizeof(T);
-    const auto zeros = splat<Addresses>(reinterpret_cast<int64_t>(task.zeros));
-    const int64_t end = columns && !data ? 0 : task.num_slots + kSpareSlots;
-    for (int64_t slot = 0; slot < end; slot += kLanesOf<Addresses>) {
-      const Addresses id = convert<int64_t>(read<With<Addresses, int>>(ids + slot));
-      store(reinterpret_cast<int64_t*>(rows + slot), id < 0 ? zeros : data + id * stride);
+    // Few vector units multiply 64-bit integers. Doubles are as exact, and kRounder converts them.
+    using Offsets = Register<double>;
+    const double stride = field.stride * sizeof(T);
+    const auto address = [](auto bits) { return splat<Register<int64_t>>(read<int64_t>(&bits)); };
+    const auto first = address(field.data) - address(kRounder<Offsets>),
+               zeros = address(task.zeros);
+    const int64_t end = columns && !field.data ? 0 : task.num_slots + kSpareSlots;
+    for (int64_t slot = 0; slot < end; slot += kLanesOf<Offsets>) {
+      const Offsets id = convert<double>(read<With<Offsets, int>>(ids + slot));
+      const auto row = first + reinterpret<int64_t>(id * stride + kRounder<Offsets>);
+      store(reinterpret_cast<int64_t*>(rows + slot), id < 0 ? zeros : row);
     }
   }
 

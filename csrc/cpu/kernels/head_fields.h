@@ -58,12 +58,14 @@ MPK_INLINE void for_each_group(const T* const (&rows)[N], int64_t heads, int64_t
 }
 
 // Calls visit(first slot, its rows of the field, its offset in a buffer) for each block.
+// `columns` are the field's, which a caller may have as a constant.
 template <class F, class Visit>
-MPK_INLINE void for_each_block(const Batch<Wide<F>> batch, const SlotRows<F>& rows, Visit visit) {
+MPK_INLINE void for_each_block(const Batch<Wide<F>> batch, const SlotRows<F>& rows, int64_t columns,
+                               Visit visit) {
   const Rows<F> field = rows.field;
   for (int64_t slot = batch.begin, i = 0; slot < batch.end;
        slot += batch.kEdges, i += batch.pitch()) {
-    field.template prefetch<batch.kEdges>(rows.rows + slot + kEdgesAhead);
+    field.template prefetch<batch.kEdges>(rows.rows + slot + kEdgesAhead, columns);
     const F* block[batch.kEdges];
     rows.find(slot, block);
     visit(slot, block, i);
@@ -74,11 +76,12 @@ MPK_INLINE void for_each_block(const Batch<Wide<F>> batch, const SlotRows<F>& ro
 template <class T>
 [[gnu::noinline, gnu::flatten]] void gather(const Batch<Wide<T>> batch, const SlotRows<T>& rows,
                                             int64_t stride, Wide<T>* buffer) {
-  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
-    for_each_group(block, batch.heads, stride, [&](int64_t i, auto numbers) MPK_LAMBDA {
-      store(buffer + offset + i, numbers);
-    });
-  });
+  for_each_block(
+      batch, rows, rows.field.columns, [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
+        for_each_group(block, batch.heads, stride, [&](int64_t i, auto numbers) MPK_LAMBDA {
+          store(buffer + offset + i, numbers);
+        });
+      });
 }
 
 // Writes a buffer to a field of the edges.
@@ -100,28 +103,31 @@ template <class T>
 
 // GAT's scores have one term each, so there are no columns to sum. `slopes` are their derivatives.
 template <class T>
-[[gnu::noinline, gnu::flatten]] void find_gat_scores(const Batch<Wide<T>> batch,
+[[gnu::noinline, gnu::flatten]] void find_gat_scores(const Batch<Wide<T>> any,
                                                      const Rows<T> own_rows,
                                                      const SlotRows<T>& others, Wide<T> slope,
                                                      Wide<T>* own, Wide<T>* scores,
                                                      Wide<T>* slopes) {
   using V = Register<T>;
-  for_each_block(batch, others, [&](int64_t slot, const auto& block, int64_t offset) MPK_LAMBDA {
-    if (batch.ends_row(slot)) own_rows.prefetch_later(batch.task, slot);
-    if (slot == 0 || batch.ends_row(slot - batch.kEdges)) {
-      const T* rows[batch.kEdges];
-      MPK_EACH (i, batch.kEdges) rows[i] = own_rows[batch.task.nodes[slot]];
-      for_each_group(rows, batch.heads, 1,
-                     [&](int64_t i, V mine) MPK_LAMBDA { store(own + i, mine); });
-    }
-    const auto is_empty = batch.is_empty(slot);
-    for_each_group(block, batch.heads, 1, [&](int64_t i, V theirs) MPK_LAMBDA {
-      const V mine = load(own + i),
-              derivative = GatScore::derivative(mine, theirs, splat<V>(slope));
-      store(scores + offset + i,
-            is_empty ? splat<V>(LimitsOf<V>::kLowest) : derivative * (mine + theirs));
-      store(slopes + offset + i, derivative);
-    });
+  with_usual_heads<T>(any, [&](const auto batch) MPK_LAMBDA {
+    for_each_block(batch, others, batch.heads,
+                   [&](int64_t slot, const auto& block, int64_t offset) MPK_LAMBDA {
+                     if (batch.ends_row(slot)) own_rows.prefetch_later(batch.task, slot);
+                     if (slot == 0 || batch.ends_row(slot - batch.kEdges)) {
+                       const T* rows[batch.kEdges];
+                       MPK_EACH (i, batch.kEdges) rows[i] = own_rows[batch.task.nodes[slot]];
+                       for_each_group(rows, batch.heads, 1,
+                                      [&](int64_t i, V mine) MPK_LAMBDA { store(own + i, mine); });
+                     }
+                     const auto is_empty = batch.is_empty(slot);
+                     for_each_group(block, batch.heads, 1, [&](int64_t i, V theirs) MPK_LAMBDA {
+                       const V mine = load(own + i),
+                               derivative = GatScore::derivative(mine, theirs, splat<V>(slope));
+                       store(scores + offset + i, is_empty ? splat<V>(LimitsOf<V>::kLowest)
+                                                           : derivative * (mine + theirs));
+                       store(slopes + offset + i, derivative);
+                     });
+                   });
   });
 }
 
@@ -135,30 +141,33 @@ MPK_INLINE int64_t statistic_at(int n, int64_t head, int64_t heads) {
 
 // Finds the softmax's weights again, and replaces each score by its weight times the row's mean.
 template <class S>
-[[gnu::noinline, gnu::flatten]] void find_weights(const Batch<S> batch, const SlotRows<S>& rows,
+[[gnu::noinline, gnu::flatten]] void find_weights(const Batch<S> any, const SlotRows<S>& rows,
                                                   S* scores, S* weights, S* means) {
   constexpr int kEdges = kBlockEdges<S>;
-  for_each_block(batch, rows, [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
-    for (int64_t head = 0; head < batch.heads; head += kGroupHeads) {
-      const int64_t left = (batch.heads - head) * kEdges;
-      Register<S> found[kStatistics / kEdges][kEdges];
-      MPK_EACH (n, kStatistics / kEdges) {
-        const int64_t column = statistic_at<S>(n * kEdges, head, batch.heads);
-        if (kGroupHeads == 1 || left >= kLanes<S>) {
-          MPK_EACH (i, kEdges) found[n][i] = load(block[i] + column);
-        } else {
-          MPK_EACH (i, kEdges) found[n][i] = load_first(block[i] + column, left);
-        }
-        transpose_blocks(found[n]);
-      }
-      const int64_t i = offset + head * kEdges;
-      store(scores + i, load(scores + i) - found[0][0]);
-      store(weights + i, found[0][1]);
-      store(means + i, found[2 / kEdges][2 % kEdges]);
-    }
+  with_usual_heads<S>(any, [&](const auto batch) MPK_LAMBDA {
+    for_each_block(batch, rows, kStatistics * batch.heads,
+                   [&](int64_t, const auto& block, int64_t offset) MPK_LAMBDA {
+                     for (int64_t head = 0; head < batch.heads; head += kGroupHeads) {
+                       const int64_t left = (batch.heads - head) * kEdges;
+                       Register<S> found[kStatistics / kEdges][kEdges];
+                       MPK_EACH (n, kStatistics / kEdges) {
+                         const int64_t column = statistic_at<S>(n * kEdges, head, batch.heads);
+                         if (kGroupHeads == 1 || left >= kLanes<S>) {
+                           MPK_EACH (i, kEdges) found[n][i] = load(block[i] + column);
+                         } else {
+                           MPK_EACH (i, kEdges) found[n][i] = load_first(block[i] + column, left);
+                         }
+                         transpose_blocks(found[n]);
+                       }
+                       const int64_t i = offset + head * kEdges;
+                       store(scores + i, load(scores + i) - found[0][0]);
+                       store(weights + i, found[0][1]);
+                       store(means + i, found[2 / kEdges][2 % kEdges]);
+                     }
+                   });
   });
   // An exponential is a long chain of steps, so several run side by side.
-  for (int64_t first = 0, size = batch.size(); first < size; first += 4 * kLanes<S>) {
+  for (int64_t first = 0, size = any.size(); first < size; first += 4 * kLanes<S>) {
     Register<S> powers[4];
     MPK_EACH (j, 4) powers[j] = exp_nonpositive(load(scores + first + j * kLanes<S>));
     MPK_EACH (j, 4) {
@@ -171,23 +180,25 @@ template <class S>
 
 // For each row and head, the sum of lhs * rhs over the edges. `sums` is zero between two rows.
 template <class T>
-[[gnu::noinline, gnu::flatten]] void sum_edges(const Batch<Wide<T>> batch, const Wide<T>* lhs,
+[[gnu::noinline, gnu::flatten]] void sum_edges(const Batch<Wide<T>> any, const Wide<T>* lhs,
                                                const Wide<T>* rhs, Wide<T>* sums,
                                                const RowSums& out) {
-  const int64_t size = batch.pitch();
-  for (int64_t slot = batch.begin; slot < batch.end;
-       slot += batch.kEdges, lhs += size, rhs += size) {
-    for (int64_t i = 0; i < size; i += kLanes<T>) {
-      store(sums + i, load(sums + i) + load(lhs + i) * load(rhs + i));
-    }
-    if (!batch.ends_row(slot)) continue;
-    with_output<T>(out, batch.task, batch.task.nodes[slot], [&]<class Out>(Out* row) MPK_LAMBDA {
-      for (int64_t head = 0; head < batch.heads; ++head) {
-        row[head] = narrow<Out>(sum_of_lanes(read<Block<T>>(sums + head * batch.kEdges)));
+  with_usual_heads<T>(any, [&](const auto batch) MPK_LAMBDA {
+    const int64_t size = batch.pitch();
+    for (int64_t slot = batch.begin; slot < batch.end;
+         slot += batch.kEdges, lhs += size, rhs += size) {
+      for (int64_t i = 0; i < size; i += kLanes<T>) {
+        store(sums + i, load(sums + i) + load(lhs + i) * load(rhs + i));
       }
-    });
-    for (int64_t i = 0; i < size; i += kLanes<T>) store(sums + i, Register<T>{});
-  }
+      if (!batch.ends_row(slot)) continue;
+      with_output<T>(out, batch.task, batch.task.nodes[slot], [&]<class Out>(Out* row) MPK_LAMBDA {
+        for (int64_t head = 0; head < batch.heads; ++head) {
+          row[head] = narrow<Out>(sum_of_lanes(read<Block<T>>(sums + head * batch.kEdges)));
+        }
+      });
+      for (int64_t i = 0; i < size; i += kLanes<T>) store(sums + i, Register<T>{});
+    }
+  });
 }
 
 template <class S>

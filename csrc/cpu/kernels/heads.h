@@ -25,9 +25,9 @@ struct NoOtherWork {
 constexpr int kNarrow = 0, kAnyDepth = -1;
 
 // A head's columns, as kDepth vectors. The last ends with the head, and overlaps the one before it
-// if the width is odd. If several heads fill a vector exactly,
-// with kRun lanes each, they are taken as one.
-template <class T, int kDepth, int kRun = kLanes<T>>
+// if the width is odd. If several heads fill a vector exactly, with kRun lanes each, they are taken
+// as one. kHeads is the number of heads, or 0 if that is known only at run time.
+template <class T, int kDepth, int kRun = kLanes<T>, int kHeads = 0>
 struct Head {
   using V = Register<T>;
   static constexpr int kEdges = kBlockEdges<T>, kPacked = kLanes<T> / kRun;
@@ -67,6 +67,16 @@ struct Head {
     }
   }
 
+  // Calls visit(number) for each head, or for each kCount of them.
+  template <int kCount = kPacked, class Visit>
+  MPK_INLINE void for_heads(Visit visit) const {
+    if constexpr (kHeads > 0) {
+      MPK_EACH (n, kHeads / kCount) visit(n);
+    } else {
+      for (int64_t n = 0; n * width * (kCount / kPacked) < columns; ++n) visit(n);
+    }
+  }
+
   // For each column, its head's number in a buffer at one edge of a block.
   MPK_INLINE V spread(const Wide<T>* numbers, int edge) const {
     if constexpr (kPacked == 1) return splat<V>(numbers[edge]);
@@ -96,10 +106,23 @@ struct Head {
                                              : lane_numbers<V>() >= int(-width & (kLanes<T> - 1));
 };
 
-// Calls visit(a Head). Only the shortest loops are worth unrolling.
+template <int kHeads, int kWidth>
+MPK_INLINE auto usual_head() {
+  constexpr int kAll = kLanes<float>, kRun = kWidth < kAll ? kWidth : kAll, kDepth = kWidth / kRun;
+  return Head<float, kDepth, kRun, kHeads>{kHeads * kWidth, kDepth * kAll};
+}
+
+// Calls visit(a Head). Only the shortest loops are worth unrolling, and the usual shapes' whole
+// rows.
 template <class T, class Visit>
 MPK_INLINE void with_head(int64_t width, int64_t columns, Visit visit) {
   constexpr int kAll = kLanes<T>;
+  if constexpr (std::is_same_v<T, float> && kAll >= 8) {
+    if (width == 8 && columns == 4 * 8) return visit(usual_head<4, 8>());
+    if (width == 8 && columns == 8 * 8) return visit(usual_head<8, 8>());
+    if (width == 16 && columns == 4 * 16) return visit(usual_head<4, 16>());
+    if (width == 16 && columns == 8 * 16) return visit(usual_head<8, 16>());
+  }
   if constexpr (kAll >= 8 && sizeof(Wide<T>) == 4) {
     if (width == kAll / 2 && columns % kAll == 0) return visit(Head<T, 1, kAll / 2>{columns});
   }
@@ -124,7 +147,8 @@ MPK_INLINE void for_each_block(const Batch<Wide<T>> batch, const Pairing<T>& pai
   with_head<T>(pairing.width, own.columns, [&](const auto head) MPK_LAMBDA {
     for (int64_t slot = batch.begin; slot < batch.end; slot += batch.kEdges) {
       if (prefetches) {
-        other_rows.template prefetch<batch.kEdges>(pairing.others.rows + slot + batch.ahead);
+        other_rows.template prefetch<batch.kEdges>(pairing.others.rows + slot + batch.ahead,
+                                                   head.columns);
         if (batch.ends_row(slot) && own.data) own.prefetch_later(batch.task, slot);
       }
       const T* others[batch.kEdges];
@@ -143,7 +167,6 @@ template <class Score, class T>
                                                  const Pairing<T>& pairing, Wide<T> absent,
                                                  Wide<T>* scores) {
   using V = Register<T>;
-  const int64_t groups = batch.pitch() / kLanes<T>;
   const T* const vector = pairing.vector;
   const V slope = splat<V>(pairing.slope), scale = splat<V>(pairing.scale);
   for_each_block(
@@ -153,10 +176,11 @@ template <class Score, class T>
           return Score::kHasVector ? term * head.read(vector, column) : term;
         };
         const auto is_empty = batch.is_empty(slot);
-        for (int64_t group = 0; group < groups; ++group, scores += kLanes<T>) {
+        head.template for_heads<kGroupHeads>([&](int64_t group) MPK_LAMBDA {
           const V sums = head.sum_group(group, term);
           store(scores, is_empty ? splat<V>(absent) : sums * scale);
-        }
+          scores += kLanes<T>;
+        });
       });
 }
 
@@ -175,7 +199,7 @@ struct WeightedSums {
   template <bool kProducts = false>
   [[gnu::noinline, gnu::flatten]] void add(const Batch<S> batch, const S* buffer, bool prefetches,
                                            S* products = nullptr) const {
-    const int64_t columns = pairing.own.columns, pitch = batch.pitch();
+    const int64_t pitch = batch.pitch();
     const V slope = splat<V>(pairing.slope);
     S* const first_sum = sums;
     for_each_block(
@@ -203,13 +227,14 @@ struct WeightedSums {
               return head.read(own, column) * head.read(others[i], column);
             };
             const auto is_empty = batch.is_empty(slot);
-            for (int64_t group = 0; group < pitch / kLanes<T>; ++group, products += kLanes<T>) {
+            head.template for_heads<kGroupHeads>([&](int64_t group) MPK_LAMBDA {
               const V dots = head.sum_group(group, term, next_head);
               store(products, is_empty ? V{} : dots);
-            }
+              products += kLanes<T>;
+            });
           } else {
-            for (int64_t first = 0; first < columns; first += head.width)
-              head.for_each(first, next_head());
+            head.for_heads([&](int64_t n)
+                               MPK_LAMBDA { head.for_each(n * head.width, next_head()); });
           }
           if (batch.ends_row(slot)) finish_row(head, batch.task, slot);
         });
@@ -219,9 +244,8 @@ struct WeightedSums {
   template <class AnyHead>
   [[gnu::noinline, gnu::flatten]] void finish_row(const AnyHead head, const AttentionTask& task,
                                                   int64_t slot) const {
-    const int64_t node = task.nodes[slot], columns = pairing.own.columns;
-    const Rows<T> rows(out.out, columns);
-    rows.prefetch_later(task, slot);
+    const int64_t node = task.nodes[slot];
+    out_rows.prefetch_later(task, slot);
     const S scale = pairing.scale;
     const T *own = pairing.own[node], *vector = pairing.vector;
     with_output<T>(out, task, node, [&](auto* row) MPK_LAMBDA {
@@ -239,7 +263,7 @@ struct WeightedSums {
         }
         head.write(row, column, total);
       };
-      for (int64_t first = 0; first < columns; first += head.width) head.for_each(first, finish);
+      head.for_heads([&](int64_t n) MPK_LAMBDA { head.for_each(n * head.width, finish); });
     });
   }
 
@@ -247,6 +271,7 @@ struct WeightedSums {
   const RowSums& out;
   S* sums;
   S* vector_gradient = nullptr;
+  const Rows<T> out_rows{out.out, pairing.own.columns};
 };
 
 }  // namespace mpk::inline MPK_TARGET
