@@ -36,7 +36,8 @@ _FAMILIES = {
 Models run the softmax with one column for each head, as the first row does. The wide row has 16
 columns or more, which few models need. Dot attention has {HEADS} heads and calls our fused
 `ops.dot_attention`, so a DGL program must be edited to get that figure. DGL runs `u_dot_v`,
-`edge_softmax` and `u_mul_e_sum`, and PyG runs the message of `TransformerConv`.""",
+`edge_softmax` and `u_mul_e_sum`, and PyG runs the message of `TransformerConv`.
+The published shapes are 8×8, 8×10, 4×24 and 2×50.""",  # noqa: RUF001
     Family.LAYERS: f"""\
 Two layers of width 64 run on tolokers in training mode, with an ELU between them and the same
 weights in every library. Attention has {HEADS} heads, and dropout has a rate of 0.5.""",
