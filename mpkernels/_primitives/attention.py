@@ -15,18 +15,39 @@ from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.contraction import computed_type
 from mpkernels._primitives.primitive import Primitive, Tensors, adjacency_for, check_unchanged
-from mpkernels._primitives.unfused_attention import attend_unfused
+from mpkernels._primitives.unfused_attention import attend_unfused, compose_attention
 from mpkernels._tensors import zeros
 from mpkernels._torch import in_transform
-from mpkernels._tracing import ADJACENCY, outside_inference, registered
+from mpkernels._tracing import ADJACENCY, is_traced, outside_inference, registered
 
 _FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? weight, Tensor? seed"
 _GRADIENT_FIELDS = f"{_FIELDS}, Tensor out, Tensor state, Tensor grad"
 _SETTINGS = f"{ADJACENCY}, str score, float scale, float slope, float dropout"
+_MANY_EDGES = 4096  # With fewer, each further call costs more than any kernel can save.
+_SHORT_ROW = 4
 
 
 def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None) -> Tensor:
+    if not is_traced() and is_faster_unfused(spec, adjacency, inputs):
+        return compose_attention(spec, adjacency, inputs, seed)[0]
     return _ATTEND(adjacency, spec, *inputs, seed)[0]
+
+
+def is_faster_unfused(spec: Attention, adjacency: Adjacency, inputs: Inputs) -> bool:
+    """The CPU's backward kernel finds each score twice more, and pads each row to four edges.
+
+    That does not pay for one head, or for short rows. The composition then stores little, unless
+    it has GATv2's whole row for each edge or has to widen its inputs. Whether gradients are wanted
+    has no say, so that a result has the same bits with and without them.
+    """
+    q, k, v, *_ = inputs
+    return (
+        v.is_cpu
+        and adjacency.num_edges >= _MANY_EDGES
+        and (q.shape[1] == 1 or adjacency.num_edges < _SHORT_ROW * (len(q) + len(k)) / 2)
+        and spec.score != "gatv2"
+        and v.dtype == computed_type(v.dtype)
+    )
 
 
 class _Attend(Primitive):

@@ -45,6 +45,14 @@ def unfused_attention(
 def attend_unfused(
     spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
 ) -> tuple[Tensor, Tensor]:
+    """The result, and weights of the same type that the caller may edit."""
+    out, weights = compose_attention(spec, adjacency, inputs, seed)
+    return out, weights.to(out.dtype, copy=True)
+
+
+def compose_attention(
+    spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """``unfused_attention`` with a fused kernel's activation, dropout mask and precision."""
     dtype, wide = inputs.v.dtype, computed_type(inputs.v.dtype)
     op = "dot" if spec.score == "dot" else "add"
@@ -60,8 +68,7 @@ def attend_unfused(
 
     widened = Inputs(inputs.q.to(wide), inputs.k.to(wide), inputs.v.to(wide), *inputs[3:])
     out, weights = unfused_attention(adjacency, op, widened, activation, dropout)
-    # The backward pass needs the weights as they are, so the caller gets a copy.
-    return out.to(dtype), weights.to(dtype, copy=True)
+    return out.to(dtype), weights
 
 
 class _Dropout(Primitive):
