@@ -12,7 +12,7 @@ from mpkernels._backends import backend_for
 from mpkernels._backends.attention import Attention, Inputs, ReadableInputs
 from mpkernels._backends.contraction import FLOAT_TYPES, Side
 from mpkernels._errors import DGLError
-from mpkernels._primitives.attention import attend
+from mpkernels._primitives.attention import attend, is_faster_unfused
 from mpkernels._primitives.compute import adjacency_of, check_field, check_operand, converted
 from mpkernels._primitives.plans import Signature, signature
 from mpkernels._primitives.unfused_attention import attend_unfused
@@ -120,7 +120,8 @@ def _run(
     # From torch's generator, so that manual_seed, checkpointing and CUDA graphs work.
     seed = torch.randint(2**63 - 1, (), device=adjacency.device) if spec.dropout else None
     if is_plain and not (
-        torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+        (torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad))
+        or is_faster_unfused(spec, adjacency, inputs)
     ):
         backend = backend_for(adjacency.device)
         return backend.attend(spec, adjacency, ReadableInputs._make(inputs), seed)[0]

@@ -52,6 +52,11 @@ def test_all_else_is_fused(fused_calls, score, edges, heads, dtype):
     assert fused_calls
 
 
+def test_the_bits_do_not_depend_on_whether_gradients_are_wanted():
+    attending = Attending(cases.uniform(100, 5000, "cpu"), "dot")
+    attending.check(*attending.inputs(1, 10, 10))
+
+
 def test_a_traced_program_keeps_the_fused_op():
     attending = Attending(cases.uniform(100, 5000, "cpu"), "dot")
     called = []
