@@ -41,11 +41,13 @@ class _Box:
             )
         return self._tensor
 
-    def copy(self) -> None:
-        if count_edits(self._tensor) == self._edits:
-            with torch.inference_mode(False):
-                self._tensor = self._tensor.clone()
-            self._edits = count_edits(self._tensor)
+    def copy(self, copies: dict[Any, Tensor]) -> None:
+        """Boxes of one tensor share its copy."""
+        if count_edits(x := self._tensor) == self._edits:
+            if (key := (x.data_ptr(), x.dtype, x.shape, x.stride())) not in copies:
+                with torch.inference_mode(False):
+                    copies[key] = x.clone()
+            self._tensor, self._edits = copies[key], count_edits(copies[key])
 
 
 def _again(compute: Callable[..., Tensor], boxes: Iterable[Any], *layout: Any) -> Tensor:
@@ -86,9 +88,10 @@ class Saved:
 
     def before_editing(self, storages: Iterable[int | None]) -> None:
         for storage in storages:
+            copies: dict[Any, Tensor] = {}
             for reference in self._boxes.pop(storage, ()):
                 if box := reference():
-                    box.copy()
+                    box.copy(copies)
 
     def release(self) -> None:
         held = {storage_of(x) for ref in self._editable if (x := ref()) is not None}

@@ -15,6 +15,7 @@ from mpkernels._graphs.graph import Graph
 from mpkernels._graphs.queries import check_form, key_pairs, pair_keys, rows_of
 from mpkernels._graphs.schema import EdgeType
 from mpkernels._graphs.storage import Relation
+from mpkernels._tensors import is_readable
 
 _MANY = 2**15
 """From this many integers on, torch sorts by radix."""
@@ -84,11 +85,17 @@ def selected_edges(g: Graph, relation: Relation, edges: Any) -> Tensor:
         return rows_of(relation.edges, edges)
     if len(edges) != 2:
         raise DGLError(f"a tuple of edges must be (sources, destinations), not {len(edges)} items")
-    adjacency, (src, dst) = relation.adjacency, _pairs(g, relation, *edges)
-    is_all = src.equal(adjacency.src) and dst.equal(adjacency.dst)
+    adjacency = relation.adjacency
+    is_all = all(map(_are_same_ids, edges, (adjacency.src, adjacency.dst)))
     if is_all and not adjacency.cached(_has_parallel_edges):  # as g.edges() gave them
         return torch.arange(adjacency.num_edges, dtype=torch.int32, device=adjacency.device)
-    return edges_between(adjacency, src, dst)
+    return edges_between(adjacency, *_pairs(g, relation, *edges))
+
+
+def _are_same_ids(given: Any, ids: Tensor) -> bool:
+    """Then they need no other check."""
+    is_like = is_readable(given) and given.device == ids.device
+    return is_like and given.dtype in (torch.int32, torch.int64) and given.equal(ids)
 
 
 def edges_between(adjacency: Adjacency, src: Tensor, dst: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Score, softmax and weighted sum as one op, which stores nothing for each edge."""
+"""Score, softmax and weighted sum as one op, which stores no message."""
 
 from numbers import Real
 from typing import Any
@@ -44,8 +44,7 @@ def dot_attention(
         bias: ``[edges, heads]`` or ``[edges]``, added to the scores. ``-inf`` masks an edge.
         edge_weight: Shaped like ``bias``. It multiplies the weights after the softmax.
         dropout: The rate at which weights are dropped, whether in training or not.
-        get_attention: Whether to return the weights too, as ``[edges, heads, 1]``. Only this
-            stores anything for each edge.
+        get_attention: Whether to return the weights too, as ``[edges, heads, 1]``.
 
     Returns:
         ``[destinations, heads, value width]``, with zeros where no edge enters.
