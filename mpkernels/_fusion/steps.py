@@ -13,6 +13,7 @@ from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.expression import Expr, in_order
 from mpkernels._fusion.expressions import VIEWS, home
+from mpkernels._fusion.linear import linear
 from mpkernels._primitives import programs
 from mpkernels._primitives.attention import attend
 from mpkernels._primitives.compute import compute
@@ -23,7 +24,6 @@ from mpkernels._primitives.programs.derivatives import gradients
 from mpkernels._primitives.programs.passes import Builtin
 from mpkernels._primitives.softmax import softmax
 
-_THIN = 16
 _KEEP_NOTHING = {*VIEWS, "add", "sub", "neg", "detach", "sum", "cat", "copy", "softmax"}
 
 
@@ -141,14 +141,6 @@ def _number(value: float, run: Run) -> Tensor:
     return torch.full((), value, dtype=torch.float64, device=run.adjacency.device).to(run.dtype)
 
 
-def _linear(x: Expr, run: Run, rows: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-    """With many rows and a thin weight, BLAS is several times as fast if the long side is dense."""
-    outputs, inputs = weight.shape
-    if home(x) == "e" and min(outputs, inputs) <= _THIN:
-        weight = weight.t().contiguous().t() if inputs < outputs else weight.contiguous()
-    return F.linear(rows, weight, *bias)
-
-
 def _matmul(x: Expr, run: Run, a: Tensor, b: Tensor) -> Tensor:
     """``@`` would copy a shared matrix for each row."""
     return a @ b if a.dim() == b.dim() else torch.einsum("...mk,...kn->...mn", a, b)
@@ -200,7 +192,7 @@ _IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "degree": lambda x, run: run.adjacency.degrees("v").to(run.dtype),
     "copy": lambda x, run, y: y.clone(memory_format=torch.contiguous_format),
     "cat": lambda x, run, *parts: torch.cat(parts, *x.detail),
-    "linear": _linear,
+    "linear": lambda x, run, *args: (linear if home(x) == "e" else F.linear)(*args),
     "rowwise": lambda x, run, *args: x.detail[0](*args, *x.detail[1:]),
     "matmul": _matmul,
     "typed": _typed,

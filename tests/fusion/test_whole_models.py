@@ -9,7 +9,7 @@ import torch.nn.functional as F
 import mpkernels as mp
 import mpkernels.function as fn
 from mpkernels import DGLError, ops
-from mpkernels._fusion import bypass, running
+from mpkernels._fusion import bypass, linear, running
 from tests.fusion.both import EDGES, NODES, WIDTH, agree, graph, outcome, plain
 from tests.fusion.test_rewrites import largest_allocation
 
@@ -181,14 +181,28 @@ def test_an_activation_before_a_linear_is_not_saved(monkeypatch):
     assert "computed again" in fused(lambda g, p: (program(g, p), p.x.mul_(2)))
 
 
+@pytest.mark.parametrize("frozen", ["nothing", "e", "W2"])
+def test_large_linears_write_to_pooled_pages(frozen, monkeypatch):
+    def program(g, p):
+        if frozen != "nothing":
+            setattr(p, frozen, getattr(p, frozen).detach())
+        hidden = (p.e @ p.W2).tanh()
+        return F.linear(hidden, p.W2, p.b).relu_(), hidden
+
+    monkeypatch.setattr(linear, "POOLED_BYTES", 0)
+    with mock.patch.object(linear, "empty", wraps=linear.empty) as empty:
+        fused(program)
+    assert empty.called
+
+
 def test_messages_in_a_field_are_not_stored_until_it_is_left_there():
-    g, linear = mp.rand_graph(70, 4000), torch.nn.Linear(32, 32)
+    g, layer = mp.rand_graph(70, 4000), torch.nn.Linear(32, 32)
     h, norm = torch.randn(70, 32, requires_grad=True), torch.rand(4000, 1)
 
     def run():
         with g.local_scope():
             src, dst = g.edges()
-            g.edata["m"] = norm * (linear(h[src]) + linear(h[src] * h[dst]))
+            g.edata["m"] = norm * (layer(h[src]) + layer(h[src] * h[dst]))
             g.update_all(fn.copy_e("m", "m"), fn.sum("m", "h"))
             return g.ndata["h"].tanh()
 

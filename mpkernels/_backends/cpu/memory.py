@@ -17,7 +17,7 @@ from mpkernels._tensors import check_memory
 
 _CPU = torch.device("cpu")
 _HUGE_BYTES = 4 << 20
-_POOLED_BYTES = 16 << 20
+POOLED_BYTES = 16 << 20
 
 # Native, since Python drops what a signal handler raises while a finaliser runs.
 _pool = native.PagePool(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
@@ -29,7 +29,7 @@ def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
         tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
         return tensor if type(tensor) is Tensor else _real(tensor)
     check_room(size, f"a result of shape {tuple(shape)}")
-    if size >= _POOLED_BYTES and (lease := _pool.lease(size)):
+    if size >= POOLED_BYTES and (lease := _pool.lease(size)):
         # Detached, since autograd refuses edits of a view that a Function returns.
         tensor = _real(torch.frombuffer(lease, dtype=dtype).view(shape).detach())
     else:
