@@ -90,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=count, help="default: %(default)s")
     add("--budget", type=seconds, help="seconds a contender gets for a model (%(default)s)")
     add("--out", type=Path, help="where the run is saved as it goes (%(default)s)")
-    parser.set_defaults(models=MODELS, threads=2, budget=2.0, out=Path("build/models.json"))
+    parser.set_defaults(models=MODELS, threads=2, budget=4.0, out=Path("build/models.json"))
     return parser
 
 
