@@ -84,7 +84,7 @@ def visited(g):
 LONG_CALLS = {
     "ArgmaxScatterPlan.run": lambda g: gradient(ops.copy_u_max, g, 1),
     "AttentionPlan.backward": lambda g: gradient(ops.dot_attention, g, 3),
-    "AttentionPlan.forward": lambda g: ops.dot_attention(g, *[ones(1, 1)] * 3),
+    "AttentionPlan.forward": lambda g: ops.dot_attention(g, *[ones(2, 1)] * 3),
     "ContractionPlan.run": lambda g: ops.copy_u_sum(g, ones()),
     "Renumbering.number": lambda g: renumber([g._adjacency.src], NODES),
     "breadth_first": lambda g: mp.bfs_nodes_generator(g, [0, 1, 2]),
