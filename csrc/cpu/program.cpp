@@ -122,6 +122,7 @@ void ProgramPlan::set_up(const Call& call, Workspace& space) const {
   for (const ProgramOperand& operand : call.operands) {
     space.looked_up.emplace_back(operand.lookup ? task_size_ + kSpareNodes : 0);
     space.by_edge.push_back(operand_by_edge(operand.rows, 0, kTileRows.data()));  // as if shared
+    space.by_edge.back().ahead = nullptr;  // It would look past the end of those rows.
   }
   space.tile = {.scratch = space.scratch[0].bytes,
                 .operands = call.operands.data(),
