@@ -14,6 +14,7 @@ from mpkernels._backends.attention import Attention, Inputs
 from mpkernels._backends.expression import Expr, in_order
 from mpkernels._fusion.expressions import VIEWS, home
 from mpkernels._fusion.linear import linear
+from mpkernels._fusion.saved import storage_of
 from mpkernels._primitives import programs
 from mpkernels._primitives.attention import attend
 from mpkernels._primitives.compute import compute
@@ -37,7 +38,7 @@ class Run(NamedTuple):
 
     def safe(self, x: Tensor) -> Tensor:
         """For a step that keeps ``x``, where the plain path would keep only a gathered copy."""
-        if x not in self.copies and x.untyped_storage().data_ptr() in self.editable:
+        if x not in self.copies and storage_of(x) in self.editable:
             self.copies[x] = x.clone()
         return self.copies.get(x, x)
 
