@@ -1,6 +1,7 @@
 """The plain tensor helpers of ``dgl.backend``, which DGL had to serve several frameworks."""
 
 import numbers
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,20 +39,42 @@ def _filled(padded: Tensor, lengths: Tensor) -> Tensor:
     return torch.arange(padded.shape[1], device=padded.device) < lengths.to(padded.device)[:, None]
 
 
+def attach_grad(x: Tensor) -> Tensor:
+    """``x``, which from now on gathers a gradient, starting at zero."""
+    if x.grad is not None:
+        x.grad.zero_()
+    return x.requires_grad_()
+
+
+def backward(x: Tensor, head_gradient: Tensor | None = None) -> None:
+    x.backward(None if head_gradient is None else head_gradient.reshape(x.shape))
+
+
+def grad(x: Tensor) -> Tensor | None:
+    x.retain_grad()
+    return x.grad
+
+
 _DTYPES = "bool uint8 int8 int16 int32 int64 bfloat16 float16 float32 float64"
 _AS_IN_TORCH = """cat clone cumsum exp inverse is_tensor logical_not mean no_grad reshape
     sqrt squeeze stack sum unsqueeze zeros_like"""
 _TYPES = {name: getattr(torch, name) for name in _DTYPES.split()}
 _WRITTEN_OUT = tensor, asnumpy, arange, pad_packed_tensor, pack_padded_tensor
+_GRADIENTS = attach_grad, backward, grad
 
 BACKEND: dict[str, Any] = {
     **_TYPES,
     **{name: getattr(torch, name) for name in _AS_IN_TORCH.split()},
-    **{function.__name__: function for function in _WRITTEN_OUT},
+    **{function.__name__: function for function in _WRITTEN_OUT + _GRADIENTS},
     "backend_name": "pytorch",
     "data_type_dict": _TYPES,
     "reverse_data_type_dict": {dtype: name for name, dtype in _TYPES.items()},
     "get_preferred_backend": lambda: "pytorch",
+    "sync": lambda: None,
+    # Gradients
+    "record_grad": nullcontext,
+    "is_recording": torch.is_grad_enabled,
+    "is_no_grad": lambda x: x.grad is None or not x.grad.any(),
     # About a tensor
     "shape": lambda input: input.shape,
     "ndim": lambda input: input.dim(),
@@ -66,6 +89,8 @@ BACKEND: dict[str, Any] = {
     "copy_to": lambda input, ctx, **kwargs: input.to(ctx, **kwargs),
     "zerocopy_from_numpy": lambda np_array: torch.as_tensor(np_array),
     "zerocopy_to_numpy": asnumpy,
+    "zerocopy_from_dlpack": lambda dlpack_tensor: torch.from_dlpack(dlpack_tensor),
+    "zerocopy_to_dlpack": lambda input: torch.to_dlpack(input.contiguous()),
     # New tensors
     "empty": lambda shape, dtype, ctx: torch.empty(shape, dtype=dtype, device=ctx),
     "zeros": lambda shape, dtype, ctx: torch.zeros(shape, dtype=dtype, device=ctx),

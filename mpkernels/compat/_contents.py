@@ -17,6 +17,7 @@ from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels._pickles import Unused
 from mpkernels.compat import _graph, _helpers, _hints, _old_names, _pickles, _sharing, _transforms
 from mpkernels.compat._backend import BACKEND
+from mpkernels.compat._negative import _BaseNegativeSampler
 from mpkernels.nn import _set_transformer, _unfolding
 from mpkernels.nn._atomic_conv import RadialPooling
 from mpkernels.nn._cf_conv import ShiftedSoftplus
@@ -37,7 +38,7 @@ _FILES = {
         movielens pattern ppi qm7b qm9 qm9_edge rdf reddit sbm superpixel synthetic
         tensor_serialize tree tu utils wikics yelp zinc""",
     "dgl.dataloading": """base cluster_gcn dataloader graphsaint labor_sampler neighbor_sampler
-        shadow spot_target""",
+        pytorch shadow spot_target""",
     "dgl.function": "base message reducer",
     "dgl.geometry": "edge_coarsening fps",
     "dgl.mpops": "edgewise",
@@ -60,7 +61,7 @@ _FILES = {
     "dgl.sparse": """broadcast elementwise_op elementwise_op_sp matmul reduction sddmm softmax
         sparse_matrix unary_op utils""",
     "dgl.transforms": "functional module to_block",
-    "dgl.utils": "internal pin_memory",
+    "dgl.utils": "internal pin_memory shared_mem",
 }
 """The modules that have all the names of their package."""
 
@@ -92,23 +93,27 @@ def _top() -> Names:
     top = _offered(mpkernels) | _defined(_hints) | _named(_sharing.hetero_from_shared_memory)
     del top["from_dgl"], top["to_dgl"], top["from_pyg"], top["to_pyg"]
     top |= dict.fromkeys(["DGLGraph", "DGLHeteroGraph"], _graph.DGLGraph)
-    return top | {"backend_name": "pytorch", "__version__": "2.1.0"}
+    return top | _old_names.FUNCTIONS | {"backend_name": "pytorch", "__version__": "2.1.0"}
 
 
 def at_import() -> Contents:
     """What each module has from the start, apart from what ``_FILES`` gives it."""
     distances = _named(_transforms.pairwise_squared_distance)
     utilities = _defined(_helpers) | _named(torch.get_num_threads, torch.set_num_threads)
+    utilities |= _named(_sharing.create_shared_mem_array, _sharing.get_shared_mem_array)
+    negative_samplers = _offered(dataloading.negative_sampler) | _named(_BaseNegativeSampler)
     from_points = _named(mpkernels.knn_graph, mpkernels.segmented_knn_graph, mpkernels.radius_graph)
     return {
         "dgl": _top(),
         "dgl.backend": BACKEND,
-        "dgl.base": _named(is_all, DGLWarning, _helpers.dgl_warning),
+        "dgl.base": _named(is_all, DGLWarning, _helpers.dgl_warning, _helpers.is_internal_column),
         "dgl.dataloading": _offered(dataloading) | _defined(_hints) | _old_names.LOADERS,
-        "dgl.dataloading.negative_sampler": _offered(dataloading.negative_sampler),
+        "dgl.dataloading.negative_sampler": negative_samplers,
         "dgl.function": _offered(function) | _old_names.BUILTINS,
         "dgl.init": _offered(init),
         "dgl.nn": _offered(nn) | _named(_helpers.expand_as_pair) | from_points | distances,
+        # Programs that copy a layer import what its file does from that file.
+        "dgl.nn.pytorch.conv": _named(mpkernels.DGLError, torch.nn.Identity),
         "dgl.nn.pytorch.utils": _named(
             torch.nn.Identity, _helpers.matmul_maybe_select, _helpers.bmm_maybe_select
         ),
@@ -120,9 +125,10 @@ def at_import() -> Contents:
         "dgl.transforms.functional": distances | _named(_transforms.knn),
         "dgl.udf": _named(EdgeBatch, NodeBatch),
         "dgl.utils": utilities | _named(mpkernels.apply_each),
-        # What pickles name.
+        # Of the FFI, only the error that many programs import from where it is defined.
         "dgl._ffi": {},
         "dgl._ffi.base": _named(mpkernels.DGLError),
+        # What pickles name.
         "dgl._ffi.object": _named(_pickles._new_object),
         "dgl.frame": _offered(init) | _named(_pickles.Frame, _pickles.Column, _pickles.Scheme),
         "dgl.function.message": _named(

@@ -1,8 +1,10 @@
 """``dgl.DGLGraph``: our graph class, plus a constructor and a reader of DGL's pickles."""
 
+import warnings
 from typing import Any
 
 import mpkernels
+from mpkernels._errors import DGLWarning
 from mpkernels.compat._pickles import read_state
 
 
@@ -38,8 +40,10 @@ class DGLGraph(mpkernels.DGLGraph, metaclass=_StandIn):
     __slots__ = ()
 
     def __init__(
-        self, gidx: Any = ([], []), multigraph: object = None, readonly: object = None
+        self, gidx: Any = ([], []), multigraph: object = None, readonly: object = None, **old: Any
     ) -> None:
+        if old:
+            warnings.warn(f"DGLGraph ignores {', '.join(old)}", DGLWarning, 2)
         if hasattr(gidx, "tocoo"):
             g = mpkernels.from_scipy(gidx)
         elif hasattr(gidx, "is_directed"):

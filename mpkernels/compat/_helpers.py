@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, DGLWarning
+from mpkernels._graphs.storage import EID, ETYPE, NID, NTYPE
 
 
 def expand_as_pair(input_: Any, g: DGLGraph | None = None) -> tuple[Any, Any]:
@@ -64,6 +65,10 @@ def scatter_pinned_tensor_rows(dest: Tensor, rows: Tensor, source: Tensor) -> No
 def pin_memory_inplace(tensor: Tensor) -> Tensor:
     """Pins nothing, since those two copy the rows and need no pinned memory."""
     return tensor
+
+
+def is_internal_column(name: str) -> bool:
+    return name in (NID, EID, NTYPE, ETYPE)
 
 
 def dgl_warning(message: str, category: type[Warning] = DGLWarning, stacklevel: int = 2) -> None:

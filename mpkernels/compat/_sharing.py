@@ -1,9 +1,14 @@
 """Graphs and tensors that several processes of one machine use."""
 
 import math
+import os
 import tempfile
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import torch
 import torch.distributed
@@ -50,7 +55,7 @@ def call_once_and_share(
     with tempfile.NamedTemporaryFile() as file:  # The mappings outlive its name.
         paths = [file.name]
         torch.distributed.broadcast_object_list(paths, rank)
-        shared = torch.from_file(paths[0], True, math.prod(shape), dtype=dtype).view(*shape)
+        shared = _mapped(paths[0], shape, dtype)
         if torch.distributed.get_rank() == rank:
             shared[...] = func()
         torch.distributed.barrier()
@@ -59,3 +64,36 @@ def call_once_and_share(
 
 def shared_tensor(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
     return call_once_and_share(lambda: 0, shape, dtype)
+
+
+def create_shared_mem_array(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """Zeros that any process of this machine finds by name, for as long as this one keeps them."""
+    path = _shared_file(name)
+    path.unlink(missing_ok=True)  # A killed run may have left it.
+    shared = _mapped(path, shape, dtype)
+    weakref.finalize(shared.untyped_storage(), _unlink, path, path.stat(), os.getpid())
+    return shared
+
+
+def get_shared_mem_array(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    path = _shared_file(name)
+    if not path.exists():
+        raise DGLError(f"no array is shared as {name!r}. Its creator must keep it")
+    if (size := path.stat().st_size) < math.prod(shape) * dtype.itemsize:
+        raise DGLError(f"{name!r} has {size} bytes, too few for shape {tuple(shape)} of {dtype}")
+    return _mapped(path, shape, dtype)
+
+
+def _shared_file(name: str) -> Path:
+    return Path("/dev/shm", f"mpkernels-{quote(name, safe='')}")
+
+
+def _mapped(path: str | Path, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return torch.from_file(str(path), True, math.prod(shape), dtype=dtype).view(tuple(shape))
+
+
+def _unlink(path: Path, created: os.stat_result, creator: int) -> None:
+    """Not in a fork, and not once a newer array has the name."""
+    with suppress(FileNotFoundError):
+        if os.getpid() == creator and os.path.samestat(path.stat(), created):
+            path.unlink()

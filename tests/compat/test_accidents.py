@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import logging
+import os
+import sys
 from functools import partial
 
 import pytest
@@ -19,7 +21,7 @@ X = torch.rand(4, 3, generator=torch.Generator().manual_seed(0))
 IDS = torch.tensor([2, 0, 3, 1])
 
 GOOD = {
-    "input data x arr in1 in2 y": X,
+    "input data dlpack_tensor x arr in1 in2 y": X,
     "dim axis axis1 begin start low": 0,
     "k end stop high length axis2 repeats sizes_or_sections fill_value max_val": 1,
     "row_index row_idx indices": IDS,
@@ -42,7 +44,8 @@ GOOD = {
 }
 """By parameter, or by ``function.parameter``."""
 
-FUNCTIONS = [name for name, x in BACKEND.items() if callable(x) and name != "no_grad"]
+APART = "no_grad record_grad backward grad is_no_grad zerocopy_to_dlpack"
+FUNCTIONS = [name for name, x in BACKEND.items() if callable(x) and name not in APART.split()]
 
 
 def test_the_backend_gives_what_dgls_does(dgl):
@@ -58,10 +61,25 @@ def test_the_backend_gives_what_dgls_does(dgl):
             result = function(*arguments)
             results.append(arguments[0] if name.endswith("inplace") else result)
         ours, theirs = results
-        if isinstance(theirs, str | torch.dtype | torch.device):
+        if isinstance(theirs, str | torch.dtype | torch.device | None):
             assert ours == theirs
         else:
             assert_close(*[x.zero_() for x in results] if name == "empty" else results, msg=name)
+
+
+def test_the_backend_takes_gradients_as_dgls_does(dgl, aliased):
+    def results(F):
+        x, seen = F.zerocopy_from_dlpack(F.zerocopy_to_dlpack(X.T)), []
+        for head in (None, torch.tensor([3.0])):
+            seen.append(bool(F.is_no_grad(F.attach_grad(x))))
+            with F.record_grad():
+                F.backward(x.square().sum(), head)
+            seen += [F.grad(x).clone(), bool(F.is_no_grad(x))]
+        return seen
+
+    with aliased() as alias:
+        ours = results(alias.backend)
+    assert_close(ours, results(dgl.backend))
 
 
 def test_helpers_of_layers_and_transforms_give_what_dgls_do(dgl, aliased):
@@ -76,6 +94,7 @@ def test_helpers_of_layers_and_transforms_give_what_dgls_do(dgl, aliased):
             library.nn.pytorch.factory.pairwise_squared_distance(X[None]),
             [(4 * queries + nearest).sort().values for queries, nearest in found],
             [renumbered.edges(), renumbered.ndata["orig_id"]],
+            [library.base.is_internal_column(name) for name in (mp.EID, mp.NTYPE, "_x")],
             library.utils.recursive_apply({"a": (X, [IDS])}, torch.add, 1),
         ]
 
@@ -117,6 +136,52 @@ def test_adj_takes_its_old_arguments(alias):
         assert adj(True).to_dense().equal(dense.T)
         assert adj(ctx="cpu").is_sparse
         assert adj(scipy_fmt="csr", etype=g.etypes[0]).toarray().tolist() == dense.tolist()
+
+
+def test_the_old_methods_and_functions(alias):
+    g = mp.graph(([0, 0], [1, 2]))
+    g.add_edge(2, 1)
+    assert (g.in_degree(1), g.out_degree(1), g.edge_id(2, 1)) == (2, 0, 2)
+    assert g.has_edge_between(0, 2) and not g.has_node(3)
+    assert g.adjacency_matrix_scipy(return_edge_ids=False)[0].indices.tolist() == [1, 2]
+    with pytest.raises(mp.DGLError, match="adj_tensors"):
+        g.adjacency_matrix_scipy(return_edge_ids=True)
+    [g, _] = alias.unbatch_hetero(alias.batch_hetero([CATALOGUE["hetero"](mp)] * 2))
+    assert alias.to_hetero(alias.to_homo(g), g.ntypes, g.etypes).num_edges() == g.num_edges()
+
+
+def test_a_udf_reads_its_edge_type_by_the_private_name(alias):
+    g, seen = CATALOGUE["bipartite"](mp), set()
+    g.apply_edges(lambda edges: seen.add(edges._etype) or {})
+    assert seen == set(g.canonical_etypes)
+
+
+def test_a_negative_sampler_is_built_on_dgls_base(dgl, aliased):
+    def results(library):
+        loaders = library.dataloading
+
+        class Reversed(loaders.negative_sampler._BaseNegativeSampler):
+            def _generate(self, g, eids, canonical_etype):
+                return g.find_edges(eids, canonical_etype)[::-1]
+
+        g = library.graph(EDGES)
+        sampler = loaders.NeighborSampler([1])
+        sampler = loaders.as_edge_prediction_sampler(sampler, negative_sampler=Reversed())
+        return Reversed()(g, {"_E": IDS}), sampler._build_neg_graph(g, IDS).edges()
+
+    with aliased() as alias:
+        ours = results(alias)
+    assert_close(ours, results(dgl))
+
+
+@pytest.mark.parametrize("seeds", [IDS[:2], {"_N": IDS[:2]}], ids=["plain", "by type"])
+def test_a_collator_feeds_torchs_loader(alias, seeds):
+    sampler = mp.dataloading.NeighborSampler([-1])
+    collator = alias.dataloading.NodeCollator(mp.graph(EDGES), seeds, sampler)
+    loader = torch.utils.data.DataLoader(collator.dataset, 2, collate_fn=collator.collate)
+    [(_, outputs, [block])] = loader
+    assert_close(outputs, seeds)
+    assert block.in_degrees().tolist() == [1, 2]
 
 
 def test_the_old_loaders(alias):
@@ -209,6 +274,21 @@ def test_a_shared_graph_is_found_while_it_lives(dgl, aliased):
     theirs = CATALOGUE["hetero"](dgl)
     edges = {etype: theirs.edges(etype=etype) for etype in theirs.canonical_etypes}
     assert_same_graph(found, dgl.heterograph(edges, {t: g.num_nodes(t) for t in g.ntypes}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
+def test_an_array_is_found_by_name_while_its_creator_keeps_it(alias):
+    name, utils = f"test/{os.getpid()}", alias.utils.shared_mem
+    older = utils.create_shared_mem_array(name, (4, 3), X.dtype).fill_(1)
+    row = utils.create_shared_mem_array(name, (4, 3), X.dtype)[1]
+    del older
+    found = utils.get_shared_mem_array(name, (4, 3), X.dtype)
+    assert not found.any() and found.copy_(X)[1].equal(row)
+    with pytest.raises(mp.DGLError, match="48 bytes, too few"):
+        utils.get_shared_mem_array(name, (5, 3), X.dtype)
+    del row
+    with pytest.raises(mp.DGLError, match="no array is shared"):
+        utils.get_shared_mem_array(name, (4, 3), X.dtype)
 
 
 def write_own_row(rank, store):

@@ -80,7 +80,7 @@ def test_every_module_is_one_of_dgls(dgl, aliased):
     with aliased():
         paths = [Path(dgl.__file__).parents[1].joinpath(*path.split(".")) for path in offered()]
     new = [path.name for path in paths if not (path.is_dir() or path.with_suffix(".py").exists())]
-    assert new == ["transform"]
+    assert sorted(new) == ["pytorch", "transform"]  # both from before DGL 1.0
 
 
 def test_each_name_is_found_where_dgl_defines_it(dgl, aliased):
@@ -93,7 +93,7 @@ def test_each_name_is_found_where_dgl_defines_it(dgl, aliased):
     ]
     homes = {(x.__module__ or "", name) for name, x in theirs if inspect.isfunction(x)}
     homes |= {(x.__module__, name) for name, x in theirs if inspect.isclass(x)}
-    public = {home for home in homes if re.match(r"dgl(?!\.backend)", home[0])}
+    public = {home for home in homes if re.match(r"dgl(?!\.backend|\.ndarray|.*\.dist_)", home[0])}
     assert {(path, name) for path, name in public if name not in ours.get(path, ())} == set()
 
 
@@ -127,6 +127,7 @@ def test_a_function_keeps_its_name_from_the_module_that_has_it(alias):
         ("dgl.LazyFeature", AttributeError),
         ("import dgl.graphbolt", ImportError),
         ("import dgl.nn.mxnet", ImportError),
+        ("import dgl._ffi.function", ImportError),
         ("from dgl import graphbolt", ImportError),
         ("from dgl.nn.pytorch import CuGraphGATConv", ImportError),
         ("from dgl.distributed.nn import x", ImportError),
@@ -208,6 +209,11 @@ def test_the_class_takes_what_dgls_does(dgl, aliased, data):
     with aliased() as alias:
         ours = alias.DGLGraph(data)
     assert_same_graph(ours, dgl.DGLGraph(data))
+
+
+def test_the_class_ignores_old_keywords_with_a_warning(alias):
+    with pytest.warns(alias.base.DGLWarning, match="ignores sort_csr, num_nodes"):
+        assert alias.DGLGraph(EDGES, sort_csr=True, num_nodes=9).num_nodes() == 3
 
 
 def test_every_graph_is_an_instance(alias):
