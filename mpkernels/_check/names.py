@@ -9,34 +9,31 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from mpkernels._check.values import (
     LACKING,
     Name,
+    Use,
     Value,
     imported,
     is_graph_class,
-    is_offered,
     is_ours,
     makes_a_graph,
+    outcome,
     starred,
+    unknown_keywords,
+    use_of,
 )
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import A_GRAPH, advice
+from mpkernels.compat import _old_names
 
 _ONLY_GRAPHS_HAVE = {
     *("ndata", "edata", "srcdata", "dstdata", "canonical_etypes", "local_scope", "local_var"),
     *("update_all", "multi_update_all", "apply_edges", "apply_nodes"),
 }
 _ALWAYS_BOUND = {*vars(builtins), "display", "get_ipython", "In", "Out"}
-
-
-class Use(NamedTuple):
-    place: str
-    line: int
-    name: str
-    advice: str
 
 
 class Names(ast.NodeVisitor):
@@ -46,6 +43,7 @@ class Names(ast.NodeVisitor):
         self._scope: ChainMap[str, Name | Value] = ChainMap({"dgl": imported("dgl")})
         self._functions: list[tuple[Any, ChainMap[str, Name | Value]]] = []
         self._stars: list[str] = []
+        self._packages: set[str] = set()
         self._places: list[str] = []
         self._uses: set[Use] = set()
         self._patched: set[str] = set()
@@ -69,18 +67,25 @@ class Names(ast.NodeVisitor):
     def lacking(self, defined: set[str]) -> list[Use]:
         """The uses in order. A graph may have the attributes that the program has ``defined``."""
         uses = {use for use in self._uses if use.name not in self._patched}
+        if "dgl" in self._packages or "mpkernels" not in self._packages:  # It runs under the name.
+            defined = defined | _old_names.METHODS.keys()
         for owner, use in self._methods:
             if owner.is_graph and use.name not in defined:
                 uses.add(use._replace(name=f"DGLGraph.{use.name}"))
         if self._stars and all(map(is_ours, self._stars)):  # Nothing else can have given these.
             for place, line, name, _ in self._unbound:
                 if name not in self._bound:
-                    uses.add(_use(place, line, f"{self._stars[-1]}.{name}"))
+                    uses.add(use_of(place, line, f"{self._stars[-1]}.{name}"))
         return sorted(uses, key=lambda use: (self._places.index(use.place), use.line, use.name))
 
     def _note(self, node: ast.stmt | ast.expr | ast.alias, name: Name | Value) -> None:
         if isinstance(name, Name) and name.value is LACKING:
-            self._uses.add(_use(self._places[-1], node.lineno, name.path))
+            self._uses.add(use_of(self._places[-1], node.lineno, name.path))
+
+    def _note_keywords(self, called: Name, keywords: list[ast.keyword]) -> None:
+        for keyword in unknown_keywords(called.value, keywords):
+            name = f"{called.path}({keyword.arg}=)"
+            self._uses.add(Use(self._places[-1], keyword.lineno, name, "Use DGL 2.1's arguments"))
 
     def _bind(self, name: str, value: Name | Value | None = None) -> None:
         self._scope[name] = value or Value()
@@ -88,12 +93,12 @@ class Names(ast.NodeVisitor):
 
     @contextmanager
     def _noting(self, is_run: bool) -> Iterator[None]:
-        """What is only for type checkers can lack nothing."""
-        kept = self._uses, self._unbound
+        """What is only for type checkers, or for another DGL, can lack nothing."""
+        kept = self._uses, self._unbound, self._methods, self._functions
         if not is_run:
-            self._uses, self._unbound = set(), []
+            self._uses, self._unbound, self._methods, self._functions = set(), [], [], []
         yield
-        self._uses, self._unbound = kept
+        self._uses, self._unbound, self._methods, self._functions = kept
 
     def _annotates_a_graph(self, annotation: ast.expr | None) -> bool:
         with self._noting(self._runs_annotations):
@@ -102,11 +107,23 @@ class Names(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If) -> None:
         self.visit(node.test)
-        with self._noting(ast.unparse(node.test).rpartition(".")[2] != "TYPE_CHECKING"):
+        is_true = outcome(node.test)
+        with self._noting(is_true is not False), self._narrowed(node.test):
             for part in node.body:
                 self.visit(part)
-        for part in node.orelse:
-            self.visit(part)
+        with self._noting(is_true is not True):
+            for part in node.orelse:
+                self.visit(part)
+
+    @contextmanager
+    def _narrowed(self, test: ast.expr) -> Iterator[None]:
+        """What a variable proves to be under ``isinstance`` says nothing of it elsewhere."""
+        outside = {}
+        match test:
+            case ast.Call(ast.Name("isinstance"), [ast.Name(name), _]) if name in self._scope:
+                outside[name], self._scope[name] = self._scope[name], Value()
+        yield
+        self._scope.update(outside)
 
     # Expressions
 
@@ -130,7 +147,10 @@ class Names(ast.NodeVisitor):
                 called = self._used(function, is_called=True)
                 for argument in *arguments, *keywords:
                     self.visit(argument)
-                return Value(isinstance(called, Name) and makes_a_graph(called.value))
+                if isinstance(called, Name):
+                    self._note_keywords(called, keywords)
+                    return Value(makes_a_graph(called.value))
+                return Value()
         self.visit(node)
         return Value()
 
@@ -148,7 +168,8 @@ class Names(ast.NodeVisitor):
             return owner.attribute(name) if is_known or is_graph_class(owner.value) else Value()
         owner.is_graph |= name in _ONLY_GRAPHS_HAVE
         # Libraries hang data of their own on graphs, but seldom methods.
-        if not hasattr(DGLGraph, name) and (is_called or advice(A_GRAPH, name, "")):
+        is_own = hasattr(DGLGraph, name) and name not in _old_names.METHODS
+        if not is_own and (is_called or advice(A_GRAPH, name, "")):
             self._methods.append((owner, Use(self._places[-1], line, name, advice(A_GRAPH, name))))
         return owner.attributes.setdefault(name, Value())
 
@@ -215,11 +236,13 @@ class Names(ast.NodeVisitor):
         for alias in node.names:
             self._note(alias, module := imported(alias.name))
             package = alias.name.partition(".")[0]
+            self._packages.add(package)
             self._bind(alias.asname or package, module if alias.asname else imported(package))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         path = "." * node.level + (node.module or "")
         module = imported(path)
+        self._packages.add(path.partition(".")[0])
         for alias in node.names:
             self._runs_annotations &= (path, alias.name) != ("__future__", "annotations")
             if alias.name == "*":
@@ -266,10 +289,3 @@ def defined_in(tree: ast.Module) -> Iterator[str]:
                 yield name
             case ast.ClassDef(body=body):
                 yield from (x.name for x in body if isinstance(x, ast.FunctionDef))
-
-
-def _use(place: str, line: int, path: str) -> Use:
-    if path.startswith("mpkernels.") and is_offered(path.replace("mpkernels", "dgl", 1)):
-        return Use(place, line, path, "Import dgl, and use `python -m mpkernels run`")
-    owner, _, name = path.rpartition(".")
-    return Use(place, line, path, advice(A_GRAPH if owner.endswith("DGLGraph") else owner, name))

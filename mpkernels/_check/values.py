@@ -1,14 +1,27 @@
 """What a program's variable may stand for. Our own modules say what is offered."""
 
+import ast
 import importlib
+import inspect
+import operator
 import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._errors import A_GRAPH, advice
 
 _PACKAGES = ("dgl", "mpkernels")
 LACKING = object()
+_COMPARISONS = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
 
 
 class Name(NamedTuple):
@@ -28,6 +41,23 @@ class Value:
 
     is_graph: bool = False
     attributes: dict[str, "Value"] = field(default_factory=dict)
+
+
+class Use(NamedTuple):
+    place: str
+    line: int
+    name: str
+    advice: str
+
+
+def use_of(place: str, line: int, path: str) -> Use:
+    """The use of a name that is lacking, with what to do about it."""
+    owner, _, name = path.rpartition(".")
+    if is_offered(path):
+        return Use(place, line, f"The module {path}", f"Use `from {owner} import {name}`")
+    if path.startswith("mpkernels.") and is_offered(path.replace("mpkernels", "dgl", 1)):
+        return Use(place, line, path, "Import dgl, and use `python -m mpkernels run`")
+    return Use(place, line, path, advice(A_GRAPH if owner.endswith("DGLGraph") else owner, name))
 
 
 def is_ours(path: str) -> bool:
@@ -65,3 +95,24 @@ def is_graph_class(value: object) -> bool:
 def makes_a_graph(function: object) -> bool:
     returned = getattr(function, "__annotations__", {}).get("return", function)
     return is_graph_class(returned) or str(returned) in ("DGLGraph", "G", "~G")
+
+
+def unknown_keywords(function: Any, keywords: list[ast.keyword]) -> Iterator[ast.keyword]:
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):  # It is lacking, or written in C.
+        return
+    if all(p.kind != p.VAR_KEYWORD for p in parameters.values()):
+        yield from (x for x in keywords if x.arg and x.arg not in parameters)
+
+
+def outcome(test: ast.expr) -> bool | None:
+    """What the condition of an ``if`` comes to, if it is one that programs guard names with."""
+    match test:
+        case ast.Name("TYPE_CHECKING") | ast.Attribute(_, "TYPE_CHECKING"):
+            return False
+        case ast.Compare(
+            ast.Attribute(ast.Name("dgl"), "__version__"), [op], [ast.Constant(str(other))]
+        ) if type(op) in _COMPARISONS:
+            return bool(_COMPARISONS[type(op)](pkgutil.resolve_name("dgl:__version__"), other))
+    return None

@@ -92,15 +92,19 @@ PROGRAMS = {
         g = networkx.DiGraph()
         g.add_edge(0, 1), g.in_degree(0)
         g = dgl.from_networkx(g.to_directed())
-        g.in_degree(0)  # DGLGraph.in_degree
+        g.in_degree(0), g.readonly()  # DGLGraph.readonly
         g.label, g.num_nodes(), g.mine()
         dgl.DGLGraph.mine = len
         dgl.DGLGraph.to_cugraph  # dgl.DGLGraph.to_cugraph
         def forward(self, block, other, typed: dgl.DGLGraph):
             block.register_message_func(len)  # DGLGraph.register_message_func
-            block.srcdata["h"] = other.in_degree(0)
+            block.srcdata["h"] = other.readonly()
             typed._graph  # DGLGraph._graph
             self.g.ndata, self.g.absent()  # DGLGraph.absent
+        def plain(x):
+            if isinstance(x, dgl.DGLGraph):
+                return x.ndata, x.absent()  # DGLGraph.absent
+            return x.detach()
         class Wrapper:
             def run(self):
                 self.ndata, self.run()
@@ -117,10 +121,32 @@ PROGRAMS = {
         import dgl
         def f(others: list[dgl.Graph]): ...  # dgl.Graph
     """,
+    "versions": """
+        import dgl
+        def f(g):
+            if dgl.__version__ < "0.5":
+                g.ndata, g.is_homograph(), dgl.contrib
+            elif dgl.__version__ >= "1":
+                dgl.absent  # dgl.absent
+            else:
+                dgl.model_zoo
+    """,
+    "keywords": """
+        import dgl
+        from dgl.dataloading import NeighborSampler as Sampler
+        dgl.edge_subgraph(g, [0], store_ids=True, **more)
+        dgl.edge_subgraph(g, [0], preserve_nodes=True)  # dgl.edge_subgraph(preserve_nodes=)
+        Sampler([1], return_eids=True)  # dgl.dataloading.NeighborSampler(return_eids=)
+        dgl.DGLGraph(sort_csr=True), dgl.backend.cat([], dim=0)
+    """,
+    "a function as a module": """
+        import dgl.sampling.select_topk  # The module dgl.sampling.select_topk
+    """,
     "our own name": """
         import mpkernels as dgl
         from mpkernels.nn.pytorch import GraphConv  # mpkernels.nn.pytorch.GraphConv
         dgl.data.KarateClubDataset, dgl.backend  # mpkernels.backend
+        dgl.rand_graph(2, 1).in_degree(0)  # DGLGraph.in_degree
     """,
 }
 
@@ -142,7 +168,7 @@ def test_what_is_offered_comes_from_the_modules(check, alias, monkeypatch):
     assert check({}) == (0, ["Names not offered: 0. Files checked: 1 of 1."])
 
 
-@pytest.mark.parametrize("code", ["dgl.graphbolt", "dgl.rand_graph(2, 1).in_degree"])
+@pytest.mark.parametrize("code", ["dgl.graphbolt", "dgl.rand_graph(2, 1).readonly"])
 def test_the_advice_is_that_of_the_error(check, code):
     advice = check({"a.py": f"import dgl\n{code}"})[1][0].partition("not offered. ")[2]
     assert "plugin" not in advice
