@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.ids import as_integers
+from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._arguments import as_real
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
@@ -125,16 +125,14 @@ def excluded_edges(
 def _reverses_by_id(
     g: DGLGraph, edges: dict[Canonical, Tensor], maps: dict[Canonical, Any]
 ) -> list[tuple[Canonical, Tensor]]:
+    """A map may end early, as it does if self-loops were added after the reverse edges."""
     reverses = []
     for etype, ids in edges.items():
         reverse = as_integers(maps.get(etype, ()), "reverse_eids")
-        if len(reverse) != g.num_edges(etype):
-            raise DGLError(
-                f"reverse_eids needs an id for each of the {g.num_edges(etype)} edges of {etype}, "
-                f"but has {len(reverse)}"
-            )
+        if len(ids) and (last := int(ids.max())) >= len(reverse):
+            raise DGLError(f"reverse_eids has {len(reverse)} ids, so none for {etype} edge {last}")
         found = reverse.index_select(0, ids.to(reverse.device))
-        reverses.append((etype, rows_of(g._relation(etype).edges, found).to(ids)))
+        reverses.append((etype, checked_ids(found, g.num_edges(etype), "reverse_eids")[0].to(ids)))
     return reverses
 
 
