@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def numbers(cells: Sequence[str], decimal: str | None) -> np.ndarray:
 
     `decimal` is the decimal mark, or None if a cell such as `1,5` could be a number or a list.
     """
+    if decimal != "," and (values := _plain(cells)) is not None:
+        return values
     if _are_t_or_f(cells):
         return np.array(cells) == "t"
     cells = [_with_brackets(cell) if cell.endswith((")", "}", ")]")) else cell for cell in cells]
@@ -59,8 +62,8 @@ def numbers_or_text(cells: Sequence[str], decimal: str | None = None) -> np.ndar
 
 def is_text(cells: Sequence[str]) -> bool:
     """Whether the cells are names or remarks. One word among numbers is more likely a fault."""
-    words = [cell for cell in cells if cell.lower() not in _MISSING]
-    return bool(words) and not _are_t_or_f(cells) and not any(map(_is_value, words))
+    words, again = tee(cell for cell in cells if cell.lower() not in _MISSING)
+    return any(words) and not _are_t_or_f(cells) and not any(map(_is_value, again))
 
 
 def _is_value(cell: str) -> bool:
@@ -112,11 +115,18 @@ def _items(cell: str) -> list[str]:
     return list(map(str.strip, cell.split(",")))
 
 
-def _scalars(cells: Sequence[str]) -> np.ndarray:
+def _plain(cells: Sequence[str]) -> np.ndarray | None:
+    """The numbers, if Python reads every cell as one."""
     if "_" not in "".join(cells):  # Python would read the code 2020_01 as a number.
         for dtype in (np.int64, np.float64):
             with suppress(ValueError, OverflowError):
                 return np.array(cells, dtype)
+    return None
+
+
+def _scalars(cells: Sequence[str]) -> np.ndarray:
+    if (plain := _plain(cells)) is not None:
+        return plain
     words = [cell.lower().replace("\N{MINUS SIGN}", "-") for cell in cells]
     is_truth = words[0] in _TRUTH
     values: list[Any] = []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import repeat
 
 import numpy as np
 
@@ -26,12 +27,14 @@ def positions(names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     one file, so `7.0` finds either of them if there is only one.
     """
     index = {name: i for i, name in enumerate(names)}
-    if unknown := list(filter(_NUMBER.fullmatch, set(wanted) - index.keys())):
+    found = np.fromiter(map(index.get, wanted, repeat(-1)), np.int64)
+    unknown = np.flatnonzero(found < 0).tolist()
+    if respelt := [row for row in unknown if _NUMBER.fullmatch(wanted[row])]:
         by_value: dict[Decimal, int] = {}
         for name in filter(_NUMBER.fullmatch, names):
             by_value[Decimal(name)] = -1 if Decimal(name) in by_value else index[name]
-        index |= {name: by_value.get(Decimal(name), -1) for name in unknown}
-    return np.array([index.get(name, -1) for name in wanted], np.int64)
+        found[respelt] = [by_value.get(Decimal(wanted[row]), -1) for row in respelt]
+    return found
 
 
 def refuse_footer(table: Table, ids: Sequence[str]) -> None:

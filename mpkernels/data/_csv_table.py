@@ -14,18 +14,18 @@ import numpy as np
 
 from mpkernels._errors import DGLError
 from mpkernels.data._csv_cells import BadCell, is_text, numbers
+from mpkernels.data._csv_rows import Rows
 from mpkernels.data._text import open_text
 
 _SEPARATORS = ",;\t|"
 _MARKS = "\ufeff\x1a\0"  # A joined file's byte order mark, DOS's end of file, and padding.
 _MAX_TITLE_LINES = 50
-_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # with which psql and sqlcmd end
 
 
 @dataclass
 class Table:
     path: Path
-    lines: list[int]  # on which each row starts
+    lines: np.ndarray  # on which each row starts
     columns: dict[str, Sequence[str]]
     decimal: str | None
 
@@ -40,10 +40,10 @@ class Table:
     def pop(self, name: str) -> Sequence[str]:
         """Takes out a column of names, of which each row must have one."""
         cells = self.columns.pop(self.find(name) or name)
-        for row, cell in enumerate(cells):
-            if not cell or "\n" in cell:
-                fault = "runs over several lines. Is a quote left open?" if cell else "is empty"
-                raise DGLError(f"{self.where(row)}: {name} {fault}")
+        if not all(cells) or "\n" in "".join(cells):
+            row = next(row for row, cell in enumerate(cells) if not cell or "\n" in cell)
+            fault = "runs over several lines. Is a quote left open?" if cells[row] else "is empty"
+            raise DGLError(f"{self.where(row)}: {name} {fault}")
         return cells
 
     def fields(self) -> dict[str, np.ndarray]:
@@ -82,34 +82,16 @@ def read_table(
         raise DGLError(f"Cannot read {path}: {error}") from error
     csv.field_size_limit(max([csv.field_size_limit(), *map(len, lines)]))
     start, found = _find_header(path, lines, required, separator)
-    (_, header), *rows = _rows(path, lines, start, found)
-    _check_header(f"{path}, line {start + 1}", [name for name in header if name])
-    _check_titles(path, lines[:start], found, header, required)
-    width = max(i for i, name in enumerate(header) if name) + 1
-    starts: list[int] = []
-    body = []
-    for line, row in rows:
-        if _ROW_COUNT.fullmatch(row[0]) or (not starts and _is_rule(row)):
-            continue
-        if len(row) < width or any(row[len(header) :]):
-            advice = f". Quote a value that holds {found!r}" if len(row) > width else ""
-            cause = f"it has {len(row)} values, but the header has {width}{advice}"
-            raise DGLError(f"{path}, line {line}: {cause}")
-        if any(row[width:]):
-            raise DGLError(f"{path}, line {line}: it has a value beyond the last named column")
-        if row[:width] != header[:width]:  # Files that were joined repeat it.
-            starts.append(line)
-            body.append(row)
-    # A column without a name is the index that pandas and R add.
-    kept = [i for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")]
-    columns: dict[str, Sequence[str]] = {header[i]: [row[i] for row in body] for i in kept}
+    rows = Rows(path, lines, start, found)
+    _check_header(f"{path}, line {start + 1}", [name for name in rows.header if name])
+    _check_titles(path, lines[:start], found, rows.header, required)
+    columns: dict[str, Sequence[str]] = {
+        name: rows.column(i)
+        for i, name in enumerate(rows.header)
+        if name and not name.startswith("Unnamed: ")  # That is the index that pandas and R add.
+    }
     # Spreadsheets switch to semicolons where the comma is the decimal mark.
-    return Table(path, starts, columns, decimal or ("," if separator != found == ";" else None))
-
-
-def _is_rule(row: list[str]) -> bool:
-    """The dashes that database shells put under the header."""
-    return "---" in (text := "".join(row)) and not text.strip("-+")
+    return Table(path, rows.lines, columns, decimal or ("," if separator != found == ";" else None))
 
 
 def _folded(name: str) -> str:
@@ -125,9 +107,8 @@ def _find_header(
 ) -> tuple[int, str]:
     wanted = set(map(_folded, required))
     for start in range(min(len(lines), _MAX_TITLE_LINES)):
-        rows = {
-            mark: _first_row(lines[start : start + 5], mark) for mark in separator + _SEPARATORS
-        }
+        marks = separator + _SEPARATORS + " " * ('" "' in lines[start])  # R's default
+        rows = {mark: _first_row(lines[start : start + 5], mark) for mark in marks}
         if fitting := [mark for mark, row in rows.items() if wanted <= set(map(_folded, row))]:
             return start, max(fitting, key=lambda mark: len(rows[mark]))
     first = f"line 1 is {lines[0].strip()[:80]!r}" if lines else "the file is empty"
@@ -148,22 +129,3 @@ def _check_titles(
         row = [cell.strip() for cell in _first_row([line], separator)]
         if len(row) == len(header) and sum(map(bool, row)) > 1 and all(row[i] for i in ids):
             raise DGLError(f"{path}, line {number}: a row stands above the header")
-
-
-def _rows(path: Path, lines: list[str], start: int, separator: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not empty, with the line on which it starts."""
-    mark = re.escape(separator)
-    padded = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*") +(?={mark}|$)')  # which csv refuses
-    trimmed = (padded.sub(r"\1", text) if '" ' in text else text for text in lines[start:])
-    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    line, rows = start + 1, []
-    try:
-        for row in reader:
-            if any(cells := list(map(str.strip, row))):
-                rows.append((line, cells))
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise DGLError(
-            f"{path}, line {line}: a quote is misplaced or left open ({error})"
-        ) from None
-    return rows

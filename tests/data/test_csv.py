@@ -98,6 +98,13 @@ def separated(text, mark):
     return re.sub(r",(?! )", mark, text)
 
 
+def with_row_names(text, mark, names=('"x"', '"7"', '"y"'), quote='"'):
+    """As R's ``write.table`` saves it: the header has no cell above the names."""
+    header, *rows = separated(text, mark).splitlines()
+    header = re.sub(r"\w+", rf"{quote}\g<0>{quote}", header)
+    return "\n".join([header, *(f"{a}{mark}{b}" for a, b in zip(names, rows, strict=True)), ""])
+
+
 SAVED = {
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
@@ -123,6 +130,8 @@ SAVED = {
         .replace(",T", ",t")
         .replace(",F", ",f")
     ),
+    "R's row names": lambda text: with_row_names(text, ","),
+    "R's row names and spaces": lambda text: with_row_names(text, " "),
     "R's lists": lambda text: text.replace("[1, -3]", "c(1, -3)"),
     "torch's lists": lambda text: text.replace("[1, -3]", "tensor([1, -3], dtype=torch.int32)"),
     "NumPy's scalars": lambda text: text.replace("[1, -3]", "[np.int64(1), np.float32(-3.0)]"),
@@ -134,6 +143,13 @@ SAVED = {
 def test_files_as_they_are_saved(change, write):
     expected = CSVDataset(write())
     assert_same_items(CSVDataset(write(nodes=change(NODES), edges=change(EDGES))), expected)
+
+
+def test_row_names_without_quotes_are_skipped_if_they_count_the_rows(write):
+    expected = CSVDataset(write())
+    with pytest.warns(UserWarning, match=r"edges\.csv: .* the first is taken as its name"):
+        dataset = CSVDataset(write(edges=with_row_names(EDGES, "\t", "123", quote="")))
+    assert_same_items(dataset, expected)
 
 
 def test_gzip_and_a_named_encoding(write, tmp_path):
@@ -211,6 +227,9 @@ def test_graphs_without_edges_or_nodes_or_a_file_can_be_batched(write):
         ({"edges": EDGES + ",Al,1"}, "line 5: src_id is empty"),
         ({"edges": EDGES + "Al,Bo"}, "line 5: it has 2 values, but the header has 3"),
         ({"edges": EDGES + "Al,Bo,1,5"}, "line 5: it has 4 values.*Quote"),
+        ({"edges": 'src_id,dst_id,w\n"Al",Bo,1,5\n"Bo",Al,2,5'}, "line 2: it has 4 values.*Quote"),
+        ({"edges": "src_id,dst_id\n1,Al,Bo"}, "line 2: it has 3 values"),
+        ({"edges": with_row_names(EDGES, ",", ['"1"'] * 3)}, "line 2: it has 4 values"),
         ({"edges": "src_id,dst_id,w,\nAl,Bo,1,5"}, "line 2: it has a value beyond the last"),
         ({"edges": EDGES + 'Al,"Bo,1\nAl,Bo,1\n'}, "line 5: a quote is misplaced or left open"),
         ({"edges": EDGES + "Al,Bo,heavy"}, "line 5, column 'weight': 'heavy' is not a number"),
