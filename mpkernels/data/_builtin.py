@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class Builtin(DGLBuiltinDataset):
     _cached = False  # for a set that is slow to build, or random
     _forgets_paths = False  # in its pickles, which users pass on and which have never held any
     _folder: Path | None = None  # of a download that is read as it is
+    _is_built = False  # Once it is, a call of `save` is the user's.
     _num_classes = Alias("num_classes")
 
     def __init__(
@@ -68,6 +70,7 @@ class Builtin(DGLBuiltinDataset):
         self._root = raw_dir
         folder = os.path.expanduser(raw_dir or dgl_dir())
         super().__init__(name, url, folder, hash_key, force_reload, verbose, transform)
+        self._is_built = True
 
     def __getstate__(self) -> dict[str, Any]:
         forgotten = _default_paths() if self._forgets_paths and self._is_ours() else ()
@@ -108,6 +111,8 @@ class Builtin(DGLBuiltinDataset):
         if self._keeps_cache():
             with suppress(DGLError):  # A read-only folder only makes the next load slower.
                 save_graphs(cache_path(self, ".bin"), *self._contents())
+        elif self._is_built:
+            warnings.warn(f"{self.name} has no cache to save to. Use save_graphs", stacklevel=2)
 
     def load(self) -> None:
         self._restore(*load_graphs(cache_path(self, ".bin")))

@@ -10,10 +10,12 @@ import torch
 from mpkernels._conversion.construct import graph
 from mpkernels._conversion.merging import group_by
 from mpkernels._dglgraph import DGLGraph
+from mpkernels._files.api import save_graphs
 from mpkernels._files.atomic import Filename
 from mpkernels._graphs.storage import NID
+from mpkernels.data._archives import extract_archive
 from mpkernels.data._base import Transform
-from mpkernels.data._builtin import Builtin
+from mpkernels.data._builtin import Builtin, cache_path
 from mpkernels.data._dataset import MultiGraphDataset
 from mpkernels.data._text import read_matrix
 
@@ -43,6 +45,25 @@ class _Collection(MultiGraphDataset):
     def statistics(self) -> tuple[int, int | None, int]:
         """The width of `ndata["feat"]`, the number of classes, and `max_num_node`."""
         return self.graph_lists[0].ndata["feat"].shape[1], self.num_labels, self.max_num_node
+
+    def save(self) -> None:
+        """Keeps your edits of the graphs and labels for later runs, until `force_reload=True`."""
+        if not self._is_ours():
+            super().save()
+        elif self._is_built:
+            if not self._is_unpacked():  # Programs leave notes of their own in `save_path`.
+                extract_archive(self._fetch(self.url), self.save_path)
+            save_graphs(cache_path(self, ".bin"), self.graph_lists, {"labels": self.graph_labels})
+        elif self.has_cache():
+            cache_path(self, ".bin").unlink()
+
+    def has_cache(self) -> bool:
+        return self._is_ours() and cache_path(self, ".bin").exists()
+
+    def _restore(self, graphs: list[DGLGraph], labels: dict[str, torch.Tensor]) -> None:
+        self._download()
+        self.process()  # for the other attributes
+        self.graph_lists, self.graph_labels = graphs, labels["labels"]
 
     @property
     def _unpacks(self) -> bool:
@@ -117,7 +138,8 @@ class LegacyTUDataset(_Collection):
     ) -> None:
         self.use_pandas, self.hidden_size = use_pandas, hidden_size
         self.max_allow_node = max_allow_node
-        super().__init__(name, f"{URL}/{name}.zip", raw_dir, force_reload, verbose, transform)
+        url, settings = f"{URL}/{name}.zip", (hidden_size, max_allow_node)
+        super().__init__(name, url, raw_dir, force_reload, verbose, transform, settings)
 
     def _read(self, path: Path) -> None:
         tables = _read_tables(path, self.name)

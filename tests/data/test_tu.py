@@ -1,6 +1,7 @@
 import pickle
 import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 import mpkernels
 from mpkernels import DGLError
-from mpkernels.data import TUDataset
+from mpkernels.data import KarateClubDataset, LegacyTUDataset, TUDataset
 from tests.data import tiny
 
 PATH, LONE_NODE, PAIR = [[0, 1], [1, 0], [1, 2], [2, 1]], [], [[0, 1], [1, 0]]
@@ -55,6 +56,26 @@ def test_transform_survives_pickling(root):
     tiny.write_tu(root)
     dataset = pickle.loads(pickle.dumps(TUDataset("TINY", transform=mpkernels.add_self_loop)))
     assert [g.num_edges() for g, _ in dataset] == [7, 1, 5]
+
+
+def test_saved_edits_last_until_force_reload(root):
+    tiny.write_tu(root)
+    dataset = LegacyTUDataset("TINY")
+    plain = dataset.statistics()
+    for g in dataset.graph_lists:
+        g.ndata["feat"] = torch.ones(g.num_nodes(), 9)
+    dataset.save()
+    Path(dataset.save_path, "note").touch()
+    assert LegacyTUDataset("TINY").statistics() == (9, *plain[1:])
+    assert LegacyTUDataset("TINY", hidden_size=4).statistics() == plain
+    assert "feat" not in TUDataset("TINY")[0][0].ndata
+    assert LegacyTUDataset("TINY", force_reload=True).statistics() == plain
+    assert LegacyTUDataset("TINY").statistics() == plain
+
+
+def test_a_set_that_cannot_keep_edits_says_so():
+    with pytest.warns(UserWarning, match="no cache to save to"):
+        KarateClubDataset().save()
 
 
 SAVED_AGAIN = {
