@@ -1,6 +1,7 @@
 """``multi_update_all``: message passing with its own functions for each edge type."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -17,6 +18,8 @@ from mpkernels._passing.messages import NodeFunction, applied, received
 from mpkernels.function import _Reduce
 
 CrossReducer = str | Callable[[list[Tensor]], Tensor]
+_Unreached = dict[int, Tensor]
+"""For some of a field's results, by their place, a mask of the nodes that got no message."""
 
 CROSS_REDUCERS: dict[str, Callable[[list[Tensor]], Tensor]] = {
     "sum": lambda values: reduce(operator.add, values),
@@ -48,26 +51,30 @@ def multi_update_all(
 
     results: dict[Table, dict[str, list[Tensor]]] = {}
     fallbacks: dict[Table, Fields] = {}
+    unreached: dict[tuple[Table, str], _Unreached] = defaultdict(dict)
     for etype_id, (message_func, reduce_func, *node_func) in by_etype:
         relation = g._relations[etype_id]
         table = g._nodes[relation.dst]
         fields = received(g, relation, message_func, reduce_func)
         fields = applied(g, table, fields, *node_func)
         by_name = results.setdefault(table, {})
-        has_result = relation.adjacency.num_edges or isinstance(reduce_func, _Reduce)
-        if has_result or cross_reducer == "stack":
+        builtin = reduce_func.name if isinstance(reduce_func, _Reduce) else None
+        if relation.adjacency.num_edges or builtin or cross_reducer == "stack":
             for name, value in fields.items():
                 values = by_name.setdefault(name, [])
+                if builtin == cross_reducer in ("max", "min") and not any(node_func):
+                    unreached[table, name][len(values)] = relation.adjacency.degrees("v") == 0
                 values.append(value)
                 if cross_reducer == "sum":  # at once, so that only one tensor is held
-                    by_name[name] = [_cross_reduce(table, name, values, "sum")]
+                    by_name[name] = [_cross_reduce(table, name, values, "sum", {})]
         else:  # A UDF that got no messages counts only if no other edge type gives the field.
             fallbacks.setdefault(table, {}).update(fields)
 
     updates = {}
     for table, by_name in results.items():
         fields = {
-            name: _cross_reduce(table, name, by_name[name], cross_reducer) for name in by_name
+            name: _cross_reduce(table, name, values, cross_reducer, unreached[table, name])
+            for name, values in by_name.items()
         }
         fields = fallbacks.get(table, {}) | fields
         updates[table] = fields | applied(g, table, fields, apply_node_func)
@@ -87,7 +94,9 @@ def _checked_functions(g: Graph, etype_dict: Any) -> list[tuple[int, Sequence[An
     return [(g.get_etype_id(etype), functions) for etype, functions in etype_dict.items()]
 
 
-def _cross_reduce(table: Table, name: str, values: list[Tensor], how: CrossReducer) -> Tensor:
+def _cross_reduce(
+    table: Table, name: str, values: list[Tensor], how: CrossReducer, unreached: _Unreached
+) -> Tensor:
     if len(values) == 1 and how != "stack":
         return values[0]
     if callable(how):
@@ -101,4 +110,15 @@ def _cross_reduce(table: Table, name: str, values: list[Tensor], how: CrossReduc
                 f"along one edge type, but {describe(value)} along another"
             )
     join, rows = CROSS_REDUCERS[how], len(values) * table.rows.total
-    return derived(table.label(name), values[0], rows, lambda _: join(values))
+    return derived(table.label(name), values[0], rows, lambda _: join(_filled(values, unreached)))
+
+
+def _filled(values: list[Tensor], unreached: _Unreached) -> list[Tensor]:
+    """Replaces each 0 that stands for no message by another result, so that it cannot win."""
+    if not unreached:
+        return values
+    masks = {i: mask.view(-1, *[1] * (values[i].dim() - 1)) for i, mask in unreached.items()}
+    first = values[-1]  # becomes each node's first result, which also wins ties
+    for i, value in reversed(list(enumerate(values[:-1]))):
+        first = first.where(masks[i], value) if i in masks else value
+    return [first.where(masks[i], value) if i in masks else value for i, value in enumerate(values)]

@@ -142,6 +142,17 @@ def test_multi_update_all(dgl, cross, kind, name):
     compare(dgl, name, run)
 
 
+@pytest.mark.parametrize(("how", "sign"), [("max", -1), ("min", 1)])
+def test_an_extreme_of_extremes_leaves_out_the_relations_that_miss_a_node(how, sign):
+    edges = {"a": ([], []), "b": ([0, 1], [0, 1]), "c": ([0, 2], [1, 2])}
+    g = mp.heterograph({("n", name, "n"): ends for name, ends in edges.items()}, {"n": 4})
+    g.ndata["h"] = h = (sign * torch.tensor([[1.0], [2], [3], [4]])).requires_grad_()
+    g.multi_update_all(dict.fromkeys(edges, (fn.copy_u("h", "m"), getattr(fn, how)("m", "y"))), how)
+    g.ndata["y"].sum().backward()
+    assert (sign * g.ndata["y"]).flatten().tolist() == [1, 1, 3, 0]
+    assert h.grad.flatten().tolist() == [2, 0, 1, 0]
+
+
 def test_multi_update_all_with_python_reducers_and_a_node_function(dgl):
     def run(lib, g):
         by_etype = dict.fromkeys(["bores", "follows", "plays"], functions(lib, "python"))
