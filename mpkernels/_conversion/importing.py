@@ -175,6 +175,7 @@ def _edges(nx_graph: Any, id_attribute: str | None) -> list[tuple[Any, Any, dict
     if id_attribute is None:
         return edges
     ids = _stack([data for _, _, data in edges], "edge", checked_name(id_attribute))
+    ids = ids.squeeze(-1)  # An id may be an array of one number, like the edge's features.
     return [edges[i] for i in by_edge_id(ids, len(edges)).tolist()]
 
 

@@ -128,6 +128,12 @@ def test_networkx_round_trip(g, assert_same_graph):
     assert_same_graph(mp.from_networkx(exported, ["h"], ["w"], "number", device=g.device), g)
 
 
+@pytest.mark.parametrize("wrap", [list, np.array, torch.tensor])
+def test_a_networkx_edge_id_may_be_an_array_of_one_number(wrap):
+    source = nx.DiGraph([(0, 1, {"id": wrap([1])}), (1, 2, {"id": wrap([0])})])
+    assert mp.from_networkx(source, edge_id_attr_name="id").edges()[0].tolist() == [1, 0]
+
+
 def test_other_dgl_names_say_they_are_not_offered(g):
     with pytest.raises(AttributeError, match=r"'from_cugraph'.* not offered"):
         _ = mp.from_cugraph
