@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mpkernels._adjacency.adjacency import Adjacency
+from mpkernels._adjacency.adjacency import Adjacency, Formats
 from mpkernels._adjacency.ids import as_integers, checked_ids
 from mpkernels._adjacency.segments import Segments
 from mpkernels._errors import DGLError
@@ -80,6 +80,8 @@ def reduce_for_process(g: Graph) -> tuple[Any, ...]:
     state = get_state(g, wrap_copy=_ByValue)
     for table in state["nodes"] + state["relations"]:
         table["fields"] = small_by_value(table["fields"])
+    for table, relation in zip(state["relations"], g._relations, strict=True):
+        table["formats"] = tuple(relation.adjacency.formats)  # DGL too keeps them only here.
     return object.__new__, (type(g),), state | {"attributes": small_by_value(vars(g))}
 
 
@@ -163,4 +165,6 @@ def _relation(state: State, nodes: list[Table], device: torch.device) -> Relatio
         raise ValueError(f"the ids have shape {tuple(ids.shape)} in place of {shape}")
     sources, num_src = checked_ids(ids[0], nodes[src].rows.total, "source ids")
     destinations, num_dst = checked_ids(ids[1], nodes[dst].rows.total, "destination ids")
-    return Relation(Adjacency(sources, destinations, num_src, num_dst), edges, src, dst)
+    adjacency = Adjacency(sources, destinations, num_src, num_dst)
+    adjacency.formats = Formats(*state.get("formats", ()))
+    return Relation(adjacency, edges, src, dst)

@@ -1,5 +1,7 @@
 """What ``formats`` reports and restricts, beside DGL."""
 
+from multiprocessing.reduction import ForkingPickler
+
 import pytest
 import scipy.sparse
 import torch
@@ -43,6 +45,12 @@ def test_reports_in_memory_and_in_files(dgl, make, name, tmp_path):
 
     ours, theirs = twins(name, dgl)
     assert reports(mp, ours) == reports(dgl, theirs)
+
+
+@pytest.mark.parametrize("make", GRAPHS.values(), ids=GRAPHS)
+def test_another_process_gets_the_same_report(make):
+    g = make(mp, CATALOGUE["hetero"](mp))
+    assert ForkingPickler.loads(ForkingPickler.dumps(g)).formats() == g.formats()
 
 
 def test_a_file_reports_what_it_stored_and_stores_only_what_is_allowed(tmp_path):
