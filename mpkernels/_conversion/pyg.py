@@ -24,22 +24,24 @@ def from_pyg(data: Any) -> DGLGraph:
     """PyG's ``Data``, ``HeteroData`` or a ``Batch`` of either as a graph, with its batch sizes.
 
     The tensors that PyG takes to be of nodes or edges become fields, and are shared. Any other
-    value of ``data``, such as a graph's label, becomes an attribute: ``g.y``.
+    value of ``data``, such as a graph's label, becomes an attribute: ``g.y``. If a ``HeteroData``
+    has no edge type, each node type ``t`` gets an empty one, ``(t, "_E", t)``.
     """
     pyg = _import_pyg()
     if not isinstance(data, pyg.data.Data | pyg.data.HeteroData):
         raise DGLError(f"from_pyg takes PyG's Data, HeteroData or Batch, but got {type(data)}")
     if isinstance(data, pyg.data.HeteroData):
         nodes, edges = dict(data.node_items()), dict(data.edge_items())
-        if not edges:
-            raise DGLError("a graph needs at least one edge type, but this HeteroData has none")
-        ends = {etype: _ends(store) for etype, store in edges.items()}
+        if not (nodes or edges):
+            raise DGLError("a graph needs at least one node type, but this HeteroData has none")
+        ends = {etype: _ends(store, data) for etype, store in edges.items()}
+        ends = ends or {(ntype, "_E", ntype): _ends({}, data) for ntype in nodes}
         g = heterograph(ends)  # Only its edges tell the size of a type that has no attributes.
         counts = {ntype: g.num_nodes(ntype) for ntype in g.ntypes}
         counts |= {t: store.num_nodes for t, store in nodes.items() if store.num_nodes is not None}
         g = heterograph(ends, counts)
     else:
-        g = graph(_ends(data.stores[0]), num_nodes=data.num_nodes)
+        g = graph(_ends(data.stores[0], data), num_nodes=data.num_nodes)
         nodes, edges = {"_N": data.stores[0]}, {g.canonical_etypes[0]: data.stores[0]}
         _warn_of_guesses(data.stores[0], g)
 
@@ -62,11 +64,11 @@ def from_pyg(data: Any) -> DGLGraph:
     return g
 
 
-def _ends(store: Any) -> tuple[Tensor, Tensor]:
+def _ends(store: Any, data: Any) -> tuple[Tensor, Tensor]:
     if "edge_index" not in store:
         if "adj_t" in store or "adj" in store:
             raise DGLError("from_pyg needs the edges as edge_index, and not as a sparse matrix")
-        tensors = [value for value in store.values() if isinstance(value, Tensor)]
+        tensors = [x for part in data.stores for x in part.values() if isinstance(x, Tensor)]
         ids = torch.empty(2, 0, dtype=torch.int64, device=tensors[0].device if tensors else "cpu")
     else:
         ids = store.edge_index
@@ -127,7 +129,7 @@ def to_pyg(g: DGLGraph) -> Any:
 
 
 def _as_data(g: DGLGraph, in_batch: bool) -> Any:
-    is_plain = g.is_homogeneous and g.etypes == ["_E"]
+    is_plain = (g.ntypes, g.etypes) == (["_N"], ["_E"])
     data = _import_pyg().data.Data() if is_plain else _import_pyg().data.HeteroData()
 
     def filled(key: object, table: Table) -> Any:

@@ -87,6 +87,7 @@ def test_bad_input(pyg, monkeypatch):
         (mp.from_pyg, pyg.data.Data(edge_index=torch.zeros(3, 2).long(), num_nodes=1), "shape"),
         (mp.from_pyg, pyg.data.Data(torch.ones(1, 1), torch.ones(2, 1).long()), "below 1"),
         (mp.from_pyg, pyg.data.Data(adj_t=torch.eye(2).to_sparse(), num_nodes=2), "as edge_index"),
+        (mp.from_pyg, pyg.data.HeteroData(), "at least one node type"),
         (mp.from_pyg, crossing, "stay within its graphs"),
         (mp.to_pyg, CATALOGUE["block"](mp), "not take a block"),
         (mp.to_pyg, named("homogeneous", "edge_index"), "that name is taken"),
@@ -106,6 +107,10 @@ def test_a_field_that_could_be_the_edges_gets_a_warning(pyg):
         assert list(mp.from_pyg(data).ndata) == ["x", "w"]
 
 
-def test_nodes_without_an_edge_type_are_refused(pyg):
-    with pytest.raises(mp.DGLError, match="this HeteroData has none"):
-        mp.from_pyg(pyg.data.HeteroData(user={"x": torch.ones(2, 1)}))
+@pytest.mark.parametrize("ntypes", [["user"], ["game", "user"]])
+def test_nodes_without_an_edge_type_get_an_empty_one(pyg, ntypes):
+    data = pyg.data.HeteroData(**{ntype: {"x": torch.rand(2, 1)} for ntype in ntypes})
+    g = mp.from_pyg(data)
+    assert (g.canonical_etypes, g.num_edges()) == ([(t, "_E", t) for t in ntypes], 0)
+    assert_same(mp.to_pyg(g).x_dict, data.x_dict)
+    assert_same_graph(mp.from_pyg(pyg.data.Batch.from_data_list([data] * 2)), mp.batch([g] * 2))
