@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from mpkernels._dglgraph import DGLGraph
 from mpkernels._errors import DGLError, shown
@@ -21,8 +21,8 @@ class GroupRevRes(nn.Module):
     """RevGNN: splits the columns into groups, and ``y[i] = x[i] + gnn_modules[i](g, y[i - 1])``.
 
     The first group reads the sum of the other groups of ``x``. The backward pass computes ``x``
-    from ``y`` again, so a stack of these blocks keeps only its last output, however deep it is. It
-    has first derivatives only.
+    from ``y`` again, so a stack of these blocks keeps only its last output, however deep it is.
+    Higher derivatives work, but ``create_graph=True`` keeps every block's activations.
 
     Args:
         gnn_module: Maps a graph and one group to rows of the same shape. Each further group gets
@@ -54,7 +54,7 @@ class GroupRevRes(nn.Module):
         call = _Call(self, g, args, x.device)
         if not torch.is_grad_enabled():
             return call.run(x)
-        return _Reversible.apply(call, x, *args, *call.parameters)
+        return _Reversible.apply(call, x, *args, *call.parameters)[0]
 
 
 class _Call:
@@ -73,19 +73,9 @@ class _Call:
         self.next: _Call | None = None  # It took the output, and can compute it again.
 
     def run(self, x: Tensor) -> Tensor:
-        xs = x.chunk(len(self.modules), -1)
-        ys = [sum(xs[2:], xs[1])]
-        for i, module in enumerate(self.modules):
-            self.random_states.append(_random_state(self.device))
-            change = module(self.g, ys[-1], *self._args_of(i))
-            if not isinstance(change, Tensor) or change.shape != xs[i].shape:
-                found = tuple(change.shape) if isinstance(change, Tensor) else shown(change)
-                raise DGLError(
-                    f"gnn_module must keep the shape {tuple(xs[i].shape)}, not give {found}"
-                )
-            ys.append(xs[i] + change)
-        return torch.cat(ys[1:], -1)
+        return self._couple(x, self._first_run)
 
+    @torch.no_grad()
     def undo(self, grad: Tensor) -> tuple[Tensor, Tensor, list[Tensor | None]]:
         """The input, its gradient, and the gradients of the arguments and the parameters."""
         y = self.output
@@ -99,7 +89,7 @@ class _Call:
         for i in reversed(range(len(rows))):
             read = [i - 1] if i else range(1, len(rows))
             given = sum((rows[j] for j in read[1:]), rows[read[0]]).detach().requires_grad_()
-            change = self._repeat(i, given)
+            change = self._repeat({}, i, given)
             wanted = [given, *(x for x in others if x.requires_grad)]
             found = torch.autograd.grad(change, wanted, grads[i], allow_unused=True)
             for x, part in zip(wanted, found, strict=True):
@@ -110,40 +100,75 @@ class _Call:
                 grads[j] = grads[j] + by_given
         return torch.cat(rows, -1), torch.cat(grads, -1), [totals.get(x) for x in others]
 
-    def _repeat(self, i: int, rows: Tensor) -> Tensor:
+    def differentiable_gradients(self, grad: Tensor, *inputs: Tensor) -> list[Tensor | None]:
+        """The gradients of the input, the arguments and the parameters, with their graph."""
+        # Views make these partial derivatives, though one input may have come from another.
+        x, *others = views = [each.view_as(each) for each in inputs]
+        replacements = dict(zip([*self.args, *self.parameters], others, strict=True))
+        y = self._couple(x, partial(self._repeat, replacements))
+        wanted = [view for view in views if view.requires_grad]
+        found = torch.autograd.grad(y, wanted, grad, create_graph=True, allow_unused=True)
+        return list(map(dict(zip(wanted, found, strict=True)).get, views))
+
+    def _couple(self, x: Tensor, run_module: Callable[[int, Tensor], Tensor]) -> Tensor:
+        xs = x.chunk(len(self.modules), -1)
+        ys = [sum(xs[2:], xs[1])]
+        for i, rows in enumerate(xs):
+            ys.append(rows + run_module(i, ys[-1]))
+        return torch.cat(ys[1:], -1)
+
+    def _first_run(self, i: int, rows: Tensor) -> Tensor:
+        self.random_states.append(_random_state(self.device))
+        change = self.modules[i](self.g, rows, *self._args_of(i, {}))
+        if not isinstance(change, Tensor) or change.shape != rows.shape:
+            found = tuple(change.shape) if isinstance(change, Tensor) else shown(change)
+            raise DGLError(f"gnn_module must keep the shape {tuple(rows.shape)}, not give {found}")
+        return change
+
+    def _repeat(self, replacements: dict[Tensor, Tensor], i: int, rows: Tensor) -> Tensor:
         """Runs a module again, with the same dropout, and leaves its running statistics alone."""
         module = self.modules[i]
-        buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+        state = {name: buffer.clone() for name, buffer in module.named_buffers()}
+        state |= {
+            name: replacements[p] for name, p in module.named_parameters() if p in replacements
+        }
         random = _replayed(self.random_states[i], self.device)
         with random, torch.enable_grad(), torch.autocast(*self.autocast):
-            return torch.func.functional_call(module, buffers, (self.g, rows, *self._args_of(i)))
+            args = self._args_of(i, replacements)
+            return torch.func.functional_call(module, state, (self.g, rows, *args))
 
-    def _args_of(self, i: int) -> list[Tensor]:
-        return [rows.chunk(len(self.modules), -1)[i] for rows in self.args]
+    def _args_of(self, i: int, replacements: dict[Tensor, Tensor]) -> list[Tensor]:
+        return [replacements.get(rows, rows).chunk(len(self.modules), -1)[i] for rows in self.args]
 
 
 class _Reversible(torch.autograd.Function):
+    """Gives the output, and zeros without memory whose gradient is passed on to ``x``.
+
+    Added to the recomputed ``x``, the zeros tie it to the graph for higher derivatives.
+    """
+
     @staticmethod
-    def forward(ctx: Any, call: _Call, x: Tensor, *others: Tensor) -> Tensor:
-        y = call.run(x)
+    def forward(ctx: Any, call: _Call, x: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
+        y, zeros = call.run(x), x.new_zeros(()).expand_as(x)
         call.output = y.clone()  # The caller may edit y.
         ctx.call, ctx.previous = call, None
-        ctx.save_for_backward(*others)
+        ctx.save_for_backward(zeros, *others)
         previous = getattr(x.grad_fn, "call", None)
         if isinstance(previous, _Call) and previous.next is None and not x._version:
             ctx.previous, previous.next, previous.output = previous, call, None
-        return y
+        return y, zeros
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _ = ctx.saved_tensors  # raises if one has been edited since
-        x, grad_x, others = ctx.call.undo(grad)
+    def backward(ctx: Any, grad: Tensor, grad_zeros: Tensor) -> tuple[Tensor | None, ...]:
+        zeros, *others = ctx.saved_tensors
+        x, grad_x, grads = ctx.call.undo(grad)
+        if torch.is_grad_enabled():
+            grad_x, *grads = ctx.call.differentiable_gradients(grad, x + zeros, *others)
         if ctx.call.next:
             ctx.call.output = None
         if ctx.previous:
             ctx.previous.output = x
-        return None, grad_x, *others
+        return None, grad_x + grad_zeros, *grads
 
 
 def _random_state(device: torch.device) -> list[Tensor]:

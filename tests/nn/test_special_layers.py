@@ -90,10 +90,12 @@ def test_a_reversible_block(dgl, groups):
     assert_close(*found, **TOLERANCE)
 
 
-def irreversibly(block, g, x):
-    first, second = x.chunk(2, 1)
-    first = first + block.gnn_modules[0](g, second)
-    return torch.cat([first, second + block.gnn_modules[1](g, first)], 1)
+def irreversibly(block, g, x, *args):
+    (first, *first_args), (second, *second_args) = zip(
+        *(rows.chunk(2, 1) for rows in (x, *args)), strict=True
+    )
+    first = first + block.gnn_modules[0](g, second, *first_args)
+    return torch.cat([first, second + block.gnn_modules[1](g, first, *second_args)], 1)
 
 
 @pytest.mark.parametrize("used", [[2], [0], [0, 1, 2]], ids=str)
@@ -109,6 +111,23 @@ def test_a_reversible_stack_repeats_its_dropout_and_counts_each_batch_once(g, us
         loss, wanted = sum(outs[1 + i].sin().sum() for i in used), [x, *blocks[0].parameters()]
         grads = [torch.autograd.grad(loss, wanted, retain_graph=True) for _ in range(2)]
         found.append((outs, grads, blocks.state_dict(), torch.rand(1)))
+    assert_close(*found)
+
+
+def test_a_reversible_stack_has_higher_derivatives(g):
+    branch = Branch(nn.SAGEConv(2, 2, "mean", activation=torch.tanh), Dropout(0.3))
+    block, x, found = nn.GroupRevRes(branch).double(), nodes(g), []
+    for call in (nn.GroupRevRes.forward, irreversibly):
+        torch.manual_seed(0)
+        out = x
+        for _ in range(3):  # The uses share their weights, and the gate comes from the input.
+            out = call(block, g, out, out.cos())
+        loss, orders = out.sum(), []
+        for order in range(3):
+            grads = torch.autograd.grad(loss, [x, *block.parameters()], create_graph=order < 2)
+            loss = out.sum() + sum(grad.square().mean() for grad in grads)
+            orders.append(grads)
+        found.append(orders)
     assert_close(*found)
 
 
