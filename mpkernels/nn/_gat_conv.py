@@ -49,9 +49,11 @@ class GATConv(AttentionLayer):
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self._add_gat_modules(feat_drop, attn_drop, negative_slope, residual, bias)
-        # As in DGL, a residual projection holds the layer's bias.
-        has_bias = bias and not isinstance(self.res_fc, nn.Linear)
-        self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if has_bias else None
+        # As in DGL, a residual projection holds the layer's bias. Subclasses read these flags.
+        self.has_linear_res = isinstance(self.res_fc, nn.Linear)
+        self.has_explicit_bias = bool(bias) and not self.has_linear_res
+        width = num_heads * out_feats
+        self.bias = nn.Parameter(torch.empty(width)) if self.has_explicit_bias else None
         self.reset_parameters()
         self.activation = activation
 

@@ -146,6 +146,14 @@ def test_a_reversible_stack_keeps_one_output_and_sees_edits(g):
     assert_close(*(torch.autograd.grad(out.sin().sum(), x) for out in outs))
 
 
+@pytest.mark.parametrize("options", [{}, {"bias": False}, {"residual": True}], ids=str)
+@pytest.mark.parametrize("width", [4, 5])
+def test_gat_tells_subclasses_where_its_bias_is(dgl, width, options):
+    ours, theirs = (library.nn.GATConv(width, 2, 2, **options) for library in (mp, dgl))
+    assert ours.has_linear_res == theirs.has_linear_res
+    assert ours.has_explicit_bias == theirs.has_explicit_bias
+
+
 def test_egat_takes_a_block_and_no_bias():
     block, layer = make_graph(mp, "block"), nn.EGATConv(4, 2, 3, 2, 2, bias=False).double()
     x, e = nodes(block), edges(block, 2)
