@@ -1,6 +1,7 @@
 """How well the classes ``y`` of a graph's nodes agree along its edges.
 
 A measure is NaN where it is undefined, as with no edges, or for most with only one class.
+Counts are exact. The measures of homophily then divide them in float32, as DGL's do.
 """
 
 import torch
@@ -22,12 +23,13 @@ def node_homophily(graph: DGLGraph, y: Tensor) -> float:
     A node with no in-edges counts as 0.
     """
     agreeing = _agreeing(graph, _classes(graph, y, "node_homophily"))
-    return float((agreeing / graph.in_degrees().clamp(min=1)).mean())
+    return float((agreeing.float() / graph.in_degrees().clamp(min=1)).mean())
 
 
 def edge_homophily(graph: DGLGraph, y: Tensor) -> float:
     """The share of the edges that join two nodes of one class in ``y``."""
-    return float(_agreeing(graph, _classes(graph, y, "edge_homophily")).sum() / graph.num_edges())
+    agreeing = _agreeing(graph, _classes(graph, y, "edge_homophily"))
+    return float(agreeing.sum().float() / graph.num_edges())
 
 
 def linkx_homophily(graph: DGLGraph, y: Tensor) -> float:
@@ -40,14 +42,15 @@ def linkx_homophily(graph: DGLGraph, y: Tensor) -> float:
     if lowest < 0:
         raise DGLError(f"y must number the classes from 0, but holds {lowest}")
     own = _by_class(classes, _agreeing(graph, classes))
-    excess = own / _by_class(classes, graph.in_degrees()).clamp(min=1) - _shares(classes.bincount())
+    own_shares = own / _by_class(classes, graph.in_degrees()).clamp(min=1)
+    excess = own_shares.float() - _shares(classes.bincount()).float()
     return float(excess.clamp(min=0).sum() / highest)
 
 
 def adjusted_homophily(graph: DGLGraph, y: Tensor) -> float:
     """``edge_homophily`` of ``to_bidirected`` and ``y``, scaled so that chance gives 0."""
     classes, graph = _classes(graph, y, "adjusted_homophily"), to_bidirected(graph)
-    chance = _shares(_by_class(classes, graph.in_degrees())).square().sum()
+    chance = _shares(_by_class(classes, graph.in_degrees())).square().sum().float()
     return float((edge_homophily(graph, classes) - chance) / (1 - chance))
 
 
@@ -84,7 +87,7 @@ def _classes(g: DGLGraph, y: Tensor, caller: str) -> Tensor:
 def _agreeing(g: DGLGraph, classes: Tensor) -> Tensor:
     """How many in-edges of each node come from its own class."""
     src, dst = g.edges()
-    return dst[classes[src] == classes[dst]].bincount(minlength=len(classes)).double()
+    return dst[classes[src] == classes[dst]].bincount(minlength=len(classes))
 
 
 def _joint(g: DGLGraph, classes: Tensor, weights: Tensor) -> Tensor:

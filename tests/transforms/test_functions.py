@@ -63,6 +63,12 @@ def test_measures_of_classes_that_keep_apart(name):
     assert math.isnan(getattr(mp, name)(build("empty", mp), torch.zeros(0)))
 
 
+@pytest.mark.parametrize("name", MEASURES[:4])
+def test_homophily_is_rounded_as_dgls(dgl, name):
+    ends, y = ([0, 1, 2, 3, 4, 5, 5], [1, 0, 1, 4, 3, 4, 0]), torch.tensor([0, 0, 0, 1, 1, 1])
+    assert getattr(mp, name)(mp.graph(ends), y) == getattr(dgl, name)(dgl.graph(ends), y)
+
+
 def test_a_class_that_does_not_occur_changes_no_informativeness():
     y = torch.arange(32) % 3
     for measure in mp.edge_label_informativeness, mp.node_label_informativeness:
