@@ -8,6 +8,12 @@ from tests.graphs.structure import assert_sound, build
 from tests.graphs.twins import assert_same
 
 
+@pytest.fixture(autouse=True, params=["in NumPy", "as sparse matrices"])
+def pairing(request, monkeypatch):
+    if request.param != "in NumPy":
+        monkeypatch.setattr("mpkernels.transforms._algebra._FEW", -1)
+
+
 def simple(lib, seed, etype, counts, idtype=torch.int64):
     generator = torch.Generator().manual_seed(seed)
     places = torch.randperm(counts[0] * counts[1], generator=generator)[:12]
@@ -58,6 +64,14 @@ def test_parallel_edges_add_up(name, device):
     for result in product, total:
         assert not result.is_multigraph
         assert_sound(result)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int32])
+def test_long_sums_are_exact(dtype):
+    g = mp.graph(([0] * 32, [0] * 32))
+    g.edata["w"] = torch.ones(32, dtype=dtype)
+    for result in mp.adj_product_graph(g, g, "w"), mp.adj_sum_graph([g] * 32, "w"):
+        assert_same(result.edata["w"], torch.tensor([1024], dtype=dtype))
 
 
 def test_second_derivatives():
