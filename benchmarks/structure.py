@@ -22,13 +22,18 @@ Case = tuple[str, Callable[[], object]]
 
 
 def both_ways(lib: ModuleType, nodes: int, kind: str = "random") -> Any:
-    """A connected random graph with about 8 edges at each node, a mesh or a molecule."""
+    """A connected random graph with about 8 edges at each node, or a graph of another kind."""
     rng = np.random.default_rng(0)
     if kind == "molecule":
         edges = molecule(nodes, rng)
         src, dst = edges.src, edges.dst
     elif kind == "mesh":
         src, dst = mpkernels.knn_graph(torch.from_numpy(rng.random((nodes, 2))), 8).edges()
+    elif kind == "tree":
+        src, dst = torch.arange(1, nodes), torch.arange(nodes - 1) // 2
+    elif kind == "wheel":
+        rim = torch.arange(1, nodes)
+        src, dst = rim.repeat(2), torch.cat([rim.roll(1), torch.zeros_like(rim)])
     else:
         src = torch.arange(nodes).repeat(4)
         dst = torch.from_numpy(rng.integers(nodes, size=4 * nodes))
@@ -73,7 +78,7 @@ def searches(lib: ModuleType) -> Iterator[Case]:
 
 
 def spectra(lib: ModuleType) -> Iterator[Case]:
-    for kind in "molecule", "random", "mesh":
+    for kind in "molecule", "random", "mesh", "tree", "wheel":
         for count in (30, 100) if kind == "molecule" else (200, 500, 2000, 10_000):
             g = both_ways(lib, count, kind)
             yield f"lap_pe, {kind}, {count:,} nodes", partial(lib.lap_pe, g, 8)

@@ -2,7 +2,7 @@
 
 A block of vectors is multiplied by a polynomial in the matrix that is small on the unwanted
 eigenvalues. That is nearly all SpMM. Unlike Lanczos iteration, it also finds each copy of a
-repeated eigenvalue.
+repeated eigenvalue. Where the wanted eigenvalues crowd, ``ShiftInvert`` may take over.
 """
 
 import math
@@ -17,9 +17,16 @@ from mpkernels._backends.contraction import Contraction, Slot
 from mpkernels._limits import check_room
 from mpkernels._structure.rewiring import connect
 from mpkernels._tracing import outside_transforms
+from mpkernels.transforms._inversion import ShiftInvert
 
 _GROWTH = 9
 """A filter may favour one direction over another by this power of e, which float32 can bear."""
+
+_CROWDED = 60
+"""If the polynomials would need more than this degree in all, sparse solves cost less."""
+
+_INVERSIONS = 16
+"""Solves do not pivot, and may stall. After this many rounds, polynomials finish the work."""
 
 
 class _Matrix:
@@ -30,6 +37,7 @@ class _Matrix:
         starts = matrix.indptr[:-1]
         src = torch.from_numpy(np.insert(matrix.indices, starts, nodes))
         dst = torch.from_numpy(nodes.repeat(np.diff(matrix.indptr) + 1))
+        self.inverse = ShiftInvert(matrix)
         self.adjacency = connect(src, dst, size, size)
         self.weights = torch.from_numpy(np.insert(matrix.data, starts, 0))
         self.loops = torch.from_numpy(starts + nodes)
@@ -68,19 +76,22 @@ def leading_eigenpairs(matrix: Any, count: int, known: np.ndarray) -> tuple[np.n
     check_room(8 * size * width * torch.float64.itemsize, "the eigensolver")
     with outside_transforms(), torch.autocast("cpu", enabled=False):
         values, vectors = _iterate(_Matrix(matrix, width), torch.from_numpy(known), wanted, width)
-        return np.append(np.ones(known.shape[1]), values), vectors.numpy()
+        return np.array(values), vectors.numpy()
 
 
 def _iterate(matrix: _Matrix, found: Tensor, wanted: int, width: int) -> tuple[list[float], Tensor]:
     """Filters a block again and again. Vectors that have converged leave it for ``found``."""
-    rng, eigenvalues = np.random.default_rng(0), list[float]()
+    rng, eigenvalues = np.random.default_rng(0), [1.0] * found.shape[1]
+
+    def refilled(block: Tensor, dtype: torch.dtype) -> Tensor:
+        fresh = rng.random((len(block), width - block.shape[1]), np.float32) - 0.5
+        return torch.cat([block.to(dtype), torch.from_numpy(fresh)], 1).contiguous()
+
     block, dtype = found[:, :0], torch.float32  # twice as fast, until its rounding stalls progress
     # Before anything is known, a short filter damps the lower part of the spectrum.
-    cut, degree, error, margin, least = 0.3, 10, 1.0, 0.01, -0.9
+    block = matrix.filtered(refilled(block, dtype), 0.3, 10, found)
+    error, margin, least, inversions = 1.0, 0.01, -0.9, 0
     while True:
-        fresh = rng.random((len(block), width - block.shape[1]), np.float32) - 0.5
-        block = torch.cat([block.to(dtype), torch.from_numpy(fresh)], 1).contiguous()
-        block = matrix.filtered(block, cut, degree, found)
         values, block, errors = _ritz_pairs(matrix, block.double(), found)
         last = values[wanted - 1]
         tolerance = min(max(1e-3 * (1 - last), 1e-9), 4e-6)  # Eigenvalues crowd near 1.
@@ -96,7 +107,15 @@ def _iterate(matrix: _Matrix, found: Tensor, wanted: int, width: int) -> tuple[l
         # The margin keeps the cut below an eigenvalue that has more copies than the block holds.
         cut = min(least := max(least, values[-1]), last - margin)
         needed = math.log(4 * error / tolerance) / _rate(last, cut)
-        degree = math.ceil(min(needed, _GROWTH / _rate(values[done] + errors[done], cut)))
+        top, doubt = values[done], errors[done]
+        should_invert = inversions < _INVERSIONS if inversions else needed > _CROWDED
+        if should_invert and matrix.inverse.order is not None:
+            inversions += 1
+            block, doubt = refilled(block, torch.float64), max(doubt, (top - last) / 16)
+            block = matrix.inverse.filtered(block, top, doubt, found, eigenvalues)
+        else:
+            degree = math.ceil(min(needed, _GROWTH / _rate(top + doubt, cut)))
+            block = matrix.filtered(refilled(block, dtype), cut, degree, found)
         wanted -= done
 
 

@@ -66,6 +66,35 @@ def test_the_sparse_solver_misses_no_eigenvalue(make):
     torch.testing.assert_close(vectors.T @ vectors, torch.eye(6).double(), **close)
 
 
+def wheel(size):
+    g = ring(mp, size)
+    return mp.to_bidirected(mp.add_edges(g, size, g.nodes()))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: mp.batch([wheel(150)] * 2),
+        lambda: mp.add_edges(mp.batch([wheel(200), ring(mp, 40)]), [0, 210], [210, 0]),
+        lambda: mp.to_bidirected(mp.graph((torch.arange(1, 255), torch.arange(254) // 2))),
+    ],
+    ids=["two wheels", "a wheel and a ring", "binary tree"],
+)
+def test_shift_and_invert_misses_no_eigenvalue(make, monkeypatch):
+    monkeypatch.setattr("mpkernels.transforms._filtering._CROWDED", 0)
+    g = make()
+    vectors, values = (x.double() for x in mp.lap_pe(g, 12, return_eigval=True))
+    close = {"atol": 4e-6, "rtol": 0}
+    torch.testing.assert_close(values, torch.linalg.eigvalsh(laplacian(g))[1:13], **close)
+    torch.testing.assert_close(laplacian(g) @ vectors, vectors * values, **close)
+
+
+def test_the_least_eigenvalues_of_a_long_ring():
+    want = 1 - torch.cos(torch.tensor([1, 1, 2]).double() * torch.pi / 2500)
+    got = mp.lap_pe(ring(mp, 5000), 3, return_eigval=True)[1]
+    torch.testing.assert_close(got, want.float(), atol=0, rtol=1e-4)
+
+
 def test_a_large_directed_graph_gives_real_parts():
     g = mp.knn_graph(torch.rand(520, 2), 8, exclude_self=True)
     want = torch.linalg.eigvals(laplacian(g)).real.sort().values[1:4]
