@@ -19,6 +19,10 @@ from mpkernels._structure.metis import checked_num_parts, metis_assignment
 from mpkernels._structure.rewiring import connect, homogeneous_parts, only_relation
 from mpkernels._tensors import check_values
 
+_SMALL_PART = 256
+"""METIS's k-way mode first bisects a coarse graph, of 30 nodes a part, several times over. For
+parts of up to this many nodes, one recursive bisection of the graph itself is faster."""
+
 
 def metis_partition_assignment(
     g: DGLGraph,
@@ -42,7 +46,12 @@ def metis_partition_assignment(
     if balance_ntypes is not None:
         types = _one_for_each_node(g, _as_types(balance_ntypes), "balance_ntypes")
         groups = types.unique(return_inverse=True)[1]
-    options = bool(balance_edges), groups, mode == "recursive", objtype == "vol"
+    recursive = mode == "recursive"
+    if g.num_nodes() <= _SMALL_PART * k and objtype == "cut" and not (recursive or balance_edges):
+        recursive = True
+        if groups is None:  # Bisection's imbalances multiply, so its parts are evened out.
+            groups = torch.zeros(g.num_nodes(), dtype=torch.int64)
+    options = bool(balance_edges), groups, recursive, objtype == "vol"
     # Further passes take up to twice the time, and spare few edges.
     return metis_assignment(adjacency, k, *options, refinements=1)
 

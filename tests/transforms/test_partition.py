@@ -50,6 +50,15 @@ def test_parts_are_even_and_cut_about_as_much_as_dgls(dgl, mesh, options):
     assert cut(mesh, ours) <= 2 * cut(mesh, theirs)
 
 
+@pytest.mark.parametrize("k", [2, 40])
+def test_large_and_small_parts_are_even_and_as_good_as_dgls(dgl, mesh, k):
+    ours = mp.metis_partition_assignment(mesh, k)
+    assert ours.bincount().max() <= 1.03 * 600 / k
+    assert (
+        cut(mesh, ours) <= 1.3 * cut(mesh, dgl.metis_partition_assignment(mp.to_dgl(mesh), k)) + 40
+    )
+
+
 @pytest.mark.parametrize("k", [2, 7])
 def test_each_type_is_spread_evenly(dgl, mesh, k):
     left = mesh.ndata["left"]
