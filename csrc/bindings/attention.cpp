@@ -60,15 +60,15 @@ void bind_attention(nb::module_& module) {
                          unpack(gradient), pointer<void>(state), pointer<void>(statistics),
                          threads);
            })
-      .def("backward",
-           [](const AttentionPlan& plan, const AttentionTuple& inputs, OperandTuple gradient,
-              OperandTuple statistics, OperandTuple own, OperandTuple values, OperandTuple bias,
-              OperandTuple weight, const OptionalTensor& vector, int threads) {
-             const AttentionGradients gradients{unpack(own), unpack(values), unpack(bias),
-                                                unpack(weight), pointer<double>(vector)};
-             without_gil(&AttentionPlan::backward, plan, unpack_inputs(inputs), unpack(gradient),
-                         unpack(statistics), gradients, threads);
-           });
+      .def("backward", [](const AttentionPlan& plan, const AttentionTuple& inputs,
+                          OperandTuple gradient, OperandTuple statistics, OperandTuple own,
+                          OperandTuple values, OperandTuple bias, OperandTuple weight,
+                          OperandTuple scores, const OptionalTensor& vector, int threads) {
+        const AttentionGradients gradients{unpack(own),    unpack(values), unpack(bias),
+                                           unpack(weight), unpack(scores), pointer<double>(vector)};
+        without_gil(&AttentionPlan::backward, plan, unpack_inputs(inputs), unpack(gradient),
+                    unpack(statistics), gradients, threads);
+      });
 
   module.def("draw_dropout", [](uint64_t seed, uint32_t threshold, int64_t edges, int64_t heads,
                                 Tensor kept, int threads) {

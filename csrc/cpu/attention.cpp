@@ -122,6 +122,7 @@ void AttentionPlan::backward(const Attention& inputs, const Operand& gradient,
     call.own_gradient = {gradients.own, own_sums.data()};
     call.values = {gradients.values, value_sums.data()};
     call.bias_gradient = gradients.bias, call.weight_gradient = gradients.weight;
+    call.score_gradients = gradients.scores;
     call.vector_gradients = vector_size ? vector_sums.data() : nullptr;
     run_tasks<T>(kernels_.backward, call, schedule, threads);
     parallel_for(std::ssize(schedule.hubs), threads, [&](int64_t i) {

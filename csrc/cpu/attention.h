@@ -6,7 +6,7 @@ namespace mpk {
 
 // Where a pass leaves its results. A gradient that is not wanted has no data.
 struct AttentionGradients {
-  Operand own, values, bias, weight;
+  Operand own, values, bias, weight, scores;
   double* vector;  // added to, by both passes
 };
 

@@ -48,6 +48,9 @@ struct AttentionPass : Attention {
   Operand result{}, gradient{};
   RowSums own_gradient{};  // of q, or of k if by source
   Operand bias_gradient{}, weight_gradient{};
+  // If there is room for them: wide numbers for each edge and head, which the pass by source leaves
+  // for the one by destination.
+  Operand score_gradients{};
   void* vector_gradients{};  // with an attention vector: a wide row of zeros for each task
 };
 
@@ -71,6 +74,7 @@ struct AttentionTask {
 
   // The thread's scratch memory.
   const void* zeros;  // as long as any row
+  void* discarded;    // what the empty slots write
   void* sums[2];      // of one row, with each head rounded up to whole vectors
   void* buffers[6];   // for each block and head, and four more vectors
 };

@@ -33,11 +33,12 @@ class AttentionWorker {
     const int64_t blocks = std::min<int64_t>(kMaxBlocks, call.order.num_edges);
     // The odd lines also keep the buffers from competing for the same sets of the cache.
     const int64_t buffer = blocks * ((call.heads * kBlockBytes - 1) / kCacheLine + 1) + 9;
-    const int64_t rows = 1 + std::size(task_.sums);
+    const int64_t rows = 2 + std::size(task_.sums);
     memory_.reset(new Line[rows * row + std::size(task_.buffers) * buffer]);
     Line* next = memory_.get();
     std::fill_n(next, rows * row, Line{});
     task_.zeros = std::exchange(next, next + row);
+    task_.discarded = std::exchange(next, next + row);
     for (void*& sums : task_.sums) sums = std::exchange(next, next + row);
     for (void*& numbers : task_.buffers) numbers = std::exchange(next, next + buffer);
   }
@@ -45,7 +46,8 @@ class AttentionWorker {
   template <class T>
   void fill_slots(const AttentionPass& call, const Task& task) {
     constexpr int kEdges = kBlockBytes / sizeof(Wide<T>);
-    const bool needs_edges = call.threshold || call.bias.rows.data || call.weight.rows.data;
+    const bool needs_edges =
+        call.threshold || call.bias.rows.data || call.weight.rows.data || call.score_gradients.data;
     const TaskRows rows = rows_of(call.order, task);
     const int32_t *neighbours = call.v.index, *edges = call.edge_ids;
     const int64_t num_edges = call.order.num_edges;

@@ -27,6 +27,7 @@ class Stages {
 
   // The score's rows are read twice, so a batch is as many as stay in the cache.
   void backward() const {
+    if (call_.score_gradients.data && !call_.by_source) return differentiate_queries();
     const int64_t step = slots_with(64 << 10, 128);
     for (int64_t begin = 0; begin < task_.num_slots; begin += step) {
       const Batch<S> batch = batch_of(begin, step);
@@ -51,23 +52,32 @@ class Stages {
       store(scores + i, load(factors + i) * load(products + i) - load(scores + i));
     });
 
+    if (call_.score_gradients.data) scatter<S>(batch, scores_, call_.score_gradients);
     if (call_.bias_gradient.data) scatter<T>(batch, scores_, call_.bias_gradient);
     if (call_.weight_gradient.data) {
       combine(batch, kTimes, weights_, products_);
       scatter<T>(batch, products_, call_.weight_gradient);
     }
-    if (call_.own_gradient.out.data) differentiate_score(batch);
+    if (call_.own_gradient.out.data) differentiate_score(batch, false);
   }
 
-  void differentiate_score(const Batch<S>& batch) const {
+  // From the scores' gradients, as the pass by source left them.
+  void differentiate_queries() const {
+    const Batch<S> batch = batch_of(0, task_.num_slots);
+    if (call_.score == Score::gat) score(batch);  // for its slopes
+    gather(batch, SlotRows<S>{call_.score_gradients, call_.heads, task_, task_.edges}, 1, scores_);
+    differentiate_score(batch, true);
+  }
+
+  void differentiate_score(const Batch<S>& batch, bool prefetches) const {
     const RowSums& out = call_.own_gradient;
     S* sums = static_cast<S*>(task_.sums[0]);
     if (call_.score == Score::gat) return sum_edges<T>(batch, scores_, slopes_, sums, out);
     if (call_.score == Score::dot) {
-      return WeightedSums<DotScore, T>{keys_, out, sums}.add(batch, scores_, false);
+      return WeightedSums<DotScore, T>{keys_, out, sums}.add(batch, scores_, prefetches);
     }
     S* of_vector = static_cast<S*>(call_.vector_gradients) + task_.number * keys_.own.columns;
-    WeightedSums<GatV2Score, T>{keys_, out, sums, of_vector}.add(batch, scores_, false);
+    WeightedSums<GatV2Score, T>{keys_, out, sums, of_vector}.add(batch, scores_, prefetches);
   }
 
   // Both gradients of a sum whose only weights are the edges' own.

@@ -88,15 +88,27 @@ template <class T>
 template <class T>
 [[gnu::noinline]] void scatter(const Batch<Wide<T>> batch, const Wide<T>* buffer,
                                const Operand& field) {
-  const Rows<T> rows(field, batch.heads);
+  constexpr int kEdges = kBlockEdges<T>;
+  const Rows<T> field_rows(field, batch.heads);
   const int32_t* edges = batch.task.edges;
-  for (int64_t slot = batch.begin; slot < batch.end;
-       slot += batch.kEdges, buffer += batch.pitch()) {
-    for (int i = 0; i < batch.kEdges && edges[slot + i] >= 0; ++i) {
-      __builtin_prefetch(rows[edges[slot + i + kEdgesAhead]], 1);
-      T* row = rows[edges[slot + i]];
-      for (int64_t head = 0; head < batch.heads; ++head)
-        row[head] = narrow<T>(buffer[head * batch.kEdges + i]);
+  T* const nowhere = static_cast<T*>(batch.task.discarded);
+  for (int64_t slot = batch.begin; slot < batch.end; slot += kEdges, buffer += batch.pitch()) {
+    T* rows[kEdges];
+    MPK_EACH (i, kEdges) {
+      __builtin_prefetch(field_rows[edges[slot + i + kEdgesAhead]], 1);
+      rows[i] = edges[slot + i] < 0 ? nowhere : field_rows[edges[slot + i]];
+    }
+    int64_t head = 0;
+    if constexpr (!HalfPrecision<T>) {
+      for (; head + kEdges <= batch.heads; head += kEdges) {
+        Block<T> blocks[kEdges];
+        MPK_EACH (i, kEdges) blocks[i] = read<Block<T>>(buffer + (head + i) * kEdges);
+        transpose_blocks(blocks);
+        MPK_EACH (i, kEdges) store(rows[i] + head, blocks[i]);
+      }
+    }
+    for (; head < batch.heads; ++head) {
+      MPK_EACH (i, kEdges) rows[i][head] = narrow<T>(buffer[head * kEdges + i]);
     }
   }
 }

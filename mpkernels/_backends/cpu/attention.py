@@ -1,7 +1,6 @@
 """Fused attention: one pass over the edges forward, and one in each direction backward."""
 
 from collections.abc import Sequence
-from itertools import starmap
 from typing import Any
 
 import _mpkernels as native
@@ -55,8 +54,14 @@ def attend_backward(
     out, grad = (with_dense_rows(field, keep_broadcast=False) for field in (out, grad))
     state, statistics = state.contiguous(), empty((rows, 4 * heads), state.dtype)
 
-    def run(order: EdgeOrder, *gradients: tuple[str, Tensor | None]) -> None:
-        operands = starmap(order.operand, (("v", grad), ("v", statistics), *gradients))
+    by_source = not (dk is None and dv is None)
+    # The pass by source can spare the other most of its work.
+    hands_over = by_source and dq is not None and _has_room_for_scores(edges, inputs)
+    dscores = empty((edges.num_edges, heads), state.dtype) if hands_over else None
+
+    def run(order: EdgeOrder, *gradients: Tensor | None) -> None:
+        fields = grad, statistics, *gradients, dscores
+        operands = map(order.operand, ("v", "v", order.end, *"ueee"), fields)
         plan.backward(_as_found_by(order, spec, inputs, seed), *operands, vector_sum, threads())
 
     # The vector's gradient is summed over the rows, so its last bits depend on their order.
@@ -64,10 +69,11 @@ def attend_backward(
     order = edges.order("v", gathered)
     results = order.operand("v", out), order.operand("v", grad)
     plan.prepare(_as_found_by(order, spec, inputs, seed), *results, state, statistics, threads())
-    if not (dq is None and dbias is None and dweight is None):
-        run(order, ("v", dq), ("u", None), ("e", dbias), ("e", dweight))
-    if not (dk is None and dv is None):
-        run(edges.order("u", gathered), ("u", dk), ("u", dv), ("e", None), ("e", None))
+    of_edges, unwanted = (dbias, dweight), (None, None)
+    if by_source:
+        run(edges.order("u", gathered), dk, dv, *of_edges)
+    if dq is not None or not by_source:
+        run(order, dq, None, *(unwanted if by_source else of_edges))
     if dvector is not None and vector_sum is not None:
         dvector.copy_(vector_sum)
     return [dq if wants_q else None, dk if wants_k else None, dv, dvector, dbias, dweight]
@@ -84,10 +90,10 @@ def weighted_sum_gradients(
     inputs = Inputs(grad[..., :0], rows[..., :0], rows, None, None, with_dense_rows(weights))
     of_rows, of_weights = empty(rows.shape, rows.dtype), empty(weights.shape, rows.dtype)
     order = edges.order("u", _gathered(inputs))
-    fields = grad, None, None, of_rows, None, of_weights
+    fields = grad, None, None, of_rows, None, of_weights, None
     plan = native.AttentionPlan(runtime.isa, DTYPES[rows.dtype], native.Score.none)
     found = _as_found_by(order, _UNSCALED, inputs, None)
-    plan.backward(found, *map(order.operand, "vvuuee", fields), None, threads())
+    plan.backward(found, *map(order.operand, "vvuueee", fields), None, threads())
     return of_rows, of_weights
 
 
@@ -97,6 +103,16 @@ def dropout_scales(
     kept = empty((edges, heads), torch.uint8)
     native.draw_dropout(int(seed), spec.threshold(), edges, heads, kept, threads())
     return kept.to(dtype).mul_(spec.kept_scale())
+
+
+def _has_room_for_scores(edges: Topology, inputs: Inputs) -> bool:
+    """Whether a number for each edge and head fits in the size of the nodes' fields and gradients.
+
+    So a backward pass never takes memory in proportion to the degree.
+    """
+    (rows, _, score_width), (sources, _, value_width) = inputs.q.shape, inputs.v.shape
+    room = 2 * (rows + sources) * (score_width + value_width) * inputs.v.itemsize
+    return edges.num_edges * computed_type(inputs.v.dtype).itemsize <= room
 
 
 def _gathered(inputs: Inputs) -> int:
