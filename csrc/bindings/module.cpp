@@ -86,9 +86,9 @@ NB_MODULE(_mpkernels, module) {
 
   nb::class_<ArgmaxScatterPlan>(module, "ArgmaxScatterPlan")
       .def("__init__",
-           [](ArgmaxScatterPlan* plan, DType dtype, bool wide_out, const char* op,
-              const ShapesTuple& shapes, const Shape& argmax) {
-             new (plan) ArgmaxScatterPlan(dtype, wide_out, op, unpack_shapes(shapes), argmax);
+           [](ArgmaxScatterPlan* plan, const InstructionSet& isa, DType dtype, bool wide_out,
+              const char* op, const ShapesTuple& shapes, const Shape& argmax) {
+             new (plan) ArgmaxScatterPlan(isa, dtype, wide_out, op, unpack_shapes(shapes), argmax);
            })
       .def("run",
            [](const ArgmaxScatterPlan& plan, EdgeOrderTuple order, OperandTuple a, OperandTuple b,

@@ -1,6 +1,5 @@
 #include "cpu/argmax_scatter.h"
 
-#include <span>
 #include <stdexcept>
 
 #include "cpu/kernels/memory.h"
@@ -8,24 +7,16 @@
 
 namespace mpk {
 
-// One thread's work: some terms of some rows.
-struct ArgmaxScatterPlan::Part {
-  Operand a, b, out;
-  const int64_t* offsets;
-  const int32_t* argmax;
-  int64_t argmax_width, first_row, end_row;
-  std::span<const Term> terms;
-  bool in_order;
-};
-
 namespace {
+
+using Terms = std::span<const ArgmaxScatterPlan::Term>;
 
 // An operand within one row of the CSR.
 template <class T>
 struct InRow {
-  InRow(const Operand& operand, int64_t row)
+  InRow(const Operand& operand, const int64_t* offsets, int64_t row)
       : data(static_cast<T*>(operand.data) + row * operand.row_stride),
-        index(operand.index),
+        index(operand.index + offsets[row]),
         stride(operand.edge_stride) {}
 
   T* at(int64_t k) const { return data + index[k] * stride; }
@@ -38,53 +29,30 @@ struct InRow {
 // In a short row, each edge is the argmax somewhere in nearly every cache line of its output row,
 // so all of those are worth prefetching.
 template <class Out>
-void prefetch_row(const ArgmaxScatterPlan::Part& part, int64_t row) {
+void prefetch_row(const ArgmaxScatter& part, Terms terms, int64_t row) {
   constexpr int64_t kShortRow = 32, kLine = kCacheLine / sizeof(Out);
-  const int64_t begin = part.offsets[row], end = part.offsets[row + 1];
-  if (end - begin > kShortRow) return;
-  const InRow<Out> out(part.out, row);
-  const int64_t first = part.terms.front().out, last = part.terms.back().out;
-  for (int64_t k = begin; k < end; ++k) {
+  const int64_t degree = part.offsets[row + 1] - part.offsets[row];
+  if (degree > kShortRow) return;
+  const InRow<Out> out(part.out, part.offsets, row);
+  const int64_t first = terms.front().out, last = terms.back().out;
+  for (int64_t k = 0; k < degree; ++k) {
     for (int64_t i = first; i < last; i += kLine) __builtin_prefetch(out.at(k) + i, 0, 2);
     __builtin_prefetch(out.at(k) + last, 0, 2);
   }
 }
 
-// Each of a row's numbers goes, as it is, to the same column of its argmax's row.
-template <class T, class Out>
-void scatter(const T* row, const int32_t* argmax, int64_t begin, int64_t end,
-             const InRow<Out> out) {
-  int64_t i = begin;
-  if constexpr (HalfPrecision<Out>) {
-    for (; i < end; ++i) out.at(argmax[i])[i] = row[i];
-  } else {
-    // Widening them one by one would take longer than adding them.
-    for (; HalfPrecision<T> && i + kLanes<T> <= end; i += kLanes<T>) {
-      const Register<T> wide = load(row + i);
-      MPK_UNROLL
-      for (int j = 0; j < kLanes<T>; ++j) out.at(argmax[i + j])[i + j] += wide[j];
-    }
-    for (; i < end; ++i) out.at(argmax[i])[i] += widen(row[i]);
-  }
-}
-
 // An output in half precision has at most one term for each element.
 template <class T, class Out, class Op>
-void scatter_argmax(const ArgmaxScatterPlan::Part& part) {
-  constexpr int64_t kRowsAhead = 4, kNearBytes = 1 << 20;
-  const auto terms = part.terms;
+void scatter_argmax(const ArgmaxScatter& part, Terms terms) {
+  constexpr int64_t kRowsAhead = 4;
   for (int64_t row = part.first_row; row < part.end_row; ++row) {
-    if (part.out.bytes > kNearBytes && row + kRowsAhead < part.end_row) {
-      prefetch_row<Out>(part, row + kRowsAhead);
+    if (part.out.bytes > part.kNearBytes && row + kRowsAhead < part.end_row) {
+      prefetch_row<Out>(part, terms, row + kRowsAhead);
     }
     if (part.offsets[row] == part.offsets[row + 1]) continue;
-    const InRow<T> a(part.a, row), b(part.b, row);
-    const InRow<Out> out(part.out, row);
+    const InRow<T> a(part.a, part.offsets, row), b(part.b, part.offsets, row);
+    const InRow<Out> out(part.out, part.offsets, row);
     const int32_t* argmax = part.argmax + row * part.argmax_width;
-    if (std::is_same_v<Op, Copy> && part.in_order && !a.stride) {
-      scatter(a.data, argmax, terms.front().out, terms.back().out + 1, out);
-      continue;
-    }
     for (const ArgmaxScatterPlan::Term& term : terms) {
       const int64_t k = argmax[term.argmax];
       const Wide<T> value = Op::apply(widen(a.at(k)[term.a]), widen(b.at(k)[term.b]));
@@ -99,8 +67,9 @@ void scatter_argmax(const ArgmaxScatterPlan::Part& part) {
 
 }  // namespace
 
-ArgmaxScatterPlan::ArgmaxScatterPlan(DType dtype, bool wide_out, const char* op,
-                                     const Shapes& shapes, const Shape& argmax_shape) {
+ArgmaxScatterPlan::ArgmaxScatterPlan(const InstructionSet& isa, DType dtype, bool wide_out,
+                                     const char* op, const Shapes& shapes,
+                                     const Shape& argmax_shape) {
   const auto offsets = [&](const Shape& shape) {
     std::vector<int32_t> all;
     const auto summed = offsets_in(shape, shapes, true);
@@ -113,12 +82,16 @@ ArgmaxScatterPlan::ArgmaxScatterPlan(DType dtype, bool wide_out, const char* op,
   const auto out = offsets(shapes.out), argmax = offsets(argmax_shape);
   for (size_t i = 0; i < a.size(); ++i) terms_.push_back({a[i], b[i], out[i], argmax[i]});
   out_width_ = out.back() + 1;
-  in_order_ = out_width_ == std::ssize(out) && a == out && argmax == out;
   argmax_width_ = argmax.back() + 1;
+
+  const int op_number = operator_number(op, Operators{});
+  const bool is_dense = out_width_ == std::ssize(out) && a == out && argmax == out;
+  if (is_dense && op_number == kOperatorNumber<Copy>)
+    copy_kernel_ = isa.pick_copy_scatter(dtype, wide_out);
 
   with_type(dtype, [&]<class T>() {
     if constexpr (Floating<Wide<T>>) {
-      with_operator<T>(operator_number(op, Operators{}), [&]<class Op>() {
+      with_operator<T>(op_number, [&]<class Op>() {
         kernel_ = wide_out ? scatter_argmax<T, Wide<T>, Op> : scatter_argmax<T, T, Op>;
       });
     }
@@ -130,8 +103,7 @@ void ArgmaxScatterPlan::run(const EdgeOrder& order, const Operand& a, const Oper
                             const Operand& out, const int32_t* argmax, bool rows_collide,
                             int threads) const {
   threads = threads_for(order.num_rows * std::ssize(terms_), threads);
-  const Part whole{a,      b,        out, order.offsets, argmax, argmax_width_, 0, order.num_rows,
-                   terms_, in_order_};
+  const bool copies = copy_kernel_ && !a.edge_stride;
   // Either way one thread owns each output element, and adds to it in the order of the rows.
   constexpr int64_t kLine = 16;
   const int64_t lines = (out_width_ + kLine - 1) / kLine, depth = std::ssize(terms_) / out_width_;
@@ -139,19 +111,20 @@ void ArgmaxScatterPlan::run(const EdgeOrder& order, const Operand& a, const Oper
   const bool divisible = out_width_ % kLine == 0 || out.bytes > kCachedBytes;
   const int64_t parts = rows_collide ? std::min<int64_t>(threads, divisible ? lines : 1) : threads;
   parallel_for(parts, threads, [&](int64_t i) {
-    Part part = whole;
+    ArgmaxScatter part{a, b, out, order.offsets, argmax, argmax_width_, 0, order.num_rows};
+    Columns columns{0, out_width_};
     if (rows_collide) {
-      const int64_t first = lines * i / parts * kLine;
-      const int64_t end = std::min(lines * (i + 1) / parts * kLine, out_width_);
-      part.terms = whole.terms.subspan(first * depth, (end - first) * depth);
+      columns.first = lines * i / parts * kLine;
+      columns.count = std::min(lines * (i + 1) / parts * kLine, out_width_) - columns.first;
     } else {
       part.first_row = order.num_rows * i / parts;
       part.end_row = order.num_rows * (i + 1) / parts;
     }
+    const Terms terms = Terms(terms_).subspan(columns.first * depth, columns.count * depth);
     const int64_t end_row = part.end_row, rows_at_once = 1 + (1 << 20) / std::ssize(terms_);
     for (; part.first_row < end_row; part.first_row = part.end_row) {
       part.end_row = std::min(part.first_row + rows_at_once, end_row);
-      kernel_(part);
+      copies ? copy_kernel_(part, columns) : kernel_(part, terms);
       check_interrupt();
     }
   });

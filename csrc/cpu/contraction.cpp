@@ -181,6 +181,7 @@ void ContractionPlan::run_task(const Call& call, const Task& task) const {
             .later_out = {},
             .argmax = results.argmax,
             .argmax_stride = results.width,
+            .first_position = 0,
             .to_scratch = false,
             .op = op_,
             .mean = reducer_ == Reducer::mean,
@@ -191,6 +192,7 @@ void ContractionPlan::run_task(const Call& call, const Task& task) const {
             .num_shifts = std::ssize(layout_.shifts)};
   if (reducer_ != Reducer::none && task.chunk >= 0) {
     redirect_chunk(pass, results, task.chunk, out_size.wide);
+    pass.first_position = task.begin - order.offsets[task.first_row];
   }
   int32_t nodes[kMaxTaskSize + kSpareNodes];
   if (!tiles_.front().has_row_loop && (a.row_stride || b.row_stride)) {

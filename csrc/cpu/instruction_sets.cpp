@@ -1,17 +1,18 @@
 #include "cpu/instruction_sets.h"
 
-#define MPK_DECLARE_KERNELS                          \
-  KernelChoice pick_edgewise(const KernelRequest&);  \
-  KernelChoice pick_aggregate(const KernelRequest&); \
-  TileKernel pick_reduce(const KernelRequest&);      \
-  SoftmaxKernel pick_softmax(DType, bool backward);  \
-  AttentionKernels pick_attention(DType);            \
+#define MPK_DECLARE_KERNELS                                  \
+  KernelChoice pick_edgewise(const KernelRequest&);          \
+  KernelChoice pick_aggregate(const KernelRequest&);         \
+  TileKernel pick_reduce(const KernelRequest&);              \
+  CopyScatterKernel pick_copy_scatter(DType, bool wide_out); \
+  SoftmaxKernel pick_softmax(DType, bool backward);          \
+  AttentionKernels pick_attention(DType);                    \
   Loop pick_loop(const char*, DType);
 
-#define MPK_INSTRUCTION_SET(isa, bytes)                                                        \
-  InstructionSet {                                                                             \
-    #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_reduce, isa::pick_softmax, \
-        isa::pick_attention, isa::pick_loop                                                    \
+#define MPK_INSTRUCTION_SET(isa, bytes)                                                \
+  InstructionSet {                                                                     \
+    #isa, bytes, isa::pick_edgewise, isa::pick_aggregate, isa::pick_reduce,            \
+        isa::pick_copy_scatter, isa::pick_softmax, isa::pick_attention, isa::pick_loop \
   }
 
 namespace mpk {

@@ -26,9 +26,10 @@ struct Pass {
   Tile tile;
   TaskOperand a, b, out;
   RowPrefetch later_operand, later_out;
-  // For max and min, optional: positions in the edge order, or -1. Rows lie `argmax_stride` apart.
+  // For max and min, optional: positions within each row, or -1. Rows lie `argmax_stride` apart.
   int32_t* argmax;
   int64_t argmax_stride;
+  int64_t first_position;  // in its row, of the first edge of a hub's chunk
   // Whether `out` is scratch memory for unfinished results, which are kept in the wide type.
   bool to_scratch;
 
@@ -76,6 +77,19 @@ constexpr int kSoftmaxBufferSize = kSoftmaxTaskScores + 4 * kMaxLanes;
 // Takes scratch memory of three buffers.
 using SoftmaxKernel = void (*)(const Softmax&, const Task&, void* scratch);
 
+// One thread's rows of a scatter to the argmax: see argmax_scatter.h.
+struct ArgmaxScatter {
+  static constexpr int64_t kNearBytes = 1 << 20;  // An output this small needs no prefetches.
+
+  Operand a, b, out;
+  const int64_t* offsets;
+  const int32_t* argmax;
+  int64_t argmax_width, first_row, end_row;
+};
+
+// Scatters some columns of `a`, which is found by row and has the shape of `out`.
+using CopyScatterKernel = void (*)(const ArgmaxScatter&, Columns);
+
 // One step of an edge program: see instruction.h.
 using Loop = void (*)(const struct Instruction&, const struct EdgeTile&);
 
@@ -87,6 +101,7 @@ struct InstructionSet {
   KernelChoice (*pick_aggregate)(const KernelRequest&);
   // A kernel that reduces the messages that an edgewise kernel has left in scratch memory.
   TileKernel (*pick_reduce)(const KernelRequest&);
+  CopyScatterKernel (*pick_copy_scatter)(DType, bool wide_out);
   SoftmaxKernel (*pick_softmax)(DType, bool backward);
   AttentionKernels (*pick_attention)(DType);
   Loop (*pick_loop)(const char* name, DType);  // null if there is none

@@ -74,9 +74,9 @@ def test_extremes_and_their_argmax(monkeypatch, run):
     g, x = new_case().graph, torch.randn(NODES, 20)
     plain, with_gradient = run(g, x), bits(partial(run, g), [x])
     reorder_at_once(monkeypatch)
-    assert torch.equal(run(g, x), plain)
-    assert reordered_ends(g)
     assert bits(partial(run, g), [x]) == with_gradient
+    assert reordered_ends(g)
+    assert torch.equal(run(g, x), plain)
 
 
 @pytest.mark.parametrize(("shape", "extras"), [((4, 8, 8), []), ((3, 5, 7), EXTRAS)], ids=str)

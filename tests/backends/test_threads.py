@@ -18,6 +18,7 @@ from tests.ops import cases
     [
         ("copy_u", "sum", [(17,)]),
         ("copy_u", "max", [(5,)]),
+        ("copy_u", "max", [(32,)]),
         ("copy_e", "mean", [()]),
         ("u_mul_e", "sum", [(2, 4), (2, 1)]),
         ("u_lshift_e", "sum", [(3,), (3,)]),

@@ -64,6 +64,23 @@ def test_degrees_on_and_beside_powers_of_two(device, reducer):
     case.check("u_add_e", reducer, *case.operands("u_add_e", [(2,), (2,)]))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("width", [3, 16, 75])
+@pytest.mark.parametrize("builtin", ["copy_u", "copy_e", "u_add_v"])
+@pytest.mark.usefixtures("instruction_set")
+def test_the_gradient_of_max_in_short_and_long_rows(builtin, width, dtype):
+    dst = torch.repeat_interleave(torch.randperm(40))
+    case = cases.Case(torch.randint(40, dst.shape), dst, 40, torch.device("cpu"))
+    case.check(builtin, "max", *case.operands(builtin, [(width,), (width,)], dtype))
+
+
+def test_an_infinite_gradient_reaches_the_argmax_alone(device):
+    x = torch.eye(3, device=device).repeat(1, 8).requires_grad_()
+    out = cases.star(3, device).run("copy_e", "max", x)
+    (grad,) = torch.autograd.grad(out, x, torch.full_like(out, inf))
+    assert_same(grad, torch.where(x == 1, inf, 0))
+
+
 @pytest.mark.parametrize(("reducer", "sign"), [("max", 1), ("min", -1)])
 @pytest.mark.usefixtures("instruction_set")
 def test_the_argmax_across_the_chunks_of_a_hub(device, reducer, sign):

@@ -49,7 +49,7 @@ void aggregate(const Pass& pass) {
       MPK_EACH (j, N) states[j] = State::empty();
     } else {
       prefetch_later(pass.later_operand, row);
-      auto position = splat<IntegersLike<V>>(pass.rows.first_edge + row.begin);
+      auto position = splat<IntegersLike<V>>(pass.first_position);
       MPK_EACH (j, N) states[j] = State::start(position);
       V seconds = {}, watch = {};
       int64_t edge = row.begin;
@@ -78,7 +78,7 @@ void aggregate(const Pass& pass) {
       if constexpr (kWatchesForNan) {
         if (const auto total = sum_of_lanes(watch); total != total) [[unlikely]] {
           for (edge = row.begin; edge < row.end; ++edge) {
-            position = splat<IntegersLike<V>>(pass.rows.first_edge + edge);
+            position = splat<IntegersLike<V>>(pass.first_position + edge - row.begin);
             const T* a = message.a.at(row.node, edge);
             MPK_EACH (j, N) states[j].take(message.vector(a, a, j), position);
           }
@@ -161,7 +161,7 @@ void reduce_scalars(const Pass& pass) {
   const Cursor<Out> out(pass.out);
   const Cursor<Wide<Out>> wide_out(pass.out);
   for (const Row row : EachRow(pass.rows)) {
-    const int64_t degree = row.end - row.begin, position = pass.rows.first_edge + row.begin;
+    const int64_t degree = row.end - row.begin, position = pass.first_position;
     State state = State::empty();
     if (degree) state = reduce_row(State::start(position), messages + row.begin, degree, position);
     if constexpr (State::kHasArgmax) {
@@ -187,7 +187,7 @@ struct Aggregate {
     if constexpr (kSums) {
       kernel = aggregate<Message, Out, Sum, false>;
     } else if constexpr (Message::kDense) {
-      kernel = request.finds_argmax ? aggregate<Message, Out, Reduce, Message::kVectors <= 4>
+      kernel = request.finds_argmax ? aggregate<Message, Out, Reduce, true>
                                     : aggregate<Message, Out, Reduce, false>;
     } else {
       kernel = aggregate<Message, Out, Max, true>;
@@ -204,11 +204,9 @@ struct Aggregate {
       if (const auto dense = pick_dense<Aggregate, T, 8>(request); dense.kernel) return dense;
       if (const auto scaled = pick_weighted<Aggregate, T>(request); scaled.kernel) return scaled;
     } else if constexpr (kHot<T, Op> && std::is_same_v<Op, Copy>) {
-      if (request.a == Access::dense) {  // An argmax takes a second register for each vector.
-        constexpr int kMost = HalfPrecision<T> ? 4 : 8;
-        return request.finds_argmax ? pick_specialised<Aggregate, T, Copy, Absent, 4>(request)
-                                    : pick_specialised<Aggregate, T, Copy, Absent, kMost>(request);
-      }
+      constexpr int kMost = HalfPrecision<T> ? 4 : 8;
+      if (request.a == Access::dense)
+        return pick_specialised<Aggregate, T, Copy, Absent, kMost>(request);
     }
     constexpr bool kUsual = kSums ? std::is_same_v<T, Out> : kHotType<T> || OneOf<Op, Copy>;
     if constexpr (kCheap<Op> && kUsual) {

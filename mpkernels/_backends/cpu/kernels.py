@@ -78,8 +78,7 @@ def _plan_in_order(
     kernel = native.ContractionPlan(
         isa, DTYPES[dtype], spec.op, reducer, _shapes(spec), *by_row[:2], find_argmax
     )
-    # An argmax is a position in the CSR, so it rules out another order of the rows.
-    gathered = 0 if find_argmax or not end else _gathered(spec, end) * dtype.itemsize
+    gathered = _gathered(spec, end) * dtype.itemsize if end else 0
     steps = zip((*strides, math.prod(spec.out.shape)), by_row, strict=True)
     return kernel, gathered, *[(0, step) if is_own else (step, 0) for step, is_own in steps]
 
@@ -102,8 +101,10 @@ def _shapes(spec: Contraction) -> tuple[Shape, ...]:
 
 
 @lru_cache(maxsize=256)
-def _scatter_plan(spec: Contraction, dtype: torch.dtype, sums: bool, argmax_row: Shape) -> Any:
-    return native.ArgmaxScatterPlan(DTYPES[dtype], sums, spec.op, _shapes(spec), argmax_row)
+def _scatter_plan(
+    spec: Contraction, dtype: torch.dtype, sums: bool, argmax_row: Shape, isa: Any
+) -> Any:
+    return native.ArgmaxScatterPlan(isa, DTYPES[dtype], sums, spec.op, _shapes(spec), argmax_row)
 
 
 def scatter_argmax(
@@ -114,7 +115,7 @@ def scatter_argmax(
     dtype = computed_type(lhs.dtype) if sums else lhs.dtype
     out = empty((edges.count(side), *spec.out.shape), dtype).zero_()
     make = _scatter_plan if spec.is_worth_caching else _scatter_plan.__wrapped__
-    kernel = make(spec, lhs.dtype, sums, argmax.shape[1:])
+    kernel = make(spec, lhs.dtype, sums, argmax.shape[1:], runtime.isa)
     operands = map(order.operand, (spec.lhs.side, spec.rhs.side, side), (lhs, rhs, out))
     kernel.run(order.rows, *operands, argmax, side == "u", threads())
     return out if dtype is lhs.dtype else empty(out.shape, lhs.dtype).copy_(out)
