@@ -61,7 +61,7 @@ _FILES = {
     "dgl.sparse": """broadcast elementwise_op elementwise_op_sp matmul reduction sddmm softmax
         sparse_matrix unary_op utils""",
     "dgl.transforms": "functional module to_block",
-    "dgl.utils": "internal pin_memory shared_mem",
+    "dgl.utils": "checks internal pin_memory shared_mem",
 }
 """The modules that have all the names of their package."""
 

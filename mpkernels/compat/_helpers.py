@@ -29,6 +29,14 @@ def check_eq_shape(input_: Tensor | tuple[Tensor, Tensor]) -> None:
         raise DGLError(f"the sources' rows have shape {src}, but the destinations' have {dst}")
 
 
+def is_sorted_srcdst(
+    src: Tensor, dst: Tensor, num_src: int | None = None, num_dst: int | None = None
+) -> tuple[bool, bool]:
+    """Whether the edges are in order of source, and whether also of destination within each."""
+    by_src = bool((src.diff() >= 0).all())
+    return by_src, by_src and bool((dst.diff()[src.diff() == 0] >= 0).all())
+
+
 def recursive_apply(data: Any, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A nest of dicts, tuples and lists, with ``fn`` applied to all else in it."""
     if isinstance(data, Mapping):

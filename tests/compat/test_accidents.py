@@ -88,6 +88,7 @@ def test_helpers_of_layers_and_transforms_give_what_dgls_do(dgl, aliased):
         knn = library.transforms.functional.knn
         found = [knn(2, X, [2, 2], X[1:] + 0.1, [1, 2]), knn(1, X, [4], dist="cosine")]
         renumbered = library.partition.reorder_nodes(library.graph(EDGES, num_nodes=4), IDS)
+        ends = IDS, torch.arange(4) // 2, torch.arange(4) % 2
         return [
             [utils.matmul_maybe_select(x, matrices[0]) for x in (X, IDS % 3)],
             [utils.bmm_maybe_select(x, matrices, IDS) for x in (X, IDS % 3)],
@@ -95,6 +96,7 @@ def test_helpers_of_layers_and_transforms_give_what_dgls_do(dgl, aliased):
             [(4 * queries + nearest).sort().values for queries, nearest in found],
             [renumbered.edges(), renumbered.ndata["orig_id"]],
             [library.base.is_internal_column(name) for name in (mp.EID, mp.NTYPE, "_x")],
+            [library.utils.is_sorted_srcdst(u, v) for u in ends for v in ends],
             library.utils.recursive_apply({"a": (X, [IDS])}, torch.add, 1),
         ]
 
