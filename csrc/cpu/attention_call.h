@@ -6,7 +6,8 @@
 
 namespace mpk {
 
-// With `none` there is no softmax, and only a pass by source, for the gradients of a weighted sum.
+// With `none` there is no softmax, and only a backward pass: it finds the dot products of `v` and
+// `gradient`, which are the gradients of the edges' weights, and may sum under those weights too.
 enum class Score { dot, gat, gatv2, none };
 
 // A number for each edge and head. Heads that share theirs have a stride of 0.

@@ -46,8 +46,8 @@ class AttentionWorker {
   template <class T>
   void fill_slots(const AttentionPass& call, const Task& task) {
     constexpr int kEdges = kBlockBytes / sizeof(Wide<T>);
-    const bool needs_edges =
-        call.threshold || call.bias.rows.data || call.weight.rows.data || call.score_gradients.data;
+    const bool needs_edges = call.threshold || call.bias.rows.data || call.weight.rows.data ||
+                             call.weight_gradient.data || call.score_gradients.data;
     const TaskRows rows = rows_of(call.order, task);
     const int32_t *neighbours = call.v.index, *edges = call.edge_ids;
     const int64_t num_edges = call.order.num_edges;

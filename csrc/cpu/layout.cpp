@@ -50,13 +50,15 @@ std::vector<Span> cut_into_spans(const Offsets& a, const Offsets& b, int lanes) 
 }
 
 Access access_of(const std::vector<Span>& spans, Window Span::* operand, int lanes) {
-  bool dense = true, scalar = true;
+  bool dense = true, scalar = true, by_vector = true;
   for (int64_t j = 0; j < std::ssize(spans); ++j) {
     const Window& window = spans[j].*operand;
     dense &= window.in_order && window.first == j * lanes && spans[j].start == j * lanes;
     scalar &= window.extent == 1 && window.first == 0;
+    by_vector &= window.extent == 1 && spans[j].count == lanes;
   }
-  return scalar ? Access::scalar : dense ? Access::dense : Access::shuffled;
+  if (scalar) return Access::scalar;
+  return dense ? Access::dense : by_vector ? Access::by_vector : Access::shuffled;
 }
 
 // Widens each window to a vector, or to all the `room` that its row has.

@@ -36,7 +36,7 @@ enum class Summing {
   within_vectors,  // The last dimension is summed: one shift for each output, and its `depth`.
 };
 
-// How an operand fills a run of spans.
-enum class Access { dense, scalar, shuffled };
+// How an operand fills a run of spans. With `by_vector`, one number fills each whole vector.
+enum class Access { dense, scalar, by_vector, shuffled };
 
 }  // namespace mpk

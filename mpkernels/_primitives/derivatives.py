@@ -12,15 +12,13 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Contraction, End, Shape, Slot, computed_type
-from mpkernels._backends.cpu.attention import weighted_sum_gradients
+from mpkernels._backends.cpu.heads import is_worth_blocks, weighted_sum_gradients
 from mpkernels._tracing import is_eager, is_traced
 from mpkernels.function import _OPERATORS, _Rule
 
 _OPERANDS = ("lhs", "rhs")
 _SCRATCH_ELEMENTS = 2**16
 _GPU_SCRATCH_ELEMENTS = 2**24  # Each slice costs several launches.
-# Below these, two passes with their sums in registers are faster than one for both gradients.
-_SHARED_PASS_EDGES, _SHARED_PASS_ROW, _SHARED_PASS_HEAD = 2**12, 192, 16
 
 
 @cache
@@ -50,7 +48,8 @@ class Derivatives(NamedTuple):
         if self.spec.reducer == "mean":
             upstream = grad / self._of_nodes(divisors, self.spec.out, computed_type(grad.dtype))
         if wanted[0] and wanted[1] and self._shares_a_pass(upstream):
-            return self._both_gradients(upstream)
+            rows, weights = self.operands["lhs"], self.operands["rhs"]
+            return [*weighted_sum_gradients(self.adjacency, rows, weights, upstream)]
         results: list[Tensor | None] = [None, None]
         for i, rule in enumerate(_OPERATORS[self.spec.op]):
             if wanted[i]:
@@ -66,28 +65,18 @@ class Derivatives(NamedTuple):
 
     def _shares_a_pass(self, upstream: Tensor) -> bool:
         """Whether it is a large sum of the sources' rows, with a weight for each edge and head."""
-        if self.adjacency.num_edges < _SHARED_PASS_EDGES or not is_eager():
-            return False
         op, _, terms, lhs, rhs, out = self.spec
         return (
             op == "mul"
+            and is_eager()
+            and is_worth_blocks(self.adjacency, terms)
             and self.argmax is None
-            and math.prod(terms) >= _SHARED_PASS_ROW
-            and terms[-1] >= _SHARED_PASS_HEAD
             and (lhs, out) == (Slot("u", terms), Slot("v", terms))
             and rhs == Slot("e", (*terms[:-1], 1))
             and upstream.is_cpu
             and upstream.dtype is self.operands["lhs"].dtype
             and not torch.is_grad_enabled()
         )
-
-    def _both_gradients(self, upstream: Tensor) -> list[Tensor | None]:
-        rows, weights = self.operands["lhs"], self.operands["rhs"]
-        heads = -1, math.prod(rows.shape[1:-1]), rows.shape[-1]
-        of_rows, of_weights = weighted_sum_gradients(
-            self.adjacency, rows.reshape(heads), weights.flatten(1), upstream.reshape(heads)
-        )
-        return [of_rows.view(rows.shape), of_weights.view(weights.shape)]
 
     def _gradient(self, rule: _Rule, own: str, upstream: Tensor, dtype: torch.dtype) -> Tensor:
         spec, factor = self.spec, rule.factor

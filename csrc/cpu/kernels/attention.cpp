@@ -27,12 +27,11 @@ class Stages {
 
   // The score's rows are read twice, so a batch is as many as stay in the cache.
   void backward() const {
+    if (call_.score == Score::none) return multiply_heads();
     if (call_.score_gradients.data && !call_.by_source) return differentiate_queries();
     const int64_t step = slots_with(64 << 10, 128);
-    for (int64_t begin = 0; begin < task_.num_slots; begin += step) {
-      const Batch<S> batch = batch_of(begin, step);
-      call_.score == Score::none ? differentiate_sum(batch) : differentiate(batch);
-    }
+    for (int64_t begin = 0; begin < task_.num_slots; begin += step)
+      differentiate(batch_of(begin, step));
   }
 
  private:
@@ -43,11 +42,7 @@ class Stages {
     find_weights(batch, statistics_, scores_, weights_, spare_);
     if (call_.threshold) drop_out(call_, batch, weights_);
     const S* factors = with_edge_weights(batch);
-    if (call_.values.out.data) {
-      value_sums().template add<true>(batch, factors, true, products_);
-    } else {
-      find_scores<DotScore>(batch, values_, 0, products_);
-    }
+    find_products(batch, factors);
     batch.for_each_vector([factors, products = products_, scores = scores_](int64_t i) {
       store(scores + i, load(factors + i) * load(products + i) - load(scores + i));
     });
@@ -80,11 +75,18 @@ class Stages {
     WeightedSums<GatV2Score, T>{keys_, out, sums, of_vector}.add(batch, scores_, prefetches);
   }
 
-  // Both gradients of a sum whose only weights are the edges' own.
-  void differentiate_sum(const Batch<S>& batch) const {
-    gather(batch, edge_weights_, call_.weight.head_stride, weights_);
-    value_sums().template add<true>(batch, weights_, true, products_);
+  // See Score::none.
+  void multiply_heads() const {
+    const Batch<S> batch = batch_of(0, task_.num_slots);
+    if (call_.values.out.data) gather(batch, edge_weights_, call_.weight.head_stride, weights_);
+    find_products(batch, weights_);
     scatter<T>(batch, products_, call_.weight_gradient);
+  }
+
+  // Each edge's gradient . v, and from the same reading of the rows the gradient of v, if wanted.
+  void find_products(const Batch<S>& batch, const S* factors) const {
+    if (!call_.values.out.data) return find_scores<DotScore>(batch, values_, 0, products_);
+    value_sums().template add<true>(batch, factors, true, products_);
   }
 
   void score(const Batch<S>& batch) const {

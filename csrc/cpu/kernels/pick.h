@@ -63,6 +63,7 @@ template <class Family, class T>
 KernelChoice pick_weighted(const KernelRequest& request) {
   if (request.op != kOperatorNumber<Mul> || request.a != Access::dense) return {};
   if (request.b == Access::scalar) return pick_specialised<Family, T, Mul, Scalar, 8>(request);
+  if (request.b == Access::by_vector) return pick_specialised<Family, T, Mul, ByVector, 8>(request);
   if (request.b_width > kLanes<T>) return {};
   return pick_specialised<Family, T, Mul, Spread, 8>(request);
 }

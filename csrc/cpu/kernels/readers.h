@@ -43,6 +43,28 @@ struct Scalar {
   }
 };
 
+// One number for each vector, such as the weights of heads that are whole vectors wide.
+template <class T, int N>
+struct ByVector {
+  static constexpr bool kDense = false;
+
+  MPK_INLINE ByVector(const Span* spans, WindowOf window) {
+    MPK_EACH (j, kVectorsFor<N>)
+      columns[j] = (spans[j].*window).first + (spans[j].*window).lanes[0];
+  }
+
+  template <Fetch kFetch>
+  MPK_INLINE void prefetch(const Cursor<T>& cursor, int64_t edge) const {
+    cursor.template prefetch<kFetch, 1>(edge,
+                                        {columns[0], columns[kVectorsFor<N> - 1] - columns[0] + 1});
+  }
+  MPK_INLINE Register<T> operator()(const T* row, int j) const {
+    return splat<Register<T>>(widen(row[columns[j]]));
+  }
+
+  int64_t columns[kVectorsFor<N>];
+};
+
 // N whole vectors. The last ends with the row, and overlaps its neighbour if the width is odd,
 // so no load needs a mask.
 template <class T, int N>

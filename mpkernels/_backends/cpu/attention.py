@@ -8,14 +8,12 @@ import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import computed_type
+from mpkernels._backends.contraction import End, computed_type
 from mpkernels._backends.cpu import runtime
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.edges import EdgeOrder, Operand, Topology
 from mpkernels._tensors import with_dense_rows
-
-_UNSCALED = Attention("dot", 1.0, 0.0, 0.0)
 
 
 def attend(
@@ -26,7 +24,7 @@ def attend(
     out = empty((rows, *inputs.v.shape[1:]), dtype)
     state = empty((rows, 2, heads), computed_type(dtype))
     order = edges.order("v", _gathered(inputs))
-    found = _as_found_by(order, spec, inputs, seed)
+    found = as_found_by(order, spec, inputs, seed)
     _plan(spec, dtype).forward(found, order.operand("v", out), state, threads())
     return out, state
 
@@ -59,42 +57,26 @@ def attend_backward(
     hands_over = by_source and dq is not None and _has_room_for_scores(edges, inputs)
     dscores = empty((edges.num_edges, heads), state.dtype) if hands_over else None
 
-    def run(order: EdgeOrder, *gradients: Tensor | None) -> None:
+    def run(end: End, *gradients: Tensor | None) -> None:
+        order = edges.order(end, gathered)
         fields = grad, statistics, *gradients, dscores
-        operands = map(order.operand, ("v", "v", order.end, *"ueee"), fields)
-        plan.backward(_as_found_by(order, spec, inputs, seed), *operands, vector_sum, threads())
+        operands = map(order.operand, ("v", "v", end, *"ueee"), fields)
+        plan.backward(as_found_by(order, spec, inputs, seed), *operands, vector_sum, threads())
 
     # The vector's gradient is summed over the rows, so its last bits depend on their order.
     gathered = _gathered(inputs) if dvector is None else 0
     order = edges.order("v", gathered)
     results = order.operand("v", out), order.operand("v", grad)
-    plan.prepare(_as_found_by(order, spec, inputs, seed), *results, state, statistics, threads())
-    of_edges, unwanted = (dbias, dweight), (None, None)
+    plan.prepare(as_found_by(order, spec, inputs, seed), *results, state, statistics, threads())
     if by_source:
-        run(edges.order("u", gathered), dk, dv, *of_edges)
-    if dq is not None or not by_source:
-        run(order, dq, None, *(unwanted if by_source else of_edges))
+        run("u", dk, dv, dbias, dweight)
+        if dq is not None:
+            run("v", dq, None, None, None)
+    else:
+        run("v", dq, None, dbias, dweight)
     if dvector is not None and vector_sum is not None:
         dvector.copy_(vector_sum)
     return [dq if wants_q else None, dk if wants_k else None, dv, dvector, dbias, dweight]
-
-
-def weighted_sum_gradients(
-    edges: Topology, rows: Tensor, weights: Tensor, grad: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Both gradients of ``u_mul_e`` and ``sum``, from one reading of the gradient's rows.
-
-    ``rows`` and ``grad`` are ``[nodes, heads, width]``, and ``weights`` is ``[edges, heads]``.
-    """
-    rows, grad = (with_dense_rows(field, keep_broadcast=False) for field in (rows, grad))
-    inputs = Inputs(grad[..., :0], rows[..., :0], rows, None, None, with_dense_rows(weights))
-    of_rows, of_weights = empty(rows.shape, rows.dtype), empty(weights.shape, rows.dtype)
-    order = edges.order("u", _gathered(inputs))
-    fields = grad, None, None, of_rows, None, of_weights, None
-    plan = native.AttentionPlan(runtime.isa, DTYPES[rows.dtype], native.Score.none)
-    found = _as_found_by(order, _UNSCALED, inputs, None)
-    plan.backward(found, *map(order.operand, "vvuueee", fields), None, threads())
-    return of_rows, of_weights
 
 
 def dropout_scales(
@@ -124,7 +106,7 @@ def _plan(spec: Attention, dtype: torch.dtype) -> Any:
     return native.AttentionPlan(runtime.isa, DTYPES[dtype], native.Score[spec.score])
 
 
-def _as_found_by(order: EdgeOrder, spec: Attention, inputs: Inputs, seed: Tensor | None) -> Any:
+def as_found_by(order: EdgeOrder, spec: Attention, inputs: Inputs, seed: Tensor | None) -> Any:
     """The ``Attention`` of attention_call.h."""
 
     def by_head(field: Tensor | None) -> tuple[Operand, int]:
