@@ -1,11 +1,9 @@
 """Graphs and tensors that several processes of one machine use."""
 
 import math
-import os
 import tempfile
-import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -67,18 +65,18 @@ def shared_tensor(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> T
 
 
 def create_shared_mem_array(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Zeros that any process of this machine finds by name, for as long as this one keeps them."""
+    """Zeros that any process of this machine finds by name, until this one exits."""
     path = _shared_file(name)
     path.unlink(missing_ok=True)  # A killed run may have left it.
-    shared = _mapped(path, shape, dtype)
-    weakref.finalize(shared.untyped_storage(), _unlink, path, path.stat(), os.getpid())
-    return shared
+    # Unlike atexit, this runs when a worker exits too, and never in a fork of the creator.
+    Finalize(None, path.unlink, kwargs={"missing_ok": True}, exitpriority=0)
+    return _mapped(path, shape, dtype)
 
 
 def get_shared_mem_array(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     path = _shared_file(name)
     if not path.exists():
-        raise DGLError(f"no array is shared as {name!r}. Its creator must keep it")
+        raise DGLError(f"no array is shared as {name!r}. Its creator must still be running")
     if (size := path.stat().st_size) < math.prod(shape) * dtype.itemsize:
         raise DGLError(f"{name!r} has {size} bytes, too few for shape {tuple(shape)} of {dtype}")
     return _mapped(path, shape, dtype)
@@ -90,10 +88,3 @@ def _shared_file(name: str) -> Path:
 
 def _mapped(path: str | Path, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return torch.from_file(str(path), True, math.prod(shape), dtype=dtype).view(tuple(shape))
-
-
-def _unlink(path: Path, created: os.stat_result, creator: int) -> None:
-    """Not in a fork, and not once a newer array has the name."""
-    with suppress(FileNotFoundError):
-        if os.getpid() == creator and os.path.samestat(path.stat(), created):
-            path.unlink()

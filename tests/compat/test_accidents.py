@@ -279,16 +279,18 @@ def test_a_shared_graph_is_found_while_it_lives(dgl, aliased):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
-def test_an_array_is_found_by_name_while_its_creator_keeps_it(alias):
+def test_an_array_is_found_by_name_until_its_creator_exits(alias):
     name, utils = f"test/{os.getpid()}", alias.utils.shared_mem
-    older = utils.create_shared_mem_array(name, (4, 3), X.dtype).fill_(1)
-    row = utils.create_shared_mem_array(name, (4, 3), X.dtype)[1]
-    del older
-    found = utils.get_shared_mem_array(name, (4, 3), X.dtype)
-    assert not found.any() and found.copy_(X)[1].equal(row)
-    with pytest.raises(mp.DGLError, match="48 bytes, too few"):
-        utils.get_shared_mem_array(name, (5, 3), X.dtype)
-    del row
+
+    def create(rank):
+        utils.create_shared_mem_array(name, (4, 3), X.dtype).fill_(1)
+        newer = utils.create_shared_mem_array(name, (4, 3), X.dtype)
+        found = utils.get_shared_mem_array(name, (4, 3), X.dtype)
+        assert not found.any() and found.copy_(X).equal(newer)
+        with pytest.raises(mp.DGLError, match="48 bytes, too few"):
+            utils.get_shared_mem_array(name, (5, 3), X.dtype)
+
+    alias.multiprocessing.start_processes(create, start_method="fork")
     with pytest.raises(mp.DGLError, match="no array is shared"):
         utils.get_shared_mem_array(name, (4, 3), X.dtype)
 
