@@ -230,7 +230,7 @@ def test_every_kind_of_operand_and_output_of_a_program(width, dtype):
 )
 def test_the_kernels_of_a_dense_graph_at_an_odd_width(dtype):
     with recording() as launched:
-        case = cases.uniform(10, 1000, CPU)
+        case = cases.uniform(10, 250, CPU)
         both_ways(partial(ops.copy_u_max, case.graph), case.field("u", (127,), dtype))
     assert families(launched) == {"aggregate", "scatter_argmax", "finish_scatter"}
     assert_in_registers(compile_all(launched, 75))
@@ -241,6 +241,8 @@ def test_only_a_hub_brings_in_the_merges(degree):
     case = with_degrees([degree] * 3, CPU)
     x, call = case.field("u", (2, 8)), Call(case, torch.float32)
     with recording() as launched:
+        both_ways(partial(ops.copy_u_sum, case.graph), x)  # A CSR's first call cannot know yet.
+        launched.clear()
         both_ways(lambda x: ops.dot_attention(case.graph, x, x, ops.copy_u_sum(case.graph, x)), x)
         both_ways(partial(ops.edge_softmax, case.graph), case.field("e", (1,)))
         call.derivatives(scored_heads(call), 1)

@@ -84,6 +84,22 @@ def test_a_training_step_is_captured_and_replayed(prepared):
         cases.assert_same(learned, x)
 
 
+def test_a_capture_may_share_the_stream_of_its_warm_up():
+    """The longest row's length arrives between the two."""
+    g, x = cases.uniform(50, 400, "cuda:0").graph, torch.randn(50, 16, device="cuda:0")
+    side, captured = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        ops.copy_u_sum(g, x)
+        torch.cuda._sleep(SPIN_CYCLES)
+        expected = ops.copy_u_sum(g, x)
+    with torch.cuda.graph(captured, stream=side):
+        actual = ops.copy_u_sum(g, x)
+    captured.replay()
+    assert x.cpu().pin_memory().is_pinned()  # torch queries the events of freed pinned memory.
+    cases.assert_same(actual, expected)
+
+
 def test_inductors_cuda_graphs_follow_the_graph_that_is_given():
     def model(g, x):
         return ops.copy_u_sum(g, x.sin()).cos()

@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from mpkernels import ops
-from mpkernels._backends.cuda import launch
 from mpkernels._backends.cuda.launch import CHUNK_EDGES
-from tests.cuda.cases import assert_same_bits, with_degrees
+from tests.cuda.cases import with_degrees
 from tests.ops import cases
 from tests.ops.cases import LAYOUTS, assert_same
 
@@ -85,25 +84,10 @@ def test_a_lane_takes_several_packs_of_an_odd_row(device, reducer, shapes):
 
 
 @each_family
-def test_a_length_that_is_still_on_its_way_changes_no_bit(device, builtin, reducer, monkeypatch):
-    def results():
-        torch.manual_seed(0)
-        case = with_degrees([200, 0, 200, 7], device)
-        if builtin == "softmax":
-            return cases.with_gradients(
-                partial(ops.edge_softmax, case.graph), case.field("e", (3,))
-            )
-        operands = [x / 3 for x in case.operands(builtin, [(3,), (3,)])]
-        return cases.with_gradients(partial(case.run, builtin, reducer), *operands)
-
-    expected = results()
-    monkeypatch.setattr(launch, "_ask_for_longest", lambda offsets: [launch._UNKNOWN])
-    assert_same_bits(results(), expected)
-
-
-@each_family
-def test_every_run_gives_the_same_bits(device, builtin, reducer):
-    case = cases.hubs(2000, device, num_nodes=9)
+@pytest.mark.parametrize("degree", [200, 2000])
+def test_every_run_gives_the_same_bits(device, builtin, reducer, degree):
+    """Only the later runs know whether there is a hub."""
+    case = with_degrees([degree, 0, 200, 7], device)
     if builtin == "softmax":
         run, operands = partial(ops.edge_softmax, case.graph), [case.field("e", (3,))]
     else:

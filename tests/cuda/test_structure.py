@@ -1,7 +1,9 @@
 """What a graph keeps must be finished before another stream, or a later call, can read it."""
 
+import weakref
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,6 +12,7 @@ import mpkernels
 from mpkernels import DGLError, dataloading, nn
 from mpkernels import function as fn
 from mpkernels._adjacency import streams
+from mpkernels._backends.cuda import launch
 from mpkernels._graphs.graph import Graph
 from mpkernels.distributed import _ranks
 from tests.cuda.test_compiled import recording
@@ -89,6 +92,21 @@ def test_a_step_on_a_fresh_block_reads_one_value():
     with recording(), Reads():
         sum(layer(block, x) for layer in layers).sum().backward()
     assert sum(reads) == 1
+
+
+def test_the_longest_row_is_asked_for_at_the_second_call_and_never_under_capture(
+    stream, monkeypatch
+):
+    pinned = [np.array([launch._UNKNOWN])]
+    answer, order = weakref.ref(pinned[0]), mpkernels.rand_graph(90, 900)._adjacency.order("v")
+    monkeypatch.setattr(launch, "_ask_for_longest", lambda offsets: pinned.pop().data)
+    for stream.capturing, is_asked in (False, False), (True, False), (False, True):
+        assert launch.longest_row(order) == launch._UNKNOWN
+        assert is_asked == (not pinned)
+    answer()[0] = 20
+    for stream.capturing, is_freed in (True, False), (False, True), (True, True):
+        assert launch.longest_row(order) == 20
+        assert is_freed == (answer() is None)
 
 
 def test_record_stream_reaches_the_caches(batch, monkeypatch):

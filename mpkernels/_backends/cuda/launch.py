@@ -43,12 +43,17 @@ def longest_row(order: EdgeOrder) -> int:
     """Its length, or ``_UNKNOWN`` until the device has sent that. Nothing waits for it."""
     if order.offsets is None or order.rows[2] <= CHUNK_EDGES:
         return 0
+    # The answer comes too late for the call that asks, and a minibatch's CSR often has no other.
     if longest_row not in order.cache:
-        if is_capturing():
-            return _UNKNOWN
-        order.cache[longest_row] = build_for_cache(_ask_for_longest, order.offsets)
-    longest = order.cache[longest_row][0]
-    if longest != _UNKNOWN:
+        order.cache[longest_row] = None
+        return _UNKNOWN
+    answer = order.cache[longest_row]
+    # torch frees pinned memory by recording an event, which a capture would swallow.
+    if is_capturing():
+        return answer[0] if answer else _UNKNOWN
+    if answer is None:
+        answer = order.cache[longest_row] = build_for_cache(_ask_for_longest, order.offsets)
+    if (longest := answer[0]) != _UNKNOWN:
         order.cache[longest_row] = [longest]  # Pinned memory is scarce, so it goes back.
     return longest
 
