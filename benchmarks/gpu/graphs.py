@@ -7,7 +7,7 @@ from benchmarks.graphs import GRAPHS, Edges
 
 GENERATED = {  # nodes and edges
     "skewed-1m": (100_000, 1_000_000),
-    "skewed-10m": (500_000, 10_000_000),
+    "skewed-10m": (400_000, 10_000_000),  # dense enough for the argmax scatter
     "skewed-100m": (2_000_000, 100_000_000),
 }
 GPU_GRAPHS = (*GRAPHS, *GENERATED)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import torch
 
+from benchmarks.agreement import check_agreement
 from benchmarks.contenders import gpu_ways_of
 from benchmarks.contenders.base import Contender, forward, forward_backward
 from benchmarks.gpu.results import GpuCell
@@ -13,6 +14,9 @@ from benchmarks.kernels import Arena
 from benchmarks.ops import OPS, Op, Workload
 from benchmarks.results import BOTH, FORWARD, MODES, US
 from benchmarks.timing import Schedule, Trial
+
+# On these graphs rounding flips a few leaky ReLUs, which moves GATv2's gradients by 1e-4.
+_ATTENTION_LAYER_TOLERANCE = 1e-2
 
 
 class GpuArena(Arena):
@@ -36,6 +40,17 @@ class GpuArena(Arena):
                 if library == US:
                     break  # No peer's answer could be checked.
         return cell
+
+    def check(self, library: str, way: Contender, op: Op, workload: Workload) -> None:
+        if library == US or not (op.layer and op.heads):
+            return super().check(library, way, op, workload)
+        what, op = f"{op.title} in {library}", op.without_dropout
+        theirs, ours = (
+            forward_backward(each.kernel(op), workload.inputs(op), workload.upstream(op))
+            for each in (way, self._ours[way.edges])
+        )
+        check_agreement(what, ours[:1], theirs[:1])
+        check_agreement(what, ours, theirs, _ATTENTION_LAYER_TOLERANCE)
 
     def _time(
         self, library: str, way: Contender, op: Op, workload: Workload, schedule: Schedule

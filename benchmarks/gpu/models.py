@@ -1,7 +1,6 @@
 """Training steps of whole DGL programs on a GPU, with more and more of each fused."""
 
 import os
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 from unittest.mock import patch
@@ -22,13 +21,12 @@ from benchmarks.timing import Schedule, Trial
 MODELS = {name: x for name, x in catalogue.MODELS.items() if x.code == "ours"}
 
 
-def measure_models(card: Card, schedule: Schedule) -> Iterator[ModelRow]:
+def measure(name: str, card: Card, schedule: Schedule) -> ModelRow:
     mpkernels.compat.install()
-    for name, model in MODELS.items():
-        row = ModelRow(name, model.size, {}, {})
-        with suppress(torch.OutOfMemoryError):
-            _measure(row, _moved(model.build(), card.device), card, schedule)
-        yield row
+    row = ModelRow(name, MODELS[name].size, {}, {})
+    with suppress(torch.OutOfMemoryError):
+        _fill(row, _moved(MODELS[name].build(), card.device), card, schedule)
+    return row
 
 
 def _moved(program: Program, device: torch.device) -> Program:
@@ -37,15 +35,14 @@ def _moved(program: Program, device: torch.device) -> Program:
     return program._replace(model=program.model.to(device), batch=lambda: batch)
 
 
-def _measure(row: ModelRow, program: Program, card: Card, schedule: Schedule) -> None:
+def _fill(row: ModelRow, program: Program, card: Card, schedule: Schedule) -> None:
     fused = program._replace(forward=mpkernels.fuse(program.forward))
     weights = {name: x.clone() for name, x in program.model.state_dict().items()}
-    dtype = torch.float64 if row.op in catalogue.CHECKED_IN_FLOAT64 else torch.float32
     outcomes = []
     for way, each in zip(WAYS, (program, program, fused), strict=True):
         training = Training(each)
         with _fusing(way != "plain"):
-            outcomes.append(training.outcome(weights, dtype))
+            outcomes.append(training.outcome(weights))
             check_outcomes(f"{row.op}, {way}", outcomes[-1], outcomes[0])
             training.step()  # compiles the kernels, and makes the optimiser's state
             row.seconds.update(schedule.race({way: Trial.of(training.step)}))

@@ -11,7 +11,8 @@ from benchmarks.results import FORWARD, MODES, US
 _PEERS = [library for library in GPU_NAMES if library != US]
 
 _METHOD = """\
-- Outputs and gradients are compared with each peer's before it is timed, in float32.
+- Outputs and gradients are compared with each peer's before it is timed, in float32. They
+  must agree to 1e-4, and the gradients of attention layers to 1e-2.
 - A time is the median between two CUDA events, after kernels are compiled and with the L2 cache
   emptied. The backward pass starts from a ready, dense gradient and gives one to every input.
 - Host time runs from the call until it returns, on an idle GPU. For mpkernels it includes

@@ -3,19 +3,23 @@
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 
+import mpkernels
 from benchmarks import __main__ as cli
+from benchmarks.agreement import DisagreementError
 from benchmarks.contenders.dgl_api import DglApi
 from benchmarks.contenders.torch_sparse import TorchSparse
 from benchmarks.gpu import graphs, models, run
 from benchmarks.gpu.card import Card
+from benchmarks.gpu.kernels import GpuArena
 from benchmarks.gpu.results import GpuCell, GpuResults
 from benchmarks.graphs import skewed
 from benchmarks.models.catalogue import Model
-from benchmarks.ops import OPS
+from benchmarks.ops import OPS, Workload
 from benchmarks.results import BOTH, MODES, US
 from tests.compat.conftest import without_dgl  # noqa: F401  a fixture
 
@@ -85,11 +89,25 @@ def test_running_out_of_memory_is_recorded(bench, monkeypatch, owner, method, ro
     assert US in results.cells[1].seconds[BOTH]
 
 
-def test_a_wrong_peer_stops_the_run_and_what_came_before_is_kept(bench, monkeypatch, tmp_path):
+def test_a_wrong_answer_fails_the_run_but_costs_only_its_own_cell(bench, monkeypatch, tmp_path):
     monkeypatch.setattr(TorchSparse, "_transposed_matrix", TorchSparse._matrix)
-    with pytest.raises(SystemExit, match="Results disagree"):
-        bench("out", "--ops u_add_v copy_u_sum --peers torch")
-    assert GpuResults.joined([tmp_path / "out" / "benchmark-cuda.json"]).ops == ["u_add_v"]
+    with pytest.raises(SystemExit, match="Failed: copy_u_sum on tiny at width 8: Disagreement"):
+        bench("out", "--ops u_add_v copy_u_sum copy_u_max --peers torch")
+    saved = GpuResults.joined([tmp_path / "out" / "benchmark-cuda.json"])
+    assert saved.ops == ["copy_u_max", "u_add_v"]
+
+
+@pytest.mark.parametrize(("error", "agrees"), [(1e-3, True), (0.1, False)])
+def test_the_gradients_of_attention_layers_may_differ_by_a_few_flips(error, agrees):
+    class Rough(DglApi):
+        def attention_layers(self, layer):
+            layers = super().attention_layers(layer)
+            return lambda x, weights: layers(x + error * (x - x.detach()), weights)
+
+    edges = skewed(40, 400)
+    arena = GpuArena("tiny", edges, [])
+    with nullcontext() if agrees else pytest.raises(DisagreementError, match="gradient 1"):
+        arena.check("pyg", Rough(mpkernels, edges), OPS["gatv2"], Workload(edges, 64))
 
 
 def test_parts_join_into_the_page_of_one_run(bench, tmp_path):
