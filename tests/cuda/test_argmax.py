@@ -15,8 +15,7 @@ pytestmark = pytest.mark.usefixtures("fenced_allocations")
 
 @pytest.fixture
 def always(monkeypatch):
-    monkeypatch.setattr(argmax, "_TERM_COST", 0)
-    monkeypatch.setattr(argmax, "_RESULT_COST", 0)
+    monkeypatch.setattr(argmax, "_is_worth_scattering", lambda spec, edges: True)
 
 
 @pytest.mark.parametrize(("edges", "is_scattered"), [(100, False), (1000, True)])
@@ -26,6 +25,15 @@ def test_only_dense_graphs_scatter(edges, is_scattered):
         both_ways(lambda x: ops.copy_u_max(case.graph, x), case.field("u", (8,)))
     assert ("scatter_argmax" in families(launched)) == is_scattered
     assert ("u" in case.graph._adjacency.csrs) != is_scattered
+
+
+@pytest.mark.parametrize(("width", "is_scattered"), [(16, False), (32, True)])
+def test_sums_for_each_edge_stay_far_smaller_than_the_messages(width, is_scattered):
+    case = cases.uniform(10, 1000, "cpu")
+    x, weights = case.field("u", (width,)), case.field("e", (1,))
+    with recording() as launched:
+        both_ways(lambda weights: ops.u_mul_e_max(case.graph, x, weights), weights)
+    assert ("scatter_argmax" in families(launched)) == is_scattered
 
 
 @pytest.mark.parametrize(

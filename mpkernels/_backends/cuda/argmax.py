@@ -16,6 +16,7 @@ from mpkernels._backends.edges import Topology
 # In units of one term of a masked sum, which reads 8 bytes. A scattered term makes two passes of
 # atomics on a 32-byte sector, and each result's sum of 16 bytes is cleared and read.
 _TERM_COST, _RESULT_COST = 16, 4
+_SUM_BYTES = 16  # FixedPointSum
 _MAX_TERMS = 2**31  # in one sum, which leaves each 32 bits or more
 
 _masked_plan = lru_cache(maxsize=256)(kernels.plan)
@@ -24,19 +25,22 @@ _masked_plan = lru_cache(maxsize=256)(kernels.plan)
 def scatter_argmax(
     spec: Contraction, edges: Topology, lhs: Tensor, rhs: Tensor, argmax: Tensor
 ) -> Tensor:
-    width = math.prod(spec.terms)
-    terms, results = (
-        edges.count("v") * width,
-        edges.count(spec.out.side) * math.prod(spec.out.shape),
-    )
-    is_cheaper = _TERM_COST * terms + _RESULT_COST * results < edges.num_edges * width
-    if is_cheaper and terms < _MAX_TERMS and lhs.dtype is not torch.float64:
+    if lhs.dtype is not torch.float64 and _is_worth_scattering(spec, edges):
         return _scatter(spec, edges, lhs, rhs, argmax)
     if argmax.data_ptr() % LOAD_BYTES:  # A hook on saved tensors may have moved it.
         argmax = argmax.clone()
     strides = lhs.stride()[0], rhs.stride()[0]
     run = _masked_plan(spec, lhs.dtype, strides, False, tuple(argmax.shape)[1:])
     return run(edges, lhs, rhs, argmax)[0]
+
+
+def _is_worth_scattering(spec: Contraction, edges: Topology) -> bool:
+    """It must cost less, and its sums must take under a byte for each element of each message."""
+    width = math.prod(spec.terms)
+    terms, masked_terms = edges.count("v") * width, edges.num_edges * width
+    results = edges.count(spec.out.side) * math.prod(spec.out.shape)
+    is_cheaper = _TERM_COST * terms + _RESULT_COST * results < masked_terms
+    return is_cheaper and _SUM_BYTES * results < masked_terms and terms < _MAX_TERMS
 
 
 def _scatter(
