@@ -61,10 +61,6 @@ set_property(SOURCE csrc/cpu/kernels/program.cpp csrc/cpu/kernels/attention.cpp
   csrc/cpu/kernels/softmax.cpp PROPERTY COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
-# Unrolls the loops over heads where their number is a constant.
-set_property(SOURCE csrc/cpu/kernels/attention.cpp APPEND PROPERTY COMPILE_OPTIONS
-  $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
-
 if(MPKERNELS_SANITIZE)
   include(tests/sanitizers/flags.cmake)
 endif()

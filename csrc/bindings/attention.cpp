@@ -6,7 +6,8 @@ namespace mpk {
 namespace {
 
 using HeadFieldTuple = std::tuple<OperandTuple, int64_t>;
-using AttentionTuple = std::tuple<EdgeOrderTuple, Tensor, bool, int64_t, int64_t, int64_t,
+using PackedTuple = std::tuple<Tensor, int64_t>;
+using AttentionTuple = std::tuple<EdgeOrderTuple, Tensor, Tensor, bool, PackedTuple, PackedTuple,
                                   OperandTuple, OperandTuple, OperandTuple, Tensor, HeadFieldTuple,
                                   HeadFieldTuple, double, double, double, uint64_t, uint32_t>;
 
@@ -14,15 +15,19 @@ HeadField unpack_heads(const HeadFieldTuple& field) {
   return {unpack(std::get<0>(field)), std::get<1>(field)};
 }
 
+PackedNodes unpack_nodes(const PackedTuple& nodes) {
+  return {pointer<void>(std::get<0>(nodes)), std::get<1>(nodes)};
+}
+
 Attention unpack_inputs(const AttentionTuple& inputs) {
-  const auto& [order, edge_ids, by_source, heads, score_width, value_width, q, k, v, vector, bias,
+  const auto& [order, neighbours, edge_ids, by_source, sources, destinations, q, k, v, vector, bias,
                weight, scale, slope, kept_scale, seed, threshold] = inputs;
   return {unpack(order),
+          pointer<int32_t>(neighbours),
           pointer<int32_t>(edge_ids),
           by_source,
-          heads,
-          score_width,
-          value_width,
+          unpack_nodes(sources),
+          unpack_nodes(destinations),
           unpack(q),
           unpack(k),
           unpack(v),
@@ -46,7 +51,13 @@ void bind_attention(nb::module_& module) {
       .value("none", Score::none);
 
   nb::class_<AttentionPlan>(module, "AttentionPlan")
-      .def(nb::init<const InstructionSet&, DType, Score>())
+      .def("__init__",
+           [](AttentionPlan* plan, const InstructionSet& isa, DType dtype, Score score,
+              int64_t heads, int64_t score_width, int64_t value_width, bool keys_are_values) {
+             new (plan) AttentionPlan(isa, dtype, score, {heads, score_width, value_width},
+                                      keys_are_values);
+           })
+      .def("packed_bytes", &AttentionPlan::packed_bytes)
       .def("forward",
            [](const AttentionPlan& plan, const AttentionTuple& inputs, OperandTuple out,
               Tensor state, int threads) {
@@ -55,19 +66,16 @@ void bind_attention(nb::module_& module) {
            })
       .def("prepare",
            [](const AttentionPlan& plan, const AttentionTuple& inputs, OperandTuple out,
-              OperandTuple gradient, Tensor state, Tensor statistics, int threads) {
+              OperandTuple gradient, const OptionalTensor& state, int threads) {
              without_gil(&AttentionPlan::prepare, plan, unpack_inputs(inputs), unpack(out),
-                         unpack(gradient), pointer<void>(state), pointer<void>(statistics),
-                         threads);
+                         unpack(gradient), pointer<void>(state), threads);
            })
-      .def("backward", [](const AttentionPlan& plan, const AttentionTuple& inputs,
-                          OperandTuple gradient, OperandTuple statistics, OperandTuple own,
+      .def("backward", [](const AttentionPlan& plan, const AttentionTuple& inputs, OperandTuple own,
                           OperandTuple values, OperandTuple bias, OperandTuple weight,
-                          OperandTuple scores, const OptionalTensor& vector, int threads) {
-        const AttentionGradients gradients{unpack(own),    unpack(values), unpack(bias),
-                                           unpack(weight), unpack(scores), pointer<double>(vector)};
-        without_gil(&AttentionPlan::backward, plan, unpack_inputs(inputs), unpack(gradient),
-                    unpack(statistics), gradients, threads);
+                          const OptionalTensor& vector, int threads) {
+        const AttentionGradients gradients{unpack(own), unpack(values), unpack(bias),
+                                           unpack(weight), pointer<double>(vector)};
+        without_gil(&AttentionPlan::backward, plan, unpack_inputs(inputs), gradients, threads);
       });
 
   module.def("draw_dropout", [](uint64_t seed, uint32_t threshold, int64_t edges, int64_t heads,

@@ -4,30 +4,44 @@
 
 namespace mpk {
 
+struct Schedule;
+
 // Where a pass leaves its results. A gradient that is not wanted has no data.
 struct AttentionGradients {
-  Operand own, values, bias, weight, scores;
+  Operand own, values, bias, weight;
   double* vector;  // added to, by both passes
 };
 
 class AttentionPlan {
  public:
-  AttentionPlan(const InstructionSet& isa, DType dtype, Score score);
+  AttentionPlan(const InstructionSet& isa, DType dtype, Score score, HeadShape shape,
+                bool keys_are_values);
+
+  // The size of a PackedNodes.
+  int64_t packed_bytes(bool of_sources, int64_t nodes) const;
 
   void forward(const Attention& inputs, const Operand& out, void* state, int threads) const;
 
-  // Turns the forward pass's softmax state into the backward statistics: see AttentionPass.
+  // Packs the destinations for both backward passes, with the statistics from the softmax's state.
   void prepare(const Attention& inputs, const Operand& out, const Operand& gradient, void* state,
-               void* statistics, int threads) const;
+               int threads) const;
 
   // One of the two passes: by destination or by source.
-  void backward(const Attention& inputs, const Operand& gradient, const Operand& statistics,
-                const AttentionGradients& gradients, int threads) const;
+  void backward(const Attention& inputs, const AttentionGradients& gradients, int threads) const;
 
  private:
+  int threads_for(int64_t rows, int threads) const;
+  void pack(const AttentionPass& call, bool of_sources, int threads) const;
+
+  template <class T>
+  void run(AttentionKernels::GroupKernel kernel, const AttentionPass& call,
+           const Schedule& schedule, int threads) const;
+
   DType dtype_;
   Score score_;
-  AttentionKernels kernels_;
+  int wide_bytes_ = 0;
+  HeadLayout layout_{};
+  AttentionKernels kernels_{};
 };
 
 // 1 where dropout keeps an edge and head, and 0 elsewhere.

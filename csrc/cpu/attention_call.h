@@ -1,14 +1,12 @@
 // What the attention kernels are given. Like kernels.h, this crosses instruction sets as data.
 #pragma once
 
+#include "cpu/dispatch.h"
+#include "cpu/head_layout.h"
 #include "cpu/spans.h"
 #include "cpu/task.h"
 
 namespace mpk {
-
-// With `none` there is no softmax, and only a backward pass: it finds the dot products of `v` and
-// `gradient`, which are the gradients of the edges' weights, and may sum under those weights too.
-enum class Score { dot, gat, gatv2, none };
 
 // A number for each edge and head. Heads that share theirs have a stride of 0.
 struct HeadField {
@@ -16,12 +14,19 @@ struct HeadField {
   int64_t head_stride;
 };
 
-// The inputs, as one edge order indexes them. An operand that is absent has no data.
+// Scratch memory for the packed rows of one end's nodes, after a row of zeros for the id -1.
+struct PackedNodes {
+  void* data;
+  int64_t count;
+};
+
+// The inputs, with one edge order. An operand that is absent has no data.
 struct Attention {
   EdgeOrder order;
-  const int32_t* edge_ids;
+  const int32_t *neighbours, *edge_ids;
   bool by_source;
-  int64_t heads, score_width, value_width;
+  // Each pass needs its neighbours'. Forward and by source, it packs its own row as it comes to it.
+  PackedNodes sources, destinations;
   Operand q, k, v;
   const void* vector;
   HeadField bias, weight;
@@ -38,53 +43,51 @@ struct RowSums {
 
 // One pass over the edges.
 struct AttentionPass : Attention {
-  Score score{};
+  DType dtype;
+  Score score;
+  HeadLayout layout;
   RowSums values{};  // forward the result, and backward the gradient of v
-  // In the wide type, rows of `heads` numbers for each destination: its softmax's row max and sum
-  // of exponentials. `prepare` turns them into the backward statistics: the row max, 1 / sum, and
-  // the mean, which is the dot product of the result and its gradient.
+  // In the wide type, two rows of `heads` numbers for each destination: its softmax's row max and
+  // sum of exponentials.
   void *state{}, *chunk_states{};
-  Operand statistics{};
 
   Operand result{}, gradient{};
   RowSums own_gradient{};  // of q, or of k if by source
   Operand bias_gradient{}, weight_gradient{};
-  // If there is room for them: wide numbers for each edge and head, which the pass by source leaves
-  // for the one by destination.
-  Operand score_gradients{};
-  void* vector_gradients{};  // with an attention vector: a wide row of zeros for each task
+  void* vector_gradients{};  // with an attention vector: a wide row for each task
 };
 
-constexpr int kStatistics = 4;  // for each head, of which the last is padding
 constexpr int kAttentionTaskSize = 512;
-constexpr int kBlockBytes = 16;  // see kernels/blocks.h
 constexpr int kSpareSlots = 2 * kEdgesAhead;
 // A row counts as an edge towards a task's size, so at worst half as many blocks have one edge
 // each.
 constexpr int kMaxBlocks = kAttentionTaskSize / 2;
-constexpr int kMaxSlots = kMaxBlocks * kBlockBytes / sizeof(float) + kSpareSlots + kMaxLanes;
+constexpr int kMaxSlots = kMaxBlocks * kBlockEdges + kSpareSlots;
 
-// The rows of a task that have edges, each padded to whole blocks of slots.
+// The rows of a task that have edges, each padded to whole blocks.
 struct AttentionTask {
   int64_t number, chunk;
   int num_rows, num_slots;
-  int32_t row_ends[kMaxBlocks];
-  // An empty slot has a node, and -1 for the rest. The spare slots are there for the prefetches.
-  int32_t nodes[kMaxSlots], neighbours[kMaxSlots], edges[kMaxSlots];
-  int32_t later_nodes[kMaxSlots];  // in a row's last block, a node whose data to prefetch
+  // The spare rows and slots are there for the prefetches. An empty slot has ids of -1.
+  int32_t nodes[kMaxBlocks + kRowsAhead], row_starts[kMaxBlocks + 1];
+  int32_t neighbours[kMaxSlots], edges[kMaxSlots];
 
-  // The thread's scratch memory.
-  const void* zeros;  // as long as any row
-  void* discarded;    // what the empty slots write
-  void* sums[2];      // of one row, with each head rounded up to whole vectors
-  void* buffers[6];   // for each block and head, and four more vectors
+  // The thread's scratch memory. These are as long as packed rows, and the sums start as zeros.
+  void *own, *vector;
+  void *score_sums, *value_sums, *vector_sums;
+  // These have a number for each block, group, edge and head. Their gradients replace them.
+  void *biases, *weights;
 };
 
 struct AttentionKernels {
-  using Kernel = void (*)(const AttentionPass&, const AttentionTask&);
-  Kernel forward;
-  void (*prepare)(const AttentionPass&, int64_t first_node, int64_t end_node);
-  Kernel backward;
+  using Packer = void (*)(const AttentionPass&, int64_t first_node, int64_t end_node);
+  // Takes one group of heads through one row of the task, whose own packed row it is given.
+  using GroupKernel = void (*)(const AttentionPass&, const AttentionTask&, int row, int64_t group,
+                               const void* own);
+
+  Packer pack_sources, pack_destinations;
+  void (*run_task)(const AttentionPass&, const AttentionTask&, GroupKernel);
+  GroupKernel forward, backward;
 };
 
 }  // namespace mpk

@@ -27,51 +27,49 @@ class AttentionWorker {
     char bytes[kCacheLine];
   };
 
-  void allocate(const Attention& call, int64_t wide_size) {
-    const int64_t width = std::max({call.score_width, call.value_width, int64_t{4}});
-    const int64_t row = call.heads * ((width * wide_size - 1) / kCacheLine + 1);
+  static bool has_edge_fields(const AttentionPass& call) {
+    return call.bias.rows.data || call.weight.rows.data || call.weight_gradient.data;
+  }
+
+  void allocate(const AttentionPass& call, int64_t wide_size) {
+    const HeadLayout& layout = call.layout;
+    const auto lines = [&](int64_t size) { return size * wide_size / kCacheLine + 1; };
+    const int64_t row = lines(layout.destination.size);  // the longest
     const int64_t blocks = std::min<int64_t>(kMaxBlocks, call.order.num_edges);
-    // The odd lines also keep the buffers from competing for the same sets of the cache.
-    const int64_t buffer = blocks * ((call.heads * kBlockBytes - 1) / kCacheLine + 1) + 9;
-    const int64_t rows = 2 + std::size(task_.sums);
-    memory_.reset(new Line[rows * row + std::size(task_.buffers) * buffer]);
+    const int64_t buffer =
+        has_edge_fields(call) ? lines(blocks * layout.groups * layout.block_size) : 0;
+    const auto rows = {&task_.own, &task_.vector, &task_.score_sums, &task_.value_sums,
+                       &task_.vector_sums};
+    memory_.reset(new Line[rows.size() * row + 2 * buffer]);
     Line* next = memory_.get();
-    std::fill_n(next, rows * row, Line{});
-    task_.zeros = std::exchange(next, next + row);
-    task_.discarded = std::exchange(next, next + row);
-    for (void*& sums : task_.sums) sums = std::exchange(next, next + row);
-    for (void*& numbers : task_.buffers) numbers = std::exchange(next, next + buffer);
+    std::fill_n(next, rows.size() * row, Line{});
+    for (void** scratch : rows) *scratch = std::exchange(next, next + row);
+    task_.biases = next, task_.weights = next + buffer;
   }
 
   template <class T>
   void fill_slots(const AttentionPass& call, const Task& task) {
-    constexpr int kEdges = kBlockBytes / sizeof(Wide<T>);
-    const bool needs_edges = call.threshold || call.bias.rows.data || call.weight.rows.data ||
-                             call.weight_gradient.data || call.score_gradients.data;
+    const bool needs_edges = call.threshold || has_edge_fields(call);
     const TaskRows rows = rows_of(call.order, task);
-    const int32_t *neighbours = call.v.index, *edges = call.edge_ids;
+    const int32_t *neighbours = call.neighbours, *edges = call.edge_ids;
     const int64_t num_edges = call.order.num_edges;
-    // Fills slots from this many positions. It writes whole steps, and the next row covers the
-    // excess.
-    const auto fill = [=, this](int64_t slot, int32_t node, int64_t position, int count)
-                          MPK_LAMBDA {
-                            using Ids = Vector<int32_t, 4>;
-                            const auto copy = [=](const int32_t* from, int i) MPK_LAMBDA {
-                              Ids ids = {};
-                              if (position + i + 4 <= num_edges) [[likely]] {
-                                ids = read<Ids>(from + position + i);
-                              } else {
-                                for (int j = 0; position + i + j < num_edges; ++j)
-                                  ids[j] = from[position + i + j];
-                              }
-                              return ids | (lane_numbers<Ids>() >= count - i);
-                            };
-                            for (int i = 0; i < count; i += 4) {
-                              store(task_.nodes + slot + i, splat<Ids>(node));
-                              store(task_.neighbours + slot + i, copy(neighbours, i));
-                              if (needs_edges) store(task_.edges + slot + i, copy(edges, i));
-                            }
-                          };
+    // Fills whole blocks from this many positions.
+    const auto fill = [=, this](int64_t slot, int64_t position, int count) MPK_LAMBDA {
+      using Ids = Vector<int32_t, kBlockEdges>;
+      const auto copy = [=](const int32_t* from, int i) MPK_LAMBDA {
+        Ids ids = {};
+        if (position + i + kBlockEdges <= num_edges) [[likely]] {
+          ids = read<Ids>(from + position + i);
+        } else {
+          for (int j = 0; position + i + j < num_edges; ++j) ids[j] = from[position + i + j];
+        }
+        return ids | (lane_numbers<Ids>() >= count - i);
+      };
+      for (int i = 0; i < count; i += kBlockEdges) {
+        store(task_.neighbours + slot + i, copy(neighbours, i));
+        if (needs_edges) store(task_.edges + slot + i, copy(edges, i));
+      }
+    };
     int slot = 0, num_rows = 0;
     for (int64_t row = 0, position = task.begin; row < rows.count; position = rows.ends[row++]) {
       const int64_t node = rows.first_node + rows.nodes[row], degree = rows.ends[row] - position;
@@ -79,12 +77,16 @@ class AttentionWorker {
         clear_row<T>(call, node);
         continue;
       }
-      fill(slot, node, position, degree);
-      task_.row_ends[num_rows++] = slot += (degree + kEdges - 1) / kEdges * kEdges;
-      task_.later_nodes[slot - kEdges] = rows.first_node + rows.nodes[row + kRowsAhead];
+      fill(slot, position, degree);
+      task_.nodes[num_rows] = node;
+      task_.row_starts[num_rows++] = slot;
+      slot += (degree + kBlockEdges - 1) & -kBlockEdges;
     }
-    task_.num_rows = num_rows, task_.num_slots = slot;
-    fill(slot, -1, task.end, kSpareSlots);
+    task_.num_rows = num_rows, task_.num_slots = task_.row_starts[num_rows] = slot;
+    for (int i = 0; i < kRowsAhead; ++i) {
+      task_.nodes[num_rows + i] = rows.first_node + rows.nodes[rows.count + i];
+    }
+    fill(slot, task.end, kSpareSlots);
   }
 
   // The results of a node that has no edges.
@@ -96,8 +98,9 @@ class AttentionWorker {
     }
     if (!call.state) return;
     const SoftmaxState<Wide<T>> empty;
-    auto* saved = static_cast<Wide<T>*>(call.state) + 2 * call.heads * node;
-    std::fill_n(std::fill_n(saved, call.heads, empty.row_max), call.heads, empty.sum_exp);
+    const int64_t heads = call.layout.heads;
+    auto* saved = static_cast<Wide<T>*>(call.state) + 2 * heads * node;
+    std::fill_n(std::fill_n(saved, heads, empty.row_max), heads, empty.sum_exp);
   }
 
   AttentionTask task_;

@@ -6,7 +6,7 @@
   TileKernel pick_reduce(const KernelRequest&);              \
   CopyScatterKernel pick_copy_scatter(DType, bool wide_out); \
   SoftmaxKernel pick_softmax(DType, bool backward);          \
-  AttentionKernels pick_attention(DType);                    \
+  AttentionKernels pick_attention(DType, Score, int);        \
   Loop pick_loop(const char*, DType);
 
 #define MPK_INSTRUCTION_SET(isa, bytes)                                                \

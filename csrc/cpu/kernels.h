@@ -103,7 +103,7 @@ struct InstructionSet {
   TileKernel (*pick_reduce)(const KernelRequest&);
   CopyScatterKernel (*pick_copy_scatter)(DType, bool wide_out);
   SoftmaxKernel (*pick_softmax)(DType, bool backward);
-  AttentionKernels (*pick_attention)(DType);
+  AttentionKernels (*pick_attention)(DType, Score, int group_heads);
   Loop (*pick_loop)(const char* name, DType);  // null if there is none
 };
 

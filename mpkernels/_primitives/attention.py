@@ -24,7 +24,7 @@ _FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? w
 _GRADIENT_FIELDS = f"{_FIELDS}, Tensor out, Tensor state, Tensor grad"
 _SETTINGS = f"{ADJACENCY}, str score, float scale, float slope, float dropout"
 _MANY_EDGES = 4096  # With fewer, each further call costs more than any kernel can save.
-_SHORT_ROW = 4
+_SHORT_ROW = 8
 
 
 def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None) -> Tensor:
@@ -34,7 +34,7 @@ def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor |
 
 
 def is_faster_unfused(spec: Attention, adjacency: Adjacency, inputs: Inputs) -> bool:
-    """The CPU's backward kernel finds each score twice more, and pads each row to four edges.
+    """The CPU's kernels pack each node's rows, and their backward pass finds each score twice more.
 
     That does not pay for one head, or for short rows. The composition then stores little, unless
     it has GATv2's whole row for each edge or has to widen its inputs. Whether gradients are wanted

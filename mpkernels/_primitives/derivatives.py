@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.contraction import Contraction, End, Shape, Slot, computed_type
-from mpkernels._backends.cpu.heads import is_worth_blocks, weighted_sum_gradients
+from mpkernels._backends.cpu.heads import is_worth_packing, weighted_sum_gradients
 from mpkernels._tracing import is_eager, is_traced
 from mpkernels.function import _OPERATORS, _Rule
 
@@ -69,7 +69,7 @@ class Derivatives(NamedTuple):
         return (
             op == "mul"
             and is_eager()
-            and is_worth_blocks(self.adjacency, terms)
+            and is_worth_packing(self.adjacency, terms)
             and self.argmax is None
             and (lhs, out) == (Slot("u", terms), Slot("v", terms))
             and rhs == Slot("e", (*terms[:-1], 1))

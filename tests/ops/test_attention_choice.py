@@ -7,9 +7,8 @@ import torch
 
 from mpkernels._backends import cpu
 from mpkernels._primitives import attention
-from tests.backends.bits import bits, inexact
 from tests.ops import cases
-from tests.ops.attention import EXTRAS, SCORES, Attending
+from tests.ops.attention import EXTRAS, Attending
 from tests.ops.cases import with_gradients
 
 
@@ -56,25 +55,6 @@ def test_all_else_is_fused(fused_calls, score, edges, heads, dtype):
 def test_the_bits_do_not_depend_on_whether_gradients_are_wanted():
     attending = Attending(cases.uniform(100, 5000, "cpu"), "dot")
     attending.check(*attending.inputs(1, 10, 10))
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
-@pytest.mark.parametrize(("shape", "extras"), [((4, 8, 8), []), ((7, 5, 10), EXTRAS)], ids=str)
-@pytest.mark.parametrize("score", SCORES)
-def test_handing_over_the_scores_gradients_changes_no_bit(
-    instruction_set, monkeypatch, score, shape, extras, dtype
-):
-    src, dst = torch.randint(40, (2, 1500))
-    src[:600], dst[-600:] = 1, 2  # a hub each way
-    attending = Attending(cases.Case(src, dst, 45, torch.device("cpu")), score, extras)
-    fields = inexact(attending.inputs(*shape, dtype))
-
-    def results(has_room):
-        monkeypatch.setattr(cpu.attention, "_has_room_for_scores", lambda *_: has_room)
-        torch.manual_seed(1)
-        return bits(lambda *xs: attending.run(*xs, dropout=0.3), fields)
-
-    assert results(True) == results(False)
 
 
 def test_a_traced_program_keeps_the_fused_op():

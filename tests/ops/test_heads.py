@@ -1,4 +1,4 @@
-"""Products by head: dot products in blocks, and one pass for both gradients of a weighted sum."""
+"""Products by head: packed dot products, and one pass for both gradients of a weighted sum."""
 
 import sys
 from functools import partial
@@ -19,14 +19,16 @@ def shared_pass(monkeypatch):
     spy = Mock(wraps=derivatives.weighted_sum_gradients)
     monkeypatch.setattr(derivatives, "weighted_sum_gradients", spy)
     monkeypatch.setattr(heads, "_MANY_EDGES", 1)
+    monkeypatch.setattr(heads, "_LONG_ROW", 0)
     return spy
 
 
 @pytest.fixture
-def in_blocks(monkeypatch):
+def packed(monkeypatch):
     spy = Mock(wraps=kernels.dot_by_head)
     monkeypatch.setattr(kernels, "dot_by_head", spy)
     monkeypatch.setattr(heads, "_MANY_EDGES", 1)
+    monkeypatch.setattr(heads, "_LONG_ROW", 0)
     return spy
 
 
@@ -65,19 +67,20 @@ def test_a_source_with_many_edges(shared_pass):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
 @pytest.mark.parametrize("dtype", cases.FLOATS, ids=str)
-@pytest.mark.parametrize("row", [(2, 4), (5, 11), (2, 4, 16)], ids=str)
+@pytest.mark.parametrize("row", [(8, 4), (5, 11), (2, 4, 16)], ids=str)
 @pytest.mark.parametrize(("builtin", "end"), [("u_dot_v", "u"), ("v_dot_u", "v")])
-def test_dot_products(instruction_set, monkeypatch, in_blocks, builtin, end, row, dtype):
+def test_dot_products(instruction_set, monkeypatch, packed, builtin, end, row, dtype):
     case, fence = going_by(end, monkeypatch), partial(fenced, at_end=True)
     case.check(builtin, None, *map(fence, case.operands(builtin, [row, row], dtype)), layout=fence)
-    assert in_blocks.called
+    assert packed.called
 
 
 @pytest.mark.parametrize("layout", cases.LAYOUTS)
-def test_dot_products_in_any_layout(monkeypatch, in_blocks, layout):
+def test_dot_products_in_any_layout(monkeypatch, packed, layout):
     case, arrange = going_by("v", monkeypatch), cases.LAYOUTS[layout]
-    operands = case.operands("u_dot_v", [(3, 8), (3, 8)])
+    operands = case.operands("u_dot_v", [(4, 8), (4, 8)])
     case.check("u_dot_v", None, *map(arrange, operands), layout=arrange)
+    assert packed.called or layout == "expanded"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")

@@ -72,32 +72,4 @@ MPK_INLINE auto sums_of_lanes(const V (&vectors)[N]) {
   }
 }
 
-// Combines the lanes within each block of 16 bytes. Each of them receives the result.
-template <class V, class Combine>
-MPK_INLINE V fold_blocks(V value, Combine combine) {
-  MPK_UNROLL
-  for (int distance = 8 / sizeof(ScalarOf<V>); distance > 0; distance /= 2) {
-    value = combine(value, shuffle(value, lane_numbers<V>() ^ distance));
-  }
-  return value;
-}
-
-// Transposes the square that N vectors form in each of their blocks of 16 bytes.
-template <class V, int N>
-MPK_INLINE void transpose_blocks(V (&rows)[N]) {
-  const auto interleave = [&]<int kFrom, int... i>(V a, V b,
-                                                   std::integer_sequence<int, i...>) MPK_LAMBDA {
-    return __builtin_shufflevector(a, b, (i % 2 * kLanesOf<V> + i / N * N + kFrom + i % N / 2)...);
-  };
-  constexpr auto kAll = std::make_integer_sequence<int, kLanesOf<V>>{};
-  MPK_EACH (round, N / 2) {
-    V before[N];
-    MPK_EACH (i, N) before[i] = rows[i];
-    MPK_EACH (i, N / 2) {
-      rows[2 * i] = interleave.template operator()<0>(before[i], before[i + N / 2], kAll);
-      rows[2 * i + 1] = interleave.template operator()<N / 2>(before[i], before[i + N / 2], kAll);
-    }
-  }
-}
-
 }  // namespace mpk::inline MPK_TARGET

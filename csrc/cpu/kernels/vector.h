@@ -104,6 +104,20 @@ MPK_INLINE V shuffle(V value, IntegersLike<V> sources) {
 #endif
 }
 
+// x * y + z, rounded in the same way wherever the compiler inlines it.
+template <class V>
+MPK_INLINE V strict_fma(V x, V y, V z) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof x[0] == 4) return _mm512_fmadd_ps(x, y, z);
+  if constexpr (sizeof x[0] == 8) return _mm512_fmadd_pd(x, y, z);
+#elif defined(__AVX2__)
+  if constexpr (sizeof x[0] == 4) return _mm256_fmadd_ps(x, y, z);
+  if constexpr (sizeof x[0] == 8) return _mm256_fmadd_pd(x, y, z);
+#else
+  return x * y + z;
+#endif
+}
+
 constexpr auto kPlus = [](auto x, auto y) MPK_LAMBDA { return x + y; };
 constexpr auto kLarger = [](auto x, auto y) MPK_LAMBDA { return x > y ? x : y; };
 

@@ -1,19 +1,17 @@
 """Fused attention: one pass over the edges forward, and one in each direction backward."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import _mpkernels as native
 import torch
 from torch import Tensor
 
 from mpkernels._backends.attention import Attention, Inputs
-from mpkernels._backends.contraction import End, computed_type
-from mpkernels._backends.cpu import runtime
+from mpkernels._backends.contraction import computed_type
+from mpkernels._backends.cpu.attention_call import Call
 from mpkernels._backends.cpu.memory import empty
-from mpkernels._backends.cpu.runtime import DTYPES, threads
-from mpkernels._backends.edges import EdgeOrder, Operand, Topology
-from mpkernels._tensors import with_dense_rows
+from mpkernels._backends.cpu.runtime import threads
+from mpkernels._backends.edges import Topology
 
 
 def attend(
@@ -23,9 +21,7 @@ def attend(
     (rows, heads, _), dtype = inputs.q.shape, inputs.q.dtype
     out = empty((rows, *inputs.v.shape[1:]), dtype)
     state = empty((rows, 2, heads), computed_type(dtype))
-    order = edges.order("v", _gathered(inputs))
-    found = as_found_by(order, spec, inputs, seed)
-    _plan(spec, dtype).forward(found, order.operand("v", out), state, threads())
+    Call(spec, inputs, seed).forward(edges.order("v", _gathered(inputs)), out, state)
     return out, state
 
 
@@ -39,43 +35,26 @@ def attend_backward(
     grad: Tensor,
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
-    (rows, heads, _), dtype = inputs.q.shape, inputs.q.dtype
-    wants_q, wants_k, _, wants_vector, *_ = wanted
-    # The vector's gradient comes with those of q and k.
-    needed = wants_q or wants_vector, wants_k or wants_vector, *wanted[2:]
-    dq, dk, dv, dvector, dbias, dweight = (
-        empty(field.shape, dtype) if field is not None and is_needed else None
-        for field, is_needed in zip(inputs, needed, strict=True)
-    )
-    vector_sum = None if dvector is None else empty(dvector.shape, torch.float64).zero_()
-    inputs, plan = inputs.readable(), _plan(spec, dtype)
-    out, grad = (with_dense_rows(field, keep_broadcast=False) for field in (out, grad))
-    state, statistics = state.contiguous(), empty((rows, 4 * heads), state.dtype)
+    q, k, v, _, bias, weight = inputs
+    wants_q, wants_k, wants_v, wants_vector, wants_bias, wants_weight = wanted
+    call = Call(spec, inputs.readable(), seed)
+    call.prepare(edges.order("v"), out, grad, state.contiguous())
 
-    by_source = not (dk is None and dv is None)
-    # The pass by source can spare the other most of its work.
-    hands_over = by_source and dq is not None and _has_room_for_scores(edges, inputs)
-    dscores = empty((edges.num_edges, heads), state.dtype) if hands_over else None
+    # The vector's gradient comes with those of q and k. It is summed over the rows, so its last
+    # bits depend on their order.
+    dvector = empty(q.shape[1:], torch.float64).zero_() if wants_vector else None
+    gathered = 0 if wants_vector else _gathered(inputs)
+    dq = _room_for(q, wants_q or wants_vector)
+    dbias, dweight = _room_for(bias, wants_bias), _room_for(weight, wants_weight)
+    if wants_q or wants_vector or wants_bias or wants_weight:
+        order = edges.order("v", gathered)
+        call.backward(order, own=dq, bias=dbias, weight=dweight, vector=dvector)
 
-    def run(end: End, *gradients: Tensor | None) -> None:
-        order = edges.order(end, gathered)
-        fields = grad, statistics, *gradients, dscores
-        operands = map(order.operand, ("v", "v", end, *"ueee"), fields)
-        plan.backward(as_found_by(order, spec, inputs, seed), *operands, vector_sum, threads())
-
-    # The vector's gradient is summed over the rows, so its last bits depend on their order.
-    gathered = _gathered(inputs) if dvector is None else 0
-    order = edges.order("v", gathered)
-    results = order.operand("v", out), order.operand("v", grad)
-    plan.prepare(as_found_by(order, spec, inputs, seed), *results, state, statistics, threads())
-    if by_source:
-        run("u", dk, dv, dbias, dweight)
-        if dq is not None:
-            run("v", dq, None, None, None)
-    else:
-        run("v", dq, None, dbias, dweight)
-    if dvector is not None and vector_sum is not None:
-        dvector.copy_(vector_sum)
+    # These take the place of the packed sources, which the first pass has freed.
+    dk, dv = _room_for(k, wants_k or wants_vector), _room_for(v, wants_v)
+    if wants_k or wants_vector or wants_v:
+        call.backward(edges.order("u", gathered), own=dk, values=dv, vector=dvector)
+    dvector = None if dvector is None else dvector.to(q.dtype)
     return [dq if wants_q else None, dk if wants_k else None, dv, dvector, dbias, dweight]
 
 
@@ -87,46 +66,10 @@ def dropout_scales(
     return kept.to(dtype).mul_(spec.kept_scale())
 
 
-def _has_room_for_scores(edges: Topology, inputs: Inputs) -> bool:
-    """Whether a number for each edge and head fits in the size of the nodes' fields and gradients.
-
-    So a backward pass never takes memory in proportion to the degree.
-    """
-    (rows, _, score_width), (sources, _, value_width) = inputs.q.shape, inputs.v.shape
-    room = 2 * (rows + sources) * (score_width + value_width) * inputs.v.itemsize
-    return edges.num_edges * computed_type(inputs.v.dtype).itemsize <= room
+def _room_for(field: Tensor | None, is_wanted: bool) -> Tensor | None:
+    return empty(field.shape, field.dtype) if is_wanted and field is not None else None
 
 
 def _gathered(inputs: Inputs) -> int:
     _, heads, value_width = inputs.v.shape
     return heads * (inputs.k.shape[2] + value_width) * inputs.v.itemsize
-
-
-def _plan(spec: Attention, dtype: torch.dtype) -> Any:
-    return native.AttentionPlan(runtime.isa, DTYPES[dtype], native.Score[spec.score])
-
-
-def as_found_by(order: EdgeOrder, spec: Attention, inputs: Inputs, seed: Tensor | None) -> Any:
-    """The ``Attention`` of attention_call.h."""
-
-    def by_head(field: Tensor | None) -> tuple[Operand, int]:
-        return order.operand("e", field), int(field is not None and field.shape[1] > 1)
-
-    return (
-        order.rows,
-        order.indices["e"],
-        order.end == "u",
-        *inputs.q.shape[1:],
-        inputs.v.shape[2],
-        order.operand("v", inputs.q),
-        order.operand("u", inputs.k),
-        order.operand("u", inputs.v),
-        inputs.vector,
-        by_head(inputs.bias),
-        by_head(inputs.weight),
-        spec.scale,
-        spec.slope,
-        spec.kept_scale(),
-        0 if seed is None else int(seed),
-        spec.threshold(),
-    )

@@ -1,35 +1,32 @@
-"""Products by head on attention's kernels, which take a row's edges four at a time."""
+"""Products by head on attention's kernels, which pack the heads into a vector's lanes."""
 
 import math
 
-import _mpkernels as native
 from torch import Tensor
 
-from mpkernels._backends.attention import Attention, Inputs
+from mpkernels._backends.attention import Inputs
 from mpkernels._backends.contraction import Contraction, End, Shape, Slot
-from mpkernels._backends.cpu import runtime
-from mpkernels._backends.cpu.attention import as_found_by
+from mpkernels._backends.cpu.attention_call import Call
 from mpkernels._backends.cpu.memory import empty
-from mpkernels._backends.cpu.runtime import DTYPES, threads
 from mpkernels._backends.edges import Topology
 from mpkernels._tensors import with_dense_rows
 
-_UNSCALED = Attention("dot", 1.0, 0.0, 0.0)
-_MANY_EDGES, _SHORT_ROW = 2**12, 4
-_WIDE_ROW, _NARROWEST_HEAD, _MOST_HEADS = 128, 4, 64
+_MANY_EDGES, _LONG_ROW = 2**12, 8
+_NARROWEST_HEAD, _MOST_HEADS = 4, 64
 
 
-def is_worth_blocks(edges: Topology, row: Shape) -> bool:
-    """Whether blocks of edges beat the general kernels, on rows whose last dimension is a head.
+def is_worth_packing(edges: Topology, row: Shape) -> bool:
+    """Whether these kernels beat the general ones, on rows whose last dimension is a head.
 
-    They need several heads to fill their vectors and long rows to fill the blocks, or else rows so
-    wide that reading them is all that counts.
+    Each packed row must be read often enough to pay for its packing, and a lone head must be wide.
     """
-    if edges.num_edges < _MANY_EDGES or len(row) == 0 or row[-1] < _NARROWEST_HEAD:
+    if edges.num_edges < max(
+        _MANY_EDGES, _LONG_ROW * edges.count("u"), _LONG_ROW * edges.count("v")
+    ):
         return False
-    heads, nodes = math.prod(row[:-1]), max(edges.count("u"), edges.count("v"))
-    fills_blocks = heads > 1 and edges.num_edges >= _SHORT_ROW * nodes
-    return heads <= _MOST_HEADS and (fills_blocks or math.prod(row) >= _WIDE_ROW)
+    heads, width = math.prod(row[:-1]), math.prod(row[-1:])
+    is_wide = heads * width >= (32 if heads > 1 else 128)
+    return is_wide and width >= _NARROWEST_HEAD and heads <= _MOST_HEADS
 
 
 def is_dot_by_head(spec: Contraction) -> bool:
@@ -43,37 +40,35 @@ def is_dot_by_head(spec: Contraction) -> bool:
     )
 
 
-def dot_by_head(edges: Topology, end: End, of_sources: Tensor, of_destinations: Tensor) -> Tensor:
-    """``u_dot_v``, going by the nodes at one end."""
-    out = empty((edges.num_edges, *of_sources.shape[1:-1], 1), of_sources.dtype)
-    _multiply(edges, end, of_sources, of_destinations, None, None, out)
-    return out
+def dot_by_head(edges: Topology, end: End, own: Tensor, others: Tensor) -> Tensor:
+    """``u_dot_v``, going by the nodes at one end, whose ``own`` rows stay in the cache."""
+    products = empty((edges.num_edges, *own.shape[1:-1], 1), own.dtype)
+    _multiply(edges, end, own, others, products)
+    return products
 
 
 def weighted_sum_gradients(
     edges: Topology, rows: Tensor, weights: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Both gradients of ``u_mul_e`` and ``sum``, from one reading of the gradient's rows."""
-    rows, grad = (with_dense_rows(field, keep_broadcast=False) for field in (rows, grad))
     of_rows, of_weights = empty(rows.shape, rows.dtype), empty(weights.shape, rows.dtype)
-    _multiply(edges, "u", rows, grad, with_dense_rows(weights.flatten(1)), of_rows, of_weights)
+    _multiply(edges, "u", rows, grad, of_weights, with_dense_rows(weights.flatten(1)), of_rows)
     return of_rows, of_weights
 
 
 def _multiply(
     edges: Topology,
     end: End,
-    of_sources: Tensor,
-    of_destinations: Tensor,
-    weights: Tensor | None,
-    sums: Tensor | None,
+    own: Tensor,
+    others: Tensor,
     products: Tensor,
+    weights: Tensor | None = None,
+    sums: Tensor | None = None,
 ) -> None:
     """Fills in each edge's dot products, and with ``weights`` each node's sum of its neighbours."""
-    values = of_sources.view(len(of_sources), -1, of_sources.shape[-1])
-    inputs = Inputs(values[..., :0], values[..., :0], values, None, None, weights)
-    order = edges.order(end, values[0].nbytes - products[0].nbytes)
-    fields = of_destinations, None, None, sums, None, products, None
-    operands = map(order.operand, ("v", "v", end, end, *"eee"), fields)
-    plan = native.AttentionPlan(runtime.isa, DTYPES[values.dtype], native.Score.none)
-    plan.backward(as_found_by(order, _UNSCALED, inputs, None), *operands, None, threads())
+    own, others = (x.reshape(len(x), -1, x.shape[-1]) for x in (own, others))
+    own = with_dense_rows(own, keep_broadcast=False)
+    call = Call(None, Inputs(others[..., :0], own[..., :0], own, None, None, weights))
+    order = edges.order(end, others[0].nbytes - products[0].nbytes)
+    call.prepare(order, None, others, None)
+    call.backward(order, values=sums, weight=products)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mpkernels._backends.contraction import OTHER_END, Contraction, End, Shape, computed_type
 from mpkernels._backends.cpu import runtime
-from mpkernels._backends.cpu.heads import dot_by_head, is_dot_by_head, is_worth_blocks
+from mpkernels._backends.cpu.heads import dot_by_head, is_dot_by_head, is_worth_packing
 from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.cpu.programs import plan_product
 from mpkernels._backends.cpu.runtime import DTYPES, threads
@@ -53,8 +53,8 @@ def plan(
         return out, argmax
 
     def run_by_head(edges: Topology, lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor | None]:
-        if is_worth_blocks(edges, spec.terms) and (end := edges.pairing_end()):
-            return dot_by_head(edges, end, *((lhs, rhs) if lhs_side == "u" else (rhs, lhs))), None
+        if is_worth_packing(edges, spec.terms) and (end := edges.pairing_end()):
+            return dot_by_head(edges, end, *((lhs, rhs) if lhs_side == end else (rhs, lhs))), None
         return run(edges, lhs, rhs)
 
     return run_by_head if dtype.is_floating_point and is_dot_by_head(spec) else run
