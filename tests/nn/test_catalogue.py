@@ -56,7 +56,11 @@ def test_outputs_are_editable_and_the_graph_keeps_its_fields(case, g, device):
     expected = torch.autograd.grad(
         total(tree_map(lambda x: x * 2, layer(*inputs))), leaves_of(inputs)
     )
-    moved = tree_map(lambda x: x.to(device) if hasattr(x, "to") else x, inputs)
+    moved = tree_map(
+        lambda x: x.to(device) if hasattr(x, "to") else x,
+        inputs,
+        is_leaf=lambda x: isinstance(x, mp.DGLGraph),
+    )
     outs = tree_map(lambda out: out.mul_(2), layer.to(device).train(False)(*moved))
     assert_close(torch.autograd.grad(total(outs), leaves_of(inputs)), expected)
     assert not g.ndata and not g.edata

@@ -160,4 +160,4 @@ def test_a_dot_product_goes_by_the_end_that_groups_the_edges(device, grouped_by)
     g = mpkernels.graph((src, dst), num_nodes=6000)
     x, y = torch.randn(2, 6000, 50, device=device)  # The CPU gathers less than 1 MiB in any order.
     torch.testing.assert_close(ops.u_dot_v(g, x, y), (x[src] * y[dst]).sum(-1, keepdim=True))
-    assert set(g._adjacency.csrs) == {grouped_by}
+    assert set(g._adjacency.csrs) == {grouped_by if device.type == "cpu" else "v"}

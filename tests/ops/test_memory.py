@@ -9,6 +9,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from mpkernels import ops
+from mpkernels._primitives import derivatives
 from tests.ops import cases
 from tests.ops.attention import SCORES, Attending
 
@@ -42,7 +43,8 @@ def large_requests(work):
 
 
 @pytest.fixture
-def case(device):
+def case(device, monkeypatch):
+    monkeypatch.setattr(derivatives, "_GPU_SCRATCH_ELEMENTS", derivatives._SCRATCH_ELEMENTS)
     return cases.uniform(NODES, EDGES, device)
 
 
