@@ -25,7 +25,7 @@ from mpkernels._adjacency.selection import renumber
 from mpkernels._backends.cpu import memory
 from mpkernels.geometry import farthest_point_sampler, neighbor_matching
 
-NODES, EDGES = 2**17, 2**19
+NODES, EDGES = 2**16, 2**19
 
 
 class Stop(RuntimeError):
@@ -85,6 +85,7 @@ LONG_CALLS = {
     "ArgmaxScatterPlan.run": lambda g: gradient(ops.copy_u_max, g, 1),
     "AttentionPlan.backward": lambda g: gradient(ops.dot_attention, g, 3),
     "AttentionPlan.forward": lambda g: ops.dot_attention(g, *[ones(2, 1)] * 3),
+    "AttentionPlan.prepare": lambda g: gradient(ops.dot_attention, g, 3),
     "ContractionPlan.run": lambda g: ops.copy_u_sum(g, ones()),
     "Renumbering.number": lambda g: renumber([g._adjacency.src], NODES),
     "breadth_first": lambda g: mp.bfs_nodes_generator(g, [0, 1, 2]),

@@ -80,7 +80,7 @@ def test_dot_products_in_any_layout(monkeypatch, packed, layout):
     case, arrange = going_by("v", monkeypatch), cases.LAYOUTS[layout]
     operands = case.operands("u_dot_v", [(4, 8), (4, 8)])
     case.check("u_dot_v", None, *map(arrange, operands), layout=arrange)
-    assert packed.called or layout == "expanded"
+    assert packed.called or layout == "one column expanded"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
