@@ -32,7 +32,7 @@ def shown(value: object) -> str:
 A_GRAPH = "a graph"
 """The owner of a graph's attributes. Any other owner is a module's path."""
 
-_KEEP_DGL = "Keep DGL, and use `python -m mpkernels run --plugin`"
+_KEEP_DGL = "If DGL 2.1 has it, keep DGL, and use `python -m mpkernels run --plugin`"
 
 
 def _by_name(groups: dict[str, str]) -> dict[str, str]:
