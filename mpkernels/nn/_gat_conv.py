@@ -1,5 +1,7 @@
 """The graph attention layer of Veličković and others."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -49,13 +51,16 @@ class GATConv(AttentionLayer):
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self._add_gat_modules(feat_drop, attn_drop, negative_slope, residual, bias)
-        # As in DGL, a residual projection holds the layer's bias. Subclasses read these flags.
-        self.has_linear_res = isinstance(self.res_fc, nn.Linear)
-        self.has_explicit_bias = bool(bias) and not self.has_linear_res
-        width = num_heads * out_feats
-        self.bias = nn.Parameter(torch.empty(width)) if self.has_explicit_bias else None
+        # As in DGL, a residual projection holds the layer's bias.
+        has_bias = bias and not isinstance(self.res_fc, nn.Linear)
+        self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if has_bias else None
+        vars(self).update(_flags(self))
         self.reset_parameters()
         self.activation = activation
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).update(_flags(self) | vars(self))  # Older pickles lack them.
 
     def reset_parameters(self) -> None:
         """Draws Glorot-normal weights and zeroes the bias."""
@@ -93,3 +98,11 @@ class GATConv(AttentionLayer):
             out = out.clone()  # The op saved its result for backward, and the caller may edit this.
         out = finish(out, self.activation)
         return out if attention is None else (out, attention)
+
+
+def _flags(layer: GATConv) -> dict[str, bool]:
+    """Where the bias is, for subclasses with a ``forward`` of their own. Some set neither part."""
+    return {
+        "has_linear_res": isinstance(getattr(layer, "res_fc", None), nn.Linear),
+        "has_explicit_bias": getattr(layer, "bias", None) is not None,
+    }

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 
 import pytest
 import torch
@@ -150,8 +151,11 @@ def test_a_reversible_stack_keeps_one_output_and_sees_edits(g):
 @pytest.mark.parametrize("width", [4, 5])
 def test_gat_tells_subclasses_where_its_bias_is(dgl, width, options):
     ours, theirs = (library.nn.GATConv(width, 2, 2, **options) for library in (mp, dgl))
-    assert ours.has_linear_res == theirs.has_linear_res
-    assert ours.has_explicit_bias == theirs.has_explicit_bias
+    older = copy.deepcopy(ours)
+    del older.has_linear_res, older.has_explicit_bias
+    for layer in ours, pickle.loads(pickle.dumps(older)):
+        assert layer.has_linear_res == theirs.has_linear_res
+        assert layer.has_explicit_bias == theirs.has_explicit_bias
 
 
 def test_egat_takes_a_block_and_no_bias():
