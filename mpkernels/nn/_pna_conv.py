@@ -116,6 +116,7 @@ class PNAConv(nn.Module):
         self.in_size, self.out_size, self.edge_feat_size = in_size, out_size, edge_feat_size
         self.tower_in_size, self.tower_out_size = in_size // num_towers, out_size // num_towers
         self.residual = residual and in_size == out_size
+        self.use_eig_vec = any(name in DIRECTIONAL for name in aggregators)
         widths = self.tower_in_size, self.tower_out_size
         self.towers = nn.ModuleList(
             PNAConvTower(*widths, aggregators, scalers, delta, dropout, edge_feat_size)

@@ -1,6 +1,7 @@
 """The layer of Yang and others, from iteratively reweighted least squares."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -58,6 +59,7 @@ class TWIRLSConv(nn.Module):
         inp_dropout: The rate of dropout on the input.
     """
 
+    cached_unfolding: Any = None
     _cached_for: tuple[Tensor, ...] = ()
 
     def __init__(
@@ -95,11 +97,18 @@ class TWIRLSConv(nn.Module):
         self.mlp_bef = MLP(widths[: before + 1], dropout, norm, False)
         # Where nothing reads the unfolding's etas, DGL's checkpoints have hidden_d of them.
         width = widths[before] if attention or attn_bef else hidden_d
-        steps = prop_step, prop_step // 2 if attention else -1
+        self.prop_step, self.attn_aft = steps = prop_step, prop_step // 2 if attention else -1
         self.unfolding = TWIRLSUnfoldingAndAttention(
             width, alp, lam, *steps, tau, T, p, use_eta, attn_bef, attn_dropout, precond
         )
         self.mlp_aft = MLP(widths[before:], dropout, norm, bool(before and after))
+        # Programs and subclasses read these. Setting one changes nothing.
+        self.output_d, self.hidden_d, self.norm, self.dropout = output_d, hidden_d, norm, dropout
+        self.num_mlp_before, self.num_mlp_after, self.precond = before, after, precond
+        self.alp, self.lam, self.tau, self.T, self.p, self.use_eta = alp, lam, tau, T, p, use_eta
+        self.attention, self.init_att, self.attn_dropout = attention, attn_bef, attn_dropout
+        self.size_bef_unf = hidden_d if after else output_d
+        self.size_aft_unf = hidden_d if before else input_d
 
     def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
         """Maps ``[nodes, input_d]`` to ``[nodes, output_d]``."""

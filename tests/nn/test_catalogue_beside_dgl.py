@@ -72,6 +72,14 @@ def test_one_seed_gives_the_same_parameters_in_the_same_order(dgl, case):
     theirs.load_state_dict(ours.state_dict(), strict=True)
 
 
+@pytest.mark.parametrize("case", ALL_CASES, ids=name_of)
+def test_the_options_are_attributes_as_in_dgl(dgl, case):
+    ours, theirs = case.build(mpkernels), vars(case.build(dgl))
+    plain = int | float | str | None
+    options = {name: x for name, x in theirs.items() if name[0] != "_" and isinstance(x, plain)}
+    assert {name: getattr(ours, name, "lacking") for name in options} == pytest.approx(options)
+
+
 @pytest.mark.parametrize(("case", "kind"), list(calls()), ids=name_of)
 def test_outputs_gradients_and_running_statistics(dgl, doubles, case, kind):
     compare(dgl, case, kind, case.build(mpkernels).double(), case.build(dgl).double())
