@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from mpkernels._adjacency.segments import Segments
+from mpkernels._adjacency.streams import build_for_streams, wait_for_builds
 from mpkernels._arguments import checked_name
 from mpkernels._errors import DGLError
 from mpkernels._graphs.rows import derived, gathered
 from mpkernels._graphs.storage import NID, Fields, Kind, Table, missing
 from mpkernels._torch import InferenceMode, in_transform
-from mpkernels._tracing import build_for_cache, is_traced, sizes_differ
+from mpkernels._tracing import is_traced, sizes_differ
 
 
 class Pending:
@@ -29,8 +30,11 @@ class Pending:
     def value(self) -> Tensor:
         if is_traced() or in_transform():  # Their tensors must not outlive them.
             return self._gather()
-        value = build_for_cache(self._gather)
-        self._recipe = value, None, None
+        value, ids, _ = self._recipe
+        if ids is not None or isinstance(value, Pending):
+            value = build_for_streams(self._device, self._gather)
+            self._recipe = value, None, None
+        wait_for_builds(self._device)
         return value
 
     def origin(self) -> Tensor:

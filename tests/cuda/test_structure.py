@@ -13,6 +13,7 @@ from mpkernels import DGLError, dataloading, nn
 from mpkernels import function as fn
 from mpkernels._adjacency import streams
 from mpkernels._backends.cuda import launch
+from mpkernels._graphs import lazy
 from mpkernels._graphs.graph import Graph
 from mpkernels.distributed import _ranks
 from tests.cuda.test_compiled import recording
@@ -75,6 +76,15 @@ def test_every_read_of_a_cache_waits_for_its_build(stream, batch, read):
     streams._latest[batch.device] = streams._Build("built", {2})
     read(batch)
     stream.wait_event.assert_called_once_with("built")
+
+
+def test_a_lazy_field_is_gathered_once_for_every_stream_and_for_a_capture(stream):
+    field = lazy.Pending(torch.ones(3), torch.arange(2), GPU)
+    field._gather = Mock()
+    for stream.cuda_stream, stream.capturing in (1, False), (2, True), (2, False):
+        assert field.value() is field._gather.return_value
+    field._gather.assert_called_once()
+    stream.wait_event.assert_called_once_with(stream.record_event.return_value)
 
 
 def test_a_step_on_a_fresh_block_reads_one_value():
