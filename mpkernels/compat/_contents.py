@@ -17,7 +17,7 @@ from mpkernels._passing.udf import EdgeBatch, NodeBatch
 from mpkernels._pickles import Unused
 from mpkernels.compat import _graph, _helpers, _hints, _old_names, _pickles, _sharing, _transforms
 from mpkernels.compat._backend import BACKEND
-from mpkernels.compat._negative import _BaseNegativeSampler
+from mpkernels.dataloading._negative import _BaseNegativeSampler
 from mpkernels.nn import _set_transformer, _unfolding
 from mpkernels.nn._atomic_conv import RadialPooling
 from mpkernels.nn._cf_conv import ShiftedSoftplus

@@ -1,6 +1,7 @@
 """Graphs and tensors that several processes of one machine use."""
 
 import math
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from multiprocessing.util import Finalize
@@ -70,6 +71,13 @@ def create_shared_mem_array(name: str, shape: Sequence[int], dtype: torch.dtype)
     path.unlink(missing_ok=True)  # A killed run may have left it.
     # Unlike atexit, this runs when a worker exits too, and never in a fork of the creator.
     Finalize(None, path.unlink, kwargs={"missing_ok": True}, exitpriority=0)
+    size = math.prod(shape) * dtype.itemsize
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        try:
+            os.posix_fallocate(file.fileno(), 0, size or 1)  # or a later write would be a bus error
+        except OSError as error:
+            path.unlink()
+            raise DGLError(f"{path.parent} cannot hold {size} bytes: {error.strerror}") from None
     return _mapped(path, shape, dtype)
 
 

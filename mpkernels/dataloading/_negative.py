@@ -22,25 +22,29 @@ def by_edge_type(g: DGLGraph, values: Any) -> dict[Canonical, Any]:
     return {g._canonical(g._relation(etype)): value for etype, value in by_type(values).items()}
 
 
-class _NegativeSampler:
-    def __init__(self, k: int) -> None:
-        self.k = at_least(0, k, "k")
-        check_count(self.k, "the pairs for each edge")
+class _BaseNegativeSampler:
+    """Private in DGL too, but programs build their own samplers on it and on ``_generate``."""
 
     def __call__(self, g: DGLGraph, eids: Any) -> Any:
         """Sources and destinations for the edges ``eids``. Both are by type, or neither is."""
         edges = by_edge_type(checked_graph(g), eids)
-        pairs = {etype: self._pairs(g, ids, etype) for etype, ids in edges.items()}
+        pairs = {etype: self._generate(g, ids, etype) for etype, ids in edges.items()}
         return pairs if isinstance(eids, Mapping) else pairs[g.canonical_etypes[0]]
 
-    def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
+    def _generate(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError(f"{type(self).__name__} must define _generate")
+
+
+class _NegativeSampler(_BaseNegativeSampler):
+    def __init__(self, k: int) -> None:
+        self.k = at_least(0, k, "k")
+        check_count(self.k, "the pairs for each edge")
 
 
 class PerSourceUniform(_NegativeSampler):
     """Each edge's source ``k`` times, with destinations drawn evenly. Some may be real edges."""
 
-    def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
+    def _generate(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
         src = g.find_edges(eids, etype)[0]
         count = len(src) * self.k
         check_count(count, "the negative pairs")
@@ -64,7 +68,7 @@ class GlobalUniform(_NegativeSampler):
         super().__init__(k)
         self.exclude_self_loops, self.replace = exclude_self_loops, replace
 
-    def _pairs(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
+    def _generate(self, g: DGLGraph, eids: Any, etype: Canonical) -> tuple[Tensor, Tensor]:
         count = self.k * len(rows_of(g._relation(etype).edges, eids))
         return g.global_uniform_negative_sampling(
             count, self.exclude_self_loops, self.replace, etype

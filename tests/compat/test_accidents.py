@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -158,18 +159,19 @@ def test_a_udf_reads_its_edge_type_by_the_private_name(alias):
     assert seen == set(g.canonical_etypes)
 
 
-def test_a_negative_sampler_is_built_on_dgls_base(dgl, aliased):
+@pytest.mark.parametrize(("base", "args"), [("_BaseNegativeSampler", ()), ("Uniform", (1,))])
+def test_a_negative_sampler_is_built_on_dgls_base(dgl, aliased, base, args):
     def results(library):
         loaders = library.dataloading
 
-        class Reversed(loaders.negative_sampler._BaseNegativeSampler):
+        class Reversed(getattr(loaders.negative_sampler, base)):
             def _generate(self, g, eids, canonical_etype):
                 return g.find_edges(eids, canonical_etype)[::-1]
 
         g = library.graph(EDGES)
         sampler = loaders.NeighborSampler([1])
-        sampler = loaders.as_edge_prediction_sampler(sampler, negative_sampler=Reversed())
-        return Reversed()(g, {"_E": IDS}), sampler._build_neg_graph(g, IDS).edges()
+        sampler = loaders.as_edge_prediction_sampler(sampler, negative_sampler=Reversed(*args))
+        return Reversed(*args)(g, {"_E": IDS}), sampler._build_neg_graph(g, IDS).edges()
 
     with aliased() as alias:
         ours = results(alias)
@@ -291,6 +293,16 @@ def test_an_array_is_found_by_name_until_its_creator_exits(alias):
             utils.get_shared_mem_array(name, (5, 3), X.dtype)
 
     alias.multiprocessing.start_processes(create, start_method="fork")
+    with pytest.raises(mp.DGLError, match="no array is shared"):
+        utils.get_shared_mem_array(name, (4, 3), X.dtype)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
+def test_an_array_without_room_is_refused_and_leaves_no_name(alias, monkeypatch):
+    name, utils = f"full/{os.getpid()}", alias.utils.shared_mem
+    monkeypatch.setattr(os, "posix_fallocate", Mock(side_effect=OSError(28, "No space left")))
+    with pytest.raises(mp.DGLError, match="cannot hold 48 bytes: No space left"):
+        utils.create_shared_mem_array(name, (4, 3), X.dtype)
     with pytest.raises(mp.DGLError, match="no array is shared"):
         utils.get_shared_mem_array(name, (4, 3), X.dtype)
 
