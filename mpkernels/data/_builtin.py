@@ -3,7 +3,7 @@
 import os
 import shutil
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ class Builtin(DGLBuiltinDataset):
     _cached = False  # for a set that is slow to build, or random
     _forgets_paths = False  # in its pickles, which users pass on and which have never held any
     _folder: Path | None = None  # of a download that is read as it is
-    _is_built = False  # Once it is, a call of `save` is the user's.
+    _is_building = False  # At any other time, a call of `save` is the user's.
     _num_classes = Alias("num_classes")
 
     def __init__(
@@ -67,10 +67,10 @@ class Builtin(DGLBuiltinDataset):
         transform: Transform | None = None,
         hash_key: tuple[Any, ...] = (),
     ) -> None:
-        self._root = raw_dir
+        self._root, self._is_building = raw_dir, True
         folder = os.path.expanduser(raw_dir or dgl_dir())
         super().__init__(name, url, folder, hash_key, force_reload, verbose, transform)
-        self._is_built = True
+        del self._is_building
 
     def __getstate__(self) -> dict[str, Any]:
         forgotten = _default_paths() if self._forgets_paths and self._is_ours() else ()
@@ -109,9 +109,10 @@ class Builtin(DGLBuiltinDataset):
 
     def save(self) -> None:
         if self._keeps_cache():
-            with suppress(DGLError):  # A read-only folder only makes the next load slower.
+            # A read-only folder only makes the next load slower, unless it loses a user's edits.
+            with suppress(DGLError) if self._is_building else nullcontext():
                 save_graphs(cache_path(self, ".bin"), *self._contents())
-        elif self._is_built:
+        elif not self._is_building:
             warnings.warn(f"{self.name} has no cache to save to. Use save_graphs", stacklevel=2)
 
     def load(self) -> None:

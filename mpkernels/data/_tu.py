@@ -48,9 +48,9 @@ class _Collection(MultiGraphDataset):
 
     def save(self) -> None:
         """Keeps your edits of the graphs and labels for later runs, until `force_reload=True`."""
-        if not self._is_ours():
+        if not self._is_ours() or self.url is None:  # A copy has forgotten its folders.
             super().save()
-        elif self._is_built:
+        elif not self._is_building:
             if not self._is_unpacked():  # Programs leave notes of their own in `save_path`.
                 extract_archive(self._fetch(self.url), self.save_path)
             save_graphs(cache_path(self, ".bin"), self.graph_lists, {"labels": self.graph_labels})

@@ -2,6 +2,7 @@ import pickle
 import re
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 
 import mpkernels
 from mpkernels import DGLError
-from mpkernels.data import KarateClubDataset, LegacyTUDataset, TUDataset
+from mpkernels.data import BAShapeDataset, KarateClubDataset, LegacyTUDataset, TUDataset
 from tests.data import tiny
 
 PATH, LONE_NODE, PAIR = [[0, 1], [1, 0], [1, 2], [2, 1]], [], [[0, 1], [1, 0]]
@@ -73,9 +74,18 @@ def test_saved_edits_last_until_force_reload(root):
     assert LegacyTUDataset("TINY").statistics() == plain
 
 
-def test_a_set_that_cannot_keep_edits_says_so():
-    with pytest.warns(UserWarning, match="no cache to save to"):
-        KarateClubDataset().save()
+def test_a_set_that_cannot_keep_edits_says_so(root):
+    tiny.write_tu(root)
+    for dataset in KarateClubDataset(), pickle.loads(pickle.dumps(TUDataset("TINY"))):
+        with pytest.warns(UserWarning, match="no cache to save to"):
+            dataset.save()
+
+
+def test_only_a_users_save_fails_where_the_cache_cannot_be_written(root, monkeypatch):
+    monkeypatch.setattr("mpkernels.data._builtin.save_graphs", Mock(side_effect=DGLError("full")))
+    dataset = BAShapeDataset(10, 2, 2, seed=0, verbose=False)
+    with pytest.raises(DGLError, match="full"):
+        dataset.save()
 
 
 SAVED_AGAIN = {
