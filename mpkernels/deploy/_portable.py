@@ -1,6 +1,7 @@
 """Exports a model with its graphs' structure as tensor inputs."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from mpkernels.deploy._inputs import Flattened, Rebuilt
 from mpkernels.deploy._plain_ops import PlainOps
 from mpkernels.deploy._refusals import explained, free_sizes
 from mpkernels.deploy._sizes import symbolic_sizes
+
+_tracing = threading.RLock()  # A trace patches builtins, so two at once would leave them patched.
 
 
 class Portable:
@@ -102,7 +105,7 @@ def _export(model: Any, call: inspect.BoundArguments, example: Flattened) -> Exp
         return {dim: Dim.AUTO for dim, size in enumerate(x.shape) if not dim or size in counts}
 
     shapes = {name: free(name, x) for name, x in tensors.items()}
-    with _torch.sizes_may_be_0_or_1():
+    with _tracing, _torch.sizes_may_be_0_or_1():
         module = _on_tensors(model, call, example)
         program = torch.export.export(module, (), tensors, dynamic_shapes=shapes, strict=False)
     program.graph.eliminate_dead_code()

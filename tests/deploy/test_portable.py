@@ -3,6 +3,7 @@
 import builtins
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -205,3 +206,13 @@ def test_an_example_that_would_be_kept_is_refused():
     g.ndata["ATOM"] = x
     with pytest.raises(DGLError, match="two inputs would be called 'g_ndata_atom'"):
         Portable(gcn(), g, x)
+
+
+def test_threads_trace_in_turn_and_leave_the_builtins_alone():
+    g, before = mp.rand_graph(5, 9), dict(vars(builtins))
+    with ThreadPoolExecutor(2) as pool:
+        made = list(pool.map(lambda _: Portable(ops.copy_u_sum, g, torch.ones(5, 2)), range(2)))
+    assert vars(builtins) == before
+    for portable in made:
+        out = portable.program.module()(**portable.inputs(g, torch.ones(5, 2)))
+        assert out[:, 0].tolist() == g.in_degrees().tolist()
