@@ -66,7 +66,7 @@ class Names(ast.NodeVisitor):
 
     def lacking(self, defined: set[str]) -> list[Use]:
         """The uses in order. A graph may have the attributes that the program has ``defined``."""
-        uses = {use for use in self._uses if use.name not in self._patched}
+        uses = {use for use in self._uses if use.name.partition("(")[0] not in self._patched}
         if "dgl" in self._packages or "mpkernels" not in self._packages:  # It runs under the name.
             defined = defined | _old_names.METHODS.keys()
         for owner, use in self._methods:
@@ -93,11 +93,13 @@ class Names(ast.NodeVisitor):
 
     @contextmanager
     def _noting(self, is_run: bool) -> Iterator[None]:
-        """What is only for type checkers, or for another DGL, can lack nothing."""
+        """What is only for type checkers, or for another DGL, lacks and rebinds nothing."""
         kept = self._uses, self._unbound, self._methods, self._functions
         if not is_run:
             self._uses, self._unbound, self._methods, self._functions = set(), [], [], []
+        bound = {} if is_run else dict(self._scope)
         yield
+        self._scope.update({name: x for name, x in bound.items() if self._scope[name] is not x})
         self._uses, self._unbound, self._methods, self._functions = kept
 
     def _annotates_a_graph(self, annotation: ast.expr | None) -> bool:
@@ -107,7 +109,7 @@ class Names(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If) -> None:
         self.visit(node.test)
-        is_true = outcome(node.test)
+        is_true = outcome(node.test, self._scope)
         with self._noting(is_true is not False), self._narrowed(node.test):
             for part in node.body:
                 self.visit(part)

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import operator
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -106,13 +106,14 @@ def unknown_keywords(function: Any, keywords: list[ast.keyword]) -> Iterator[ast
         yield from (x for x in keywords if x.arg and x.arg not in parameters)
 
 
-def outcome(test: ast.expr) -> bool | None:
+def outcome(test: ast.expr, scope: Mapping[str, Name | Value]) -> bool | None:
     """What the condition of an ``if`` comes to, if it is one that programs guard names with."""
     match test:
         case ast.Name("TYPE_CHECKING") | ast.Attribute(_, "TYPE_CHECKING"):
             return False
         case ast.Compare(
-            ast.Attribute(ast.Name("dgl"), "__version__"), [op], [ast.Constant(str(other))]
-        ) if type(op) in _COMPARISONS:
-            return bool(_COMPARISONS[type(op)](pkgutil.resolve_name("dgl:__version__"), other))
+            ast.Attribute(ast.Name(name), "__version__"), [op], [ast.Constant(str(other))]
+        ) if type(op) in _COMPARISONS and isinstance(package := scope.get(name), Name):
+            if isinstance(version := package.attribute("__version__").value, str):
+                return bool(_COMPARISONS[type(op)](version, other))
     return None

@@ -130,6 +130,12 @@ PROGRAMS = {
                 dgl.absent  # dgl.absent
             else:
                 dgl.model_zoo
+        import dgl as library
+        if library.__version__ >= "0.5":
+            from dgl import sampling
+        else:
+            from dgl.contrib import sampling
+        sampling.random_walk
     """,
     "keywords": """
         import dgl
@@ -138,6 +144,8 @@ PROGRAMS = {
         dgl.edge_subgraph(g, [0], preserve_nodes=True)  # dgl.edge_subgraph(preserve_nodes=)
         Sampler([1], return_eids=True)  # dgl.dataloading.NeighborSampler(return_eids=)
         dgl.DGLGraph(sort_csr=True), dgl.backend.cat([], dim=0)
+        dgl.to_simple = print
+        dgl.to_simple(g, end="")
     """,
     "a function as a module": """
         import dgl.sampling.select_topk  # The module dgl.sampling.select_topk
