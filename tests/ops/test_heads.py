@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
+from mpkernels import ops
 from mpkernels._adjacency.adjacency import Adjacency
 from mpkernels._backends.cpu import heads, kernels
 from mpkernels._primitives import derivatives
@@ -67,7 +68,7 @@ def test_a_source_with_many_edges(shared_pass):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
 @pytest.mark.parametrize("dtype", cases.FLOATS, ids=str)
-@pytest.mark.parametrize("row", [(8, 4), (5, 11), (2, 4, 16)], ids=str)
+@pytest.mark.parametrize("row", [(9, 4), (5, 11), (2, 4, 16)], ids=str)
 @pytest.mark.parametrize(("builtin", "end"), [("u_dot_v", "u"), ("v_dot_u", "v")])
 def test_dot_products(instruction_set, monkeypatch, packed, builtin, end, row, dtype):
     case, fence = going_by(end, monkeypatch), partial(fenced, at_end=True)
@@ -78,9 +79,22 @@ def test_dot_products(instruction_set, monkeypatch, packed, builtin, end, row, d
 @pytest.mark.parametrize("layout", cases.LAYOUTS)
 def test_dot_products_in_any_layout(monkeypatch, packed, layout):
     case, arrange = going_by("v", monkeypatch), cases.LAYOUTS[layout]
-    operands = case.operands("u_dot_v", [(4, 8), (4, 8)])
+    operands = case.operands("u_dot_v", [(4, 10), (4, 10)])
     case.check("u_dot_v", None, *map(arrange, operands), layout=arrange)
     assert packed.called or layout == "one column expanded"
+
+
+def test_dot_products_under_vmap_and_twice_differentiated(monkeypatch, packed):
+    case = going_by("u", monkeypatch)
+    operands = case.operands("u_dot_v", [(3, 2, 16), (3, 2, 16)], torch.float64)
+
+    def penalty(dot, x, y):
+        of_x = torch.func.grad(lambda x: torch.vmap(dot, 1, 1)(x, y).square().sum())(x)
+        return of_x / len(case.src)
+
+    ours, plain = partial(ops.u_dot_v, case.graph), partial(case.expect, "u_dot_v", None)
+    cases.compare(partial(penalty, ours), partial(penalty, plain), operands, torch.float64)
+    assert packed.called
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")

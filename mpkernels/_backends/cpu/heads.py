@@ -11,7 +11,7 @@ from mpkernels._backends.cpu.memory import empty
 from mpkernels._backends.edges import Topology
 from mpkernels._tensors import with_dense_rows
 
-_MANY_EDGES, _LONG_ROW = 2**12, 8
+_MANY_EDGES, _LONG_ROW = 2**14, 8
 _NARROWEST_HEAD, _MOST_HEADS = 4, 64
 
 
@@ -19,12 +19,15 @@ def is_worth_packing(edges: Topology, row: Shape) -> bool:
     """Whether these kernels beat the general ones, on rows whose last dimension is a head.
 
     Each packed row must be read often enough to pay for its packing, and a lone head must be wide.
+    The general kernels are at their best on a few heads that divide a vector evenly.
     """
     if edges.num_edges < max(
         _MANY_EDGES, _LONG_ROW * edges.count("u"), _LONG_ROW * edges.count("v")
     ):
         return False
     heads, width = math.prod(row[:-1]), math.prod(row[-1:])
+    if heads <= 8 and width in (4, 8):
+        return False
     is_wide = heads * width >= (32 if heads > 1 else 128)
     return is_wide and width >= _NARROWEST_HEAD and heads <= _MOST_HEADS
 
