@@ -89,7 +89,7 @@ void AttentionPlan::pack(const AttentionPass& call, bool of_sources, int threads
 template <class T>
 void AttentionPlan::run(AttentionKernels::GroupKernel kernel, const AttentionPass& call,
                         const Schedule& schedule, int threads) const {
-  if (!call.by_source) pack(call, true, threads);
+  if (call.sources.data) pack(call, true, threads);
   parallel_for_with<AttentionWorker>(
       std::ssize(schedule.tasks), threads, [&](int64_t i, auto* worker) {
         kernels_.run_task(call, worker->template describe<T>(call, schedule.tasks[i], i), kernel);

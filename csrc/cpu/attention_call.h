@@ -25,7 +25,8 @@ struct Attention {
   EdgeOrder order;
   const int32_t *neighbours, *edge_ids;
   bool by_source;
-  // Each pass needs its neighbours'. Forward and by source, it packs its own row as it comes to it.
+  // The backward passes share the packed destinations. A pass by destination packs all the sources
+  // first, if it is given room for them. Any other node is packed when a row needs it.
   PackedNodes sources, destinations;
   Operand q, k, v;
   const void* vector;
@@ -59,8 +60,7 @@ struct AttentionPass : Attention {
 
 constexpr int kAttentionTaskSize = 512;
 constexpr int kSpareSlots = 2 * kEdgesAhead;
-// A row counts as an edge towards a task's size, so at worst half as many blocks have one edge
-// each.
+// A row counts as an edge towards a task's size, so rows of one edge make the most blocks.
 constexpr int kMaxBlocks = kAttentionTaskSize / 2;
 constexpr int kMaxSlots = kMaxBlocks * kBlockEdges + kSpareSlots;
 
@@ -71,6 +71,9 @@ struct AttentionTask {
   // The spare rows and slots are there for the prefetches. An empty slot has ids of -1.
   int32_t nodes[kMaxBlocks + kRowsAhead], row_starts[kMaxBlocks + 1];
   int32_t neighbours[kMaxSlots], edges[kMaxSlots];
+  // Where the neighbours are packed, and which of those rows each slot reads.
+  void* packed;
+  const int32_t* packed_ids;
 
   // The thread's scratch memory. These are as long as packed rows, and the sums start as zeros.
   void *own, *vector;

@@ -19,6 +19,7 @@ class AttentionWorker {
     if (!memory_) allocate(call, sizeof(Wide<T>));
     task_.number = number, task_.chunk = task.chunk;
     fill_slots<T>(call, task);
+    if (task_.packed_ids == places_) number_within_rows();
     return task_;
   }
 
@@ -40,11 +41,28 @@ class AttentionWorker {
         has_edge_fields(call) ? lines(blocks * layout.groups * layout.block_size) : 0;
     const auto rows = {&task_.own, &task_.vector, &task_.score_sums, &task_.value_sums,
                        &task_.vector_sums};
-    memory_.reset(new Line[rows.size() * row + 2 * buffer]);
+    void* const all_packed = (call.by_source ? call.destinations : call.sources).data;
+    const int64_t degree = std::min<int64_t>(kAttentionTaskSize, call.order.num_edges);
+    const int64_t packed = all_packed ? 0 : lines((1 + degree) * layout.source.size);
+    memory_.reset(new Line[rows.size() * row + 2 * buffer + packed]);
     Line* next = memory_.get();
     std::fill_n(next, rows.size() * row, Line{});
     for (void** scratch : rows) *scratch = std::exchange(next, next + row);
-    task_.biases = next, task_.weights = next + buffer;
+    for (void** scratch : {&task_.biases, &task_.weights}) {
+      *scratch = std::exchange(next, next + buffer);
+    }
+    if (packed) std::fill_n(next, lines(layout.source.size), Line{});
+    task_.packed = packed ? next : all_packed;
+    task_.packed_ids = packed ? places_ : task_.neighbours;
+  }
+
+  // Each row's sources will be packed in turn, in the order of its edges.
+  void number_within_rows() {
+    for (int row = 0; row < task_.num_rows; ++row) {
+      const int first = task_.row_starts[row], end = task_.row_starts[row + 1];
+      for (int i = first; i < end; ++i) places_[i] = task_.neighbours[i] < 0 ? -1 : i - first;
+    }
+    std::fill_n(places_ + task_.num_slots, kSpareSlots, -1);
   }
 
   template <class T>
@@ -104,6 +122,7 @@ class AttentionWorker {
   }
 
   AttentionTask task_;
+  int32_t places_[kMaxSlots];  // of the slots within their rows, or -1
   std::unique_ptr<Line[]> memory_;
 };
 

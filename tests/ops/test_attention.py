@@ -78,6 +78,23 @@ def test_bipartite(device, score, sizes):
 
 
 @every_score
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
+def test_idle_sources_change_no_bit(instruction_set, score, dtype):
+    """With more sources than edges, the kernels pack them row by row."""
+    case = cases.hubs(530, "cpu", 40)
+    busy = Attending(case, score, EXTRAS)
+    idle = busy._replace(case=cases.Case(case.src, case.dst, 2000, "cpu"))
+    fields = idle.inputs(5, 3, 6, dtype)
+    for field in fields[:3]:
+        field[40:] = math.nan
+    expected = with_gradients(busy.run, *[x[:40] for x in fields[:3]], *fields[3:])
+    for actual, wanted in zip(with_gradients(idle.run, *fields), expected, strict=True):
+        if wanted.shape != (5, 3):  # The gradient of GATv2's vector is summed task by task.
+            assert_same(actual[: len(wanted)], wanted)
+        assert not actual[len(wanted) :].any()
+
+
+@every_score
 @pytest.mark.parametrize("shape", [(0, 3, 3), (2, 0, 3), (2, 3, 0)], ids=str)
 def test_no_heads_or_no_width(device, score, shape):
     attending = Attending(cases.small(device), score, EXTRAS)

@@ -11,7 +11,7 @@ from torch.profiler import ProfilerActivity, profile
 from mpkernels import ops
 from mpkernels._primitives import derivatives
 from tests.ops import cases
-from tests.ops.attention import SCORES, Attending
+from tests.ops.attention import SCORES, Attending, bipartite
 
 # Just enough edges that LARGE exceeds the scratch of the backward pass.
 NODES, EDGES, WIDTH = 30, 4200, 64
@@ -120,3 +120,9 @@ def test_attention_allocates_nothing_for_each_edge_but_the_gradient_of_its_bias(
     fields = attending.inputs(WIDTH, 2, 2)
     asked_for = [x.nbytes for x in fields if len(x) == EDGES]
     assert large_allocations(partial(attending.run, dropout=0.5), fields) == asked_for
+
+
+def test_attention_does_not_copy_sources_that_outnumber_its_edges():
+    attending = Attending(bipartite(EDGES, NODES, 100, "cpu"), "dot")
+    q, k, v = attending.inputs(4, 16, 16)
+    assert large_allocations(lambda q: attending.run(q, k, v), [q]) == []

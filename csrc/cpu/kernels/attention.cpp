@@ -29,6 +29,18 @@ MPK_INLINE const S* own_row(Packing<S, kHeads> packing, int64_t node, int64_t la
   return scratch;
 }
 
+// Into the thread's scratch memory, after its row of zeros.
+template <class S, int kHeads>
+void pack_row_sources(Packing<S, kHeads> packing, const AttentionTask& task, int row) {
+  const AttentionPass& call = packing.call;
+  S* to = static_cast<S*>(task.packed);
+  for (int slot = task.row_starts[row]; slot < task.row_starts[row + 1]; ++slot) {
+    const int32_t node = task.neighbours[slot], later = task.neighbours[slot + kEdgesAhead / 2];
+    if (later >= 0) packing.prefetch(later, call.k, call.v);
+    if (node >= 0) packing.pack_source(node, to += call.layout.source.size);
+  }
+}
+
 template <class S, int kHeads>
 void run_task(const AttentionPass& call, const AttentionTask& task,
               AttentionKernels::GroupKernel kernel) {
@@ -41,6 +53,7 @@ void run_task(const AttentionPass& call, const AttentionTask& task,
   for (int row = 0; row < task.num_rows; ++row) {
     const int64_t node = task.nodes[row], later = task.nodes[row + kRowsAhead / 2];
     const S* own = own_row(packing, node, later, wide(task.own));
+    if (!call.by_source && !call.sources.data) pack_row_sources(packing, task, row);
     packing.prefetch(later, call.own_gradient.out, call.values.out);
     for (int64_t group = 0; group < layout.groups; ++group) kernel(call, task, row, group, own);
     packing.unpack_sums(wide(task.score_sums), call.own_gradient, layout.score_width, node,

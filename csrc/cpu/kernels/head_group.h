@@ -105,12 +105,10 @@ class Group {
 
  private:
   MPK_INLINE void for_each_block(auto visit) const {
-    const Packing<S, kHeads> packing{call_};
-    const S* packed = (call_.by_source ? packing.destination(0) : packing.source(0)) +
-                      number_ * others_.group_size;
+    const S* packed = static_cast<S*>(task_.packed) + others_.size + number_ * others_.group_size;
     const int64_t end = task_.row_starts[row_ + 1], unread = others_.statistics & -Edges::kLine;
     for (int64_t slot = task_.row_starts[row_]; slot < end; slot += kBlockEdges) {
-      const Edges block(packed, others_.size, task_.neighbours + slot, others_.ahead);
+      const Edges block(packed, others_.size, task_.packed_ids + slot, others_.ahead);
       visit(block, slot);
       for (int64_t i = unread; i < others_.group_size; i += Edges::kLine) block.prefetch(i);
     }

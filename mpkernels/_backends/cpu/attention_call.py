@@ -17,7 +17,11 @@ _NO_SOFTMAX = Attention("dot", 1.0, 0.0, 0.0)
 
 
 class Call:
-    """Without a ``spec`` it has no softmax, and takes the rows' own nodes for the sources."""
+    """One attention's passes over the edges.
+
+    Without a ``spec`` there is no softmax, and the only pass is backward: see ``Score::none``. Its
+    sources are the nodes of the order's rows, whichever end those are.
+    """
 
     def __init__(self, spec: Attention | None, inputs: Inputs, seed: Tensor | None = None) -> None:
         q, k, v, *_ = inputs
@@ -55,18 +59,21 @@ class Call:
         self._plan.backward(found, _by_row(own), _by_row(values), *of_edges, vector, threads())
 
     def _room_for(self, nodes: Tensor, *, of_sources: bool) -> Tensor:
-        return empty((self._plan.packed_bytes(of_sources, len(nodes)),), torch.uint8)
+        return empty((self._plan.packed_bytes(of_sources, nodes.shape[0]),), torch.uint8)
 
     def _as_found_by(self, order: EdgeOrder, *, by_source: bool) -> tuple[Any, ...]:
         """The ``Attention`` of attention_call.h."""
         (q, k, v, vector, *of_edges), spec = self._inputs, self._spec or _NO_SOFTMAX
+        (_, _, num_edges, _), num_src = order.rows, k.shape[0]
+        # With no more edges than sources, it is cheaper to pack each edge's source as it comes.
+        stores_sources = not by_source and num_edges > num_src
         return (
             order.rows,
             order.indices["u"],
             order.indices["e"],
             by_source,
-            (None if by_source else self._room_for(k, of_sources=True), len(k)),
-            (self._destinations, len(q)),
+            (self._room_for(k, of_sources=True) if stores_sources else None, num_src),
+            (self._destinations, q.shape[0]),
             *map(_by_row, (q, k, v)),
             vector,
             *[(order.operand("e", x), int(x is not None and x.shape[1] > 1)) for x in of_edges],
