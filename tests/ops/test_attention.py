@@ -175,6 +175,20 @@ def test_equal_large_scores_share_the_weight(device, large, degree, shape):
 
 
 @every_score
+@pytest.mark.parametrize("dtype", cases.FLOATS[1:], ids=str)
+@pytest.mark.parametrize("shape", [(1, 37), (2, 20), (3, 10), (8, 8), (16, 19)], ids=str)
+def test_an_edge_with_all_the_weight_passes_no_gradient_to_its_score(
+    instruction_set, score, dtype, shape
+):
+    attending = Attending(cases.star(5, "cpu"), score, ["bias"])
+    *fields, bias = (torch.randn_like(x) for x in attending.inputs(*shape, shape[1], dtype))
+    bias[2] = 1e4
+    factor = torch.randn_like(fields[2])
+    _, dq, dk, *_, dbias = with_gradients(lambda *xs: attending.run(*xs) * factor, *fields, bias)
+    assert not (dq.any() or dk.any() or dbias.any())
+
+
+@every_score
 @pytest.mark.parametrize(("heads", "width"), [(3, 2), (4, 4)])
 def test_nan_reaches_only_the_rows_and_heads_that_use_it(
     device, instruction_set, score, heads, width

@@ -75,17 +75,23 @@ struct HeadRow {
     });
   }
 
-  // For each head of a group, the dot product with another such row.
-  MPK_INLINE V dot(int64_t head, const HeadRow other) const {
-    Tile sums = {};
-    for_each_tile(head, [&](int64_t column, auto count) MPK_LAMBDA {
-      Tile mine, theirs;
-      read(head, column, count, mine), other.read(head, column, count, theirs);
-      MPK_EACH (i, kHeads) sums[i] += mine[i] * theirs[i];
-    });
-    Lanes::transpose(sums);
-    MPK_EACH (i, kHeads - 1) sums[0] += sums[i + 1];
-    return fold_lanes(sums[0], kHeads, kPlus);
+  // For each head of a group, the dot product with a packed row. It rounds as a block's scores do,
+  // so an edge that has all the weight gives its score a gradient of exactly 0.
+  MPK_INLINE V dot(int64_t head, const S* packed) const {
+    V sum = {};
+    for (int64_t column = 0; column < width; column += kAll, packed += kHeads * kAll) {
+      const int count = width - column < kAll ? width - column : kAll;
+      Tile tile;
+      read(head, column, count, tile);
+      Lanes::interleave(tile);
+      MPK_EACH (i, kHeads) {
+        if (i * Lanes::kColumns < count) sum = strict_fma(load(packed + i * kAll), tile[i], sum);
+      }
+    }
+    V edges[kBlockEdges] = {sum, sum, sum, sum};
+    typename Lanes::Numbers sums;
+    Lanes::sum_columns(edges, sums);
+    return sums[0];
   }
 
   using Whole = std::integral_constant<int, kAll>;

@@ -25,11 +25,6 @@ struct Packing {
   }
 
   template <class T>
-  MPK_INLINE HeadRow<T, kHeads> heads_of(const Operand& field, int64_t node, int64_t width) const {
-    return {row_of<T>(field, node), layout.heads, width};
-  }
-
-  template <class T>
   MPK_INLINE void pack(const Operand& field, int64_t node, int64_t width, S* to, int64_t pitch,
                        S scale = 1) const {
     pack_row<T, kHeads>(row_of<T>(field, node), layout.heads, width, to, pitch, scale);
@@ -51,15 +46,16 @@ struct Packing {
       if (!call.gradient.data) return;
       pack<T>(call.gradient, node, layout.value_width, row + at.values, at.group_size);
       if (!call.state) return;
-      const auto gradient = heads_of<T>(call.gradient, node, layout.value_width);
-      const auto result = heads_of<T>(call.result, node, layout.value_width);
+      const HeadRow<T, kHeads> result{row_of<T>(call.result, node), layout.heads,
+                                      layout.value_width};
       const S* saved = static_cast<S*>(call.state) + 2 * layout.heads * node;
       for (int64_t head = 0; head < layout.heads; head += kHeads, row += at.group_size) {
         const int count = heads_from(head);
         const SoftmaxState<Register<S>> state{load_first(saved + head, count),
                                               load_first(saved + layout.heads + head, count)};
-        const Register<S> statistics[kStatistics] = {
-            state.origin(), state.normalize(splat<Register<S>>(1)), gradient.dot(head, result)};
+        const Register<S> statistics[kStatistics] = {state.origin(),
+                                                     state.normalize(splat<Register<S>>(1)),
+                                                     result.dot(head, row + at.values)};
         MPK_EACH (n, kStatistics) {
           std::memcpy(row + at.statistics + n * kHeads, &statistics[n], kHeads * sizeof(S));
         }
