@@ -134,6 +134,12 @@ def instruction_set(request):
 
 
 @pytest.fixture
+def without_onednn(monkeypatch):
+    """torch's own kernels, as a reference. On AVX-512, oneDNN's gelu of infinity is NaN."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+
+@pytest.fixture
 def set_threads():
     """``torch.set_num_threads``, undone after the test."""
     before = torch.get_num_threads()

@@ -101,7 +101,7 @@ def test_extremes_keep_infinities_and_nan_and_favour_the_first_edge(device, degr
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.float64)], ids=str)
-def test_every_functor_at_special_values(device, dtype):
+def test_every_functor_at_special_values(device, without_onednn, dtype):
     columns = torch.cartesian_prod(*[torch.tensor(SPECIAL, dtype=dtype)] * 3)
     call = Call(cases.uniform(2, len(columns), device))
     args, outputs = [operand(call.given(x), "e", ()) for x in columns.unbind(1)], []

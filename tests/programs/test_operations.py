@@ -76,7 +76,7 @@ def compare(name, columns, way=run, **tolerance):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_special_values(instruction_set, name):
+def test_special_values(instruction_set, without_onednn, name):
     count = in_torch(name)[2]
     for dtype in (torch.float32, torch.float64):
         columns = torch.cartesian_prod(*[torch.tensor(SPECIAL, dtype=dtype)] * count)
