@@ -24,7 +24,7 @@ _FIELDS = "Tensor q, Tensor k, Tensor v, Tensor? vector, Tensor? bias, Tensor? w
 _GRADIENT_FIELDS = f"{_FIELDS}, Tensor out, Tensor state, Tensor grad"
 _SETTINGS = f"{ADJACENCY}, str score, float scale, float slope, float dropout"
 _MANY_EDGES = 4096  # With fewer, each further call costs more than any kernel can save.
-_SHORT_ROW = 8
+_SHORT_ROW, _WIDE_FIELD = 8, 128
 
 
 def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor | None) -> Tensor:
@@ -36,15 +36,18 @@ def attend(spec: Attention, adjacency: Adjacency, inputs: Inputs, seed: Tensor |
 def is_faster_unfused(spec: Attention, adjacency: Adjacency, inputs: Inputs) -> bool:
     """The CPU's kernels pack each node's rows, and their backward pass finds each score twice more.
 
-    That does not pay for one head, or for short rows. The composition then stores little, unless
-    it has GATv2's whole row for each edge or has to widen its inputs. Whether gradients are wanted
-    has no say, so that a result has the same bits with and without them.
+    That does not pay for one head, or for short rows. In a wide field, a row is short until it has
+    as many edges as a head has columns. The composition then stores little, unless it has GATv2's
+    whole row for each edge or has to widen its inputs. Whether gradients are wanted has no say, so
+    that a result has the same bits with and without them.
     """
     q, k, v, *_ = inputs
+    if not v.is_cpu or adjacency.num_edges < _MANY_EDGES:
+        return False
+    _, heads, width = v.shape
+    short_row = max(_SHORT_ROW, width) if heads * width >= _WIDE_FIELD else _SHORT_ROW
     return (
-        v.is_cpu
-        and adjacency.num_edges >= _MANY_EDGES
-        and (q.shape[1] == 1 or adjacency.num_edges < _SHORT_ROW * (len(q) + len(k)) / 2)
+        (heads == 1 or adjacency.num_edges < short_row * (len(q) + len(k)) / 2)
         and spec.score != "gatv2"
         and v.dtype == computed_type(v.dtype)
     )

@@ -52,6 +52,16 @@ def test_all_else_is_fused(fused_calls, score, edges, heads, dtype):
     assert fused_calls
 
 
+@pytest.mark.parametrize(
+    ("nodes", "heads", "width", "is_fused"),
+    [(200, 4, 32, False), (100, 4, 32, True), (200, 2, 32, True), (1000, 32, 4, False)],
+)
+def test_a_wide_field_is_fused_only_on_long_rows(fused_calls, nodes, heads, width, is_fused):
+    attending = Attending(cases.uniform(nodes, 5000, "cpu"), "dot")
+    attending.run(*attending.inputs(heads, width, width))
+    assert bool(fused_calls) == is_fused
+
+
 def test_the_bits_do_not_depend_on_whether_gradients_are_wanted():
     attending = Attending(cases.uniform(100, 5000, "cpu"), "dot")
     attending.check(*attending.inputs(1, 10, 10))
