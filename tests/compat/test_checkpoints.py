@@ -125,6 +125,9 @@ def test_a_layer_with_a_call_of_its_own(dgl, carried, name):
 
 @pytest.mark.parametrize("name", EXPLAINERS)
 def test_an_explainer_that_has_run(dgl, carried, old_numpy, name):  # noqa: F811
+    if not hasattr(dgl.nn, name):
+        pytest.skip(f"DGL {dgl.__version__} has no {name}")
+
     def explained(explainer, library):
         g, feat = library.to_bidirected(library.graph(([0, 1, 2], [1, 2, 3]))), H
         if name.startswith("Hetero"):
