@@ -92,6 +92,12 @@ WITH_OWN_CALL = {
 }
 
 
+def layer_of(dgl, name):
+    if not hasattr(dgl.nn, name):
+        pytest.skip(f"DGL {dgl.__version__} has no {name}")
+    return getattr(dgl.nn, name)
+
+
 def graph_for(layer):
     return sys.modules[type(layer).__module__.partition(".")[0]].graph(EDGES, num_nodes=4)
 
@@ -125,9 +131,6 @@ def test_a_layer_with_a_call_of_its_own(dgl, carried, name):
 
 @pytest.mark.parametrize("name", EXPLAINERS)
 def test_an_explainer_that_has_run(dgl, carried, old_numpy, name):  # noqa: F811
-    if not hasattr(dgl.nn, name):
-        pytest.skip(f"DGL {dgl.__version__} has no {name}")
-
     def explained(explainer, library):
         g, feat = library.to_bidirected(library.graph(([0, 1, 2], [1, 2, 3]))), H
         if name.startswith("Hetero"):
@@ -138,17 +141,15 @@ def test_an_explainer_that_has_run(dgl, carried, old_numpy, name):  # noqa: F811
 
     options = {"num_epochs": 2} if "GNN" in name else {}
     options |= {"num_rollouts": 1, "shapley_steps": 2} if name.endswith("X") else {}
-    theirs = getattr(dgl.nn, name)(Classifier(), *EXPLAINERS[name], **options)
+    theirs = layer_of(dgl, name)(Classifier(), *EXPLAINERS[name], **options)
     kinds = explained(theirs, dgl)
     assert explained(carried(theirs), mp) == kinds
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_whole_layer(dgl, carried, name):
-    if not hasattr(dgl.nn, name):
-        pytest.skip(f"DGL {dgl.__version__} has no {name}")
     arguments, inputs = CASES[name]
-    theirs = getattr(dgl.nn, name)(*arguments).eval()
+    theirs = layer_of(dgl, name)(*arguments).eval()
     ours = carried(theirs)
     assert type(ours) is getattr(mp.nn, name)
 

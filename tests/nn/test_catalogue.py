@@ -88,8 +88,7 @@ def test_graphs_without_edges_or_nodes(case):
 
 
 @every_layer
-def test_autocast_trains(case, g, monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+def test_autocast_trains(case, g, without_onednn):
     layer, inputs = case.build(mp).eval(), case.inputs(g)
     narrow = tree_map(lambda x: x.float() if getattr(x, "dtype", 0) == torch.double else x, inputs)
     with torch.autocast("cpu", torch.bfloat16):
